@@ -1,0 +1,38 @@
+"""Expressions, primitives with their derivative rules, tracing, and parsing of expression text."""
+
+from . import ops, special
+from .expr import (
+    ONE,
+    ZERO,
+    Expr,
+    Operation,
+    Untraceable,
+    Value,
+    as_expr,
+    constant,
+    derivatives,
+    differentiate,
+    substitute,
+    symbol,
+    transform,
+    walk,
+)
+
+__all__ = [
+    "ONE",
+    "ZERO",
+    "Expr",
+    "Operation",
+    "Untraceable",
+    "Value",
+    "as_expr",
+    "constant",
+    "derivatives",
+    "differentiate",
+    "ops",
+    "special",
+    "substitute",
+    "symbol",
+    "transform",
+    "walk",
+]
