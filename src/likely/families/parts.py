@@ -1,0 +1,91 @@
+"""What a family declares about itself: parameters, support, limits and starting points."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter with its default link and its range.
+
+    `role` says how it moves the response, which lets a regression start from least squares: a
+    "location" adds to it, a "scale" multiplies it, and a "log_location" adds to its logarithm.
+    An `edge` is an end of the support, so the data bound it. A `required` one is never estimated.
+    """
+
+    name: str
+    link: str = "identity"
+    lower: float = -math.inf
+    upper: float = math.inf
+    closed: bool = False  # whether the finite ends of the range are themselves allowed
+    role: Literal["location", "scale", "log_location"] | None = None
+    edge: Literal["lower", "upper"] | None = None
+    required: bool = False
+    whole: bool = False
+
+    def admits(self, value: Any) -> Any:
+        """Whether numbers, or an expression, lie in the range."""
+        if self.closed:
+            return (value >= self.lower) & (value <= self.upper)
+        return (value > self.lower) & (value < self.upper)
+
+
+def real(name: str, **options: Any) -> Parameter:
+    return Parameter(name, **options)
+
+
+def location(name: str) -> Parameter:
+    return Parameter(name, role="location")
+
+
+def positive(name: str, **options: Any) -> Parameter:
+    return Parameter(name, **{"link": "log", "lower": 0.0, **options})
+
+
+def probability(name: str, **options: Any) -> Parameter:
+    return Parameter(name, **{"link": "logit", "lower": 0.0, "upper": 1.0, "closed": True, **options})
+
+
+@dataclass(frozen=True)
+class Support:
+    """The values that a response can take for some choice of parameters. `needs` words it for messages."""
+
+    needs: str
+    lower: float = -math.inf
+    upper: float = math.inf
+    closed: bool = False
+    discrete: bool = False
+    atom: bool = False  # a continuous response with a point mass at `lower`
+
+
+REAL = Support("finite numbers")
+POSITIVE = Support("positive numbers", lower=0.0)
+NONNEGATIVE = Support("numbers from zero up, none negative", lower=0.0, closed=True)
+UNIT_INTERVAL = Support("numbers strictly between 0 and 1", lower=0.0, upper=1.0)
+COUNTS = Support("whole numbers from zero up", lower=0.0, closed=True, discrete=True)
+BINARY = Support("0 or 1", lower=0.0, upper=1.0, closed=True, discrete=True)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """As `parameter` tends to `value`, the family becomes the one that `becomes` names."""
+
+    parameter: str
+    value: float
+    becomes: str
+
+
+@dataclass(frozen=True)
+class Start:
+    """Starting values on the natural scale, each a number or an array of shape (data sets, 1).
+
+    A start with a `limit` holds that parameter at its given, far-out value and climbs in the others:
+    that is how a limit is checked when an ordinary climb could miss it or would only crawl towards it.
+    """
+
+    values: Mapping[str, Any]
+    limit: Limit | None = None

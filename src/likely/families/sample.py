@@ -1,0 +1,74 @@
+"""Summaries of many samples at once, from which families make their starting values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass
+class Sample:
+    """`values` has shape (data sets, rows), as have `weights` if any. Each summary has (data sets, 1).
+
+    Rows of weight 0 are padding: they hold valid values and count for nothing.
+    """
+
+    values: np.ndarray
+    weights: np.ndarray | None = None
+
+    def average(self, values: np.ndarray) -> np.ndarray:
+        """The weighted mean of any per-row quantity."""
+        if self.weights is None:
+            return np.add.reduce(values, axis=1, keepdims=True) / values.shape[1]
+        return (values * self.weights).sum(axis=1, keepdims=True) / self.weights.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.average(self.values)
+
+    @cached_property
+    def sd(self) -> np.ndarray:
+        """The standard deviation, kept above zero so that constant data still give a valid start."""
+        sd = np.sqrt(self.average((self.values - self.mean) ** 2))
+        size = np.abs(self.mean)
+        return np.where(sd > 1e-15 * size, sd, 1e-3 * np.where(size > 0, size, 1.0))
+
+    @cached_property
+    def min(self) -> np.ndarray:
+        return np.min(self.values, axis=1, keepdims=True, initial=np.inf, where=self._counted)
+
+    @cached_property
+    def max(self) -> np.ndarray:
+        return np.max(self.values, axis=1, keepdims=True, initial=-np.inf, where=self._counted)
+
+    @property
+    def _counted(self) -> np.ndarray | bool:
+        return True if self.weights is None else self.weights > 0
+
+    @cached_property
+    def _ordered(self) -> tuple[np.ndarray, np.ndarray | None]:
+        if self.weights is None:
+            return np.sort(self.values, axis=1), None
+        order = np.argsort(self.values, axis=1)
+        running = np.take_along_axis(self.weights, order, axis=1).cumsum(axis=1)
+        return np.take_along_axis(self.values, order, axis=1), running
+
+    def quantile(self, q: float) -> np.ndarray:
+        """The least value with a share `q` or more at or below it, so weights act exactly as repeats."""
+        ordered, running = self._ordered
+        if running is None:
+            return ordered[:, [max(int(np.ceil(q * ordered.shape[1])) - 1, 0)]]
+        position = (running < q * running[:, -1:]).sum(axis=1, keepdims=True)
+        return np.take_along_axis(ordered, position, axis=1)
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """The interquartile range, or the standard deviation where ties make that zero."""
+        width = self.quantile(0.75) - self.quantile(0.25)
+        return np.where(width > 0, width, self.sd)
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Sample:
+        return Sample(function(self.values), self.weights)
