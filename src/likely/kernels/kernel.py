@@ -11,6 +11,13 @@ import numpy as np
 from ..symbolic import Expr, Value, as_expr
 from .interpreted import numpy_program
 
+COMPILE_FROM_CELLS = 50_000
+
+
+def worth_compiling(cells: int) -> bool:
+    """Whether a fit of this many rows times members repays the wait for the compiler."""
+    return cells >= COMPILE_FROM_CELLS
+
 
 class Kernel:
     """Expressions to evaluate on a block of (members, rows): `kept` row by row, `summed` over rows.
