@@ -1,0 +1,202 @@
+"""A sample or a table from any library, behind one small interface."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
+from typing import Any
+
+import numpy as np
+
+from likely.data.column import Column, as_column, library_of
+from likely.errors import LikelyError, unknown
+
+
+class Table:
+    """Named columns of equal length. A column is converted when it is first asked for.
+
+    `table[name]` gives a column as a NumPy array, so `dict(table)` suits any data frame library.
+    """
+
+    __slots__ = ("_columns", "_fetch", "_positions", "is_sample", "labels", "n_rows", "names")
+
+    def __init__(
+        self,
+        names: Iterable[object],
+        n_rows: int,
+        fetch: Callable[[int], Any],
+        *,
+        is_sample: bool = False,
+        labels: Any = None,
+    ) -> None:
+        self.names = tuple(map(str, names))
+        self.n_rows = n_rows
+        self.is_sample = is_sample
+        self.labels = labels  # the pandas index, if there is one
+        self._fetch = fetch
+        self._columns: dict[str, Column] = {}
+        self._positions = dict(zip(self.names, range(len(self.names))))
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            self.require(name)
+            if len(self._positions) < len(self.names) and self.names.count(name) > 1:
+                raise LikelyError(
+                    f"The table has {self.names.count(name)} columns named `{name}`. Rename one."
+                )
+            self._columns[name] = as_column(name, self._fetch(self._positions[name]))
+        return self._columns[name]
+
+    def require(self, name: str) -> None:
+        if name in self._positions:
+            return
+        error = unknown("column", name, self.names)
+        if self.is_sample:
+            raise LikelyError(f"{error} A sample needs no formula; a family is given as `family=`.")
+        raise error
+
+    def beside(self, name: str, values: Any) -> Column:
+        """Values that the caller gave apart from the table, one for each of its rows."""
+        column = as_column(name, list(values) if isinstance(values, Iterator) else values)
+        if len(column.values) != self.n_rows:
+            raise LikelyError(
+                f"`{name}` has {len(column.values):,} values, but the data has {self.n_rows:,} rows."
+            )
+        _refuse_other_order(name, _labels(values), self.labels)
+        return column
+
+    def keys(self) -> tuple[str, ...]:
+        return self.names
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._positions
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        column = self.column(name)
+        if column.levels is not None:
+            values = np.array([*column.levels, None], dtype=object)[column.values]
+        else:
+            values = column.values.copy()
+        if column.missing is None:
+            return values
+        if column.levels is None and column.kind in ("integer", "boolean"):
+            values = values.astype(np.float64)
+        values[column.missing] = None
+        return values
+
+    def __repr__(self) -> str:
+        return f"<Table of {self.n_rows:,} rows: {', '.join(map(repr, self.names))}>"
+
+
+def as_table(data: Any) -> Table:
+    """A sample, a table from any supported library, or the path of a file, as a `Table`."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, np.ndarray):
+        return _from_array(data)
+    if isinstance(data, str | os.PathLike) or hasattr(data, "readinto"):
+        from likely.data.files import read_table
+
+        return read_table(data)
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    library = library_of(data)
+    if library == "polars" and hasattr(data, "collect"):
+        # Once, for all columns: a lazy query need not give its rows in the same order twice.
+        data = data.collect()
+    if library == "pandas" and getattr(data, "ndim", 0) == 2:
+        names = data.columns.tolist()
+        fetch = (lambda i: data[names[i]]) if data.columns.is_unique else (lambda i: data.iloc[:, i])
+        return Table(names, len(data), fetch, labels=data.index)
+    if library == "polars" and hasattr(data, "to_series"):
+        return Table(data.columns, data.height, data.to_series)
+    if library == "pyarrow" and hasattr(data, "column_names"):
+        return Table(data.column_names, data.num_rows, data.column)
+    if library and hasattr(data, "__len__"):
+        return _sample(data, getattr(data, "name", None))
+    if isinstance(data, Sequence | Iterator | ValuesView) and not isinstance(data, bytes):
+        return _from_list(data if isinstance(data, list | tuple) else list(data))
+    if hasattr(data, "__array__") and not hasattr(data, "columns"):
+        return _from_array(np.asarray(data))
+    raise LikelyError(
+        f"The data is of type {type(data).__name__}. Give a sample (a list, an array or a Series), a table "
+        "(pandas, Polars, PyArrow or a dict of columns) or the path of a file."
+    )
+
+
+def _sample(values: Any, name: object = None) -> Table:
+    name = "y" if name is None or name == "" else name
+    return Table((name,), len(values), lambda _: values, is_sample=True, labels=_labels(values))
+
+
+def _from_array(array: np.ndarray) -> Table:
+    if array.ndim == 1:
+        fields = array.dtype.names
+        return Table(fields, len(array), lambda i: array[fields[i]]) if fields else _sample(array)
+    if array.ndim != 2:
+        raise LikelyError(
+            f"The data has shape {array.shape}. A sample is a list of values, or one row for each vector."
+        )
+    if isinstance(array, np.matrix):
+        array = np.asarray(array)
+    if array.shape[1] == 1:
+        return _sample(array[:, 0])
+    return Table(range(1, array.shape[1] + 1), len(array), lambda i: array[:, i], is_sample=True)
+
+
+def _from_list(items: Sequence[Any]) -> Table:
+    if items and isinstance(items[0], Mapping) and all(isinstance(row, Mapping) for row in items):
+        names = list(dict.fromkeys(name for row in items for name in row))
+        return Table(names, len(items), lambda i: [row.get(names[i]) for row in items])
+    if not items or _is_scalar(items[0]):
+        return _sample(items)
+    width = len(items[0])
+    for i, row in enumerate(items):
+        if _is_scalar(row) or len(row) != width:
+            raise LikelyError(f"Row {i + 1} of the sample does not have {width} values, as the first has.")
+    return _from_array(np.array(items, dtype=object))
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Table:
+    """A single value stands for a column that repeats it."""
+    names = list(data)
+    values = [list(value) if isinstance(value, Iterator | ValuesView) else value for value in data.values()]
+    lengths = {name: len(value) for name, value in zip(names, values) if not _is_scalar(value)}
+    first, n_rows = next(iter(lengths.items()), (None, int(bool(names))))
+    for name, length in lengths.items():
+        if length != n_rows:
+            raise LikelyError(
+                f"Columns must be of one length, but `{first}` has {n_rows:,} values and `{name}` {length:,}."
+            )
+    labels = next((index for index in map(_labels, values) if index is not None), None)
+
+    def fetch(i: int) -> Any:
+        _refuse_other_order(names[i], _labels(values[i]), labels)
+        return values[i] if names[i] in lengths else np.full(n_rows, values[i])
+
+    return Table(names, n_rows, fetch, labels=labels)
+
+
+def _labels(values: Any) -> Any:
+    return values.index if hasattr(values, "iloc") else None
+
+
+def _refuse_other_order(name: str, labels: Any, others: Any) -> None:
+    """pandas pairs rows by label and we by position: refuse where the two would differ."""
+    if labels is None or others is None or labels.equals(others):
+        return
+    if labels.isin(others).all():
+        raise LikelyError(
+            f"`{name}` has the index labels of the other columns in another order. Put it in the table, "
+            "which pairs rows by label, or give `.to_numpy()` to pair them by position."
+        )
