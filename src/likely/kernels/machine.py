@@ -36,6 +36,11 @@ def can_compile() -> bool:
     return triple.startswith(("aarch64", "arm64")) or {"+avx2", "+fma"} <= set(features.split(","))
 
 
+def has_wide_registers() -> bool:
+    """Whether there are 32 registers that each hold a whole vector."""
+    return "+avx512f" in _host()[2].split(",")
+
+
 class Function:
     """Machine code that takes integers and addresses. It runs without the interpreter lock."""
 
