@@ -38,8 +38,9 @@ def build_design(predictor: Predictor, rows: Evaluator) -> Design:
             width = len(names) + math.prod(len(coding.names) for coding in codings)
             if width > limits.DESIGN_COLUMNS:
                 raise LikelyError(
-                    f"With `{label}` the model has {width:,} columns; the limit is {limits.DESIGN_COLUMNS:,}. "
-                    "Is an ID column used as a factor? Leave it out, or give it a random intercept, `(1 | g)`."
+                    f"With `{label}` the model has {width:,} columns; the limit is "
+                    f"{limits.DESIGN_COLUMNS:,}. Is an ID column used as a factor? Leave it out, or "
+                    "give it a random intercept, `(1 | g)`."
                 )
             # The first factor varies fastest.
             backwards = itertools.product(*(coding.names for coding in reversed(codings)))

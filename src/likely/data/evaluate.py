@@ -13,6 +13,7 @@ import numpy as np
 
 from likely.data import expression as syntax
 from likely.data.column import Column
+from likely.data.dates import parse_dates
 from likely.data.expression import Expression
 from likely.data.selection import Selection, counted, distinct, recode, row_name
 from likely.data.table import Table
@@ -180,12 +181,9 @@ class _Walk:
     def _days(self, call: ast.Call) -> np.ndarray:
         column = self.visit(call.args[0])
         if isinstance(column, Column) and column.kind == "text":
-            column = _iso_dates(column)
+            column = parse_dates(column)
         if not isinstance(column, Column) or column.kind not in ("date", "duration"):
-            raise LikelyError(
-                f"`{ast.unparse(call)}` needs a column of dates or durations. Dates held as text must be "
-                "written as 2024-01-31, since 01/02/2024 can be read in two ways."
-            )
+            raise LikelyError(f"`{ast.unparse(call)}` needs a column of dates or durations.")
         spans = column.values - np.datetime64(0, "D") if column.kind == "date" else column.values
         days = spans / np.timedelta64(1, "D")
         return days if column.missing is None else np.where(column.missing, np.nan, days)
@@ -210,7 +208,7 @@ class _Walk:
                     "or with wider `lower_bound` and `upper_bound`."
                 )
         try:
-            result = TRANSFORMS[name](x, **options, _state=state)  # type: ignore[operator]
+            result = TRANSFORMS[name](x, **options, _state=state)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise LikelyError(f"Cannot compute `{key}`: {error}") from None
         values = getattr(result, "__wrapped__", result)
@@ -233,16 +231,6 @@ def _require_variation(key: str, name: str, x: np.ndarray, options: dict[str, An
             raise LikelyError(f"`{key}` needs at least {needed} different values. Lower its degree.")
     elif name not in ("center", "poly") and x.min() == x.max():
         raise LikelyError(f"`{key}` needs values that vary, but every one is {x[0]:g}. Leave the term out.")
-
-
-def _iso_dates(column: Column) -> Column:
-    levels = column.levels or ()
-    if not all(len(level) >= 10 and level[4] == "-" for level in levels):
-        return column
-    try:
-        return Column(column.name, "date", np.array(levels, dtype="M8[us]")[column.values], column.missing)
-    except ValueError:
-        return column
 
 
 def _test(test: Callable[..., Any], operands: list[Any]) -> Any:

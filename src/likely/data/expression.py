@@ -152,8 +152,6 @@ def _parse(text: str) -> ast.expr:
             node.id = names.get(node.id, node.id)
         elif isinstance(node, ast.keyword) and node.arg:
             node.arg = names.get(node.arg, node.arg)
-        elif isinstance(node, ast.Attribute):
-            node.attr = names.get(node.attr, node.attr)
         pending.extend((child, depth + 1) for child in ast.iter_child_nodes(node))
     return tree
 

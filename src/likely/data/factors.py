@@ -77,8 +77,8 @@ def _categorical(name: str, column: Column, options: FactorOptions, rows: Evalua
     count = len(levels)
     if count > limits.DESIGN_COLUMNS:
         raise LikelyError(
-            f"`{name}` has {count:,} levels; the limit for a factor is {limits.DESIGN_COLUMNS:,}. Is it an ID "
-            f"column? Leave it out, or give it a random intercept, `(1 | {quote(column.name)})`."
+            f"`{name}` has {count:,} levels; the limit for a factor is {limits.DESIGN_COLUMNS:,}. Is it an "
+            f"ID column? Leave it out, or use a random intercept, `(1 | {quote(column.name)})`."
         )
     if count == 1 and rows.learning:
         rows.notes.append(f"`{name}` has the one level `{levels[0]}`, so it has no effect to estimate.")

@@ -40,6 +40,14 @@ class Record:
         """The columns that `replay(..., response=True)` reads."""
         return make_plan(self.request).uses
 
+    @property
+    def random(self) -> str | None:
+        """The grouping of the random intercept."""
+        return make_plan(self.request).random
+
+    def has_offset(self, design: str) -> bool:
+        return bool(make_plan(self.request).predictors[design].offsets)
+
     def names(self, design: str) -> tuple[str, ...]:
         return self.layouts[design][0]
 

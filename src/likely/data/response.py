@@ -59,7 +59,7 @@ def parse_outcome(text: str, kind: str) -> Outcome:
         outcome = Outcome(value.name, "value", (value,))
     if not outcome.columns:
         raise LikelyError(
-            f"The response `{brief(text)}` uses no column. Put a name that is not a plain word between backticks."
+            f"The response `{brief(text)}` uses no column. Put an unusual column name between backticks."
         )
     return outcome
 
@@ -87,7 +87,8 @@ def _categories(name: str, column: Column, kind: str, rows: Evaluator) -> Respon
         if kind == "ordered" and column.kind != "ordered" and has_text:
             raise LikelyError(
                 f"`{name}` holds text, which has no order ({listed(column.levels or ())}). Give numbers, or "
-                "an ordered categorical: `pd.Categorical(values, categories=[...], ordered=True)` or a Polars Enum."
+                "an ordered categorical: `pd.Categorical(values, categories=[...], ordered=True)` or a "
+                "Polars Enum."
             )
         if kind == "ordered" and column.kind == "category":
             column = Column(name, "float", rows.numbers(column))
@@ -188,9 +189,9 @@ def _interval(outcome: Outcome, rows: Evaluator) -> Response:
     if (backwards := (low > high) | (low == np.inf) | (high == -np.inf)).any():
         i = int(backwards.argmax())
         raise LikelyError(
-            f"`{outcome.name}` has its lower end above its upper end in {counted(int(backwards.sum()), 'row')}, "
-            f"first in {row_name(rows.kept, i)} ({low[i]:g} to {high[i]:g}). Give the lower end first, and leave "
-            "an open end missing."
+            f"`{outcome.name}` has its lower end above its upper end in "
+            f"{counted(int(backwards.sum()), 'row')}, first in {row_name(rows.kept, i)} ({low[i]:g} to "
+            f"{high[i]:g}). Give the lower end first, and leave an open end missing."
         )
     exact = low == high
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from likely.data.column import Column
+from likely.data.dates import DATE
 from likely.data.table import Table
 from likely.errors import LikelyError
 
@@ -16,10 +17,6 @@ _WHOLE = re.compile(r"\s*[-+]?\d+\s*")
 # Also with a currency or percent sign, a decimal comma or grouped thousands.
 _DRESSED_NUMBER = re.compile(
     r"\s*[-+\u2212(]?[$€£¥]? ?[-+]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s*[%$€£)*]?\s*"
-)
-_DATE = re.compile(
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d(\d\d)?"
-    r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4})([ T]\d\d?:.*)?\s*"
 )
 
 
@@ -97,10 +94,10 @@ class Selection:
         counts = counts[counts > 0]
         fix = f" If its values are categories, write `C({quoted})`."
         numeric = np.array([bool(_DRESSED_NUMBER.fullmatch(level)) for level in levels])
-        if 2 * sum(bool(_DATE.fullmatch(level)) for level in levels) > len(levels):
+        if 2 * sum(bool(DATE.fullmatch(level)) for level in levels) > len(levels):
             raise LikelyError(
-                f"`{column.name}` holds dates as text, such as {levels[0]!r}. Convert them to dates (in a "
-                f"file, write them as 2024-01-31) and use `days({quoted})`.{fix}"
+                f"`{column.name}` holds dates, such as {levels[0]!r}. For a trend, write "
+                f"`days({quoted})`.{fix}"
             )
         if len(levels) >= 30 and len(levels) > 0.9 * self.n_rows and not numeric.any():
             raise LikelyError(
@@ -115,6 +112,16 @@ class Selection:
             or (numeric.any() and all(level.lstrip()[:1] in "<>≤≥" for level in np.array(levels)[~numeric]))
         ):
             raise self._text_error(column, fix)
+        spellings: dict[str, str] = {}
+        for level in levels:
+            word = level.strip().casefold()
+            other = spellings.setdefault(word, level)
+            # In short codes, such as the genotypes Aa and aa, letter case has a meaning.
+            if other != level and (len(word) > 2 or word == "no" or other.strip() == level.strip()):
+                raise LikelyError(
+                    f"`{column.name}` has both {other!r} and {level!r}, which differ only in letter case or "
+                    f"spaces. Spell them alike or, if they are different levels, write `C({quoted})`."
+                )
         return None
 
 

@@ -162,8 +162,8 @@ def _skeleton(text: str, others: tuple[str, ...], operands: dict[str, Expression
     shape = outline(text)
     if "|" in shape:
         raise LikelyError(
-            f"Cannot use `{brief(text)}`: a random intercept is a term of its own, `+ (1 | g)`, and the terms "
-            'of another parameter go to the family, as in `zero="~ x"`.'
+            f"Cannot use `{brief(text)}`: a random intercept is a term of its own, `+ (1 | g)`, and the "
+            'terms of another parameter go to the family, as in `zero="~ x"`.'
         )
     return re.sub(rf"""%in%|"_*"|'_*'|{_OPERAND.pattern}|\(_*\)|{_DOT.pattern}""", replace, shape)
 
@@ -188,7 +188,7 @@ def _multiply_out(piece: str, skeleton: str, operands: dict[str, Expression]) ->
         terms = tree.to_terms()
     except RecursionError:
         raise _too_many(piece) from None
-    except (FormulaicError, TypeError):
+    except (AttributeError, FormulaicError, TypeError):
         raise unreadable from None
     return [tuple(operands[f.expr] for f in term.factors if f.expr != "1") for term in terms], work
 

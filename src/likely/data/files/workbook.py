@@ -1,0 +1,97 @@
+"""Excel and OpenDocument workbooks."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+from likely.data.column import Column, as_column
+from likely.data.files import layout
+from likely.data.files.cells import Spelling, interpret, is_number, proven_marks, tidy
+from likely.data.table import Table
+from likely.errors import LikelyError, listed, unknown
+
+# Rows x columns, from the corner to the furthest cell. Each becomes a Python object.
+MOST_CELLS = 50_000_000
+
+
+def read(
+    content: bytes, label: str, sheet: str | int | None, header: int | None, spelling: Spelling
+) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        rows = _rows(_choose(CalamineWorkbook.from_filelike(io.BytesIO(content)), sheet, label), label)
+    except CalamineError as error:
+        raise LikelyError(
+            f"{label} cannot be read as a workbook ({error}). Save it again as .xlsx or CSV."
+        ) from None
+    if header is not None and header > len(rows):
+        raise LikelyError(f"{label} has {len(rows):,} rows, so `header` cannot be {header}.")
+    top = layout.find_header(rows[: layout.HEAD], label) if header is None else header - 1 if header else None
+    width = max(map(len, rows), default=0)
+    names = layout.column_names(None if top is None else rows[top], width)
+    body = [row for row in rows[0 if top is None else top + 1 :] if any(cell != "" for cell in row)]
+    while sum(map(bool, names)) > 1 and body and layout.is_note(body[-1]):
+        body.pop()
+    marks = proven_marks(cell for row in body[: layout.HEAD] for cell in row)
+    spelling = spelling._replace(likely_decimal=marks.pop() if len(marks) == 1 else None)
+
+    def column(j: int, n_rows: int) -> Column:
+        return as_column(names[j], interpret(names[j], [row[j] for row in body[:n_rows]], spelling))
+
+    return layout.make_table(names, len(body), column, body[-1] if body else [], spelling, label)
+
+
+def _choose(book: Any, sheet: str | int | None, label: str) -> Any:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    names = book.sheet_names
+    if sheet is not None:
+        numbered = {str(i + 1): name for i, name in enumerate(names)}
+        name = sheet if sheet in names else numbered.get(str(sheet))
+        if name is None:
+            raise unknown("sheet", sheet, names)
+        return book.get_sheet_by_name(name)
+    shown = [
+        book.get_sheet_by_name(about.name)
+        for about in book.sheets_metadata
+        if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet
+    ]
+    sheets = [candidate for candidate in shown if candidate.height]
+    if len(sheets) > 1:
+        # A cover or a sheet of notes has no rows of numbers.
+        sheets = [candidate for candidate in sheets if _has_numbers(candidate)] or sheets
+    if not sheets:
+        raise LikelyError(f"{label} is empty: it has no rows.")
+    if len(sheets) > 1:
+        choices = listed(candidate.name for candidate in sheets)
+        raise LikelyError(f"{label} has data in the sheets {choices}. Choose one with the option `sheet`.")
+    return sheets[0]
+
+
+def _has_numbers(sheet: Any) -> bool:
+    return sum(any(map(is_number, row)) for row in sheet.to_python(nrows=layout.HEAD)) > 1
+
+
+def _rows(sheet: Any, label: str) -> list[list[Any]]:
+    bottom, right = sheet.end or (0, 0)
+    if (bottom + 1) * (right + 1) > MOST_CELLS:
+        raise LikelyError(
+            f"{label} reaches to row {bottom + 1:,} and column {right + 1:,}; the limit is {MOST_CELLS:,} "
+            "cells. Clear any stray cell far from the table, or save it as CSV."
+        )
+    rows = [list(map(_plain, row)) for row in sheet.to_python(skip_empty_area=False)]
+    # A label merged down over several rows belongs to each of them. A measurement does too, as it is shown.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row) and any(cell != "" for cell in row):
+                row[left] = rows[top][left]
+    return rows
+
+
+def _plain(cell: Any) -> Any:
+    """A workbook stores every number as a float, but shows 2.0 as 2."""
+    if type(cell) is float:
+        return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+    return tidy(cell)
