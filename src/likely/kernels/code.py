@@ -109,7 +109,7 @@ class Vector(Register):
     __radd__, __rmul__ = __add__, __mul__
     __rsub__, __rtruediv__ = _operator("fsub", True), _operator("fdiv", True)
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("fcmp olt", "fcmp ole", "fcmp ogt", "fcmp oge"))
-    __eq__, __ne__ = _comparison("fcmp oeq"), _comparison("fcmp une")  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison("fcmp oeq"), _comparison("fcmp une")
 
     @staticmethod
     def literal(number: Any) -> str:

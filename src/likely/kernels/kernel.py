@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..symbolic import Expr, Value, as_expr
+from ..symbolic import Expr, Value, as_expr, walk
 from .interpreted import Program, numpy_program
 from .machine import building, can_compile
+from .threads import map_blocks
 
 if TYPE_CHECKING:
     from .compiled import FusedLoop
 
-# A fit makes many passes over its cells and `evaluate` makes one, so it needs more to repay the compiler.
-COMPILE_FIT_FROM = 50_000
-COMPILE_ONE_PASS_FROM = 500_000
+# The compiler takes about 10 ms a kernel. A fit repays that over many passes, `evaluate` in one or never.
+COMPILE_FIT_FROM_CELLS = 100_000
+COMPILE_ONE_PASS_FROM_STEPS = 40_000_000
+# Temporaries of this size stay in cache.
 BLOCK_CELLS = 32_768
 
 
 def worth_compiling(cells: int) -> bool:
     """Whether a fit of this many rows times members repays the wait for the compiler."""
-    return cells >= COMPILE_FIT_FROM
+    return cells >= COMPILE_FIT_FROM_CELLS
+
+
+def _steps(expression: Expr, varying: set[str]) -> int:
+    """Roughly what one row costs on NumPy, in additions. Primitives that NumPy lacks are the slow ones."""
+    operations = (node.op for node in walk([expression]) if node.op and node.symbols & varying)
+    return sum(1 if hasattr(np, operation.name) else 20 for operation in operations)
 
 
 @functools.lru_cache(maxsize=256)
@@ -87,9 +97,43 @@ def _kernel_of(expression: Expr) -> Kernel:
     return Kernel([expression], [])
 
 
+def _as_table(array: np.ndarray, shape: tuple[int, ...], split: int) -> np.ndarray:
+    """Two axes, those before and from `split` on, each of length 1 if the array is constant along it."""
+    own = (1,) * (len(shape) - array.ndim) + array.shape
+    lead, rest = (
+        shape[part] if math.prod(own[part]) > 1 else own[part] for part in (np.s_[:split], np.s_[split:])
+    )
+    return np.broadcast_to(array, lead + rest).reshape(math.prod(lead), math.prod(rest))
+
+
 def evaluate(expression: Value, inputs: Mapping[str, Any]) -> np.ndarray:
     """One expression on inputs of any shapes that broadcast together."""
+    kernel = _kernel_of(as_expr(expression))
     arrays = {name: np.asarray(value, np.float64) for name, value in inputs.items()}
     shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
-    with np.errstate(all="ignore"):
-        return np.array(np.broadcast_to(_kernel_of(as_expr(expression))._program(arrays)[0], shape))
+    result = np.empty(shape)
+    if result.size <= BLOCK_CELLS:
+        with np.errstate(all="ignore"):
+            result[...] = kernel._program({name: array[()] for name, array in arrays.items()})[0]
+        return result
+
+    # Rows are the fewest last axes that fill a few vectors.
+    split = max(axis for axis in range(len(shape)) if math.prod(shape[axis:]) >= 32)
+    tables = {name: _as_table(arrays[name], shape, split) for name in kernel._names}
+    whole = result.reshape(-1, math.prod(shape[split:]))
+    width = min(whole.shape[1], BLOCK_CELLS)
+    height = BLOCK_CELLS // width
+    varying = {name for name, table in tables.items() if table.shape[1] > 1}
+    compiled = result.size * _steps(kernel.kept[0], varying) >= COMPILE_ONE_PASS_FROM_STEPS
+
+    def fill(corner: tuple[int, int]) -> None:
+        members, rows = slice(corner[0], corner[0] + height), slice(corner[1], corner[1] + width)
+        block = {
+            name: table[members if len(table) > 1 else ..., rows if name in varying else slice(None)]
+            for name, table in tables.items()
+        }
+        target = whole[members, rows]
+        target[...] = kernel(block, target.shape, compiled)[0][0]
+
+    map_blocks(fill, itertools.product(range(0, len(whole), height), range(0, whole.shape[1], width)))
+    return result

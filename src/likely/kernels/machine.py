@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from .code import Code, Pointer
+
 # Held while a kernel is built, so that threads that want the same one build it once.
 building = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -42,7 +44,7 @@ def has_wide_registers() -> bool:
 
 
 class Function:
-    """Machine code that takes integers and addresses. It runs without the interpreter lock."""
+    """Machine code that takes a list of integers. It runs without the interpreter lock."""
 
     def __init__(self, text: str) -> None:
         from llvmlite import binding as llvm
@@ -56,12 +58,17 @@ class Function:
         self._engine.finalize_object()
         self._run: Any = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._engine.get_function_address("run"))
 
-    def __call__(self, *words: int) -> None:
+    def __call__(self, words: list[int]) -> None:
         self._run(struct.pack(f"{len(words)}q", *words))
 
 
-def address(array: np.ndarray) -> int:
-    return array.ctypes.data
+def array_argument(code: Code) -> Pointer:
+    """The data of an array whose `id` is the next argument. The caller keeps the array alive.
+
+    NumPy's C interface fixes this address as the array's first field. Asking for it in Python would take
+    longer than all the rest of a call.
+    """
+    return (code.argument(Pointer) + object.__basicsize__ // 8).read(Pointer)
 
 
 def with_contiguous_rows(array: np.ndarray) -> np.ndarray:

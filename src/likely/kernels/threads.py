@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -31,25 +31,23 @@ def thread_count() -> int:
 
 
 @functools.cache
-def _blas_libraries() -> list[Any]:
+def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _Shared:
-    """What all calling threads have in common: the pool, and the hold on BLAS."""
+    """What all calling threads have in common."""
 
     def __init__(self) -> None:
-        self.blas_threads: list[tuple[Any, int]] = []
         self.reset()
 
     def reset(self) -> None:
         """Start afresh. A forked child inherits no threads, and perhaps a lock that is held."""
         self.lock = threading.Lock()
         self.executor: ThreadPoolExecutor | None = None
-        self.size = self.holders = 0
-        self.release_blas()
+        self.size = 0
 
     def pool(self, size: int) -> ThreadPoolExecutor:
         from concurrent.futures import ThreadPoolExecutor
@@ -60,27 +58,27 @@ class _Shared:
                 self.executor, self.size = ThreadPoolExecutor(size, "likely"), size
             return self.executor
 
-    def release_blas(self) -> None:
-        while self.blas_threads:
-            library, count = self.blas_threads.pop()
-            library.set_num_threads(count)
 
-    @contextlib.contextmanager
-    def serial_blas(self) -> Iterator[None]:
-        """The setting belongs to the process, so the first caller in sets it and the last out restores it."""
-        try:
-            with self.lock:
-                self.holders += 1
-                if self.holders == 1:
-                    for library in _blas_libraries():
-                        self.blas_threads.append((library, library.get_num_threads()))
-                        library.set_num_threads(1)
-            yield
-        finally:
-            with self.lock:
-                self.holders = max(self.holders - 1, 0)
-                if not self.holders:
-                    self.release_blas()
+class _SerialBlas:
+    """One thread's hold on BLAS.
+
+    Some libraries keep a limit for each thread. Others keep one for the process, which only the thread that
+    set it can lift. So a thread takes hold whenever it finds BLAS free, and undoes only what it did.
+    """
+
+    def __init__(self) -> None:
+        self.limit: Any = None
+
+    def ensure(self) -> None:
+        if self.limit is None:
+            with _shared.lock:
+                if any(library.get_num_threads() != 1 for library in _blas().lib_controllers):
+                    self.limit = _blas().limit(limits=1)
+
+    def close(self) -> None:
+        if self.limit is not None:
+            with _shared.lock:
+                self.limit.__exit__(None, None, None)
 
 
 _shared = _Shared()
@@ -92,7 +90,7 @@ if hasattr(os, "register_at_fork"):
 def map_blocks(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, in order, on all cores and with floating-point warnings silenced.
 
-    Several items always see BLAS on one thread, so their results do not depend on the number of threads.
+    Several items see BLAS on one thread even when run inline, so the number of threads changes no result.
     """
     items = list(items)
     if len(items) <= 1 or getattr(_this_thread, "busy", False):
@@ -106,12 +104,13 @@ def map_blocks(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     def work() -> None:
         _this_thread.busy = True
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), contextlib.closing(_SerialBlas()) as serial:
                 while not failures:
                     try:
                         index = pending.pop()
                     except IndexError:
                         return
+                    serial.ensure()
                     try:
                         results[index] = function(items[index])
                     except Exception as failure:
@@ -119,10 +118,10 @@ def map_blocks(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         finally:
             _this_thread.busy = False
 
-    others = thread_count() - 1
-    with _shared.serial_blas():
-        helpers = []
+    others, helpers = thread_count() - 1, []
+    with contextlib.closing(_SerialBlas()) as serial:
         try:
+            serial.ensure()
             for _ in range(min(others, len(items) - 1)):
                 helpers.append(_shared.pool(others).submit(work))
             # The caller works too: it never waits for a pool that other callers have filled.

@@ -10,7 +10,7 @@ import functools
 import numpy as np
 
 from .code import LANES, Code, Integer, Pointer, Vector, fma, lane_sums, where
-from .machine import Function, address, building, has_wide_registers, with_contiguous_rows
+from .machine import Function, array_argument, building, has_wide_registers, with_contiguous_rows
 
 # Rows at a time: few enough that one tile's weighted columns stay in the nearest cache.
 CHUNK = 512
@@ -19,9 +19,9 @@ CHUNK = 512
 def _write(side: int, size: int) -> str:
     code = Code()
     members, rows, tiles_down, tiles_across, symmetric = (code.argument(Integer) for _ in range(5))
-    result, panel = code.argument(Pointer), code.argument(Pointer)
-    weights, weight_stride = code.argument(Pointer), code.argument(Integer)
-    X, Z = ((code.argument(Pointer), *(code.argument(Integer) for _ in range(3))) for _ in range(2))
+    result, panel = array_argument(code), code.argument(Pointer)
+    weights, weight_stride = array_argument(code), code.argument(Integer)
+    X, Z = ((array_argument(code), *(code.argument(Integer) for _ in range(3))) for _ in range(2))
 
     def columns(design: tuple, member: Integer, tile: Integer) -> list[Pointer]:
         """A tile at the edge repeats the last column."""
@@ -87,11 +87,11 @@ def tiled_gram(X: np.ndarray, w: np.ndarray, Z: np.ndarray, members: int) -> np.
     X, w, Z = map(with_contiguous_rows, (X, w, Z))
     tiles = -(-down // side), -(-across // side)
     result, panel = np.zeros((members, tiles[0] * tiles[1] * size)), np.empty(CHUNK * side + 8)
-    aligned_panel = (address(panel) + 63) & -64
-    words = [members, rows, *tiles, symmetric, address(result), aligned_panel]
+    aligned_panel = (panel.ctypes.data + 63) & -64
+    words = [members, rows, *tiles, symmetric, id(result), aligned_panel]
     for array in (w, X, Z):
-        words += address(array), array.strides[0] // 8 if len(array) > 1 else 0
+        words += id(array), array.strides[0] // 8 if len(array) > 1 else 0
         if array.ndim == 3:
             words += array.strides[1] // 8, array.shape[1] - 1
-    function(*words)
+    function(words)
     return result.take(_places(down, across, symmetric, side, size), axis=1)
