@@ -12,8 +12,9 @@ from likely.data.evaluate import Evaluator, Learned
 from likely.data.frame import Frame, Grouping
 from likely.data.plan import Plan, Request
 from likely.data.response import open_at_both_ends, read_response
-from likely.data.selection import Selection, counted, distinct, row_name
+from likely.data.selection import Selection, distinct
 from likely.data.table import Table
+from likely.data.wording import counted, row_name
 from likely.errors import LikelyError, listed, warn
 
 

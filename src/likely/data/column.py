@@ -160,6 +160,14 @@ def _categories(
 
 def _from_pandas(name: str, series: Any) -> Column:
     dtype = series.dtype
+    if (
+        dtype.kind == "O"
+        and isinstance(dtype, np.dtype)
+        and sys.modules["pandas"].api.types.infer_dtype(series) == "string"
+    ):
+        codes, levels = series.factorize()
+        if len(levels):
+            return _text(name, np.maximum(codes, 0), list(map(str, levels)), _if_any(codes < 0))
     if isinstance(dtype, np.dtype):
         return _from_numpy(name, np.asarray(getattr(series, "values", series)))
     array = getattr(series, "array", series)

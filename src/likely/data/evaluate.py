@@ -15,8 +15,9 @@ from likely.data import expression as syntax
 from likely.data.column import Column
 from likely.data.dates import parse_dates
 from likely.data.expression import Expression
-from likely.data.selection import Selection, counted, distinct, recode, row_name
+from likely.data.selection import Selection, distinct, recode
 from likely.data.table import Table
+from likely.data.wording import counted, row_name
 from likely.errors import LikelyError, listed, unknown
 
 

@@ -15,6 +15,7 @@ from likely.data.expression import Expression, FactorOptions, called, factor_opt
 from likely.data.formula import quote
 from likely.data.frame import Indicators
 from likely.data.selection import recode
+from likely.data.text import check_factor
 from likely.errors import LikelyError, unknown
 
 Block = np.ndarray | Indicators
@@ -46,7 +47,7 @@ def make_factor(operand: Expression, rows: Evaluator) -> Factor:
     if isinstance(value, Basis):
         return _basis(name, value)
     if value.levels is not None if rows.learning else name in rows.learned.levels:
-        if rows.learning and value.kind == "text" and (note := rows.check_factor(value, quote(value.name))):
+        if rows.learning and value.kind == "text" and (note := check_factor(rows.table.column(value.name))):
             rows.notes.append(note)
         return _categorical(name, value, _TREATMENT, rows)
     values = rows.numbers(value)

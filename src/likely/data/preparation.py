@@ -60,11 +60,12 @@ def prepare(
         tuple(groupings),
         missing,
         response,
-        table.names if has_dot else (),
+        tuple(name for name in table.names if name not in table.unnamed) if has_dot else (),
     )
     plan = make_plan(request)
     for name in (*plan.uses, *(name for predictor in plan.predictors.values() for name in predictor.removed)):
-        table.require(name)
+        # A `.` tells the used columns from the others by name, so there the letter case must be exact.
+        table.require(name, exact=has_dot)
     if needs_intercept and main in plan.predictors and not plan.predictors[main].intercept:
         raise LikelyError(
             "This family's cut points take the place of the intercept, so the formula must keep it. Remove "

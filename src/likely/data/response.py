@@ -14,7 +14,8 @@ from likely.data.evaluate import Evaluator
 from likely.data.expression import Expression, parse_expression
 from likely.data.formula import brief, outline, quote, split
 from likely.data.frame import Response
-from likely.data.selection import counted, distinct, row_name
+from likely.data.selection import distinct
+from likely.data.wording import counted, row_name
 from likely.errors import LikelyError, listed
 
 KINDS = ("number", "binary", "category", "ordered", "vector")
@@ -139,10 +140,8 @@ def _two_levels(name: str, column: Column, found: tuple[Any, ...], rows: Evaluat
     known = [word for word in spelling if word[:1].isdigit() or word in ("yes", "no", "true", "false")]
     # "yes" beside "unknown", or "1" beside "n.d.", is a stray word and not a second outcome.
     if len(spelling) == 2 and (len(known) != 1 or column.kind != "text"):
-        return tuple(
-            spelling[word]
-            for word in (sorted(spelling) if column.kind == "text" else dict.fromkeys(map(_word, found)))
-        )
+        words = sorted(spelling) if column.kind == "text" else dict.fromkeys(map(_word, found))
+        return tuple(spelling[word] for word in words)
     codes = distinct(column)[0]
     rarest = int(np.bincount(codes).argmin())
     raise LikelyError(

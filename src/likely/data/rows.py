@@ -9,8 +9,9 @@ import numpy as np
 
 from likely.data.design import spread
 from likely.data.frame import Design, Frame, Grouping, Indicators
-from likely.data.selection import counted, distinct, row_name
+from likely.data.selection import distinct
 from likely.data.table import as_table
+from likely.data.wording import counted, row_name
 from likely.errors import LikelyError
 
 

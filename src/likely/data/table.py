@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from typing import Any
 
@@ -18,7 +19,17 @@ class Table:
     `table[name]` gives a column as a NumPy array, so `dict(table)` suits any data frame library.
     """
 
-    __slots__ = ("_columns", "_fetch", "_positions", "is_sample", "labels", "n_rows", "names")
+    __slots__ = (
+        "_columns",
+        "_fetch",
+        "_folded",
+        "_positions",
+        "is_sample",
+        "labels",
+        "n_rows",
+        "names",
+        "unnamed",
+    )
 
     def __init__(
         self,
@@ -28,18 +39,28 @@ class Table:
         *,
         is_sample: bool = False,
         labels: Any = None,
+        any_case: bool = False,
+        unnamed: frozenset[str] = frozenset(),
     ) -> None:
         self.names = tuple(map(str, names))
         self.n_rows = n_rows
         self.is_sample = is_sample
         self.labels = labels  # the pandas index, if there is one
+        self.unnamed = unnamed  # columns with an empty header, such as row numbers, which `.` leaves out
         self._fetch = fetch
         self._columns: dict[str, Column] = {}
         self._positions = dict(zip(self.names, range(len(self.names))))
+        # A file's column answers to any letter case, unless that would confuse it with another.
+        self._folded: dict[str, str] = {}
+        if any_case:
+            counts = Counter(name.casefold() for name in self.names)
+            self._folded = {name.casefold(): name for name in self.names if counts[name.casefold()] == 1}
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
-            self.require(name)
+            if name not in self._positions:
+                self.require(name)
+                return self.column(self._folded[name.casefold()])
             if len(self._positions) < len(self.names) and self.names.count(name) > 1:
                 raise LikelyError(
                     f"The table has {self.names.count(name)} columns named `{name}`. Rename one."
@@ -47,8 +68,8 @@ class Table:
             self._columns[name] = as_column(name, self._fetch(self._positions[name]))
         return self._columns[name]
 
-    def require(self, name: str) -> None:
-        if name in self._positions:
+    def require(self, name: str, *, exact: bool = False) -> None:
+        if name in (self._positions if exact else self):
             return
         error = unknown("column", name, self.names)
         if self.is_sample:
@@ -69,7 +90,7 @@ class Table:
         return self.names
 
     def __contains__(self, name: object) -> bool:
-        return name in self._positions
+        return name in self._positions or str(name).casefold() in self._folded
 
     def __len__(self) -> int:
         return self.n_rows

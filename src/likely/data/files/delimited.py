@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import csv
-import io
 import itertools
 import re
 from collections import Counter
@@ -18,6 +17,7 @@ from likely.data.column import Column, as_column
 from likely.data.files import layout
 from likely.data.files.cells import Spelling, interpret, is_number, proven_marks, tidy
 from likely.data.table import Table
+from likely.data.wording import counted
 from likely.errors import LikelyError
 
 _HEAD_BYTES = 1 << 20
@@ -46,7 +46,8 @@ def read(
     lines = lines[: (header or 0) + layout.HEAD]
     if any(b"\0" in line for line in lines):
         raise LikelyError(
-            f'{label} is not a CSV, Excel or Parquet file. If it is text, try `encoding` "utf-16".'
+            f"{label} holds NUL bytes, so it is damaged or is not a CSV, Excel or Parquet file. If it is "
+            'text, try the option `encoding` as "utf-16".'
         )
     sep = _separator(lines[max((header or 0) - 1, 0) :], label, spelling) if sep is None else _checked(sep)
     if sep == " ":
@@ -67,24 +68,37 @@ def read(
     start = sum(map(len, lines[:skipped]))
     end, last = _last_row(content, start, sep, width)
 
-    marks = proven_marks(itertools.chain.from_iterable(body))
-    # In a comma-separated file, a cell such as "1,2" may be a list: too weak to speak for other columns.
-    sure = len(marks) == 1 and (marks == {"."} or sep != ",")
-    usual = None if marks else "," if sep == ";" else "."
-    spelling = spelling._replace(likely_decimal=min(marks) if sure else None, usual_decimal=usual)
+    spelling = _with_evidence(spelling, body, sep)
     cells = _cells(content, start, end, skipped, sep, width, spelling, label)
 
     def column(j: int, n_rows: int) -> Column:
         found = as_column(names[j], cells.column(j).slice(0, n_rows))
         if found.levels is None:
             return found
-        values = as_column(names[j], interpret(names[j], [*found.levels, None], spelling))
+        meanings = interpret(names[j], [*found.levels, None], spelling)
+        if tuple(meanings[:-1]) == found.levels:
+            return found
+        values = as_column(names[j], meanings)
         codes = found.values.copy()
         if found.missing is not None:
             codes[found.missing] = -1
         return values.take(codes)
 
     return layout.make_table(names, cells.num_rows, column, last, spelling, label)
+
+
+def _with_evidence(spelling: Spelling, body: list[list[str]], sep: str) -> Spelling:
+    """Add what the first rows say about the decimal mark."""
+    if marks := proven_marks(itertools.chain.from_iterable(body)):
+        # In a comma-separated file, a cell such as "1,2" may be a list: too weak to speak for other columns.
+        sure = marks == {"."} or (marks == {","} and sep != ",")
+        return spelling._replace(likely_decimal=marks.pop() if sure else None)
+    usual = "," if sep == ";" else "."
+    for cells in itertools.zip_longest(*body, fillvalue=""):
+        # 875 beside 1.200 is how grouped thousands look.
+        if sep != "," and len({usual in cell for cell in cells if is_number(cell)}) == 2:
+            return spelling
+    return spelling._replace(usual_decimal=usual)
 
 
 def _checked(sep: str) -> str:
@@ -107,22 +121,22 @@ def _records(lines: Any, sep: str, label: str) -> Iterator[tuple[list[str], int]
 
 
 def _separator(lines: list[bytes], label: str, spelling: Spelling) -> str:
-    """The separator that gives most lines one width. Commas come late, since they also occur in numbers."""
+    """The separator that most lines have. Commas come late, since they also occur in numbers."""
     lines = [line for line in lines if line.strip()]
-    for sep in "\t;|, ":
-        if not any(sep.encode() in line for line in lines):
-            continue
-        trimmed = [line.strip() for line in lines] if sep == " " else lines
-        rows = [row for row, _ in _records(trimmed, sep, label)]
-        several = [row for row in rows if len(row) > 1]
-        if 2 * len(several) <= len(rows) and (sep == " " or len(several) < 2 or len(rows[-1]) < 2):
-            continue
-        if sep == " ":
-            if len({len(row) for row in rows}) == 1 and any(map(is_number, rows[-1])):
-                return sep
-        elif sep != "," or not _commas_are_in_numbers(lines, label, spelling):
-            return sep
-    return _NO_SEPARATOR
+    # For each: the lines that it cuts to the commonest width, and the numbers that it finds in the last ones.
+    fits = {}
+    for sep in "\t;|,":
+        if any(sep.encode() in line for line in lines):
+            rows = [row for row, _ in _records(lines, sep, label)]
+            widths = Counter(len(row) for row in rows if len(row) > 1)
+            if 2 * widths.total() > len(rows) or (widths.total() > 1 and len(rows[-1]) > 1):
+                fits[sep] = max(widths.values()), sum(is_number(cell) for row in rows[-20:] for cell in row)
+    for sep, (even, numbers) in fits.items():
+        if not any(more_even > even and more >= numbers for more_even, more in fits.values()):
+            return _NO_SEPARATOR if sep == "," and _commas_are_in_numbers(lines, label, spelling) else sep
+    rows = [row for row, _ in _records(map(bytes.strip, lines), " ", label)]
+    spaced = len(set(map(len, rows))) == 1 and len(rows[0]) > 1 and any(map(is_number, rows[-1]))
+    return " " if spaced else _NO_SEPARATOR
 
 
 def _commas_are_in_numbers(lines: list[bytes], label: str, spelling: Spelling) -> bool:
@@ -194,11 +208,11 @@ def _cells(
         cells = None
     if cells is None or cells.column(0).null_count:
         # Rows of empty cells are spacing, not missing data. Only now is it worth searching for them.
-        blank = rb'\n(?:[ \t%b]|"")*\r?(?=\n)' % re.escape(sep.encode())
-        rest, removed = re.subn(blank, b"", b"\n" + content[start:end] + b"\n")
+        blank = rb'[\r\n](?:[ \t%b]|"")+(?=[\r\n])' % re.escape(sep.encode())
+        rest, removed = re.subn(blank, b"", b"\n" + content[start:end])
         if not rest.strip():
             return pa.Table.from_arrays([pa.nulls(0)] * width, names)
-        if cells is None or removed > 1 or (removed and content[end - 1 : end] != b"\n"):
+        if cells is None or removed:
             try:
                 cells = parse(rest)
             except pa.ArrowInvalid as error:
@@ -209,11 +223,12 @@ def _cells(
 
 
 def _ragged(body: bytes, skipped: int, sep: str, width: int, label: str, error: Exception) -> LikelyError:
-    for row, line in _records(io.BytesIO(body), sep, label):
+    for row, line in _records(body.splitlines(keepends=True), sep, label):
         if len(row) != width and layout.filled(row):
             return LikelyError(
-                f"{label} has {len(row)} cells in line {skipped + line}, but its table has {width} columns. "
-                "Put quotes around a cell that holds the separator, or give the option `sep` or `header`."
+                f"{label} has {counted(len(row), 'cell')} in line {skipped + line}, but its table has "
+                f"{width} columns. Put quotes around a cell that holds the separator, or give the option "
+                "`sep` or `header`."
             )
     return LikelyError(f"{label} cannot be read as a table: {error}")
 

@@ -71,7 +71,10 @@ def column_names(header: Row | None, width: int) -> list[str]:
 def is_note(row: Row) -> bool:
     """Whether a row below a table of several columns is a remark: a phrase, alone in its row."""
     cells = [cell for cell in row if cell != ""]
-    return len(cells) == 1 and _is_word(cells[0]) and " " in cells[0]
+    if len(cells) != 1 or not _is_word(cells[0]):
+        return False
+    # "New York" followed by empty cells is a row of data.
+    return cells[0].count(" ") >= (1 if len(row) == 1 or ":" in cells[0] or cells[0][0] in "*#" else 3)
 
 
 def make_table(
@@ -84,7 +87,8 @@ def make_table(
 ) -> Table:
     """The table without its unnamed empty columns and without a last row that sums up the others."""
     columns = [j for j, name in enumerate(names) if name or not _is_empty(read(j, n_rows))]
-    names = [name or f"x{j + 1}" for j, name in enumerate(names)]
+    unnamed = frozenset(f"column{j + 1}" for j in columns if not names[j])
+    names = [name or f"column{j + 1}" for j, name in enumerate(names)]
     title = next((cell for cell in last if _is_word(cell)), "")
     summed = n_rows > 2 and _SUMMARY.fullmatch(title) is not None
     if summed and any(_sums_up(read(j, n_rows)) for j in columns if j < len(last) and is_number(last[j])):
@@ -100,7 +104,7 @@ def make_table(
             return column._replace(values=values, missing=missing)
         return column
 
-    return Table([names[j] for j in columns], n_rows, fetch)
+    return Table([names[j] for j in columns], n_rows, fetch, any_case=True, unnamed=unnamed)
 
 
 def _is_empty(column: Column) -> bool:

@@ -5,6 +5,14 @@ from __future__ import annotations
 import io
 from typing import Any
 
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
 from likely.data.column import Column, as_column
 from likely.data.files import layout
 from likely.data.files.cells import Spelling, interpret, is_number, proven_marks, tidy
@@ -18,8 +26,6 @@ MOST_CELLS = 50_000_000
 def read(
     content: bytes, label: str, sheet: str | int | None, header: int | None, spelling: Spelling
 ) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     try:
         rows = _rows(_choose(CalamineWorkbook.from_filelike(io.BytesIO(content)), sheet, label), label)
     except CalamineError as error:
@@ -44,17 +50,15 @@ def read(
 
 
 def _choose(book: Any, sheet: str | int | None, label: str) -> Any:
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
     names = book.sheet_names
     if sheet is not None:
         numbered = {str(i + 1): name for i, name in enumerate(names)}
-        name = sheet if sheet in names else numbered.get(str(sheet))
+        name = str(sheet) if sheet in names else numbered.get(str(sheet))
         if name is None:
             raise unknown("sheet", sheet, names)
-        return book.get_sheet_by_name(name)
+        return _sheet(book, name)
     shown = [
-        book.get_sheet_by_name(about.name)
+        _sheet(book, about.name)
         for about in book.sheets_metadata
         if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet
     ]
@@ -70,6 +74,13 @@ def _choose(book: Any, sheet: str | int | None, label: str) -> Any:
     return sheets[0]
 
 
+def _sheet(book: Any, name: str) -> Any:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _has_numbers(sheet: Any) -> bool:
     return sum(any(map(is_number, row)) for row in sheet.to_python(nrows=layout.HEAD)) > 1
 
@@ -82,7 +93,7 @@ def _rows(sheet: Any, label: str) -> list[list[Any]]:
             "cells. Clear any stray cell far from the table, or save it as CSV."
         )
     rows = [list(map(_plain, row)) for row in sheet.to_python(skip_empty_area=False)]
-    # A label merged down over several rows belongs to each of them. A measurement does too, as it is shown.
+    # A label merged down over several rows belongs to each of them.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:
             if left < len(row) and any(cell != "" for cell in row):
