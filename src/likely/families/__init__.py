@@ -1,6 +1,53 @@
 """The mathematics of each family, links, and the combinators."""
 
 from .base import Family
-from .real_line import Normal
+from .bounded import Beta, Uniform, VonMises
+from .categories import Categorical, Ordinal
+from .combinators import Shifted, Truncated
+from .counts import Bernoulli, BetaBinomial, Binomial, Geometric, NegativeBinomial, Poisson
+from .extremes import GEV, GPD, Gumbel, Pareto
+from .positive import Exponential, Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
+from .real_line import Cauchy, Laplace, Logistic, Normal, StudentT
+from .registry import FAMILIES, family_class, family_named
+from .skew_normal import SkewNormal
+from .tweedie import Tweedie
+from .vectors import Dirichlet, MultivariateNormal
 
-__all__ = ["Family", "Normal"]
+__all__ = [
+    "FAMILIES",
+    "GEV",
+    "GPD",
+    "Bernoulli",
+    "Beta",
+    "BetaBinomial",
+    "Binomial",
+    "Categorical",
+    "Cauchy",
+    "Dirichlet",
+    "Exponential",
+    "Family",
+    "Gamma",
+    "Geometric",
+    "Gumbel",
+    "InverseGaussian",
+    "Laplace",
+    "LogLogistic",
+    "LogNormal",
+    "Logistic",
+    "MultivariateNormal",
+    "NegativeBinomial",
+    "Normal",
+    "Ordinal",
+    "Pareto",
+    "Poisson",
+    "Shifted",
+    "SkewNormal",
+    "StudentT",
+    "Truncated",
+    "Tweedie",
+    "Uniform",
+    "VonMises",
+    "Weibull",
+    "family_class",
+    "family_named",
+]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -12,8 +12,10 @@ import numpy as np
 
 from ..errors import LikelyError, unknown
 from ..symbolic import Expr, ops
+from . import inversion, moments, tails
+from ..symbolic.tracing import Traced
 from .distribution import Distribution
-from .parts import REAL, Limit, Parameter, Start, Support
+from .parts import REAL, Limit, Numbers, Parameter, Shares, Start, Support
 from .sample import Sample
 
 
@@ -31,6 +33,12 @@ class Family(Distribution):
     response = "number"  # how the data layer reads the response
     trials: str | None = None  # the parameter that counts a row's observations
 
+    shares: Shares | None = None
+    starts_as_written = False  # whether a user's start replaces the family's own, or only joins them
+    # Given natural values and the numbers of observations, marks maxima on the flank of a spike.
+    spurious: Callable[[Mapping[str, Any], np.ndarray], np.ndarray] | None = None
+    traced: Mapping[str, Traced] = MappingProxyType({})  # the user's functions that define it
+
     def __init__(self, **given: Any) -> None:
         self._given = self._checked(given)
 
@@ -43,11 +51,32 @@ class Family(Distribution):
         """The parameters that were given: numbers, arrays, "~ terms", expressions or functions."""
         return MappingProxyType(self._given)
 
+    @property
+    def main(self) -> tuple[str, ...]:
+        """The parameters that the right side of a formula drives."""
+        return tuple(parameter.name for parameter in self.parameters[:1])
+
+    def for_response(self, levels: Sequence[Any]) -> Family:
+        """The family once the response's levels or components are known, where its parameters need them."""
+        return self
+
+    def coded(self) -> Family:
+        """A family of levels as one of their positions, which is how rows hold them."""
+        return self
+
+    def labelled(self, values: np.ndarray) -> np.ndarray:
+        """Responses as rows hold them, in the user's terms."""
+        return values
+
     def given(self, **values: Any) -> Self:
-        """A copy with these parameters set, unchecked: they come from a fit."""
+        """A copy with these parameters set, unchecked as they come from a fit. None frees one."""
         family = copy.copy(self)
-        family._given = self._given | values
+        family._given = {name: value for name, value in (self._given | values).items() if value is not None}
         return family
+
+    def freed(self) -> Family:
+        """A copy with every parameter that can be estimated left out."""
+        return self.given(**{p.name: None for p in self.parameters if not p.required})
 
     def _checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         declared = {parameter.name: parameter for parameter in self.parameters}
@@ -106,6 +135,48 @@ class Family(Distribution):
         if support.discrete:
             yield np.floor(y) < y, support.needs
 
+    def canonical(self, values: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        """Of all the parameter values that give the same distribution, the ones to report."""
+        return values
+
+    # Mathematics with a general default, which a family replaces where it has a closed form.
+
+    def log_odds(self, y: Expr, *_: Any, **params: Any) -> Expr:
+        """log(cdf / sf): one number from which both tails follow to full precision."""
+        return tails.odds_from_density(self, y, params)
+
+    def log_cdf(self, y: Expr, *_: Any, **params: Any) -> Expr:
+        return -ops.softplus(-self.log_odds(y, **params))
+
+    def log_sf(self, y: Expr, *_: Any, **params: Any) -> Expr:
+        return -ops.softplus(self.log_odds(y, **params))
+
+    def tail_quantile(self, q: Numbers, above: bool, /, *_: Any, **params: Any) -> Numbers:
+        """The value with probability `q` below it, or above it. At 0 and 1 these are the support's ends."""
+        return inversion.invert(self, q, above, params)
+
+    def quantile(self, q: Numbers, /, *_: Any, **params: Any) -> Numbers:
+        with np.errstate(all="ignore"):
+            return self.tail_quantile(np.asarray(q, np.float64), False, **params)
+
+    def ends(self, *_: Any, **params: Any) -> tuple[Numbers, Numbers]:
+        """The least and greatest possible values for these parameters."""
+        return self.support.lower, self.support.upper
+
+    def expectation(self, *_: Any, **params: Any) -> Numbers:
+        return moments.mean_and_variance(self, params)[0]
+
+    def variance(self, *_: Any, **params: Any) -> Numbers:
+        return moments.mean_and_variance(self, params)[1]
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], /, *_: Any, **params: Any) -> Numbers:
+        """Random values, as floats, in an array of `shape`, against which the parameters broadcast."""
+        return self.quantile(np.maximum(rng.random(shape), 2.0**-54), **params)
+
+    def as_scipy(self, stats: Any, /, *_: Any, **params: Any) -> Any:
+        """The same distribution, frozen, from the module `scipy.stats`."""
+        raise LikelyError(f"SciPy has no {self.name} distribution; use this one's own methods.")
+
     # What follows from it.
 
     def log_between(self, lower: Expr | None, upper: Expr | None, params: Mapping[str, Any]) -> Expr:
@@ -135,4 +206,4 @@ class Family(Distribution):
         at_bottom, at_top = (-math.inf, 0.0) if method == "log_cdf" else (0.0, -math.inf)
         inside = getattr(self, method)(ops.floor(y) if support.discrete else y, **params)
         below = y < support.lower if support.discrete or support.atom else y <= support.lower
-        return ops.where(below, at_bottom, ops.where(y >= support.upper, at_top, inside))
+        return ops.where(below | (y == -math.inf), at_bottom, ops.where(y >= support.upper, at_top, inside))

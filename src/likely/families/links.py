@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 from scipy import special
 
 from ..errors import unknown
-from ..symbolic import ops
+from ..kernels.interpreted import Program, numpy_program
+from ..symbolic import differentiate, ops, symbol
 from ..symbolic.special import ndtr
 
 
@@ -25,9 +27,19 @@ class Link:
     forward: Callable[[Any], Any]
     inverse: Callable[[Any], Any]
     unitless: bool = True
+    ends: tuple[float, float] | None = None  # of a link made by `between`
+
+    def slope(self, eta: Any) -> Any:
+        """The derivative of `inverse`, at numbers."""
+        return _slope_program(self)({"eta": eta})[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return link_named, (self.name,)
+        return (link_named, (self.name,)) if self.ends is None else (between, self.ends)
+
+
+@functools.cache
+def _slope_program(link: Link) -> Program:
+    return numpy_program(differentiate([link.inverse(symbol("eta"))], "eta"))
 
 
 LINKS = {
@@ -42,13 +54,35 @@ LINKS = {
         Link("sqrt", np.sqrt, lambda eta: ops.where(eta < 0, np.nan, eta * eta), unitless=False),
         # Linear near 0 and logarithmic far out, for a real parameter whose limits matter.
         Link("asinh", np.arcsinh, ops.sinh),
+        Link("logit_of_rest", lambda p: -special.logit(p), lambda eta: ops.expit(-eta)),
         Link("log_above_2", lambda x: np.log(x - 2), lambda eta: 2 + ops.exp(eta)),
         Link("logit_1_to_2", lambda x: special.logit(x - 1), lambda eta: 1 + ops.expit(eta)),
     )
 }
 
 
+@functools.cache
+def between(low: float, high: float) -> Link:
+    """The natural link for a parameter in this range."""
+    usual = {(-np.inf, np.inf): "identity", (0, np.inf): "log", (0, 1): "logit"}
+    if (low, high) in usual:
+        return LINKS[usual[low, high]]
+    name, ends = f"between {low!r} {high!r}", (low, high)
+    if high == np.inf:
+        return Link(name, lambda x: np.log(x - low), lambda eta: low + ops.exp(eta), ends=ends)
+    if low == -np.inf:
+        return Link(name, lambda x: -np.log(high - x), lambda eta: high - ops.exp(-eta), ends=ends)
+    return Link(
+        name,
+        lambda x: np.log(x - low) - np.log(high - x),
+        lambda eta: low * ops.expit(-eta) + high * ops.expit(eta),
+        ends=ends,
+    )
+
+
 def link_named(name: str) -> Link:
+    if isinstance(name, str) and name.startswith("between "):
+        return between(*map(float, name.split()[1:]))
     if not isinstance(name, str) or name.lower() not in LINKS:
         raise unknown("link", name, LINKS)
     return LINKS[name.lower()]

@@ -7,6 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+Numbers = Any  # a float, or an array that broadcasts against the other arguments
+Known = Mapping[str, Numbers]
+Shape = tuple[int, ...]
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -26,12 +30,15 @@ class Parameter:
     edge: Literal["lower", "upper"] | None = None
     required: bool = False
     whole: bool = False
+    angle: bool = False
+    label: str | None = None  # for its coefficients, if not its name
+    no_intercept: bool = False  # other parameters play that part
 
     def admits(self, value: Any) -> Any:
         """Whether numbers, or an expression, lie in the range."""
-        if self.closed:
-            return (value >= self.lower) & (value <= self.upper)
-        return (value > self.lower) & (value < self.upper)
+        above = value >= self.lower if self.closed and self.lower > -math.inf else value > self.lower
+        below = value <= self.upper if self.closed and self.upper < math.inf else value < self.upper
+        return above & below
 
 
 def real(name: str, **options: Any) -> Parameter:
@@ -89,3 +96,12 @@ class Start:
 
     values: Mapping[str, Any]
     limit: Limit | None = None
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Reported parameters that sum to 1. `logits` names the family's own parameters behind them: the log
+    odds of each share but the first, against the first."""
+
+    names: tuple[str, ...]
+    logits: tuple[str, ...]

@@ -1,16 +1,59 @@
-"""Families on the whole real line."""
+"""Symmetric families on the whole real line."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
 from typing import Any
 
-from ..symbolic import Expr
-from ..symbolic.ops import log
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from ..symbolic import Expr, ops
+from ..symbolic.ops import log, softplus, where
 from ..symbolic.special import LOG_SQRT_2PI, log_ndtr
 from .base import Family
-from .parts import Start, location, positive
+from .incomplete import log_student, student_odds
+from .inversion import invert
+from .parts import Known, Limit, Numbers, Shape, Start, location, positive
 from .sample import Sample
+
+
+def signed(z: Numbers, above: bool) -> Numbers:
+    """A symmetric distribution's lower quantile, mirrored if the upper one is wanted."""
+    return -z if above else z
+
+
+def normal_estimates(sample: Sample, known: Known) -> dict[str, Numbers]:
+    if "mu" not in known:
+        return {"mu": sample.mean, "sigma": sample.sd}
+    sigma = sample.nonzero(np.sqrt(sample.average((sample.values - known["mu"]) ** 2)))
+    return {"mu": sample.typical(known["mu"]), "sigma": sigma}
+
+
+def median_and_deviation(sample: Sample, mu: Numbers | None) -> tuple[Numbers, Numbers]:
+    """The median, unless `mu` is given, and the mean distance from it."""
+    mu = sample.quantile(0.5) if mu is None else mu
+    return sample.typical(mu), sample.nonzero(sample.average(np.abs(sample.values - mu)))
+
+
+def _peaks(sample: Sample, scale: Numbers, nu: Numbers) -> list[Numbers]:
+    """The best four places for a t distribution of known scale: each cluster can be a maximum."""
+    places = np.concatenate([sample.quantile(q) for q in np.arange(0.5, 64) / 64], axis=1)
+    losses = [sample.average(np.log1p(((sample.values - p[:, None]) / scale) ** 2 / nu)) for p in places.T]
+    loss, peaks = np.concatenate(losses, axis=1), []
+    for _ in range(4):
+        peaks.append(np.take_along_axis(places, loss.argmin(axis=1)[:, None], axis=1))
+        loss = np.where(np.abs(places - peaks[-1]) <= sample.typical(scale), math.inf, loss)
+    return peaks
+
+
+def _tightest(sample: Sample) -> tuple[Numbers, Numbers]:
+    """The middle and the half-width of the shortest stretch that holds two fifths of the values."""
+    marks = np.concatenate([sample.quantile(q) for q in np.arange(0.5, 10) / 10], axis=1)
+    first = (marks[:, 4:] - marks[:, :-4]).argmin(axis=1)[:, None]
+    low, middle, high = (np.take_along_axis(marks, first + k, axis=1) for k in (0, 2, 4))
+    return middle, np.where(high > low, high - low, sample.spread) / 2
 
 
 class Normal(Family):
@@ -28,5 +71,168 @@ class Normal(Family):
     def log_sf(self, y: Expr, mu: Expr, sigma: Expr) -> Expr:
         return log_ndtr((mu - y) / sigma)
 
-    def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
-        return [Start({"mu": sample.mean, "sigma": sample.sd})]
+    def tail_quantile(self, q: Numbers, above: bool, mu: Numbers, sigma: Numbers) -> Numbers:
+        return mu + signed(sigma, above) * special.ndtri(q)
+
+    def expectation(self, mu: Numbers, sigma: Numbers) -> Numbers:
+        return mu
+
+    def variance(self, mu: Numbers, sigma: Numbers) -> Numbers:
+        return sigma**2
+
+    def draw(self, rng: Generator, shape: Shape, mu: Numbers, sigma: Numbers) -> Numbers:
+        return mu + sigma * rng.standard_normal(shape)
+
+    def as_scipy(self, stats: Any, mu: Numbers, sigma: Numbers) -> Any:
+        return stats.norm(loc=mu, scale=sigma)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        return [Start(normal_estimates(sample, known))]
+
+
+class StudentT(Family):
+    """Student's t with centre `mu`, scale `sigma` and `nu` degrees of freedom."""
+
+    parameters = (location("mu"), positive("sigma"), positive("nu"))
+    limits = (Limit("nu", math.inf, "Normal"),)
+
+    def log_density(self, y: Expr, mu: Expr, sigma: Expr, nu: Expr) -> Expr:
+        return log_student((y - mu) / sigma, nu) - log(sigma)
+
+    def log_odds(self, y: Expr, mu: Expr, sigma: Expr, nu: Expr) -> Expr:
+        return student_odds(nu, ops.arcsinh((y - mu) / sigma))
+
+    def tail_quantile(self, q: Numbers, above: bool, mu: Numbers, sigma: Numbers, nu: Numbers) -> Numbers:
+        z = special.stdtrit(nu, q)
+        if not np.all((np.abs(z) < 1e30) & (q > 1e-100)):  # SciPy's inverse overflows far out
+            z = invert(self, q, False, {"mu": 0.0, "sigma": 1.0, "nu": nu}, z)
+        return mu + signed(sigma, above) * z
+
+    def expectation(self, mu: Numbers, sigma: Numbers, nu: Numbers) -> Numbers:
+        return np.where(nu > 1, mu, np.nan)
+
+    def variance(self, mu: Numbers, sigma: Numbers, nu: Numbers) -> Numbers:
+        with np.errstate(divide="ignore"):
+            return np.where(nu > 1, sigma**2 * nu / np.maximum(nu - 2, 0), np.nan)
+
+    def draw(self, rng: Generator, shape: Shape, mu: Numbers, sigma: Numbers, nu: Numbers) -> Numbers:
+        return mu + sigma * rng.standard_t(nu, shape)
+
+    def as_scipy(self, stats: Any, mu: Numbers, sigma: Numbers, nu: Numbers) -> Any:
+        return stats.t(nu, loc=mu, scale=sigma)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        starts = [Start({"mu": sample.quantile(0.5), "sigma": sample.spread / 1.5, "nu": 4.0})]
+        if "sigma" in known and "mu" not in known:
+            peaks = _peaks(sample, known["sigma"], known.get("nu", 1.0))
+            starts += [Start({"mu": mu, "sigma": sample.spread, "nu": 1.0}) for mu in peaks]
+        elif np.any(known.get("nu", 0.0) < 1):  # otherwise there is one maximum (Kent and Tyler 1991)
+            mu, sigma = _tightest(sample)
+            starts.append(Start({"mu": mu, "sigma": sigma, "nu": 1.0}))
+        if "nu" not in known:
+            starts.append(Start(normal_estimates(sample, known) | {"nu": 1e12}, self.limits[0]))
+        return starts
+
+
+class Logistic(Family):
+    """The logistic distribution with centre `mu`."""
+
+    parameters = (location("mu"), positive("scale"))
+
+    def log_density(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
+        z = (y - mu) / scale
+        return -(softplus(z) + softplus(-z)) - log(scale)
+
+    def log_odds(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
+        return (y - mu) / scale
+
+    def tail_quantile(self, q: Numbers, above: bool, mu: Numbers, scale: Numbers) -> Numbers:
+        return mu + signed(scale, above) * np.log(q / (1 - q))
+
+    def expectation(self, mu: Numbers, scale: Numbers) -> Numbers:
+        return mu
+
+    def variance(self, mu: Numbers, scale: Numbers) -> Numbers:
+        return (math.pi * scale) ** 2 / 3
+
+    def as_scipy(self, stats: Any, mu: Numbers, scale: Numbers) -> Any:
+        return stats.logistic(loc=mu, scale=scale)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        mu, deviation = median_and_deviation(sample, known.get("mu"))
+        return [Start({"mu": mu, "scale": deviation / math.log(4)})]
+
+
+class Laplace(Family):
+    """The double exponential distribution with median `mu` and mean absolute deviation `scale`."""
+
+    parameters = (location("mu"), positive("scale"))
+
+    def log_density(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
+        return -ops.absolute((y - mu) / scale) - (log(scale) + math.log(2))
+
+    def curvature_density(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
+        centre = ops.held(mu)
+        z = (mu - centre) / scale
+        return -ops.magnitude(y - centre) / scale - 0.5 * (z * z) - (log(scale) + math.log(2))
+
+    def log_cdf(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
+        z = (y - mu) / scale
+        return where(z < 0, z - math.log(2), ops.log1p(-0.5 * ops.exp(-z)))
+
+    def log_sf(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
+        return self.log_cdf(mu, y, scale)
+
+    def tail_quantile(self, q: Numbers, above: bool, mu: Numbers, scale: Numbers) -> Numbers:
+        return mu + signed(scale, above) * np.copysign(np.log(2 * np.minimum(q, 1 - q)), q - 0.5)
+
+    def expectation(self, mu: Numbers, scale: Numbers) -> Numbers:
+        return mu
+
+    def variance(self, mu: Numbers, scale: Numbers) -> Numbers:
+        return 2 * scale**2
+
+    def draw(self, rng: Generator, shape: Shape, mu: Numbers, scale: Numbers) -> Numbers:
+        return rng.laplace(mu, scale, shape)
+
+    def as_scipy(self, stats: Any, mu: Numbers, scale: Numbers) -> Any:
+        return stats.laplace(loc=mu, scale=scale)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        mu, deviation = median_and_deviation(sample, known.get("mu"))
+        return [Start({"mu": mu, "scale": deviation})]
+
+
+class Cauchy(Family):
+    """The Cauchy distribution with median `mu` and quartiles `scale` to either side."""
+
+    parameters = (location("mu"), positive("scale"))
+
+    def log_density(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
+        z = (y - mu) / scale
+        return -ops.log1p(z * z) - (log(scale) + math.log(math.pi))
+
+    def log_cdf(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
+        z = (y - mu) / scale
+        far = -ops.arctan(1 / z) / math.pi
+        return where(z > 1, ops.log1p(far), log(where(z < -1, far, 0.5 + ops.arctan(z) / math.pi)))
+
+    def log_sf(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
+        return self.log_cdf(mu, y, scale)
+
+    def tail_quantile(self, q: Numbers, above: bool, mu: Numbers, scale: Numbers) -> Numbers:
+        distance = np.where(q == 0.5, 0.0, 1 / np.tan(math.pi * np.minimum(q, 1 - q)))
+        return mu + signed(scale, above) * np.copysign(distance, q - 0.5)
+
+    def expectation(self, mu: Numbers, scale: Numbers) -> Numbers:
+        return np.nan * mu
+
+    variance = expectation
+
+    def as_scipy(self, stats: Any, mu: Numbers, scale: Numbers) -> Any:
+        return stats.cauchy(loc=mu, scale=scale)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        # With the scale free there is one maximum (Copas 1975).
+        peaks = _peaks(sample, known["scale"], 1.0) if "scale" in known and "mu" not in known else []
+        return [Start({"mu": mu, "scale": sample.spread / 2}) for mu in [*peaks, sample.quantile(0.5)]]

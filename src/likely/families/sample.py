@@ -25,6 +25,18 @@ class Sample:
             return np.add.reduce(values, axis=1, keepdims=True) / values.shape[1]
         return (values * self.weights).sum(axis=1, keepdims=True) / self.weights.sum(axis=1, keepdims=True)
 
+    def typical(self, value: np.ndarray | float) -> np.ndarray:
+        """One number per data set for a parameter that may vary from row to row."""
+        if np.ndim(value) and np.shape(value)[-1] > 1:
+            return self.average(np.broadcast_to(value, self.values.shape))
+        return np.broadcast_to(value, (len(self.values), 1))
+
+    @cached_property
+    def size(self) -> np.ndarray:
+        if self.weights is None:
+            return np.full((len(self.values), 1), float(self.values.shape[1]))
+        return self.weights.sum(axis=1, keepdims=True)
+
     @cached_property
     def mean(self) -> np.ndarray:
         return self.average(self.values)
@@ -69,6 +81,10 @@ class Sample:
         """The interquartile range, or the standard deviation where ties make that zero."""
         width = self.quantile(0.75) - self.quantile(0.25)
         return np.where(width > 0, width, self.sd)
+
+    def nonzero(self, width: np.ndarray) -> np.ndarray:
+        """A measure of spread, or the standard deviation where it is lost in rounding."""
+        return np.where(width > 1e-15 * np.abs(self.mean), width, self.sd)
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Sample:
         return Sample(function(self.values), self.weights)

@@ -27,7 +27,7 @@ def define(
     """Add a primitive. One without `partials` is a step function or a test: its derivative is zero."""
     operation = OPERATIONS[name] = Operation(name, evaluate, partials, **options)
     ufunc = getattr(np, name, None) or getattr(special, name, None)
-    if ufunc is not None:
+    if callable(ufunc):
         TRACED[ufunc] = operation
     return operation
 

@@ -5,12 +5,35 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from scipy import special
 
 from .expr import TRACED
-from .ops import define, exp
+from .ops import define, exp, where
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+def _horner(x: Any, *coefficients: Any) -> Any:
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def _polynomial(x: Any, *coefficients: Any) -> Any:
+    if type(x) is np.ndarray and x.size == 1:  # scalar arithmetic is twenty times quicker
+        return np.full(x.shape, _horner(x.flat[0], *coefficients))
+    return _horner(x, *coefficients)
+
+
+def _polynomial_partials(_: Any, x: Any, *coefficients: Any) -> list[Any]:
+    slopes = [power * coefficient.number for power, coefficient in enumerate(coefficients)][1:]
+    return [polynomial(x, *slopes) if slopes else 0, *[0] * len(coefficients)]
+
+
+# polynomial(x, c0, c1, ...) with constant coefficients, lowest power first.
+polynomial = define("polynomial", _polynomial, _polynomial_partials, expansion=_horner)
 
 gammaln = define("gammaln", special.gammaln, lambda _, x: (digamma(x),))
 digamma = define("digamma", special.digamma, lambda _, x: (trigamma(x),))
@@ -20,11 +43,11 @@ tetragamma = define("tetragamma", lambda x: -2 * special.zeta(3, x))
 erfcx = define("erfcx", special.erfcx, lambda r, x: (2 * x * r - 2 / math.sqrt(math.pi),))
 ndtr = define("ndtr", special.ndtr, lambda _, x: (exp(-0.5 * x * x - LOG_SQRT_2PI),))
 log_ndtr = define("log_ndtr", special.log_ndtr, lambda _, x: (inverse_mills(x),))
-# phi(x) / Phi(x)
+# phi(x) / Phi(x). Far below zero it cancels against x, so its slope takes the asymptotic series there.
 inverse_mills = define(
     "inverse_mills",
     lambda x: math.sqrt(2 / math.pi) / special.erfcx(-x / math.sqrt(2)),
-    lambda r, x: (-r * (x + r),),
+    lambda r, x: (-r * where(x < -100, polynomial(1 / (x * x), -1, 2, -10, 74, -706) / x, x + r),),
     expansion=lambda x: math.sqrt(2 / math.pi) / erfcx(x * -math.sqrt(0.5)),
 )
 

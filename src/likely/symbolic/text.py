@@ -60,7 +60,9 @@ def parse_expression(text: str) -> Expr:
                 return constant(number)
             case ast.BinOp(_, ast.BitXor(), _):
                 raise LikelyError(f"`^` is not a power in `{text}`: write `**`.")
-            case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if type(sign) in _OPERATORS:
+            case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if (
+                type(sign) in _OPERATORS
+            ):
                 function, operands = _OPERATORS[type(sign)], [left, right]
             case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
                 function, operands = _OPERATORS[type(sign)], [operand]

@@ -97,7 +97,9 @@ class _RowByRow:
 def _probes(count: int) -> list[np.ndarray]:
     """Fractions, whole numbers and negatives, so that most functions are finite on some rows."""
     rng = np.random.default_rng(0)
-    return [np.r_[rng.uniform(0.05, 0.95, 6), rng.integers(0, 5, 6), rng.normal(size=4)] for _ in range(count)]
+    return [
+        np.r_[rng.uniform(0.05, 0.95, 6), rng.integers(0, 5, 6), rng.normal(size=4)] for _ in range(count)
+    ]
 
 
 def _agrees(expression: Expr, plain: _RowByRow) -> bool:

@@ -1,0 +1,1 @@
+"""The public functions and result classes: thin fronts for the layers below."""

@@ -1,0 +1,148 @@
+"""The result of fitting, and of deriving a quantity from a fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import LikelyError
+from ..families import Family
+from ..inference import intervals, profiles
+from ..inference.prediction import Predictor
+from ..inference.profiles import ProfileGrid
+from ..inference.quantities import Derived, OfParameters, OfRows
+from ..inference.result import Result
+from ..model.specification import numbers_by_name
+from .presented import Presented
+
+if TYPE_CHECKING:
+    from .many import Bootstrap
+
+
+class Profile(Presented, ProfileGrid):
+    """A profile likelihood curve, or for two parameters a surface of contours."""
+
+
+class Quantity(Presented, Derived):
+    """A function of the parameters, with `value`, `se` and `confint`."""
+
+    def confint(self, level: float = 0.95, method: str | None = None, **options: Any) -> tuple[Any, Any]:
+        """(low, high) by "profile" (the default), "wald" or "bootstrap", which takes `reps` and `rng`."""
+        method = intervals.checked_method(self.result, method, options)
+        if method == "bootstrap":
+            return Fit.like(self.result).bootstrap(**options).interval_of(self, level, "bca")
+        return self.interval(level, method)
+
+
+class Fit(Presented, Result):
+    """A fitted model. It never changes: every method returns something new.
+
+    Attributes
+    ----------
+    params, se
+        Estimates and standard errors by name. `cov` is their covariance, in the same order.
+    loglik, logpost, k, nobs, aic, aicc, bic
+        `logpost` adds the log prior, and is None without priors.
+    status, message
+        "converged", "boundary", "separated", "unidentified", "unbounded" or "failed", and what it means here.
+    """
+
+    def confint(
+        self, level: float = 0.95, method: str | None = None, **options: Any
+    ) -> Mapping[str, tuple[float, float]]:
+        """(low, high) by name. An end that the data leave open is the parameter's limit.
+
+        `method` is "profile" (the default, but for robust fits), "wald", or "bootstrap", which takes the
+        options of `bootstrap`.
+        """
+        method = intervals.checked_method(self, method, options)
+        if method == "bootstrap":
+            return self.bootstrap(**options).confint(level)
+        return intervals.confint(self, level, method)
+
+    def loglik_at(self, values: Mapping[str, float] | None = None, /, **named: float) -> float:
+        """The log-likelihood with these parameters set, and the others at their best for that."""
+        return profiles.loglik_at(
+            self, numbers_by_name("loglik_at", {**(values or {}), **named}, finite=False)
+        )[0]
+
+    def relative_likelihood(self, values: Mapping[str, float] | None = None, /, **named: float) -> float:
+        """The likelihood at these values as a share of its maximum."""
+        stated = numbers_by_name("relative_likelihood", {**(values or {}), **named}, finite=False)
+        found, top = profiles.loglik_at(self, stated)
+        return math.exp(min(found - top, 0.0))
+
+    def profile(self, *names: str, points: int | None = None) -> Profile:
+        """The profile likelihood of one parameter, or of two, on a grid with `points` a side."""
+        return Profile.like(profiles.profile_grid(self, names, points))
+
+    def predict(self, newdata: Any = None) -> Family:
+        """The fitted distribution of each row of `newdata`, or of each fitted row."""
+        return Predictor.of(self, newdata, "predictions").distribution(self.theta)
+
+    def _of_rows(self, name: str, newdata: Any, method: str, argument: Any = None) -> Quantity:
+        return Quantity(self, OfRows(self, Predictor.of(self, newdata, name), method, argument), name)
+
+    def mean(self, newdata: Any = None) -> Quantity:
+        """The expected response of each row."""
+        return self._of_rows("mean", newdata, "mean")
+
+    def quantile(self, q: Any, newdata: Any = None) -> Quantity:
+        """The value below which a share `q` of responses falls: 0.99 of annual maxima is the 100-year level."""
+        return self._of_rows("quantile", newdata, "ppf", checked_shares(q))
+
+    def survival(self, t: Any, newdata: Any = None) -> Quantity:
+        """The chance that the response exceeds `t`."""
+        return self._of_rows("survival", newdata, "sf", np.asarray(t, float))
+
+    def derive(self, formula: str | Callable[..., Any]) -> Quantity:
+        """Any function of the parameters, as text such as "-Intercept / dose" or as a Python function."""
+        self.require_maximum("derived quantities")
+        return Quantity(self, OfParameters(self, formula), formula if isinstance(formula, str) else "derived")
+
+    def robust(self, cluster: Any = None) -> Fit:
+        """The same fit with sandwich errors; `cluster` is a column's name, or one label for each row."""
+        from ..inference.robust import robust
+
+        return robust(self, cluster)
+
+    def residuals(self, *, rng: Any = 0) -> np.ndarray:
+        """Quantile residuals: standard normal if the model is right. Counts and censored rows are randomised."""
+        from ..inference.residuals import residuals_of
+
+        return residuals_of(self, np.random.default_rng(rng))
+
+    def simulate(self, reps: int | None = None, newdata: Any = None, *, rng: Any = None) -> np.ndarray:
+        """New, uncensored responses for the fitted rows or for `newdata`; with `reps`, one row of them each."""
+        from ..simulation.batches import checked_count
+        from ..simulation.samplers import simulate
+
+        return simulate(self, None if reps is None else checked_count("reps", reps), newdata, rng)
+
+    def bootstrap(
+        self,
+        reps: int = 2000,
+        *,
+        method: str | None = None,
+        cluster: Any = None,
+        rng: Any = None,
+        executor: Any = None,
+    ) -> Bootstrap:
+        """Refit to `reps` new data sets, made by `method`: "parametric", "rows" or "clusters".
+
+        The default is "clusters" with a `cluster`, "rows" for censored or robust fits, and else "parametric".
+        """
+        from ..simulation.bootstrap import bootstrap
+        from .many import Bootstrap
+
+        return Bootstrap.like(bootstrap(self, reps, method, cluster, rng, executor))
+
+
+def checked_shares(q: Any) -> np.ndarray:
+    shares = np.asarray(q, float)
+    if not ((shares > 0) & (shares < 1)).all():
+        raise LikelyError(f"A quantile's `q` is a share between 0 and 1, such as 0.99, not {q!r}.")
+    return shares

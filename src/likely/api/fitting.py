@@ -1,0 +1,128 @@
+"""`fit`, `fit_groups` and `maximize`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..data import as_table
+from ..errors import LikelyError, warn
+from ..families import Family, family_named
+from ..families.custom import Definition
+from ..inference.fitting import fit_frame
+from ..inference.source import Source
+from ..model import Specification, assemble, checked_rows
+from .fit import Fit
+from .many import GroupFits
+
+FamilyLike = str | Family | Definition | type[Family]
+
+
+def as_family(family: FamilyLike) -> Family:
+    if isinstance(family, str):
+        return family_named(family)
+    if isinstance(family, Definition) or (isinstance(family, type) and issubclass(family, Family)):
+        return family()
+    if not isinstance(family, Family):
+        raise LikelyError(
+            f'A family is a name such as "gamma", an object such as lk.Gamma(), or a function decorated with '
+            f"`@lk.family`; {family!r} is none of these."
+        )
+    return family
+
+
+def announced(fit: Fit) -> Fit:
+    if fit.status != "converged":
+        warn(f"{fit.status}: {fit.message}")
+    return fit
+
+
+def fit(
+    data: Any,
+    formula: str | None = None,
+    family: FamilyLike = "normal",
+    *,
+    link: str | Mapping[str, str] | None = None,
+    weights: Any = None,
+    priors: Mapping[str, Any] | str | None = None,
+    start: Mapping[str, float] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    missing: str = "drop",
+) -> Fit:
+    """Fit a model by maximum likelihood or, with `priors`, at the posterior's mode.
+
+    Parameters
+    ----------
+    data
+        A sample, or a table: pandas, Polars, PyArrow, Dask, a dict of columns, or a file's path.
+    formula
+        "y", or "y ~ terms" to drive the family's first parameter. The response may be
+        `surv(time, event)` or `interval(lo, hi)`.
+    family
+        A name, or a family whose parameters are each left out (free), a number (fixed), "~ terms", an
+        expression or a function.
+    link
+        A link's name for the first parameter, or names by parameter.
+    weights
+        Frequencies: a column's name or an array. Weight 2 equals a repeated row.
+    priors, start, fixed, bounds
+        By reported name. A name in an expression is a free parameter if it is in `start`.
+    missing
+        "drop" rows with missing values, with a warning, or "raise".
+    """
+    specification = Specification.checked(as_family(family), link, start, fixed, bounds, priors)
+    table = as_table(data)
+    return announced(fit_frame(Fit, *assemble(table, formula, specification, weights, missing), table))
+
+
+def fit_groups(
+    data: Any,
+    formula: str,
+    family: FamilyLike = "normal",
+    *,
+    by: str | Sequence[str],
+    weights: Any = None,
+    missing: str = "drop",
+    executor: Any = None,
+    **options: Any,
+) -> GroupFits:
+    """Fit the model to each group of the column or columns `by`, as one batch.
+
+    `options` are the `link`, `priors`, `start`, `fixed` and `bounds` of `fit`. Levels, and transforms such as
+    `scale`, are those of the whole table. `executor` is a Dask client or a `concurrent.futures` executor.
+    """
+    from ..simulation.groups import fit_each
+
+    table, names = as_table(data), [by] if isinstance(by, str) else list(by)
+    model, frame = assemble(
+        table, formula, Specification.checked(as_family(family), **options), weights, missing, names
+    )
+    return GroupFits.like(fit_each(model, checked_rows(model, frame), frame, table, names, executor))
+
+
+def maximize(
+    loglik: Callable[..., Any],
+    start: Mapping[str, Any],
+    *,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    grad: Callable[..., Any] | None = None,
+    nobs: float | None = None,
+    priors: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, float] | None = None,
+) -> Fit:
+    """Maximise any Python function of named parameters, which are numbers or arrays.
+
+    `loglik(**params)` returns the log-likelihood, or one term for each observation. It is never called
+    outside `bounds`. `grad(**params)` may give its derivatives, by name or in order. AICc and BIC need
+    `nobs`, unless the terms show it.
+    """
+    from ..model.function import maximize_function
+
+    problem, solutions, observations = maximize_function(loglik, start, bounds, grad, nobs, priors, fixed)
+    name = getattr(loglik, "__name__", "a function")
+    source = Source(problem.parameters, None, None, priors, name, _solved=(problem, solutions))
+    notes = (
+        "The derivatives come from differences." if grad is None else "The curvature comes from differences.",
+    )
+    return announced(Fit.of(solutions, 0, source, observations, notes))

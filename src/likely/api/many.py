@@ -1,0 +1,94 @@
+"""Results of many fits at once, and `study`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import LikelyError, unknown
+from ..families import Family
+from ..inference.quantities import Derived
+from ..model import Specification
+from ..simulation import study as studies
+from ..simulation.bootstrap import Resampled, finite_mean
+from ..simulation.groups import Grouped
+from ..simulation.study import Studied
+from ..simulation.truth import Scenario, Truth
+from .fit import Fit
+from .presented import Presented
+
+
+class GroupFits(Presented, Grouped, Mapping[Any, Fit]):
+    """A mapping of group to `Fit`, with the total `loglik`, the `counts` of statuses, and `to_frame`."""
+
+    def __getitem__(self, label: Any) -> Fit:
+        if label not in self.positions:
+            raise KeyError(str(unknown("group", label, self.labels[:1000])))
+        return Fit.like(self.result_at(self.positions[label]))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+class Bootstrap(Presented, Resampled):
+    """Bootstrap replicates: `draws`, `se`, `bias`, `corrected` and `confint` by name, and `counts` of statuses."""
+
+    def _own(self, quantity: Derived | str) -> Derived:
+        quantity = Fit.like(self.result).derive(quantity) if isinstance(quantity, str) else quantity
+        if quantity.result.parameters is not self.result.parameters:
+            raise LikelyError("The quantity comes from another fit than the one that was bootstrapped.")
+        return quantity
+
+    def interval(self, quantity: Derived | str, level: float = 0.95, method: str = "bca") -> tuple[Any, Any]:
+        """(low, high) for a quantity of the fit, such as `fit.quantile(0.99)`, or for text as in `derive`."""
+        return self.interval_of(self._own(quantity), level, method)
+
+    def correct(self, quantity: Derived | str) -> Any:
+        """A quantity of the fit, less its estimated bias."""
+        quantity = self._own(quantity)
+        return quantity.shaped(2 * np.ravel(quantity.value) - finite_mean(self.values_of(quantity)))
+
+
+class Study(Presented, Studied):
+    """`bias`, `sd`, `rmse` and `coverage` by name, their `mc_error`, and the `counts` of statuses."""
+
+
+def scenario_for(truth: Truth, family: Any = None, formula: str | None = None, **options: Any) -> Scenario:
+    """Without a `family`, the truth's own model, changed by whichever `options` of `fit` are given."""
+    from .fitting import as_family
+
+    if family is not None:
+        return truth.scenario(Specification.checked(as_family(family), **options), formula)
+    own = truth.scenario().model.specification
+    stated = Specification.checked(own.family, **options)
+    changes = {name: value for name, value in vars(stated).items() if value and name != "family"}
+    return truth.scenario(replace(own, **changes), formula)
+
+
+def study(
+    truth: Family | Fit,
+    n: int | Sequence[int] | None = None,
+    reps: int = 2000,
+    *,
+    family: Any = None,
+    formula: str | None = None,
+    level: float = 0.95,
+    method: str = "profile",
+    rng: Any = None,
+    executor: Any = None,
+    **options: Any,
+) -> Study:
+    """Draw `reps` samples of each size `n` from `truth`, fit each, and measure the estimates.
+
+    `truth` is a distribution, or a fit, whose design is repeated or thinned to `n` rows. The truth's own
+    model is fitted unless `family`, `formula` or the `options` of `fit` (`priors`, `fixed`, `link`, `start`,
+    `bounds`) change it. Coverage is of "profile" or "wald" intervals at `level`.
+    """
+    scenario = scenario_for(Truth.of(truth), family, formula, **options)
+    return Study.like(studies.study(scenario, n, reps, level, method, rng, executor))

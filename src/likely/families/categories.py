@@ -1,0 +1,226 @@
+"""Responses that are one of several levels. Rows hold a level's position among them."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from ..errors import LikelyError, listed
+from ..symbolic import ZERO, Expr, ops
+from .base import Family
+from .parts import Shares, Start, Support, real
+from .sample import Sample
+
+MAX_LEVELS = 100
+
+
+class Levels(Family):
+    """What Categorical and Ordinal share. The distribution's methods speak of levels, in their order."""
+
+    levels: tuple[Any, ...] = ()
+
+    def _with_levels(self, levels: Sequence[Any]) -> Self:
+        if not 2 <= len(levels) <= MAX_LEVELS:
+            raise LikelyError(
+                f"{self.name} needs a response with 2 to {MAX_LEVELS} levels, and this one has {len(levels):,}."
+                + " Is it a measurement, or an ID?" * (len(levels) > 2)
+            )
+        family = copy.copy(self)
+        family.levels, family._given = tuple(levels), {}
+        family.support = Support("one of its levels", 0.0, len(levels) - 1.0, closed=True, discrete=True)
+        return family
+
+    def coded(self) -> Self:
+        family = copy.copy(self)
+        family.levels = tuple(range(len(self.levels)))
+        return family
+
+    def labelled(self, values: np.ndarray) -> np.ndarray:
+        return np.array(self.levels)[np.asarray(values, int)]
+
+    def shares_of(self, sample: Sample) -> list[np.ndarray]:
+        """Each level's share of the sample, kept off zero."""
+        shares = [sample.average((sample.values == j) * 1.0) for j in range(len(self.levels))]
+        return [np.where(share > 0, share, 0.1 / sample.values.shape[1]) for share in shares]
+
+    def chances(self, **params: Any) -> np.ndarray:
+        """The probability of each level, along a new last axis."""
+        raise NotImplementedError
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """The probability of each of `levels`, along the last axis."""
+        if not self.levels or any(parameter.name not in self._given for parameter in self.parameters):
+            raise LikelyError(f"This {self.name} has no probabilities yet: fit it, and use `fit.predict()`.")
+        return self.chances(**{parameter.name: self._given[parameter.name] for parameter in self.parameters})
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], **params: Any) -> np.ndarray:
+        return (rng.random(shape)[..., None] > self.chances(**params).cumsum(axis=-1)[..., :-1]).sum(
+            axis=-1
+        ) * 1.0
+
+    def _total(self, y: Any, include: Any) -> Any:
+        """The probability of the levels for whose position `include(position, position of y)` holds."""
+        levels, y = np.array(self.levels), np.asarray(y)
+        if levels.dtype.kind in "iuf" and (np.diff(levels) > 0).all():
+            chosen = include(levels, y[..., None])
+        elif (matches := y[..., None].astype(object) == levels.astype(object)).any(axis=-1).all():
+            chosen = include(np.arange(len(levels)), matches.argmax(axis=-1)[..., None])
+        else:
+            raise LikelyError(
+                f"The levels are {listed(self.levels)}; `{y[~matches.any(axis=-1)].flat[0]}` is not one."
+            )
+        return (self.probabilities * chosen).sum(axis=-1)[()]
+
+    def pdf(self, y: Any) -> Any:
+        return self._total(y, np.equal)
+
+    def cdf(self, y: Any) -> Any:
+        return self._total(y, np.less_equal)
+
+    def sf(self, y: Any) -> Any:
+        return self._total(y, np.greater)
+
+    def logpdf(self, y: Any) -> Any:
+        return special.xlogy(1, self.pdf(y))
+
+    def logcdf(self, y: Any) -> Any:
+        return special.xlogy(1, self.cdf(y))
+
+    def logsf(self, y: Any) -> Any:
+        return special.xlogy(1, self.sf(y))
+
+    def ppf(self, q: Any) -> Any:
+        below = self.probabilities.cumsum(axis=-1)[..., :-1]
+        return self.labelled((np.asarray(q)[..., None] > below * (1 + 1e-14)).sum(axis=-1))
+
+    def isf(self, q: Any) -> Any:
+        return self.ppf(1 - np.asarray(q))
+
+    def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
+        shape = self.probabilities.shape[:-1] if size is None else size
+        return self.ppf(np.random.default_rng(rng).random(shape))
+
+    def _numbers(self) -> np.ndarray:
+        levels = np.array(self.levels)
+        if levels.dtype.kind not in "biuf":
+            raise LikelyError(
+                "These levels are not numbers, so they have no mean. See `predict().probabilities`."
+            )
+        return levels.astype(float)
+
+    def mean(self) -> Any:
+        return self.probabilities @ self._numbers()
+
+    def var(self) -> Any:
+        return np.vecdot(self.probabilities, (self._numbers() - np.asarray(self.mean())[..., None]) ** 2)
+
+
+class Categorical(Levels):
+    """Unordered levels with probabilities `p`: a list in the levels' sorted order, or a mapping by level.
+
+    With terms it is the multinomial logit against the first level.
+    """
+
+    response = "category"
+
+    def __init__(self, *, p: Sequence[float] | Mapping[Any, float] | None = None) -> None:
+        super().__init__()
+        self._stated = p
+        if p is not None:
+            if isinstance(p, str) or callable(p):
+                raise LikelyError(
+                    '`p` of Categorical is a list of numbers. Terms go in the formula: "y ~ x".'
+                )
+            vars(self).update(vars(self.for_response(list(p) if isinstance(p, Mapping) else range(len(p)))))
+
+    def __repr__(self) -> str:
+        return "Categorical()" if self._stated is None else f"Categorical(p={self._stated!r})"
+
+    @property
+    def main(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters)
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        known = self.parameters and all(parameter.name in self._given for parameter in self.parameters)
+        return {**self._given, "p": self.probabilities} if known else super().params
+
+    def freed(self) -> Categorical:
+        return Categorical()
+
+    def for_response(self, levels: Sequence[Any]) -> Categorical:
+        stated: Any = self._stated
+        if isinstance(stated, Mapping):
+            if missing := [level for level in levels if level not in stated]:
+                raise LikelyError(f"`p` has no probability for the level {listed(missing)}.")
+            levels = [*levels, *(level for level in stated if level not in levels)]
+            stated = [stated[level] for level in levels]
+        family = self._with_levels(levels)
+        names = tuple(f"p[{level}]" for level in levels)
+        family.parameters = tuple(real(f"log odds of {name}", label=name) for name in names[1:])
+        family.shares = Shares(names, family.main)
+        if stated is not None:
+            p = np.asarray(stated, float)
+            if p.shape != (len(levels),) or not (p > 0).all() or abs(p.sum() - 1) > 1e-6:
+                raise LikelyError(
+                    f"`p` needs {len(levels)} positive numbers that sum to 1, for the levels {listed(levels)}. "
+                    "If some levels do not occur in the data, give `p` as a mapping by level."
+                )
+            family._given = dict(zip(family.main, np.log(p[1:] / p[0]).tolist()))
+        return family
+
+    def log_density(self, y: Expr, **logits: Expr) -> Expr:
+        own: Any = ZERO
+        for position, logit in enumerate(logits.values(), 1):
+            own = ops.where(y == position, logit, own)
+        return own - ops.log_sum_exp(ZERO, *logits.values())
+
+    def chances(self, **logits: Any) -> np.ndarray:
+        return special.softmax(np.stack(np.broadcast_arrays(0.0, *logits.values()), axis=-1), axis=-1)
+
+    def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
+        first, *others = self.shares_of(sample)
+        return [Start({name: np.log(share / first) for name, share in zip(self.main, others)})]
+
+
+class Ordinal(Levels):
+    """Ordered levels, by proportional odds: logit P(Y <= j) = `cut[j]` - terms."""
+
+    response = "ordered"
+    parameters = (real("terms", no_intercept=True),)
+
+    def __repr__(self) -> str:
+        return "Ordinal()"
+
+    def for_response(self, levels: Sequence[Any]) -> Ordinal:
+        family = self._with_levels(levels)
+        family.parameters = (self.parameters[0], *(real(f"cut[{level}]") for level in levels[:-1]))
+        return family
+
+    def log_density(self, y: Expr, terms: Expr, **cuts: Expr) -> Expr:
+        lower: Any = -math.inf
+        upper: Any = math.inf
+        for position, cut in enumerate(cuts.values()):
+            lower, upper = ops.where(y == position + 1, cut, lower), ops.where(y == position, cut, upper)
+        # expit(b) - expit(a) = expit(b) expit(-a) (1 - exp(a - b)), which does not cancel in either tail.
+        return ops.log1mexp(lower - upper) - ops.softplus(terms - upper) - ops.softplus(lower - terms)
+
+    def chances(self, terms: Any, **cuts: Any) -> np.ndarray:
+        edges = np.stack(
+            np.broadcast_arrays(-np.inf, *(cut - terms for cut in cuts.values()), np.inf), axis=-1
+        )
+        lower, upper = edges[..., :-1], edges[..., 1:]
+        return special.expit(upper) * special.expit(-lower) * -np.expm1(lower - upper)
+
+    def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
+        below = np.cumsum(self.shares_of(sample), axis=0)
+        cuts = dict(
+            zip((parameter.name for parameter in self.parameters[1:]), special.logit(below[:-1] / below[-1]))
+        )
+        return [Start({"terms": 0.0, **cuts})]

@@ -1,0 +1,309 @@
+"""Families made from another: moved along the line, or seen only between two bounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from ..errors import LikelyError
+from ..symbolic import Expr, ops
+from ..symbolic.ops import where
+from .base import Family
+from .bounded import require_order
+from .inversion import invert
+from .parts import REAL, Known, Limit, Numbers, Parameter, Shape, Start, real
+from .positive import LogNormal
+from .real_line import Normal
+from .sample import Sample
+
+_FAR = 1e6  # in spreads of the data: far enough to be a limit, near enough to leave ten digits
+
+
+class Combinator(Family):
+    """A family around an `inner` one. Its parameters are the inner family's, followed by its own."""
+
+    def __init__(self, inner: Family | str) -> None:
+        from .registry import family_named
+
+        inner = family_named(inner) if isinstance(inner, str) else inner
+        if not isinstance(inner, Family) or inner.response not in ("number", "binary"):
+            raise LikelyError(
+                f"{type(self).__name__} needs a family of single numbers, such as Gamma(), not {inner!r}."
+            )
+        self.inner = inner
+        self.parameters, self.support, self.limits = inner.parameters, inner.support, inner.limits
+        self.response, self.trials = inner.response, inner.trials
+        self._given = dict(inner.params)
+        self._keywords: dict[str, str] = {}  # the constructor's word for each parameter of its own
+
+    def _add(self, parameter: Parameter, keyword: str, value: Any) -> str:
+        """Append a parameter, numbered if an inner combinator has one of that name, and return its name."""
+        taken = sum(other.name.startswith(parameter.name) for other in self.parameters)
+        name = f"{parameter.name}_{taken + 1}" if taken else parameter.name
+        self.parameters = (*self.parameters, replace(parameter, name=name))
+        self._keywords[name] = keyword
+        if value is not None:
+            computed = isinstance(value, str) or callable(value)
+            self._given[name] = value if computed else self._number(replace(parameter, name=keyword), value)
+        return name
+
+    def _inside(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `params` that belong to the inner family."""
+        return {name: value for name, value in params.items() if name not in self._keywords}
+
+    @property
+    def name(self) -> str:
+        return f"{type(self).__name__}({self.inner.name})"
+
+    def given(self, **values: Any) -> Self:
+        family = super().given(**values)
+        family.inner = self.inner.given(**self._inside(values))
+        return family
+
+    def __repr__(self) -> str:
+        own = [f"{word}={self._given[name]!r}" for name, word in self._keywords.items() if name in self._given]
+        return f"{type(self).__name__}({', '.join([repr(self.inner), *own])})"
+
+    def canonical(self, values: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        return {**values, **self.inner.canonical(self._inside(values))}
+
+
+class Shifted(Combinator):
+    """The `inner` family plus `shift`: for a positive family, a threshold below which nothing falls."""
+
+    def __init__(self, inner: Family | str, *, shift: Any = None) -> None:
+        super().__init__(inner)
+        support = self.inner.support
+        has_masses = support.discrete or support.atom
+        if has_masses and shift is None:
+            raise LikelyError(
+                f"The shift of {self.inner.name} cannot be estimated, because it moves values that have a "
+                "probability of their own: give `shift` a number or the name of a column."
+            )
+        self.response = "number"
+        # The data bound the inner family's edges, and are multiplied by its scale, only after the shift.
+        self.parameters = tuple(
+            replace(p, edge=None, role=p.role if p.role == "location" else None) for p in self.parameters
+        )
+        threshold = support.lower == 0 and not has_masses
+        own = real("shift", edge="lower" if threshold else None, required=has_masses, whole=support.discrete)
+        self._shift = self._add(own, "shift", shift)
+        needs = "whole numbers" if support.discrete else REAL.needs
+        self.support = replace(support, needs=needs, lower=-math.inf, upper=math.inf)
+        self._receding = Limit(self._shift, -math.inf, "a distribution with no threshold")
+        if threshold and not support.closed and support.upper == math.inf:
+            self.limits = (*self.limits, self._receding)
+
+    def _moved(self, method: str, y: Expr, params: Mapping[str, Any]) -> Expr:
+        return self.inner.anywhere(method, y - params[self._shift], self._inside(params))
+
+    def log_density(self, y: Expr, **params: Expr) -> Expr:
+        return self._moved("log_density", y, params)
+
+    def curvature_density(self, y: Expr, **params: Expr) -> Expr | None:
+        return self.inner.curvature_density(y - params[self._shift], **self._inside(params))
+
+    def log_cdf(self, y: Expr, **params: Expr) -> Expr:
+        return self._moved("log_cdf", y, params)
+
+    def log_sf(self, y: Expr, **params: Expr) -> Expr:
+        return self._moved("log_sf", y, params)
+
+    def tail_quantile(self, q: Numbers, above: bool, /, **params: Numbers) -> Numbers:
+        return params[self._shift] + self.inner.tail_quantile(q, above, **self._inside(params))
+
+    def ends(self, **params: Numbers) -> tuple[Numbers, Numbers]:
+        lowest, highest = self.inner.ends(**self._inside(params))
+        return lowest + params[self._shift], highest + params[self._shift]
+
+    def expectation(self, **params: Numbers) -> Numbers:
+        return params[self._shift] + self.inner.expectation(**self._inside(params))
+
+    def variance(self, **params: Numbers) -> Numbers:
+        return self.inner.variance(**self._inside(params))
+
+    def draw(self, rng: Generator, size: Shape, /, **params: Numbers) -> Numbers:
+        return params[self._shift] + self.inner.draw(rng, size, **self._inside(params))
+
+    def as_scipy(self, stats: Any, /, **params: Numbers) -> Any:
+        frozen = self.inner.as_scipy(stats, **self._inside(params))
+        return frozen.dist(*frozen.args, **frozen.kwds | {"loc": frozen.kwds.get("loc", 0) + params[self._shift]})
+
+    def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
+        if self._shift in known:
+            for mask, needs in self.inner.violations(y - known[self._shift], self._inside(known)):
+                yield mask, f"{needs}, once `shift` is subtracted"
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        inside, support = self._inside(known), self.inner.support
+
+        def at(shift: Numbers, limit: Limit | None = None) -> list[Start]:
+            starts = self.inner.starts(sample.map(lambda y: y - shift), inside)
+            own = {self._shift: sample.typical(shift)}
+            return [Start({**start.values, **own}, limit or start.limit) for start in starts]
+
+        def below(gap: Numbers) -> Numbers:
+            return sample.min - support.lower - np.maximum(gap, 2 * np.spacing(np.abs(sample.min)))
+
+        if self._shift in known:
+            return at(known[self._shift])
+        if support.lower == -math.inf:
+            return at(0.0)
+        if support.upper < math.inf:
+            room = support.upper - support.lower - (sample.max - sample.min)
+            return [at(below(share * room))[0] for share in (0.5, 0.1, 0.9)]
+        edges = [p.name for p in self.inner.parameters if p.edge == "lower"]
+        if edges:
+            return at(below(sample.typical(known.get(edges[0], sample.spread)) * (1 + 1e-9)))
+        if support.closed:
+            return at(sample.min - support.lower)
+        starts = [at(below(gap * sample.spread))[0] for gap in (0.3, 0.02, 2.0, 20.0)]
+        return starts if inside else [*starts, at(below(_FAR * sample.sd), self._receding)[0]]
+
+
+class Truncated(Combinator):
+    """The `inner` family, seen only from `lower` to `upper`, ends included. Each is a number or a column."""
+
+    def __init__(self, inner: Family | str, lower: Any = None, upper: Any = None) -> None:
+        super().__init__(inner)
+        if lower is None and upper is None:
+            raise LikelyError("Truncated needs `lower` or `upper`: give a number or the name of a column.")
+        self._lower = self._bound("truncated_below", "lower", lower, -math.inf)
+        self._upper = self._bound("truncated_above", "upper", upper, math.inf)
+        masses = self.support.discrete or self.support.atom
+        require_order(self.name, self._given.get(self._lower), self._given.get(self._upper), strict=not masses)
+        self._receding = {}
+        if type(self.inner) in (Normal, LogNormal):
+            becomes = "an exponential distribution" if type(self.inner) is Normal else "a power law"
+            sides = [side for side, name in ((-1, self._lower), (1, self._upper)) if name]
+            self._receding = {side: Limit("mu", side * math.inf, becomes) for side in sides}
+            self.limits = (*self.limits, *self._receding.values())
+
+    def _bound(self, name: str, keyword: str, value: Any, open_end: float) -> str:
+        """The name of the bound's parameter, which is empty for an open end."""
+        if value is None or (isinstance(value, float) and value == open_end):
+            return ""
+        return self._add(_Bound(name, required=True), keyword, value)
+
+    def _range(self, params: Mapping[str, Any]) -> tuple[Any, Any]:
+        """The bounds as lower < Y <= upper. None is an open end."""
+        lower, support = params.get(self._lower), self.support
+        if lower is not None and support.discrete:
+            lower = ops.ceil(lower) - 1
+        elif lower is not None and support.atom:
+            lower = where(lower <= support.lower, -math.inf, lower)
+        return lower, params.get(self._upper)
+
+    def _log_mass(self, params: Mapping[str, Any]) -> Any:
+        lower, upper = self._range(params)
+        if lower is None and upper is None:
+            return 0.0
+        return self.inner.log_between(lower, upper, self._inside(params))
+
+    def log_density(self, y: Expr, **params: Expr) -> Expr:
+        density = self.inner.log_density(y, **self._inside(params)) - self._log_mass(params)
+        outside = (y < params.get(self._lower, -math.inf)) | (y > params.get(self._upper, math.inf))
+        return where(outside, -math.inf, density)
+
+    def curvature_density(self, y: Expr, **params: Expr) -> Expr | None:
+        density = self.inner.curvature_density(y, **self._inside(params))
+        return None if density is None else density - self._log_mass(params)
+
+    def log_between(self, lower: Expr | None, upper: Expr | None, params: Mapping[str, Any]) -> Expr:
+        least, most = self._range(params)
+        if least is not None:
+            lower = least if lower is None else ops.maximum(lower, least)
+        if most is not None:
+            upper = most if upper is None else ops.minimum(upper, most)
+        share = self.inner.log_between(lower, upper, self._inside(params)) - self._log_mass(params)
+        return share if lower is None or upper is None else where(upper <= lower, -math.inf, share)
+
+    def log_cdf(self, y: Expr, **params: Expr) -> Expr:
+        return self.log_between(None, y, params)
+
+    def log_sf(self, y: Expr, **params: Expr) -> Expr:
+        return self.log_between(y, None, params)
+
+    def ends(self, **params: Numbers) -> tuple[Numbers, Numbers]:
+        lowest, highest = self.inner.ends(**self._inside(params))
+        lowest = np.maximum(lowest, params.get(self._lower, -math.inf))
+        highest = np.minimum(highest, params.get(self._upper, math.inf))
+        return (np.ceil(lowest), np.floor(highest)) if self.support.discrete else (lowest, highest)
+
+    def tail_quantile(self, q: Numbers, above: bool, /, **params: Numbers) -> Numbers:
+        inside, (lower, upper) = self._inside(params), self._range(params)
+        lower, upper = -math.inf if lower is None else lower, math.inf if upper is None else upper
+        (under, up_to), (beyond, over) = (
+            [np.exp(self.inner.at(tail, end, inside)) for end in (lower, upper)] for tail in ("log_cdf", "log_sf")
+        )
+        mass = np.where(under < 0.5, up_to - under, beyond - over)
+        shares = (1 - q, q) if above else (q, 1 - q)
+        from_below, from_above = under + shares[0] * mass, over + shares[1] * mass
+        y = np.where(
+            from_below < 0.5,
+            self.inner.tail_quantile(np.minimum(from_below, 0.5), False, **inside),
+            self.inner.tail_quantile(np.minimum(from_above, 0.5), True, **inside),
+        )
+        lowest, highest = self.ends(**params)
+        y = np.where(shares[0] == 0, lowest, np.where(shares[1] == 0, highest, np.clip(y, lowest, highest)))
+        # That is exact unless the inner tails underflow, or round away the little mass between the bounds.
+        if self.support.discrete or not np.all(mass > 1e-3 * np.minimum(up_to, beyond) + 1e-250):
+            return invert(self, q, above, params, y)
+        return y
+
+    def as_scipy(self, stats: Any, /, **params: Numbers) -> Any:
+        if type(self.inner) is not Normal:
+            return super().as_scipy(stats, **params)
+        mu, sigma = params["mu"], params["sigma"]
+        return stats.truncnorm(*((end - mu) / sigma for end in self.ends(**params)), loc=mu, scale=sigma)
+
+    def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
+        yield from self.inner.violations(y, self._inside(known))
+        if self._lower in known:
+            yield y < known[self._lower], "values at or above the `lower` bound of the truncation"
+        if self._upper in known:
+            yield y > known[self._upper], "values at or below the `upper` bound of the truncation"
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        inside = self._inside(known)
+        starts = list(self.inner.starts(sample, inside))[:5]
+        if not self.support.discrete and not any(p.edge for p in self.parameters):
+            starts.append(self.inner.starts(self._widened(sample), inside)[0])
+        if not inside:
+            starts += [self._exponential(sample, known, side) for side in self._receding]
+        return starts
+
+    def _widened(self, sample: Sample) -> Sample:
+        """The sample with a copy of itself on the side that was cut off: what may have been lost."""
+        side, edge = (-1, sample.min) if self._lower else (1, sample.max)
+        if self.support.lower == -math.inf:
+            lost = 2 * edge - sample.values
+        else:
+            reach = sample.values - self.support.lower
+            wider = self.support.lower + reach * 3.0**side
+            lost = np.where(wider < self.support.upper, wider, sample.values)
+        weights = None if sample.weights is None else np.tile(sample.weights, 2)
+        return Sample(np.concatenate([sample.values, lost], axis=1), weights)
+
+    def _exponential(self, sample: Sample, known: Known, side: int) -> Start:
+        """A normal whose centre lies so far beyond the bound that what is left of it is exponential."""
+        bound = known.get(self._lower if side < 0 else self._upper, sample.min if side < 0 else sample.max)
+        if type(self.inner) is LogNormal:
+            with np.errstate(divide="ignore"):
+                sample, bound = sample.map(np.log), np.log(np.maximum(bound, 0.0))
+        distance = np.abs(sample.values - bound)
+        excess = sample.nonzero(sample.average(np.where(distance < math.inf, distance, sample.sd)))
+        values = {"mu": sample.mean + side * _FAR * excess, "sigma": math.sqrt(_FAR) * excess}
+        return Start(values, self._receding[side])
+
+
+class _Bound(Parameter):
+    """A truncation bound, which may be infinite in rows that were not truncated."""
+
+    def admits(self, value: Any) -> Any:
+        return (value >= -math.inf) & (value <= math.inf)

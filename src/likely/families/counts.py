@@ -1,0 +1,337 @@
+"""Families for counts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from ..symbolic import Expr
+from ..symbolic.ops import expit, log, log1mexp, log1p, logit, where, xlog1py, xlogy
+from ..symbolic.stable import (
+    factorial_remainder,
+    log1pmx,
+    log_quotient,
+    log_ratio,
+    negative_deviance,
+    rising_remainder,
+    sloped,
+)
+from .base import Family
+from .extremes import hazard_at
+from .incomplete import beta_odds, gamma_odds, log_negative_binomial, negative_binomial_odds, share_of
+from .inversion import invert
+from .parts import BINARY, COUNTS, Known, Limit, Numbers, Shape, Start, positive, probability, real
+from .real_line import signed
+from .sample import Sample
+from .tails import SumOdds
+
+_TRIALS = real("n", lower=0.0, closed=True, required=True, whole=True)
+
+
+def poisson_draws(rng: Generator, size: Shape, mean: Numbers) -> np.ndarray:
+    """NumPy's sampler loses accuracy for huge means, where a normal draw is exact to rounding in the cdf."""
+    if np.all(mean < 1e12):
+        return np.asarray(rng.poisson(mean, size), np.float64)
+    z = rng.standard_normal(size)
+    huge = np.rint(mean + np.sqrt(mean) * z + (z * z - 1) / 6)
+    return np.where(mean < 1e12, rng.poisson(np.fmin(mean, 1e12), size), huge)
+
+
+def _guess(q: Numbers, above: bool, mean: Numbers, variance: Numbers, lean: Numbers) -> Numbers:
+    """The Cornish-Fisher quantile, where `lean` is the third cumulant over the variance."""
+    z = signed(special.ndtri(q), above)
+    return mean + np.sqrt(variance) * z + lean * (z * z - 1) / 6 + 0.5
+
+
+def _positive_mean(sample: Sample) -> np.ndarray:
+    return np.where(sample.mean > 0, sample.mean, 0.1 / sample.size)
+
+
+def _proportion(sample: Sample, trials: Numbers) -> np.ndarray:
+    """The share of successes, moved just inside where there are none or no others."""
+    trials = sample.typical(trials)
+    trials = np.where(trials > 0, trials, 1.0)
+    p, margin = sample.mean / trials, np.clip(0.1 / (trials * sample.size), 1e-15, 0.1)
+    return np.where(p <= 0, margin, np.where(p >= 1, 1 - margin, p))
+
+
+def _beyond_zero(y: Expr, log_zero: Expr, odds: Any) -> Expr:
+    """log(cdf / sf) by `odds(y)`, except at 0, where truncation so often needs it and it is elementary."""
+    return where(y == 0, log_zero - log1mexp(log_zero), odds(where(y <= 0, math.nan, y)))
+
+
+def _log_choose_remainder(y: Expr, n: Expr) -> Expr:
+    return factorial_remainder(n) - factorial_remainder(y) - factorial_remainder(n - y)
+
+
+def _log_binomial_deviances(y: Expr, n: Expr, gap: Expr, log_p: Expr, log_q: Expr) -> Expr:
+    """Minus half the deviance of y successes, which is `gap` more than expected."""
+    successes = negative_deviance(y, -gap, log_p + log(n / y))
+    return successes + negative_deviance(n - y, gap, log_q + log(n / (n - y)))
+
+
+def _log_binomial(y: Expr, p: Expr, n: Expr) -> Expr:
+    deviances = _log_binomial_deviances(y, n, y * (1 - p) - (n - y) * p, log(p), log1p(-p))
+    return sloped(deviances, (xlogy(y, p) + xlog1py(n - y, -p), 1.0))
+
+
+def _log_beta_binomial(y: Expr, p: Expr, precision: Expr, n: Expr) -> Expr:
+    """Four deviances about the posterior mean of p. Those of the prior give the slopes as well."""
+    q, total = 1 - p, precision + n
+    a, b = p * precision, q * precision
+    gap = (y * q - (n - y) * p) * share_of(precision, n)
+    relative = (y * q - (n - y) * p) / total
+    log_a = log_ratio(relative / p, (a + y) / (total * p))
+    log_b = log_ratio(-relative / q, (b + (n - y)) / (total * q))
+    of_a, of_b = a * log1pmx(relative / p, log_a), b * log1pmx(-relative / q, log_b)
+    of_counts = _log_binomial_deviances(y, n, gap, log_a + log(p), log_b + log(q))
+    deviances = sloped(
+        of_a + of_b + of_counts, (logit(p), q * of_a - p * of_b + gap), (log(precision), of_a + of_b)
+    )
+    # At y = 0 or n one remainder nearly equals the last, so those two are subtracted first.
+    rising_a, rising_b, rising = rising_remainder(a, y), rising_remainder(b, n - y), rising_remainder(precision, n)
+    remainders = where(y == 0, rising_b - rising, (rising_a - rising) + rising_b)
+    inside = where((p == 0) | (q == 0) | (n == 0), _log_binomial(y, p, n), deviances + remainders)
+    return where((y < 0) | (y > n), -math.inf, inside + _log_choose_remainder(y, n))
+
+
+_beta_binomial_odds = SumOdds(
+    "beta_binomial_odds",
+    lambda y, logit_p, precision, n: _log_beta_binomial(y, expit(logit_p), precision, n),
+    3,
+    free=2,
+)
+
+
+class Bernoulli(Family):
+    """One with probability `p`, otherwise zero."""
+
+    parameters = (probability("p"),)
+    support = BINARY
+    response = "binary"
+
+    def log_density(self, y: Expr, p: Expr) -> Expr:
+        return where(y == 0, log1p(-p), log(p))
+
+    def log_cdf(self, y: Expr, p: Expr) -> Expr:
+        return where(y < 1, log1p(-p), 0.0)
+
+    def log_sf(self, y: Expr, p: Expr) -> Expr:
+        return where(y < 1, log(p), -math.inf)
+
+    def tail_quantile(self, q: Numbers, above: bool, p: Numbers) -> Numbers:
+        return np.where(np.isnan(q + p), np.nan, q < p if above else q > 1 - p)
+
+    def expectation(self, p: Numbers) -> Numbers:
+        return p
+
+    def variance(self, p: Numbers) -> Numbers:
+        return p * (1 - p)
+
+    def draw(self, rng: Generator, size: Shape, p: Numbers) -> Numbers:
+        return 1.0 * (rng.random(size) < p)
+
+    def as_scipy(self, stats: Any, p: Numbers) -> Any:
+        return stats.bernoulli(p)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        return [Start({"p": _proportion(sample, 1.0)})]
+
+
+class _Successes(Family):
+    """A count out of `n` trials."""
+
+    support = COUNTS
+    trials = "n"
+
+    def ends(self, n: Numbers, **_: Numbers) -> tuple[Numbers, Numbers]:
+        return 0.0, n
+
+    def expectation(self, p: Numbers, n: Numbers, **_: Numbers) -> Numbers:
+        return n * p
+
+    def tail_quantile(self, q: Numbers, above: bool, **params: Numbers) -> Numbers:
+        guess = _guess(q, above, self.expectation(**params), self.variance(**params), 1 - 2 * params["p"])
+        return invert(self, q, above, params, guess)
+
+    def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
+        yield from super().violations(y, known)
+        if "n" in known:
+            yield y > known["n"], "no more successes than the `n` trials"
+
+
+class Binomial(_Successes):
+    """The successes in `n` independent trials, each with probability `p`."""
+
+    parameters = (probability("p"), _TRIALS)
+
+    def log_density(self, y: Expr, p: Expr, n: Expr) -> Expr:
+        return _log_binomial(y, p, n) + where(y > n, -math.inf, _log_choose_remainder(y, n))
+
+    def anywhere(self, method: str, y: Any, params: Known) -> Expr:
+        value = super().anywhere(method, y, params)
+        return where(y > params["n"], -math.inf, value) if method == "log_density" else value
+
+    def log_odds(self, y: Expr, p: Expr, n: Expr) -> Expr:
+        return where(y >= n, math.inf, -beta_odds(log((y + 1) / (n - y)), n + 1, logit(p)))
+
+    def variance(self, p: Numbers, n: Numbers) -> Numbers:
+        return n * p * (1 - p)
+
+    def draw(self, rng: Generator, size: Shape, p: Numbers, n: Numbers) -> Numbers:
+        return np.asarray(rng.binomial(np.asarray(n, np.int64), p, size), np.float64)
+
+    def as_scipy(self, stats: Any, p: Numbers, n: Numbers) -> Any:
+        return stats.binom(np.asarray(n, np.int64), p)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        return [Start({"p": _proportion(sample, known.get("n", sample.max))})]
+
+
+class BetaBinomial(_Successes):
+    """The successes in `n` trials that share a probability drawn from Beta(mean=p, precision=precision)."""
+
+    parameters = (probability("p"), positive("precision"), _TRIALS)
+    limits = (Limit("precision", math.inf, "Binomial"), Limit("precision", 0.0, "all or nothing"))
+
+    def log_density(self, y: Expr, p: Expr, precision: Expr, n: Expr) -> Expr:
+        return _log_beta_binomial(y, p, precision, n)
+
+    def log_odds(self, y: Expr, p: Expr, precision: Expr, n: Expr) -> Expr:
+        inside = _beta_binomial_odds(logit(p), precision, n, where((y < 0) | (y >= n), math.nan, y))
+        return where((y >= n) | (p == 0), math.inf, where(1 - p == 0, -math.inf, inside))
+
+    def variance(self, p: Numbers, precision: Numbers, n: Numbers) -> Numbers:
+        return n * p * (1 - p) * (precision + n) / (precision + 1)
+
+    def draw(self, rng: Generator, size: Shape, p: Numbers, precision: Numbers, n: Numbers) -> Numbers:
+        chance = rng.beta(np.maximum(p * precision, 1e-300), np.maximum((1 - p) * precision, 1e-300), size)
+        return np.asarray(rng.binomial(np.asarray(n, np.int64), chance, size), np.float64)
+
+    def as_scipy(self, stats: Any, p: Numbers, precision: Numbers, n: Numbers) -> Any:
+        return stats.betabinom(np.asarray(n, np.int64), p * precision, (1 - p) * precision)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        n = known.get("n", sample.max)
+        p = _proportion(sample, n)
+        excess = sample.average((sample.values - n * p) ** 2) / (p * (1 - p)) - sample.typical(n)
+        correlation = excess / np.maximum(sample.typical(n * (n - 1)), 1e-9)
+        least = 0.05 / np.maximum(sample.typical(n), 1)
+        starts = [Start({"p": p, "precision": 1 / np.clip(correlation, least, 0.9) - 1})]
+        if "precision" not in known:
+            starts.append(Start({"p": p, "precision": 1e12 / least}, self.limits[0]))
+        return starts
+
+
+class Poisson(Family):
+    """Counts of independent events, with variance equal to the `mean`."""
+
+    parameters = (positive("mean", role="scale", closed=True),)
+    support = COUNTS
+
+    def log_density(self, y: Expr, mean: Expr) -> Expr:
+        return negative_deviance(y, mean - y, log(mean) - log(y)) - factorial_remainder(y)
+
+    def log_odds(self, y: Expr, mean: Expr) -> Expr:
+        return _beyond_zero(y, -mean, lambda k: -gamma_odds(k + 1, log_quotient(mean, k + 1)))
+
+    def tail_quantile(self, q: Numbers, above: bool, mean: Numbers) -> Numbers:
+        return invert(self, q, above, {"mean": mean}, _guess(q, above, mean, mean, 1.0))
+
+    def expectation(self, mean: Numbers) -> Numbers:
+        return mean
+
+    variance = expectation
+
+    def draw(self, rng: Generator, size: Shape, mean: Numbers) -> Numbers:
+        return poisson_draws(rng, size, mean)
+
+    def as_scipy(self, stats: Any, mean: Numbers) -> Any:
+        return stats.poisson(mean)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        return [Start({"mean": _positive_mean(sample)})]
+
+
+class NegativeBinomial(Family):
+    """Overdispersed counts, with variance `mean` + `mean` ** 2 / `size`."""
+
+    parameters = (positive("mean", role="scale"), positive("size"))
+    support = COUNTS
+    limits = (Limit("size", math.inf, "Poisson"),)
+
+    def log_density(self, y: Expr, mean: Expr, size: Expr) -> Expr:
+        return log_negative_binomial(y, mean, size)
+
+    def log_odds(self, y: Expr, mean: Expr, size: Expr) -> Expr:
+        log_share = -log1p(mean / size)
+        by_size = size * log1pmx(-share_of(mean, size), log_share)
+        log_zero = sloped(size * log_share, (log(mean), -mean * share_of(size, mean)), (log(size), by_size))
+        return _beyond_zero(y, log_zero, lambda k: -negative_binomial_odds(size, k, log_quotient(mean, k + 1)))
+
+    def tail_quantile(self, q: Numbers, above: bool, mean: Numbers, size: Numbers) -> Numbers:
+        guess = _guess(q, above, mean, self.variance(mean, size), 1 + 2 * mean / size)
+        return invert(self, q, above, {"mean": mean, "size": size}, guess)
+
+    def expectation(self, mean: Numbers, size: Numbers) -> Numbers:
+        return mean
+
+    def variance(self, mean: Numbers, size: Numbers) -> Numbers:
+        return mean + mean**2 / size
+
+    def draw(self, rng: Generator, shape: Shape, mean: Numbers, size: Numbers) -> Numbers:
+        return poisson_draws(rng, shape, mean / size * rng.standard_gamma(size, shape))
+
+    def as_scipy(self, stats: Any, mean: Numbers, size: Numbers) -> Any:
+        if np.all(size > 1e8 * np.maximum(mean, 1)):  # SciPy's p = size / (size + mean) would round to 1
+            return stats.poisson(mean)
+        return stats.nbinom(size, size / (size + mean))
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        mean = _positive_mean(sample)
+        excess = sample.average((sample.values - known.get("mean", mean)) ** 2) - mean
+        return [Start({"mean": mean, "size": mean**2 / np.maximum(excess, 0.02 * mean * np.minimum(mean, 1))})]
+
+
+class Geometric(Family):
+    """The failures before the first success, which has probability `p` at each trial."""
+
+    parameters = (probability("p"),)
+    support = COUNTS
+
+    def log_density(self, y: Expr, p: Expr) -> Expr:
+        return log(p) + xlog1py(y, -p)
+
+    def log_cdf(self, y: Expr, p: Expr) -> Expr:
+        return log1mexp(self.log_sf(y, p))
+
+    def log_sf(self, y: Expr, p: Expr) -> Expr:
+        return (y + 1) * log1p(-p)
+
+    def tail_quantile(self, q: Numbers, above: bool, p: Numbers) -> Numbers:
+        # The slack makes the quantile of cdf(k) be k despite rounding.
+        hazard = hazard_at(q if above else np.where(q < 1, q * (1 - 4e-16), q), above) * (1 - 1e-14)
+        return np.where(p == 1, 0 * q, np.maximum(np.ceil(hazard / -np.log1p(-p)) - 1, 0))
+
+    @np.errstate(divide="ignore")
+    def expectation(self, p: Numbers) -> Numbers:
+        return np.divide(1 - p, p)
+
+    @np.errstate(divide="ignore")
+    def variance(self, p: Numbers) -> Numbers:
+        return np.divide(1 - p, p**2)
+
+    @np.errstate(divide="ignore")
+    def draw(self, rng: Generator, size: Shape, p: Numbers) -> Numbers:
+        return np.floor(rng.standard_exponential(size) / -np.log1p(-p))
+
+    def as_scipy(self, stats: Any, p: Numbers) -> Any:
+        return stats.geom(p, loc=-1)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        return [Start({"p": 1 / (1 + np.maximum(_positive_mean(sample), 1e-15))})]

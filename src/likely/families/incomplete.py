@@ -1,0 +1,141 @@
+"""The gamma, beta, Student and negative binomial densities in steady forms, and their tail integrals.
+
+SciPy gives a tail's value where it is accurate. The far tails and the derivatives by shape come from
+quadrature. Each integral is taken at a fixed mean, so that large shapes cause no cancellation.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..symbolic.ops import cosh, exp, expit, expm1, log, log1p, sinh, where
+from ..symbolic.special import LOG_SQRT_2PI
+from ..symbolic.stable import (
+    factorial_remainder,
+    log1pmx,
+    negative_deviance,
+    rising_remainder,
+    sloped,
+    stirling_remainder,
+)
+from .tails import IntegralOdds
+
+LARGE_SHAPE = 1e5  # beyond it SciPy's series for the incomplete gamma function stops too soon
+
+
+def log_gamma_constant(shape: Any) -> Any:
+    return 0.5 * log(shape) - LOG_SQRT_2PI - stirling_remainder(shape)
+
+
+def log_beta_of_logit(y: Any, p: Any, q: Any, precision: Any) -> Any:
+    """The log-density of logit(y) for a beta variable with mean p = 1 - q."""
+    a, b = p * precision, q * precision
+    gap = where(y < 0.5, y - p, q - (1 - y))
+    constant = log_gamma_constant(a) + log_gamma_constant(b) - log_gamma_constant(precision)
+    return a * log1pmx(gap / p, log(y) - log(p)) + b * log1pmx(-gap / q, log1p(-y) - log(q)) + constant
+
+
+def log_student(z: Any, nu: Any) -> Any:
+    """The standard t density. Its slope by log(nu) keeps its relative accuracy as it vanishes."""
+    inverse = 1 / nu
+    ratio = z * z * inverse
+    logarithm, damping = log1p(ratio), 1 / (1 + ratio)
+    share = ratio * damping
+    kernel = sloped(
+        (-0.5 * (nu + 1)) * logarithm,
+        (z, -(1 + inverse) * (z * damping)),
+        (log(nu), 0.5 * (nu * log1pmx(-share, -logarithm) + share)),
+    )
+    remainders = stirling_remainder(0.5 * nu + 0.5) - stirling_remainder(0.5 * nu)
+    return kernel + (0.5 * nu * log1pmx(inverse, log1p(inverse)) + remainders - LOG_SQRT_2PI)
+
+
+def share_of(part: Any, rest: Any) -> Any:
+    """part / (part + rest), with slopes that stay accurate as it nears 1."""
+    inverse = 1 / (part + rest)
+    return sloped(part * inverse, (log(part) - log(rest), (part * inverse) * (rest * inverse)))
+
+
+def _log_posterior_ratio(y: Any, mean: Any, size: Any) -> Any:
+    """log((size + y) / (size + mean))."""
+    inverse = 1 / (size + mean)
+    by_size = (mean - y) * inverse * (size / (size + y))
+    return sloped(log((size + y) * inverse), (log(size), by_size), (log(mean), -mean * inverse))
+
+
+def log_negative_binomial(y: Any, mean: Any, size: Any) -> Any:
+    """As two deviances (Loader 2000), of which the first is also the slope by log(size)."""
+    log_ratio = _log_posterior_ratio(y, mean, size)
+    score = (y - mean) * share_of(size, mean)
+    of_size = size * log1pmx((y - mean) * (1 / (size + mean)), log_ratio)
+    of_count = negative_deviance(y, -score, log_ratio + (log(mean) - log(y)))
+    deviances = sloped(of_size + of_count, (log(mean), score), (log(size), of_size))
+    return deviances + rising_remainder(size, y) - factorial_remainder(y)
+
+
+def _odds(lower: np.ufunc, upper: np.ufunc, *arguments: Any) -> np.ndarray:
+    """log(cdf / sf) from SciPy's two tails, or NaN where one is close to underflow."""
+    below = lower(*arguments)
+    above = 1 - below
+    if (far := below > 0.99).any():
+        above[far] = upper(*(value[far] if np.ndim(value) else value for value in arguments))
+    return np.where(np.minimum(below, above) > 1e-250, np.log(below / above), np.nan)
+
+
+def _quick_gamma(shape: Any, end: Any) -> np.ndarray:
+    x = np.where((shape < LARGE_SHAPE) & (end > -600), shape * np.exp(end), np.nan)
+    return _odds(special.gammainc, special.gammaincc, shape, x)
+
+
+def _quick_incomplete_beta(a: Any, b: Any, logit: Any) -> np.ndarray:
+    flip, distance = logit > 0, np.abs(logit)
+    x = np.where((np.minimum(a, b) < LARGE_SHAPE) & (distance < 600), special.expit(-distance), np.nan)
+    odds = _odds(special.betainc, special.betaincc, np.where(flip, b, a), np.where(flip, a, b), x)
+    return np.where(flip, -odds, odds)
+
+
+def _quick_beta(logit_mean: Any, precision: Any, end: Any) -> np.ndarray:
+    a, b = precision * special.expit(logit_mean), precision * special.expit(-logit_mean)
+    return _quick_incomplete_beta(a, b, end)
+
+
+def _quick_student(nu: Any, end: Any) -> np.ndarray:
+    tail = special.stdtr(nu, -np.sinh(np.abs(end)))
+    return np.where(tail > 1e-250, np.sign(end) * (np.log1p(-tail) - np.log(tail)), np.nan)
+
+
+def _quick_negative_binomial(size: Any, y: Any, end: Any) -> np.ndarray:
+    return _quick_incomplete_beta(y + 1, size, end + np.log((y + 1) / size))
+
+
+def _gamma_term(u: Any, shape: Any) -> Any:
+    return shape * log1pmx(expm1(u), u) + log_gamma_constant(shape)
+
+
+def _beta_term(u: Any, logit_mean: Any, precision: Any) -> Any:
+    return log_beta_of_logit(expit(u), expit(logit_mean), expit(-logit_mean), precision)
+
+
+def _student_term(u: Any, nu: Any) -> Any:
+    return log_student(sinh(u), nu) + log(cosh(u))
+
+
+def _negative_binomial_term(u: Any, size: Any, y: Any) -> Any:
+    """The rate at which P(Y > y) grows with log(mean)."""
+    mean = (y + 1) * exp(u)
+    return log_negative_binomial(y, mean, size) + _log_posterior_ratio(y, mean, size) + log(mean)
+
+
+# log(cdf / sf) of (shape, log(y / mean)).
+gamma_odds = IntegralOdds("gamma_odds", _gamma_term, 1, shortcut=_quick_gamma)
+# log(cdf / sf) of (logit(mean), precision, logit(y)).
+beta_odds = IntegralOdds("beta_odds", _beta_term, 2, shortcut=_quick_beta)
+# log(cdf / sf) of (nu, arcsinh(z)).
+student_odds = IntegralOdds("student_odds", _student_term, 1, shortcut=_quick_student)
+# log(sf / cdf) of (size, y, log(mean / (y + 1))).
+negative_binomial_odds = IntegralOdds(
+    "negative_binomial_odds", _negative_binomial_term, 2, free=1, shortcut=_quick_negative_binomial
+)

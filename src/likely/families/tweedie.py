@@ -1,0 +1,121 @@
+"""The Tweedie family for 1 < power < 2: a Poisson number of gamma amounts, added up."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ..symbolic import Expr
+from ..symbolic.ops import exp, expm1, log, log1mexp, softplus, where
+from ..symbolic.stable import factorial_remainder, log1pmx, log_quotient, relative_gap
+from .base import Family
+from .counts import poisson_draws
+from .incomplete import gamma_odds, log_gamma_constant
+from .inversion import invert
+from .parts import Known, Limit, Numbers, Shape, Start, Support, positive, real
+from .sample import Sample
+from .sums import Arrays, LogSum, whole_numbers
+
+
+def _window(centre: np.ndarray, shape: Numbers, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where a sum over the number of amounts starts, and its stride. A smooth bell needs few of its terms."""
+    stride = np.maximum(np.floor(np.sqrt(centre / (1 + shape)) / 3), 1.0)
+    return np.floor(centre - 9 * width - 1), stride
+
+
+class _Series(LogSum):
+    """log(y times the density at y = mean), of (expected number of amounts, their shape)."""
+
+    def compute(self, arguments: Arrays, lanes: int, slopes: bool) -> np.ndarray:
+        rate, shape = np.broadcast_to(arguments[0], lanes), arguments[1]
+        first, stride = _window(rate, shape, np.sqrt(rate / (1 + shape)))
+        result, settled = self.total(np.maximum(first, 1.0), stride, whole_numbers()[:5], arguments, slopes)
+        return np.where(settled, result, np.nan)
+
+
+class _Odds(LogSum):
+    """log(cdf / sf), of (expected number of amounts, their shape, log(y / mean), whether to sum the sf)."""
+
+    def compute(self, arguments: Arrays, lanes: int, slopes: bool) -> np.ndarray:
+        rate, shape, end, upper = (np.broadcast_to(argument, lanes) for argument in arguments)
+        centre = rate * np.exp(end * shape / (1 + shape))  # the likeliest number of amounts, given y
+        first, stride = _window(centre, shape, np.sqrt(centre))
+        tail, settled = self.total(np.maximum(first, 0.0), stride, whole_numbers()[:-3], arguments, slopes)
+        return np.where(settled, self.odds_of(tail, upper > 0), np.nan)
+
+
+def _series_term(count: Any, rate: Any, shape: Any) -> Any:
+    deviance = count * log1pmx(relative_gap(rate, count), log(rate) - log(count))
+    return (1 + shape) * deviance + log_gamma_constant(count * shape) - factorial_remainder(count)
+
+
+def _tail_term(count: Any, rate: Any, shape: Any, end: Any, upper: Any) -> Any:
+    log_ratio = log_quotient(rate, count)
+    chance = count * log1pmx(relative_gap(rate, count), log_ratio) - factorial_remainder(count)
+    odds = gamma_odds(count * shape, end + log_ratio)
+    return where(count == 0, where(upper, -math.inf, -rate), chance - softplus(where(upper, odds, -odds)))
+
+
+_series = _Series("tweedie_series", _series_term, 2)
+_odds = _Odds("tweedie_odds", _tail_term, 4, free=3)
+
+
+def _amounts(mean: Any, dispersion: Any, power: Any) -> tuple[Any, Any]:
+    """The expected number of gamma amounts, and the shape of each."""
+    # The link writes power as 1 + expit: taking that apart keeps both ends of its range exact.
+    linked = type(power) is Expr and power.is_a("add") and [a for a in power.args if a.number != 1]
+    excess = linked[0] if linked and len(linked) == 1 else power - 1
+    rest = 1 - excess
+    return exp(rest * log(mean) - log(dispersion) - log(rest)), rest / excess
+
+
+class Tweedie(Family):
+    """Amounts with exact zeros, and variance `dispersion` * `mean` ** `power` for 1 < `power` < 2."""
+
+    parameters = (
+        positive("mean", role="scale"),
+        positive("dispersion"),
+        real("power", link="logit_1_to_2", lower=1.0, upper=2.0),
+    )
+    support = Support("numbers from zero up, none negative", lower=0.0, closed=True, atom=True)
+    limits = (Limit("power", 2.0, "Gamma"), Limit("power", 1.0, "a multiple of a Poisson count"))
+
+    def log_density(self, y: Expr, mean: Expr, dispersion: Expr, power: Expr) -> Expr:
+        rate, shape = _amounts(mean, dispersion, power)
+        t = log_quotient(y, mean)
+        tilt = t * (shape / (1 + shape))
+        # Minus the deviance over twice the dispersion, with its first-order terms cancelled.
+        deviance = rate * (shape * log1pmx(expm1(t), t) - (1 + shape) * log1pmx(expm1(tilt), tilt))
+        own_rate = _amounts(where(y == 0, math.nan, y), dispersion, power)[0]
+        return where(y == 0, -rate, deviance + _series(own_rate, shape) - log(y))
+
+    def log_odds(self, y: Expr, mean: Expr, dispersion: Expr, power: Expr) -> Expr:
+        rate, shape = _amounts(mean, dispersion, power)
+        end = log_quotient(where((y <= 0) | (y == math.inf), math.nan, y), mean)
+        upper = (end > 0) | (rate < 1)
+        return where(y == 0, -rate - log1mexp(-rate), _odds(rate, shape, end, upper))
+
+    def tail_quantile(self, q: Numbers, above: bool, **params: Numbers) -> Numbers:
+        return invert(self, q, above, params, params["mean"])
+
+    def expectation(self, mean: Numbers, dispersion: Numbers, power: Numbers) -> Numbers:
+        return mean
+
+    def variance(self, mean: Numbers, dispersion: Numbers, power: Numbers) -> Numbers:
+        return dispersion * mean**power
+
+    def draw(self, rng: Generator, size: Shape, mean: Numbers, dispersion: Numbers, power: Numbers) -> Numbers:
+        rate, shape = _amounts(mean, dispersion, power)
+        return mean / (rate * shape) * rng.standard_gamma(shape * poisson_draws(rng, size, rate))
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        mean = np.where(sample.mean > 0, sample.mean, sample.sd)
+        squared_variation = (sample.sd / mean) ** 2
+        # The share of zeros gives the Poisson rate, and with the variance, the power.
+        zeros = np.clip(sample.average(1.0 * (sample.values == 0)), 0.5 / (sample.size + 1), 0.999)
+        power = np.clip(2 + 1 / (np.log(zeros) * squared_variation), 1.2, 1.8)
+        powers = [sample.typical(known["power"])] if "power" in known else [power, 1.1]
+        return [Start({"mean": mean, "dispersion": sample.sd**2 / mean**p, "power": p}) for p in powers]

@@ -1,0 +1,215 @@
+"""Responses with several components in each row. Samples and draws have them along the last axis."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from ..errors import LikelyError
+from ..symbolic import Expr, ops
+from ..symbolic.special import gammaln
+from .base import Family
+from .parts import UNIT_INTERVAL, Parameter, Start, positive, real
+from .sample import Sample
+
+MAX_COMPONENTS = 40
+
+
+class Vectors(Family):
+    """`stated` holds whole vectors and matrices as given; the family's own parameters are their entries."""
+
+    response = "vector"
+    components: tuple[Any, ...] = ()
+
+    def __init__(self, **stated: Any) -> None:
+        super().__init__()
+        try:
+            self.stated = {
+                name: np.array(value, float) for name, value in stated.items() if value is not None
+            }
+        except (TypeError, ValueError):
+            raise LikelyError(
+                f"The parameters of {self.name} are lists of numbers. Terms go in the formula."
+            ) from None
+        if self.stated:
+            size = len(np.atleast_1d(next(iter(self.stated.values()))))
+            vars(self).update(vars(self.for_response(range(1, size + 1))))
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={value.tolist()}' for name, value in self.stated.items())})"
+
+    def freed(self) -> Self:
+        return type(self)()
+
+    def entries(self, components: Sequence[Any]) -> dict[str, dict[tuple[int, ...], Parameter]]:
+        """For each vector or matrix, the parameter at each of its positions."""
+        raise NotImplementedError
+
+    def for_response(self, levels: Sequence[Any]) -> Self:
+        if not 2 <= len(levels) <= MAX_COMPONENTS:
+            raise LikelyError(f"{self.name} needs 2 to {MAX_COMPONENTS} columns, not {len(levels):,}.")
+        family, entries = copy.copy(self), self.entries(levels)
+        family.components = tuple(levels)
+        family.parameters = tuple(parameter for whole in entries.values() for parameter in whole.values())
+        for name, value in self.stated.items():
+            if value.shape != (len(levels),) * len(next(iter(entries[name]))) or not np.allclose(
+                value, value.T
+            ):
+                raise LikelyError(
+                    f"`{name}` of {self.name} does not suit {len(levels)} components, or is not symmetric."
+                )
+        given = {p.name: value[at] for name, value in self.stated.items() for at, p in entries[name].items()}
+        family._given = family._checked(given)
+        return family
+
+    @property
+    def main(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters[: len(self.components)])
+
+    def whole(self, params: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Entries gathered into vectors and symmetric matrices, along the last axes."""
+        wholes = {}
+        for name, entries in self.entries(self.components).items():
+            if not entries or any(parameter.name not in params for parameter in entries.values()):
+                raise LikelyError(f"This {self.name} is not a distribution until `{name}` is given.")
+            values = np.broadcast_arrays(*(params[parameter.name] for parameter in entries.values()))
+            array = wholes[name] = np.zeros(
+                values[0].shape + (len(self.components),) * len(next(iter(entries)))
+            )
+            for at, value in zip(entries, values):
+                array[(..., *at)] = array[(..., *at[::-1])] = value
+        return wholes
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        known = self.parameters and all(
+            isinstance(self._given.get(p.name), float | np.ndarray) for p in self.parameters
+        )
+        return {**self._given, **self.whole(self._given)} if known else super().params
+
+    def pdf(self, y: Any) -> Any:
+        return np.exp(self.logpdf(y))
+
+    def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
+        shape = np.shape(self.mean())[:-1] if size is None else tuple(np.atleast_1d(size))
+        return self.draw(np.random.default_rng(rng), shape, **self._given)
+
+    def _no_order(self, *_: Any) -> Any:
+        raise LikelyError(f"Vectors have no order, so {self.name} has no tails or quantiles.")
+
+    cdf = sf = logcdf = logsf = ppf = isf = _no_order
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        frozen = stats.dirichlet if isinstance(self, Dirichlet) else stats.multivariate_normal
+        return frozen(*self.whole(self._given).values())
+
+
+class Dirichlet(Vectors):
+    """Shares that sum to 1, with concentrations `alpha`. Terms drive each `alpha` through its logarithm."""
+
+    support = UNIT_INTERVAL
+
+    def __init__(self, *, alpha: Sequence[float] | None = None) -> None:
+        super().__init__(alpha=alpha)
+
+    def entries(self, components: Sequence[Any]) -> dict[str, dict[tuple[int, ...], Parameter]]:
+        return {"alpha": {(j,): positive(f"alpha[{name}]") for j, name in enumerate(components)}}
+
+    @property
+    def concentration(self) -> np.ndarray:
+        return self.whole(self._given)["alpha"]
+
+    def log_density(self, y: Any, **alphas: Any) -> Expr:
+        terms = ((alpha - 1) * ops.log(share) - gammaln(alpha) for alpha, share in zip(alphas.values(), y))
+        return gammaln(sum(alphas.values())) + sum(terms)
+
+    def violations(self, y: np.ndarray, known: Mapping[str, Any]) -> Iterator[tuple[np.ndarray, str]]:
+        yield (y <= 0).any(axis=-1), "positive shares"
+        yield np.abs(y.sum(axis=-1) - 1) > 1e-6, "shares that sum to 1; divide each row by its total"
+
+    def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
+        shares = [sample.map(lambda y, j=j: y[..., j]) for j in range(len(self.components))]  # type: ignore[misc]
+        total = (
+            sum(share.mean * (1 - share.mean) for share in shares) / sum(share.sd**2 for share in shares) - 1
+        )
+        return [Start({name: share.mean * np.maximum(total, 0.01) for name, share in zip(self.main, shares)})]
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], **params: Any) -> np.ndarray:
+        alpha = self.whole(params)["alpha"]
+        shape = (*shape, alpha.shape[-1])
+        # In logarithms, as a small concentration's gamma draw underflows.
+        logs = np.log(rng.standard_gamma(alpha + 1, shape)) - rng.standard_exponential(shape) / alpha
+        return np.maximum(special.softmax(logs, axis=-1), 1e-300)
+
+    def logpdf(self, y: Any) -> Any:
+        y = np.asarray(y, float)
+        with np.errstate(all="ignore"):
+            value = self.log_density(
+                np.moveaxis(y, -1, 0), **dict(zip(self.main, np.moveaxis(self.concentration, -1, 0)))
+            )
+        return np.where(np.any([mask for mask, _ in self.violations(y, {})], axis=0), -np.inf, value)[()]
+
+    def mean(self) -> Any:
+        return self.concentration / self.concentration.sum(axis=-1, keepdims=True)
+
+    def var(self) -> Any:
+        return self.mean() * (1 - self.mean()) / (1 + self.concentration.sum(axis=-1, keepdims=True))
+
+
+class MultivariateNormal(Vectors):
+    """The normal distribution of vectors, with means `mu` and covariance `cov`. Terms drive each mean."""
+
+    def __init__(self, *, mu: Sequence[float] | None = None, cov: Any = None) -> None:
+        super().__init__(mu=mu, cov=cov)
+        if "cov" in self.stated and np.linalg.eigvalsh(self.stated["cov"])[0] <= 0:
+            raise LikelyError("`cov` of MultivariateNormal must be positive definite.")
+
+    def entries(self, components: Sequence[Any]) -> dict[str, dict[tuple[int, ...], Parameter]]:
+        names = list(enumerate(components))
+        return {
+            "mu": {(j,): real(f"mu[{name}]") for j, name in names},
+            "cov": {
+                (i, j): real(f"cov[{a},{b}]", lower=0.0 if i == j else -math.inf)
+                for i, a in names
+                for j, b in names[i:]
+            },
+        }
+
+    def violations(self, y: np.ndarray, known: Mapping[str, Any]) -> Iterator[tuple[np.ndarray, str]]:
+        return iter(())
+
+    def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
+        columns = [sample.map(lambda y, j=j: y[..., j]) for j in range(len(self.components))]  # type: ignore[misc]
+        centred = [column.values - known.get(name, column.mean) for name, column in zip(self.main, columns)]
+        values = {name: column.mean for name, column in zip(self.main, columns)}
+        for (i, j), parameter in self.entries(self.components)["cov"].items():
+            # The nudge keeps the start positive definite when the columns are collinear.
+            values[parameter.name] = (
+                sample.average(centred[i] * centred[j]) + (i == j) * 1e-9 * columns[i].sd ** 2
+            )
+        return [Start(values)]
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], **params: Any) -> np.ndarray:
+        mu, cov = self.whole(params).values()
+        return mu + (np.linalg.cholesky(cov) @ rng.standard_normal((*shape, mu.shape[-1], 1)))[..., 0]
+
+    def logpdf(self, y: Any) -> Any:
+        mu, cov = self.whole(self._given).values()
+        root = np.linalg.cholesky(cov)
+        z = (np.linalg.inv(root) @ (np.asarray(y, float) - mu)[..., None])[..., 0]
+        return -0.5 * (z * z + math.log(2 * math.pi)).sum(axis=-1) - np.log(root.diagonal(0, -2, -1)).sum(
+            axis=-1
+        )
+
+    def mean(self) -> Any:
+        return self.whole(self._given)["mu"]
+
+    def var(self) -> Any:
+        return self.whole(self._given)["cov"].diagonal(0, -2, -1)

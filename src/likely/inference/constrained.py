@@ -1,0 +1,210 @@
+"""Points of the profile likelihood: maxima with some quantities held at chosen values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from ..optimize import FULL, Affine, Batch, Evaluation, Objective, Outcome, Request, Space, apply, climb, pick
+
+# The inner climbs need values, whose error is the cube of this, more than they need points.
+_PRECISION = 1e-4
+
+
+@dataclass
+class Points(Batch):
+    """`at` and `slope` have one column for each held quantity. `outcome` is the climb's."""
+
+    at: np.ndarray
+    value: np.ndarray
+    slope: np.ndarray
+    point: np.ndarray
+    outcome: np.ndarray
+
+
+@dataclass(frozen=True)
+class Surface:
+    """An objective with its tops. Each array has one entry for each target, or one that all share."""
+
+    objective: Objective
+    space: Space
+    members: np.ndarray
+    point: np.ndarray
+    value: np.ndarray
+    spread: np.ndarray
+
+    def of(self, name: str, targets: np.ndarray) -> np.ndarray:
+        array = pick(getattr(self, name), targets)
+        return np.broadcast_to(array, (len(targets), *array.shape[1:]))
+
+
+class Holder(Protocol):
+    """A batch of targets, each of which is one or more quantities on their link scales."""
+
+    surface: Surface
+    centre: np.ndarray  # (targets, quantities): the values at the top
+    gradient: np.ndarray  # (targets, quantities, size): their slopes there
+
+    def hold(self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray) -> Points:
+        """Maximise with the quantities at or near `at`, where the profile has about this `slope`."""
+        ...
+
+
+class Linear:
+    """Quantities `offset + gradient @ u`, held exactly: each takes the place of one coordinate."""
+
+    def __init__(self, surface: Surface, gradient: np.ndarray, offset: np.ndarray) -> None:
+        count, held, size = gradient.shape
+        every = np.arange(count)
+        self.surface, self.gradient, self.offset = surface, gradient, offset
+        self.centre = offset + apply(gradient, surface.of("point", every))
+        lower, upper = surface.space.box()
+        # Bounds and kinks belong to coordinates, so replace one that has them only if no other will do.
+        tied = (lower > -np.inf) | (upper < np.inf)
+        tied = tied if surface.space.kink_rate is None else tied | (surface.space.kink_rate > 0)
+        preference = surface.space.unit * np.where(tied, 1e-100, 1.0) * (lower < upper)
+        reduced, self._mix = gradient.copy(), np.tile(np.eye(held), (count, 1, 1))
+        self._pivots = np.zeros((count, held), int)
+        for i in range(held):
+            self._pivots[:, i] = pivot = np.abs(reduced[:, i] * preference).argmax(axis=1)
+            column = reduced[every, :, pivot]
+            factor = (column - np.eye(held)[i]) / column[:, [i]]
+            reduced -= factor[:, :, None] * reduced[:, [i]]
+            self._mix -= factor[:, :, None] * self._mix[:, [i]]
+        self._held = np.zeros((count, size), bool)
+        self._held[every[:, None], self._pivots] = True
+        self._reduced = reduced
+
+    def hold(self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray) -> Points:
+        surface, held, mix = self.surface, self._held[targets], self._mix[targets]
+        local = np.arange(len(targets))
+        pivots = (local[:, None], self._pivots[targets])
+        starts = starts.copy()
+        starts[pivots] = apply(mix, at - self.offset[targets])
+        basis = np.tile(np.eye(held.shape[1]), (len(targets), 1, 1))
+        basis[pivots] -= self._reduced[targets] * ~held[:, None, :]
+        objective = Affine(
+            surface.objective, np.zeros((1, held.shape[1])), basis, surface.of("members", targets)
+        )
+        space = surface.space.take(targets)
+        allowed = (space.clip(starts) == starts) | ~held | np.isclose(space.clip(starts), starts, 1e-12, 0)
+        starts = np.where(held & allowed, space.clip(starts), starts)
+        ended = climb(objective, starts, local, space.holding(held, starts), _PRECISION, 150)
+        gradient = space.smooth_piece(ended.point, ended.gradient)[0]
+        outcome = np.where(allowed.all(axis=1), ended.outcome, Outcome.INFEASIBLE)
+        return Points(at, ended.value, apply(mix.mT, gradient[pivots]), apply(basis, ended.point), outcome)
+
+
+@dataclass(frozen=True)
+class _Pulled:
+    """An objective less a spring that pulls a quantity towards `aim`."""
+
+    surface: Surface
+    function: Callable[[np.ndarray, np.ndarray], Evaluation]
+    targets: np.ndarray
+    aim: np.ndarray
+    stiffness: np.ndarray
+
+    @property
+    def kinked(self) -> bool:
+        return self.surface.objective.kinked
+
+    def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
+        targets, stiffness = self.targets[members], self.stiffness[members]
+        value, gradient, hessian = self.function(points, targets)
+        force = stiffness * (value - self.aim[members])
+        curvature = (
+            stiffness[:, None, None] * gradient[:, :, None] * gradient[:, None, :]
+            + force[:, None, None] * hessian
+        )
+        spring = Evaluation(-0.5 * force**2 / stiffness, -force[:, None] * gradient, -curvature)
+        return self.surface.objective(points, self.surface.of("members", targets), request).plus(spring)
+
+
+class Curved:
+    """Any smooth quantity `function(points, targets)`, pulled towards a value by a spring.
+
+    Wherever the spring lets it rest is exactly a point of the profile, and the spring's force is its slope.
+    """
+
+    def __init__(
+        self, surface: Surface, function: Callable[[np.ndarray, np.ndarray], Evaluation], count: int
+    ) -> None:
+        self.surface, self.function = surface, function
+        every = np.arange(count)
+        value, gradient, _ = function(surface.of("point", every), every)
+        self.centre, self.gradient = value[:, None], gradient[:, None]
+
+    def hold(self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray) -> Points:
+        distance = np.abs(at - self.centre[targets])[:, 0] + 1e-150
+        stiffness = 100 * np.maximum(4 / distance, np.abs(slope[:, 0])) / distance
+        aim = at[:, 0] - slope[:, 0] / stiffness
+        objective = _Pulled(self.surface, self.function, targets, aim, stiffness)
+        ended = climb(
+            objective, starts, np.arange(len(targets)), self.surface.space.take(targets), _PRECISION / 10, 150
+        )
+        reached = self.function(ended.point, targets).value
+        force = stiffness * (reached - aim)
+        return Points(
+            reached[:, None],
+            ended.value + 0.5 * force**2 / stiffness,
+            force[:, None],
+            ended.point,
+            ended.outcome,
+        )
+
+
+def tops(holder: Holder, targets: np.ndarray) -> Points:
+    surface, centre = holder.surface, holder.centre[targets]
+    value, point = surface.of("value", targets).copy(), surface.of("point", targets).copy()
+    return Points(centre, value, np.zeros_like(centre), point, np.zeros(len(targets), int))
+
+
+def tangents(holder: Holder, targets: np.ndarray) -> np.ndarray:
+    """How the maximum moves, at the top, with each held quantity: (targets, size, quantities)."""
+    spread, gradient = holder.surface.of("spread", targets), holder.gradient[targets]
+    # A little room in every coordinate, for quantities that are on a bound or a plateau.
+    room = (1e-6 * pick(holder.surface.space.unit, targets)) ** 2 / pick(
+        holder.surface.space.observations, targets
+    )[:, None]
+    along = spread @ (gradient @ spread).mT + room[:, :, None] * gradient.mT
+    return along @ np.linalg.pinv(np.nan_to_num(gradient @ along), rcond=1e-300, hermitian=True)
+
+
+def step_towards(
+    holder: Holder, targets: np.ndarray, last: Points, at: np.ndarray, tangent: np.ndarray
+) -> Points:
+    """Go from known points to `at`; where no start there is feasible, as far that way as one is."""
+    found = replace(last.take(np.arange(len(targets))), outcome=np.full(len(targets), Outcome.INFEASIBLE))
+    trying, step = np.arange(len(targets)), at - last.at
+    for attempt in range(40):
+        # The tangent may leave the support where standing still would not.
+        move = step[trying] * 0.5 ** (attempt // 2)
+        starts = last.point[trying] + (attempt % 2 == 0) * apply(tangent[trying], move)
+        goal = at[trying] if attempt < 2 else last.at[trying] + move
+        reached = holder.hold(targets[trying], goal, starts, last.slope[trying])
+        feasible = reached.outcome != Outcome.INFEASIBLE
+        found.put(trying[feasible], reached.take(feasible))
+        if not len(trying := trying[~feasible]):
+            break
+    return found
+
+
+def profile_at(holder: Holder, targets: np.ndarray, at: np.ndarray) -> Points:
+    """The profile at exactly these values. It is -inf where they are impossible, and NaN if it was not found."""
+    now, tangent = tops(holder, targets), tangents(holder, targets)
+    tolerance = 1e-7 * np.abs(at - now.at) + 1e-15 * np.abs(at)
+    going = np.arange(len(targets))
+    for _ in range(40):
+        found = step_towards(holder, targets[going], now.take(going), at[going], tangent[going])
+        now.put(going, found)
+        short = (np.abs(found.at - at[going]) > tolerance[going]).any(axis=1)
+        if not len(going := going[short & (found.outcome <= Outcome.LEVEL)]):
+            break
+    arrived = (np.abs(now.at - at) <= tolerance).all(axis=1) & (now.outcome != Outcome.INFEASIBLE)
+    value = now.value + np.vecdot(now.slope, at - now.at)
+    now.value = np.select([now.outcome == Outcome.SPIKE, ~arrived], [np.nan, -np.inf], value)
+    return now

@@ -1,0 +1,101 @@
+"""Confidence intervals for a fit's parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from scipy import special
+
+from ..errors import LikelyError, listed, unknown
+from .profiles import fall_for, profile_intervals
+from .result import Result, checked_level
+
+METHODS = ("profile", "wald", "bootstrap")
+# With more parameters than this, each profile interval is worked out when it is asked for.
+_AT_ONCE = 60
+# Rows times parameters squared, up to which a summary can afford profile intervals.
+_SUMMARY_WORK = 3e7
+
+Interval = tuple[float, float]
+
+
+def checked_method(result: Result, method: str | None, options: Mapping[str, object]) -> str:
+    """By default profile intervals, unless the errors are robust: the likelihood's shape is then not trusted."""
+    if options and method != "bootstrap":
+        raise LikelyError(f'{listed(options)} can only be given with method="bootstrap".')
+    if method is None:
+        return "profile" if result.sandwich is None else "wald"
+    if method not in METHODS:
+        raise unknown("interval method", method, METHODS)
+    if method == "profile" and result.sandwich is not None:
+        raise LikelyError(
+            'Profile intervals assume that the model is right, so a robust fit uses method="wald".'
+        )
+    return method
+
+
+def wald_ends(linked: np.ndarray, errors: np.ndarray, level: float) -> np.ndarray:
+    """(2, ...) on the link scale, where the ends cannot leave the range."""
+    return linked + np.multiply.outer([-1.0, 1.0], special.ndtri(0.5 + level / 2) * errors)
+
+
+def wald_intervals(result: Result, level: float) -> np.ndarray:
+    parameters = result.parameters
+    with np.errstate(all="ignore"):
+        errors = np.where(np.isnan(result.errors), np.nan, np.linalg.norm(result.link_spread, axis=1))
+        ends = parameters.natural(wald_ends(parameters.linked(result.theta[None])[0], errors, level))
+    return np.sort(ends.T, axis=1)[result.free]
+
+
+class _OnDemand(Mapping[str, Interval]):
+    def __init__(self, result: Result, level: float) -> None:
+        self._result, self._level = result, level
+        self._found: dict[str, Interval] = {}
+
+    def __getitem__(self, name: str) -> Interval:
+        self._result.params[name]  # a KeyError with a suggestion
+        if name not in self._found:
+            position = self._result.parameters.position(name)
+            self._found[name] = tuple(_profile(self._result, [position], self._level)[0].tolist())
+        return self._found[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._result.params)
+
+    def __len__(self) -> int:
+        return len(self._result.params)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} profile intervals, each worked out when it is asked for>"
+
+
+def _profile(result: Result, positions: Sequence[int], level: float) -> np.ndarray:
+    return profile_intervals(result, positions, lambda df: float(fall_for(level, df)))
+
+
+def confint(result: Result, level: float, method: str) -> Mapping[str, Interval]:
+    """Profile or Wald intervals by name."""
+    level = checked_level(level)
+    result.require_maximum("intervals")
+    if method == "wald":
+        ends = wald_intervals(result, level)
+    elif level == 0.95 and result.remembered.get("interval_method") == "profile":
+        ends = np.array(result.remembered["intervals"], float)
+    elif len(result.free) > _AT_ONCE:
+        result.require_source("profile intervals")
+        return _OnDemand(result, level)
+    else:
+        ends = _profile(result, result.free.tolist(), level)
+    return result.by_name(list(map(tuple, ends.tolist())))
+
+
+def summary_method(result: Result) -> str:
+    """Profile intervals where they come at once. Size decides, never a clock, so a summary repeats."""
+    if "interval_method" in result.remembered:
+        return str(result.remembered["interval_method"])
+    source = result.source
+    if result.sandwich is not None or source is None or len(result.free) > _AT_ONCE:
+        return "wald"
+    work = source.solved[0].stored.cost * len(result.free) ** 2
+    return "profile" if work <= _SUMMARY_WORK else "wald"

@@ -1,0 +1,119 @@
+"""Each status in words: which parameters are concerned, and what to do."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..errors import listed
+from ..model import Model, Parameters, Reported, Status, Trouble
+
+
+def explain(
+    status: Status, model: Model | None, parameters: Parameters, estimates: np.ndarray, trouble: np.ndarray
+) -> str:
+    if status == Status.converged and not trouble.any():
+        return "A regular maximum was found."
+
+    def concerned(*kinds: Trouble) -> list[tuple[Reported, float]]:
+        return [
+            (p, value) for p, value, kind in zip(parameters.reported, estimates, trouble) if kind in kinds
+        ]
+
+    if status == Status.unbounded:
+        return _unbounded(model, concerned(Trouble.NO_MAXIMUM))
+    if status == Status.failed:
+        return _failed(model, concerned(Trouble.NO_MAXIMUM))
+    sentences = ["A regular maximum was found."] if status == Status.converged else []
+    running = concerned(Trouble.RUNS_UP, Trouble.RUNS_DOWN)
+    if coefficients := [(p, value) for p, value in running if p.column is not None]:
+        sentences.append(_separated(coefficients))
+    if others := [(p, value) for p, value in running if p.column is None]:
+        sentences.append(_in_a_limit(model, others))
+    sentences += [_on_a_bound(p, value) for p, value in concerned(Trouble.BOUND)[:8]]
+    loose = [p.name for p, _ in concerned(Trouble.LOOSE)]
+    if aliased := [p.name for p, _ in concerned(Trouble.ALIASED)]:
+        plural = len(aliased) > 1
+        sentences.append(
+            f"The column{'s' * plural} of {listed(aliased)} {'are' if plural else 'is'} constant or determined by "
+            f"other columns, and so left out of `k`{f'; this leaves {listed(loose)} without a separate meaning' * bool(loose)}. "
+            "Remove the redundant terms."
+        )
+    elif loose and status == Status.unidentified:
+        sentences.append(
+            f"The likelihood is flat along a combination of {listed(loose)}: other values fit equally well. "
+            "Fix one of them, simplify the model, or give a prior."
+        )
+    elif loose:
+        sentences.append(
+            f"In that limit {listed(loose)} {'have' if len(loose) > 1 else 'has'} no standard error."
+        )
+    if zeroed := [p.name for p, _ in concerned(Trouble.ZEROED)]:
+        sentences.append(
+            f"The Laplace prior holds {listed(zeroed)} exactly at its centre, with no standard error."
+        )
+    return " ".join(sentences) or "The maximum lies in a limit. Use profile intervals, or a simpler model."
+
+
+def _values(found: list[tuple[Reported, float]], joint: str) -> str:
+    parts = [f"`{p.name}` {joint} {value:.6g}" for p, value in found[:8]]
+    return ", ".join(parts) + (f" and {len(found) - 8} more" if len(found) > 8 else "")
+
+
+def _separated(coefficients: list[tuple[Reported, float]]) -> str:
+    slopes = any(p.is_slope for p, _ in coefficients)
+    key = "slopes" if slopes else coefficients[0][0].name
+    return (
+        f"The likelihood keeps rising as {_values(coefficients, 'goes to')}: some rows can be fitted perfectly, as "
+        "when a level has only one outcome or no events. Profile intervals still give the finite end. For finite "
+        f"estimates give a prior, such as priors={{{key!r}: lk.Normal(mu=0, sigma=2.5)}}, or merge or drop terms."
+    )
+
+
+def _in_a_limit(model: Model | None, running: list[tuple[Reported, float]]) -> str:
+    limits = () if model is None else model.family.limits
+    named = [
+        limit for p, value in running for limit in limits if (limit.parameter, limit.value) == (p.name, value)
+    ]
+    becomes = f", where the model becomes {named[0].becomes}" if named else ""
+    advice = "Fit that simpler model, or use" if named else "Use"
+    return (
+        f"The maximum is in the limit as {_values(running, 'goes to')}{becomes}; there is no standard error "
+        f"there. {advice} the profile interval, which still holds."
+    )
+
+
+def _on_a_bound(parameter: Reported, value: float) -> str:
+    if parameter.edge:
+        return (
+            f"`{parameter.name}` is an end of the support and lies on its bound, {value:.6g}, so it has no standard "
+            "error. Use its profile interval."
+        )
+    return (
+        f"`{parameter.name}` lies on its bound, {value:.6g}, so it has no standard error and the others take it as "
+        "fixed. Use profile intervals, or widen the bound if you set it."
+    )
+
+
+def _unbounded(model: Model | None, last: list[tuple[Reported, float]]) -> str:
+    scalars = [(p, value) for p, value in last if p.column is None] or last
+    cause = "Check that the function is a log-likelihood, not its negative, or bound the parameters."
+    if model is not None:
+        cause = (
+            "The density can pile up on some of the values without limit, as it does with ties, an exact fit, too few "
+            "rows, or an end of the support that meets a value. Fix or bound the parameter that collapses, give "
+            "rounded values as `interval(lo, hi)`, or choose a simpler family."
+        )
+    return f"The likelihood has no regular maximum and runs to infinity, last seen at {_values(scalars, '=')}. {cause}"
+
+
+def _failed(model: Model | None, last: list[tuple[Reported, float]]) -> str:
+    cause = ""
+    if model is not None and model.guarded:
+        cause = (
+            f" It may lie where {listed(p.name for p in model.guarded)} leaves its range in some row; a link that "
+            "keeps it in range would help."
+        )
+    return (
+        f"No maximum could be verified; the search stopped at {_values(last, '=')}.{cause} Try other values in "
+        "`start`, add `bounds`, or simplify the model."
+    )

@@ -1,0 +1,127 @@
+"""The ends of profile intervals: where the profile has fallen by a given amount. All ends are one batch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..optimize import Batch, Outcome, pick
+from .constrained import Holder, Points, step_towards, tangents, tops
+
+_MAX_STEPS = 80
+
+
+@dataclass
+class _Walks(Batch):
+    """Distances are from the top, outward. The end lies between `inside` and `outside`."""
+
+    position: np.ndarray
+    target: np.ndarray
+    side: np.ndarray
+    height: np.ndarray  # the square root of twice the fall that is sought
+    unit: np.ndarray
+    furthest: np.ndarray
+    inside: np.ndarray
+    outside: np.ndarray
+    next: np.ndarray
+    tangent: np.ndarray
+
+
+@dataclass(frozen=True)
+class Ends:
+    """`values` is (targets, 2), infinite where open. `higher` is a point above the top, if one turned up."""
+
+    values: np.ndarray
+    higher: np.ndarray | None
+
+
+def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: np.ndarray) -> Ends:
+    """`limits`, (targets, 2), is as far as each quantity can go; ends that are not `wanted` are put there.
+
+    The signed root of the fall is nearly linear, so Newton's method on it needs two or three points.
+    """
+    target, column = np.nonzero(wanted)
+    side, centre = 2.0 * column - 1, holder.centre[target, 0]
+    gradient, surface = holder.gradient[target, 0], holder.surface
+    unit = np.linalg.norm(gradient * pick(surface.space.unit, target), axis=1)
+    se = np.linalg.norm((gradient[:, None] @ surface.of("spread", target))[:, 0], axis=1)
+    height, room = np.sqrt(2 * fall[target]), np.abs(limits[target, column] - centre)
+    rows = pick(surface.space.observations, target)
+    first = np.minimum(
+        np.where(se > 1e-4 * unit / rows, np.minimum(height * se, 3 * unit), unit / np.sqrt(rows)), room
+    )
+    walks = _Walks(
+        np.arange(len(target)), target, side, height, unit, np.minimum(room, 1e10 * unit),
+        np.zeros(len(target)), np.full(len(target), np.inf), first, tangents(holder, target),
+    )  # fmt: skip
+    distances, higher = np.where(first > 0, np.inf, 0.0), None
+    walks = walks.take(first > 0)
+    last = tops(holder, walks.target)
+    for _ in range(_MAX_STEPS):
+        if not len(walks.position):
+            break
+        goal = holder.centre[walks.target] + (walks.side * walks.next)[:, None]
+        found = step_towards(holder, walks.target, last, goal, walks.tangent)
+        rise = found.value - surface.of("value", walks.target)
+        if (above := (rise > 1e-3) & (found.outcome == Outcome.PEAK)).any():
+            higher = found.point[np.argmax(np.where(above, rise, 0))]
+        end = _update(holder, walks, last, found, rise)
+        done = ~np.isnan(end)
+        distances[walks.position[done]] = end[done]
+        walks, last = walks.take(~done), last.take(~done)
+    distances[walks.position] = np.where(walks.outside < np.inf, walks.outside, np.inf)
+    values = limits.astype(float)
+    values[target, column] = np.where(distances < room, centre + side * distances, limits[target, column])
+    return Ends(values, higher)
+
+
+def _update(holder: Holder, walks: _Walks, last: Points, found: Points, rise: np.ndarray) -> np.ndarray:
+    """Take in the new points and choose the next. Gives the distance of each end that is now known, else NaN."""
+    distance = walks.side * (found.at - holder.centre[walks.target])[:, 0]
+    height = np.sqrt(np.maximum(-2 * rise, 0.0))
+    descent = -walks.side * found.slope[:, 0]
+    newton = distance + (walks.height - height) * height / descent
+    # Beyond the last regular maximum lies a spike, which rules nothing out.
+    spike, cliff = found.outcome == Outcome.SPIKE, found.outcome == Outcome.INFEASIBLE
+    within = (height < walks.height) & ~spike
+    stalled = within & (distance <= walks.inside * (1 + 1e-9)) & (walks.inside > 0)
+    blind = np.where(spike, walks.next, np.nan)
+    walks.furthest = np.fmin(walks.furthest, blind)
+    walks.inside = np.where(within, np.maximum(distance, walks.inside), walks.inside)
+    walks.outside = np.where(within | spike, walks.outside, np.minimum(distance, walks.outside))
+
+    # Continue from points inside, or close outside: one far outside may lie on another branch.
+    follow = ~spike & ~cliff & (height < 1.5 * walks.height) & (found.at != last.at)[:, 0]
+    secant = (found.point - last.point)[:, :, None] / (found.at - last.at)[:, None, :]
+    walks.tangent = np.where(follow[:, None, None], secant, walks.tangent)
+    last.put(follow, found.take(follow))
+
+    bracketed = walks.outside < np.inf
+    trusted = (descent > 0) & (newton > walks.inside) & (newton < walks.outside) & ~spike
+    wary = np.where(bracketed, (walks.inside + walks.outside) / 2, np.inf)
+    ahead = np.minimum(np.where(trusted, newton, wary), np.where(bracketed, np.inf, 4 * walks.inside))
+    walks.next = np.where(spike, (walks.inside + blind) / 2, np.minimum(ahead, walks.furthest))
+
+    levelled = (np.abs(descent) * distance < 1e-7) & (distance > 30 * walks.unit) & (height > 0.01)
+    exhausted = ~bracketed & (
+        (walks.inside >= walks.furthest * (1 - 1e-3 * spike - 1e-12)) | within & levelled
+    )
+    closed = walks.outside - walks.inside < 1e-9 * walks.inside
+    return np.select(
+        [
+            cliff,
+            (np.abs(height - walks.height) < 3e-4) & (descent > 0) & ~spike,
+            closed,
+            exhausted,
+            stalled & ~bracketed,
+        ],
+        [
+            np.where(walks.inside > 30 * walks.unit, np.inf, walks.inside),
+            newton,
+            walks.outside,
+            np.inf,
+            walks.inside,
+        ],
+        np.nan,
+    )

@@ -1,0 +1,268 @@
+"""Profile likelihood for the named parameters of a fit: intervals, values, curves and contours."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from ..errors import LikelyError, warn
+from ..model import Problem, Solutions, Trouble
+from ..model.parameters import function_of_theta
+from ..optimize import VALUE, Evaluation, Space, climb, pick
+from .constrained import Curved, Holder, Linear, Surface, profile_at
+from .profile_ends import profile_ends
+from .result import Result
+
+# On a link scale this far out, a parameter cannot be told from its limit.
+_FAR = 60.0
+
+
+def fall_for(level: float, df: int | np.ndarray = 1) -> np.ndarray:
+    """How far the log-likelihood falls at the ends of an interval."""
+    return special.gammaincinv(np.divide(df, 2), level)
+
+
+def surface_of(problem: Problem, solutions: Solutions, sets: np.ndarray) -> Surface:
+    space = replace(problem.space.take(sets), unit=solutions.unit[sets])
+    return Surface(
+        problem.objective, space, sets, solutions.point[sets], solutions.value[sets], solutions.spread[sets]
+    )
+
+
+def only_surface(result: Result, purpose: str, likelihood: bool = False) -> tuple[Problem, Surface]:
+    """The fit's objective; with `likelihood`, that without the prior, and its own maximum."""
+    problem, solutions = result.require_source(purpose).solved
+    surface = surface_of(problem, solutions, np.zeros(1, int))
+    if likelihood and problem.prior is not None:
+        space = replace(surface.space, kink_at=None, kink_rate=None)
+        with np.errstate(all="ignore"):
+            top = climb(problem.likelihood, surface.point, surface.members, space)
+        surface = replace(
+            surface, objective=problem.likelihood, space=space, point=top.point, value=top.value
+        )
+    return problem, surface
+
+
+def in_coordinates(
+    problem: Problem, surface: Surface, function: Callable[[np.ndarray, np.ndarray], Evaluation]
+) -> Callable[[np.ndarray, np.ndarray], Evaluation]:
+    """A function of theta and of targets, as one of u."""
+    coordinates = problem.coordinates
+
+    def lifted(points: np.ndarray, targets: np.ndarray) -> Evaluation:
+        sets = surface.of("members", targets)
+        found = function(coordinates.theta(points, sets), targets)
+        return found if coordinates.basis is None else found.through(pick(coordinates.basis, sets))
+
+    return lifted
+
+
+def linear_holder(problem: Problem, surface: Surface, indices: np.ndarray) -> Linear:
+    """Holds the entries `indices`, (targets, quantities), of theta."""
+    coordinates, size = problem.coordinates, problem.parameters.size
+    if coordinates.basis is None:
+        return Linear(surface, np.eye(size)[indices], np.zeros(indices.shape))
+    sets = surface.of("members", np.arange(len(indices)))[:, None]
+    return Linear(
+        surface, coordinates.basis[sets % len(coordinates.basis), indices], coordinates.origin[0, indices]
+    )
+
+
+def holder_for(problem: Problem, surface: Surface, position: int, count: int = 1) -> Holder:
+    """`count` targets that all hold the reported parameter at `position`."""
+    parameter = problem.parameters.reported[position]
+    if parameter.index is not None:
+        return linear_holder(problem, surface, np.full((count, 1), parameter.index))
+    function = function_of_theta(parameter.on_link_scale)
+    return Curved(surface, in_coordinates(problem, surface, lambda theta, _: function(theta)), count)
+
+
+def _limits(problem: Problem, space: Space, position: int) -> np.ndarray:
+    """How far a parameter can go on its link scale."""
+    index = problem.parameters.reported[position].index
+    if index is None:
+        return np.array([-np.inf, np.inf])
+    scale = 1.0 if problem.coordinates.basis is None else problem.coordinates.basis[0, index, index]
+    lower, upper = space.box()
+    return scale * np.array([lower[0, index], upper[0, index]])
+
+
+def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[int], float]) -> np.ndarray:
+    """(positions, 2) on the natural scale. `fall(df)` is how far the log-likelihood falls at the ends."""
+    problem, surface = only_surface(result, "profile intervals")
+    parameters, positions = result.parameters, list(positions)
+    ends = np.tile([-np.inf, np.inf], (len(parameters.reported), 1))
+    null = problem.coordinates.null
+    # Aliased columns leave their coefficients wholly open.
+    open_ = np.zeros(parameters.size, bool) if null is None else np.abs(null[0]).max(axis=1) > 0
+    sought = [
+        i for i in positions
+        if not (result.trouble[i] in (Trouble.ALIASED, Trouble.LOOSE) and open_[parameters.reported[i].index or 0])
+    ]  # fmt: skip
+    direct = [i for i in sought if parameters.reported[i].index is not None]
+    batch = max(1, 1_000_000 // max(1, parameters.size**2))
+    groups = [direct[i : i + batch] for i in range(0, len(direct), batch)] + [
+        [i] for i in sought if i not in direct
+    ]
+    with np.errstate(all="ignore"):
+        linked = parameters.linked(result.theta[None])[0]
+        for group in groups:
+            reported = [parameters.reported[i] for i in group]
+            holder: Holder = (
+                holder_for(problem, surface, group[0])
+                if len(group) == 1
+                else linear_holder(problem, surface, np.array([[p.index] for p in reported]))
+            )
+            limits = np.array([_limits(problem, surface.space, i) for i in group])
+            reach = np.where([p.link.unitless for p in reported], 700.0, np.inf)[:, None]
+            running = np.isin(result.trouble[group], (Trouble.RUNS_UP, Trouble.RUNS_DOWN))[:, None]
+            heading = np.sign(
+                [p.link.forward(result.estimates[i]) - linked[i] for p, i in zip(reported, group)]
+            )
+            wanted = ~(running & (heading[:, None] == [-1, 1]))
+            falls = np.array(
+                [
+                    fall(2 if p.edge and result.trouble[i] == Trouble.BOUND else 1)
+                    for p, i in zip(reported, group)
+                ]
+            )
+            found = profile_ends(holder, falls, np.clip(limits, -reach, reach), wanted)
+            ends[group] = np.where(np.abs(found.values) >= reach, limits, found.values)
+            warn_if_higher(problem, found.higher)
+        natural = np.sort(parameters.natural(ends.T).T[positions], axis=1)
+    ranges = np.array(
+        [[parameters.reported[i].lower, parameters.reported[i].upper] for i in positions]
+    ).reshape(-1, 2)
+    return np.clip(natural, ranges[:, :1], ranges[:, 1:])
+
+
+def warn_if_higher(problem: Problem, point: np.ndarray | None) -> None:
+    if point is not None:
+        values = problem.parameters.values(problem.coordinates.theta(point[None], np.zeros(1, int)))[0]
+        start = {
+            p.name: float(f"{v:.6g}")
+            for p, v in zip(problem.parameters.reported, values)
+            if p.index is not None
+        }
+        warn(
+            f"The profile found a higher point than the fit, so neither can be trusted. Fit again with start={start}."
+        )
+
+
+def profile_values(
+    result: Result, names: Sequence[str], values: np.ndarray, likelihood: bool = True
+) -> tuple[np.ndarray, float]:
+    """The profile at each row of `values`, which has one column for each name, and the value at its top."""
+    problem, surface = only_surface(result, "profile likelihood", likelihood)
+    parameters = result.parameters
+    reported = [parameters.named(name) for name in names]
+    for parameter in reported:
+        if result.trouble[parameters.position(parameter.name)] in (Trouble.FIXED, Trouble.ALIASED):
+            raise LikelyError(f"`{parameter.name}` is not estimated in this fit, so it has no profile.")
+    with np.errstate(all="ignore"):
+        at = np.column_stack(
+            [p.to_link(column, "the profile", closed=True) for p, column in zip(reported, values.T)]
+        )
+        limit = np.isinf(at)
+        at = np.where(limit, np.copysign(_FAR, at), at)
+        holder = _holder_of(problem, surface, names, len(at))
+        found = profile_at(holder, np.arange(len(at)), at)
+        rise = found.value - surface.value[0]
+        if (rise > 1e-3).any():
+            warn_if_higher(problem, found.point[np.nanargmax(rise)])
+    # Still falling so far out, it falls without end.
+    return np.where((limit & (np.abs(found.slope) > 1e-3)).any(axis=1), -np.inf, found.value), float(
+        surface.value[0]
+    )
+
+
+def _holder_of(problem: Problem, surface: Surface, names: Sequence[str], count: int) -> Holder:
+    if len(names) == 1:
+        return holder_for(problem, surface, problem.parameters.position(names[0]), count)
+    indices = [problem.parameters.direct(name, "a joint profile").index for name in names]
+    if len(set(indices)) < len(indices):
+        raise LikelyError("These parameters determine each other: give one of them.")
+    return linear_holder(problem, surface, np.tile(indices, (count, 1)))
+
+
+def loglik_at(result: Result, values: Mapping[str, float]) -> tuple[float, float]:
+    """The log-likelihood with these parameters set and the rest profiled out, and its maximum."""
+    if values:
+        found, top = profile_values(result, list(values), np.array([list(values.values())], float))
+        return float(found[0]), top
+    problem, surface = only_surface(result, "likelihood", True)
+    with np.errstate(all="ignore"):
+        top = float(problem.likelihood(surface.point, surface.members, VALUE).value[0])
+    return top, top
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProfileGrid:
+    """The profile over one parameter or two. `loglik` has one axis for each, along `values`."""
+
+    result: Result
+    names: tuple[str, ...]
+    values: tuple[np.ndarray, ...]
+    loglik: np.ndarray
+    top: float
+
+    @property
+    def relative(self) -> np.ndarray:
+        """The likelihood as a share of its maximum."""
+        return np.exp(np.minimum(self.loglik - self.top, 0.0))
+
+    def support(self, ratio: float = 8.0) -> tuple[float, float]:
+        """The values of the first parameter whose likelihood is within a factor `ratio` of the maximum."""
+        if not ratio > 1:
+            raise LikelyError(
+                f"`ratio` is how many times less likely the ends are, so above 1; it is {ratio!r}."
+            )
+        position = self.result.parameters.position(self.names[0])
+        return tuple(profile_intervals(self.result, [position], lambda _: math.log(ratio))[0].tolist())
+
+    def cutoff(self, level: float = 0.95) -> float:
+        """The log-likelihood that bounds the confidence interval, or for two parameters the joint region."""
+        edges = sum(self.result.parameters.named(name).edge for name in self.names)
+        return self.top - float(fall_for(level, len(self.names) + edges))
+
+
+def profile_grid(result: Result, names: Sequence[str], points: int | None) -> ProfileGrid:
+    """A grid that spans the 99.9% intervals, evenly on the link scale."""
+    if not 1 <= len(names) <= 2:
+        raise LikelyError("A profile is of one parameter, or of two for contours.")
+    points = points or (81 if len(names) == 1 else 31)
+    if not 3 <= points <= 1_000_000 ** (1 / len(names)):
+        raise LikelyError("A profile's grid has from 3 points a side to 1,000,000 in all.")
+    parameters = result.parameters
+    positions = [parameters.position(name) for name in names]
+    wide = profile_intervals(result, positions, lambda df: float(fall_for(0.999, df)))
+    narrow = profile_intervals(result, positions, lambda _: 0.5) if not np.isfinite(wide).all() else wide
+    with np.errstate(all="ignore"):
+        centres = parameters.linked(result.theta[None])[0]
+        axes = [
+            _axis(parameters.reported[i].link, centres[i], *ends, points)
+            for i, *ends in zip(positions, wide, narrow)
+        ]
+    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    loglik, top = profile_values(result, names, grid.reshape(-1, len(names)), likelihood=False)
+    return ProfileGrid(
+        result,
+        tuple(parameters.names[i] for i in positions),
+        tuple(axes),
+        loglik.reshape(grid.shape[:-1]),
+        top,
+    )
+
+
+def _axis(link: object, centre: float, wide: np.ndarray, narrow: np.ndarray, points: int) -> np.ndarray:
+    forward, inverse = link.forward, link.inverse  # type: ignore[attr-defined]
+    ends, near = np.sort(forward(wide)), np.sort(forward(narrow))
+    # An open end is drawn as far beyond the nearest known point as the other side takes to fall.
+    known = [value for value in (*ends, *near) if np.isfinite(value)] or [centre]
+    reach = max(2 * (max(known) - min(known)), 3.0 if len(known) < 2 or link.unitless else 0.0)  # type: ignore[attr-defined]
+    low, high = np.where(np.isfinite(ends), ends, [min(known) - reach, max(known) + reach])
+    return np.sort(inverse(np.linspace(low, high, points)))

@@ -1,0 +1,265 @@
+"""Functions of a fit's parameters, with delta-method and profile intervals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..errors import LikelyError
+from ..families.links import LINKS, Link
+from ..model.parameters import IDENTITY, function_of_theta
+from ..model.solutions import undetermined
+from ..optimize import Evaluation
+from ..symbolic import Expr, Value, substitute
+from ..symbolic.numeric import Differenced
+from ..symbolic.text import parse_expression
+from ..symbolic.tracing import trace
+from .constrained import Curved
+from .intervals import wald_ends
+from .prediction import Predictor
+from .profile_ends import profile_ends
+from .profiles import fall_for, in_coordinates, only_surface, profile_intervals, warn_if_higher
+from .result import Result, checked_level
+
+
+class Functional(Protocol):
+    """An array of `shape`, flattened to targets, as a function of theta. It is smooth on the scale of `link`."""
+
+    shape: tuple[int, ...]
+    link: Link
+    smooth: bool
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        """(batch, targets) on the natural scale."""
+        ...
+
+    def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """Slopes on the link scale at one theta, along (size, m) directions: (targets, m)."""
+        ...
+
+    def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
+        """Target `targets[i]` at `theta[i]`, on the link scale."""
+        ...
+
+
+class OfParameters:
+    """An expression in the reported parameters."""
+
+    shape, link, smooth = (), IDENTITY, True
+
+    def __init__(self, result: Result, formula: str | Callable[..., Any]) -> None:
+        parameters = result.parameters
+        if not isinstance(formula, str):
+            expression = trace(formula, relative=True).expression
+        else:
+            expression = parse_expression(_quoted(formula, [*parameters.positions, *result.fixed]))
+        meaning: dict[str, Value] = {"pi": math.pi, **result.fixed}
+        for name in expression.symbols - (meaning.keys() - parameters.positions.keys()):
+            meaning[name] = parameters.named(name).natural
+        self.expression: Expr = substitute(expression, meaning)
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        return function_of_theta(self.expression)(theta, 0).value[:, None]
+
+    def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        return function_of_theta(self.expression)(theta[None], 1).gradient @ directions
+
+    def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
+        return function_of_theta(self.expression)(theta)
+
+
+def _quoted(text: str, names: list[str]) -> str:
+    """Put backticks round parameter names such as `sex[T.M]` or `sigma.x`, which are not plain words."""
+    import re
+
+    awkward = sorted(
+        (name for name in names if not name.isidentifier() and name in text), key=len, reverse=True
+    )
+    if not awkward:
+        return text
+    pattern = rf"`[^`]*`|(?<![\w.])({'|'.join(map(re.escape, awkward))})(?![\w.])"
+    return re.sub(pattern, lambda match: f"`{match[1]}`" if match[1] else match[0], text)
+
+
+class OfRows:
+    """A feature of each row's distribution: `method` of the fitted family, at `argument` if it takes one.
+
+    Its derivatives are differences in the few slots that a row sees, over a fraction of their own errors.
+    """
+
+    def __init__(self, result: Result, predictor: Predictor, method: str, argument: Any = None) -> None:
+        self.predictor, self.method, model = predictor, method, predictor.model
+        support = model.family.support
+        try:
+            self.shape = np.broadcast_shapes(predictor.shape, np.shape(argument))
+        except ValueError:
+            raise LikelyError(
+                f"{np.size(argument)} values do not pair up with {predictor.rows.length} rows. Give one value, one for "
+                "each row, or a column `values[:, None]` for every combination."
+            ) from None
+        self._row = np.broadcast_to(
+            np.arange(predictor.rows.length).reshape(predictor.shape), self.shape
+        ).ravel()
+        self._argument = None if argument is None else np.broadcast_to(argument, self.shape).ravel()
+        unit_range = method == "sf" or (support.lower, support.upper) == (0, 1)
+        self.link = LINKS["logit" if unit_range else "log" if support.lower == 0 else "identity"]
+        self.smooth = not (method == "ppf" and support.discrete)
+        self._result = result
+
+    def _at(self, slots: list[Any], targets: Any) -> np.ndarray:
+        predictor, row = self.predictor, self._row[targets]
+        inputs = {
+            name: v[:, row] if v.ndim else v for name, v in predictor.rows.inputs(predictor.model).items()
+        }
+        named = {slot.symbol: values for slot, values in zip(predictor.model.slots, slots)}
+        distribution = predictor.given(named, inputs)
+        values = getattr(distribution, self.method)(
+            *([] if self._argument is None else [self._argument[targets]])
+        )
+        return np.broadcast_to(values, np.broadcast_shapes(np.shape(values), (1, len(row))))
+
+    def _slots(self, theta: np.ndarray) -> list[Any]:
+        slots = self.predictor.slots(theta).values()
+        return [
+            values[:, self._row] if np.ndim(values) and values.shape[1] > 1 else values for values in slots
+        ]
+
+    @cached_property
+    def _scales(self) -> list[np.ndarray]:
+        """For each slot, the distance of which the differences take a small share."""
+        result, scales = self._result, []
+        moves = self._slots(
+            np.concatenate([result.root, result.loose[:, result.loose.any(axis=0)]], axis=1).T
+        )
+        for slot, move in zip(self.predictor.model.slots, moves):
+            error = 30 * np.linalg.norm(np.atleast_2d(move), axis=0)
+            error = np.minimum(error, 5.0) if slot.link.unitless else error
+            scales.append(np.broadcast_to(np.where(error > 0, error, 1e-3), self._row.shape))
+        return scales
+
+    def _derivative(self, slots: list[Any], targets: Any, *by: int) -> np.ndarray:
+        steps = [lambda *_, scale=scale: scale[targets] for scale in self._scales]
+        orders = tuple(by.count(i) for i in range(len(slots)))
+        return Differenced(
+            lambda *moved: self.link.forward(self._at(list(moved), targets)), steps, False, orders
+        )(*slots)[0]
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(self._at(self._slots(theta), slice(None)), (len(theta), len(self._row)))
+
+    def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        slots, total = self._slots(theta[None]), np.zeros((directions.shape[1], len(self._row)))
+        for i, move in enumerate(self._slots(directions.T)):
+            if np.any(move):
+                total += move * self._derivative(slots, slice(None), i)
+        return total.T
+
+    @cached_property
+    def _forms(self) -> np.ndarray:
+        """Each slot of each target as a linear form in theta: (targets, slots, size)."""
+        size = self.predictor.model.parameters.size
+        return np.stack(
+            [np.broadcast_to(form, (size, len(self._row))) for form in self._slots(np.eye(size))]
+        ).transpose(2, 0, 1)
+
+    def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
+        forms = self._forms[targets]
+        slots = list((forms @ theta[:, :, None]).transpose(1, 2, 0))
+        gradient = np.column_stack([self._derivative(slots, targets, i) for i in range(len(slots))])
+        hessian = np.zeros((len(theta), len(slots), len(slots)))
+        for i, j in zip(*np.triu_indices(len(slots))):
+            hessian[:, i, j] = hessian[:, j, i] = self._derivative(slots, targets, i, j)
+        return Evaluation(self._derivative(slots, targets), gradient, hessian).through(forms)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Derived:
+    """A quantity at the estimates. `value` and `se` are numbers, or arrays for several rows."""
+
+    result: Result
+    functional: Functional
+    name: str
+
+    def shaped(self, values: np.ndarray) -> Any:
+        return values.reshape(self.functional.shape).copy() if self.functional.shape else float(values.item())
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self.functional.values(self.result.theta[None])[0]
+
+    @cached_property
+    def _link_errors(self) -> np.ndarray:
+        result, size = self.result, len(self.result.theta)
+        if not self.functional.smooth or not size:
+            return np.full(len(self._values), np.nan if size else 0.0)
+        with np.errstate(all="ignore"):
+            changes = self.functional.changes(
+                result.theta, np.c_[result.root, result.loose[:, result.loose.any(axis=0)]]
+            )
+            spread, loose = changes[:, :size], changes[:, size:]
+            return np.where(undetermined(spread, loose), np.nan, np.linalg.norm(spread, axis=1))
+
+    @property
+    def value(self) -> Any:
+        return self.shaped(self._values)
+
+    @property
+    def se(self) -> Any:
+        """By the delta method; NaN where that does not apply."""
+        link = self.functional.link
+        with np.errstate(all="ignore"):
+            errors = self._link_errors * link.slope(link.forward(self._values))
+        # A value that is certain, such as the chance of surviving time 0, sits at the end of its link.
+        certain = np.isinf(self._linked) & np.isfinite(self._values) & (self.result.status == "converged")
+        return self.shaped(np.where(certain, 0.0, errors))
+
+    @property
+    def _linked(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self.functional.link.forward(self._values)
+
+    def interval(self, level: float, method: str) -> tuple[Any, Any]:
+        level, link = checked_level(level), self.functional.link
+        if not self.functional.smooth:
+            raise LikelyError(
+                'A quantile of counts moves in steps, so its interval needs method="bootstrap".'
+            )
+        with np.errstate(all="ignore"):
+            ends = (
+                wald_ends(self._linked, self._link_errors, level)
+                if method == "wald"
+                else self._profile(level)
+            )
+            ends = np.where(
+                np.isinf(self._linked)
+                & (self.se == 0 if not self.functional.shape else self.se.ravel() == 0),
+                self._linked,
+                ends,
+            )
+            low, high = link.inverse(ends)
+        return self.shaped(low), self.shaped(high)
+
+    def _profile(self, level: float) -> np.ndarray:
+        result, count = self.result, len(self._values)
+        for position, parameter in enumerate(result.parameters.reported):
+            if parameter.natural is getattr(self.functional, "expression", None):
+                return profile_intervals(result, [position], lambda df: float(fall_for(level, df))).T
+        problem, surface = only_surface(result, "profile intervals")
+        if not result.k:
+            return np.array([self._linked, self._linked])
+        holder = Curved(surface, in_coordinates(problem, surface, self.functional), count)
+        regular = np.linalg.norm(holder.gradient[:, 0] @ surface.spread[0], axis=1) > 0
+        edges = any(parameter.edge for parameter in result.parameters.reported)
+        finite = np.isfinite(holder.centre) & np.isfinite(holder.gradient).all(axis=2)
+        reach = np.inf if self.functional.link is IDENTITY else 700.0
+        limits = np.tile([-reach, reach], (count, 1))
+        found = profile_ends(holder, fall_for(level, 1 + (edges & ~regular)), limits, finite & [True, True])
+        warn_if_higher(problem, found.higher)
+        ends = np.where(np.abs(found.values) >= reach, np.copysign(np.inf, found.values), found.values)
+        return np.where(finite, ends, np.nan).T

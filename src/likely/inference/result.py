@@ -1,0 +1,211 @@
+"""The plain record of one fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from ..errors import LikelyError, unknown
+from ..model import Model, Parameters, Solutions, Status, Trouble
+from .messages import explain
+from .source import Fingerprint, Source
+
+Item = TypeVar("Item")
+
+
+class ByName(Mapping[str, Item], Generic[Item]):
+    """A read-only mapping in reporting order. Long names, and fixed parameters, can be looked up too."""
+
+    def __init__(self, shown: Mapping[str, Item], also: Mapping[str, Item] | None = None) -> None:
+        self._shown, self._also = shown, also or {}
+
+    def __getitem__(self, name: str) -> Item:
+        if name in self._shown:
+            return self._shown[name]
+        if name in self._also:
+            return self._also[name]
+        raise KeyError(str(unknown("entry", name, self._shown)))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._shown
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._shown)
+
+    def __len__(self) -> int:
+        return len(self._shown)
+
+    def __repr__(self) -> str:
+        return repr(dict(self._shown))
+
+
+def information_criterion(name: str, loglik: Any, k: Any, nobs: Any) -> Any:
+    """ "aic", "aicc" or "bic", for numbers or arrays. AICc is infinite unless nobs > k + 1."""
+    if name == "bic":
+        return -2 * loglik + k * np.log(nobs)
+    room = nobs - k - 1
+    correction = np.where(room > 0, 2 * k * (k + 1) / np.where(room > 0, room, 1), np.inf)
+    return -2 * loglik + 2 * k + (correction if name == "aicc" else 0.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """`theta`, `root` and `loose` are as in `Solutions`; the other arrays follow `parameters.reported`.
+
+    `source` is None in a loaded fit, which has no rows; `remembered` then holds what was worked out from
+    them before saving. `model` is None for a function given to `maximize`.
+    """
+
+    parameters: Parameters
+    model: Model | None
+    theta: np.ndarray
+    root: np.ndarray
+    loose: np.ndarray
+    estimates: np.ndarray
+    errors: np.ndarray
+    trouble: np.ndarray
+    loglik: float
+    logpost: float | None
+    k: int
+    nobs: float
+    status: str
+    message: str
+    source: Source | None = None
+    notes: tuple[str, ...] = ()
+    n_missing: int = 0
+    sandwich: str | None = None  # what the errors are robust to
+    remembered: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for array in (self.theta, self.root, self.loose, self.estimates, self.errors, self.trouble):
+            array.flags.writeable = False
+
+    @classmethod
+    def of(
+        cls,
+        solutions: Solutions,
+        member: int,
+        source: Source,
+        nobs: float,
+        notes: tuple[str, ...] = (),
+        n_missing: int = 0,
+    ) -> Self:
+        status, parameters = Status(solutions.status[member]), source.parameters
+        estimates, trouble = solutions.estimates[member], solutions.trouble[member]
+        return cls(
+            parameters,
+            source.model,
+            solutions.theta[member],
+            solutions.root[member],
+            solutions.loose[member],
+            estimates,
+            solutions.se[member],
+            trouble,
+            float(solutions.loglik[member]),
+            float(solutions.value[member]) if source.priors else None,
+            int(solutions.k[member]),
+            int(nobs) if float(nobs).is_integer() else float(nobs),
+            status.name,
+            explain(status, source.model, parameters, estimates, trouble),
+            source,
+            notes,
+            n_missing,
+        )
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """The positions, among the reported parameters, of those that are not fixed."""
+        return np.flatnonzero(self.trouble != Trouble.FIXED)
+
+    def by_name(self, values: Any, fixed: Mapping[str, Any] | None = None) -> ByName[Any]:
+        """One value for each free parameter, as a mapping."""
+        reported = [self.parameters.reported[i] for i in self.free]
+        long = {p.long_name: value for p, value in zip(reported, values) if p.column is not None}
+        return ByName({p.name: value for p, value in zip(reported, values)}, {**long, **(fixed or {})})
+
+    @cached_property
+    def params(self) -> Mapping[str, float]:
+        """The estimates."""
+        return self.by_name(self.estimates[self.free].tolist(), self.fixed)
+
+    @cached_property
+    def se(self) -> Mapping[str, float]:
+        """Standard errors; NaN where the usual theory fails, for the reason in `message`."""
+        return self.by_name(self.errors[self.free].tolist(), dict.fromkeys(self.fixed, 0.0))
+
+    @cached_property
+    def fixed(self) -> Mapping[str, float]:
+        """The parameters that were held at a number."""
+        held = {
+            self.parameters.names[i]: float(self.estimates[i])
+            for i in np.flatnonzero(self.trouble == Trouble.FIXED)
+        }
+        return ByName(held if self.model is None else held | self.model.fixed)
+
+    @cached_property
+    def link_spread(self) -> np.ndarray:
+        """A root of the covariance of the reported parameters on their link scales."""
+        with np.errstate(all="ignore"):
+            return self.parameters.carry(self.theta[None], self.root[None])[0]
+
+    @property
+    def cov(self) -> np.ndarray:
+        """The covariance of `params`, in their order."""
+        with np.errstate(all="ignore"):
+            slopes = self.parameters.slopes(self.parameters.linked(self.theta[None]))[0]
+        spread = (np.where(np.isnan(self.errors), np.nan, slopes)[:, None] * self.link_spread)[self.free]
+        return spread @ spread.T
+
+    @property
+    def aic(self) -> float:
+        return float(information_criterion("aic", self.loglik, self.k, self.nobs))
+
+    @property
+    def aicc(self) -> float:
+        return float(information_criterion("aicc", self.loglik, self.k, self.nobs))
+
+    @property
+    def bic(self) -> float:
+        return float(information_criterion("bic", self.loglik, self.k, self.nobs))
+
+    @property
+    def usable(self) -> bool:
+        """Whether there is a maximum to draw conclusions from."""
+        return Status[self.status] < Status.unbounded
+
+    @property
+    def fingerprint(self) -> Fingerprint | None:
+        """What the likelihood is of, to tell whether two fits can be compared."""
+        return self.remembered.get("fingerprint") if self.source is None else self.source.fingerprint
+
+    def require_maximum(self, purpose: str) -> None:
+        if not self.usable:
+            raise LikelyError(f"This fit is {self.status}, so it gives no {purpose}. {self.message}")
+
+    def require_model(self, purpose: str) -> Model:
+        self.require_maximum(purpose)
+        if self.model is None:
+            raise LikelyError(
+                f"A function given to `maximize` has no distribution for each row, so it gives no {purpose}. "
+                "Use `derive` for functions of its parameters, or write it as an `@lk.family`."
+            )
+        return self.model
+
+    def require_source(self, purpose: str) -> Source:
+        self.require_maximum(purpose)
+        if self.source is None:
+            raise LikelyError(
+                f"A loaded fit holds no rows, so it gives no {purpose}. Fit the model to the data again."
+            )
+        return self.source
+
+
+def checked_level(level: Any) -> float:
+    if not isinstance(level, float | np.floating) or not 0 < level < 1 or math.isnan(level):
+        raise LikelyError(f"`level` is a share between 0 and 1, such as 0.95, not {level!r}.")
+    return float(level)

@@ -1,0 +1,130 @@
+"""What a live fit keeps so that it can look at its likelihood again."""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data import Frame, Table, grouping
+from ..errors import FitWarning, LikelyError
+from ..model import Model, Parameters, Problem, Rows, Solutions, estimate, pose
+from ..model.rows import CENSORED, response_columns
+
+
+class Fingerprint(NamedTuple):
+    """`measure` is "density" or "mass". `left_out` digests which rows were dropped, and is empty if none were."""
+
+    response: str
+    rows: int
+    values: str
+    weights: str
+    left_out: str
+    measure: str
+
+
+def digest(*arrays: np.ndarray) -> str:
+    hashed = hashlib.sha256()
+    for array in arrays:
+        # Adding zero makes one value of 0.0 and -0.0; NaN, which marks censoring, has many spellings too.
+        hashed.update(np.where(np.isnan(array), np.inf, array + 0.0).tobytes())
+    return hashed.hexdigest()[:16]
+
+
+@dataclass(eq=False)
+class Source:
+    """The rows of one set. `solved` is made when first needed, for a fit that came out of a batch.
+
+    `kept` are the rows' positions in `table`, or None for all. `table` is the caller's, and only read for
+    a column that the fit did not use.
+    """
+
+    parameters: Parameters
+    model: Model | None
+    rows: Rows | None
+    priors: Any = None
+    response: str = ""
+    kept: np.ndarray | None = None
+    table: Table | None = None
+    _solved: tuple[Problem, Solutions] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        rows: Rows,
+        frame: Frame,
+        table: Table | None,
+        solved: tuple[Problem, Solutions] | None = None,
+    ) -> Source:
+        name = "" if frame.response is None else frame.response.name
+        return cls(model.parameters, model, rows, model.specification.priors, name, frame.kept, table, solved)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"table": None}
+
+    @property
+    def solved(self) -> tuple[Problem, Solutions]:
+        if self._solved is None:
+            assert self.model is not None and self.rows is not None
+            problem = pose(self.model, self.rows)
+            self._solved = problem, estimate(problem)
+        return self._solved
+
+    def require_rows(self, purpose: str) -> Rows:
+        if self.rows is None:
+            raise LikelyError(f"This fit holds no table of rows in memory, so it gives no {purpose}.")
+        return self.rows
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint | None:
+        if self.rows is None or self.model is None:
+            return None
+        columns, family = self.rows.columns, self.model.family
+        values = [
+            array for name, array in columns.items() if name in ("y", *CENSORED) or name.startswith("y[")
+        ]
+        weights = self.rows.weights
+        return Fingerprint(
+            self.response,
+            self.rows.length,
+            digest(*values),
+            "" if weights is None or (weights == 1).all() else digest(weights),
+            "" if self.kept is None else digest(self.kept.astype(float)),
+            "mass"
+            if family.support.discrete
+            else "mixed"
+            if family.support.atom and (columns["y"] == 0).any()
+            else "density",
+        )
+
+    def clusters(self, cluster: Any) -> np.ndarray:
+        """Each fitted row's cluster, coded from 0, from a column's name or from one label a row."""
+        rows = self.require_rows("clusters")
+        frame = Frame(rows.length, None, kept=self.kept)
+        if not isinstance(cluster, str) and len(cluster) == rows.length:
+            return grouping({"cluster": cluster}, "cluster", Frame(rows.length, None)).codes
+        if self.table is None:
+            raise LikelyError(
+                "This fit no longer has its table: give `cluster` as one label for each fitted row."
+            )
+        if isinstance(cluster, str):
+            self._require_unchanged(self.table, rows)
+        return grouping(self.table, cluster, frame).codes
+
+    def _require_unchanged(self, table: Table, rows: Rows) -> None:
+        assert self.model is not None
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            frame = self.model.record.replay(table, response=True)
+        assert frame.response is not None
+        present = np.arange(frame.n_rows) if frame.kept is None else frame.kept
+        mine = np.isin(present, self.kept) if self.kept is not None else slice(None)
+        name, now = next(iter(response_columns(frame.response, self.model.family.support).items()))
+        if not np.array_equal(now[mine], rows.columns[name][0], equal_nan=True):
+            raise LikelyError(
+                "The table has changed since the fit, so its rows no longer line up. Fit it again."
+            )

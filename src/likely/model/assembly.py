@@ -1,0 +1,91 @@
+"""From a user's table and specification to a checked model and its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..data import Frame, as_table, describe_row, prepare
+from ..errors import LikelyError
+from .model import Model
+from .rows import Rows
+from .specification import MAIN, Specification
+
+
+def assemble(
+    data: Any,
+    formula: str | None,
+    specification: Specification,
+    weights: Any = None,
+    missing: str = "drop",
+    groupings: Sequence[str] = (),
+) -> tuple[Model, Frame]:
+    table, family = as_table(data), specification.family
+    columns = specification.columns_used(table.names)
+    frame, record = prepare(
+        table,
+        formula,
+        terms=specification.terms,
+        main=MAIN,
+        columns=columns,
+        weights=weights,
+        groupings=groupings,
+        missing=missing,
+        response=family.response,
+        needs_intercept=any(parameter.no_intercept for parameter in family.parameters),
+    )
+    assert frame.response is not None
+    family = family.for_response(frame.response.components or frame.response.levels or ())
+    model = Model(specification.for_family(family), record, columns)
+    for name, values in model.constants.items():
+        if np.ndim(values) and values.shape != (table.n_rows,):
+            raise LikelyError(f"`{name[6:]}` has {values.size} values, for {table.n_rows} rows.")
+    return model, frame
+
+
+def checked_rows(model: Model, frame: Frame) -> Rows:
+    """The rows, once it is sure that the family can have produced them."""
+    response, family = frame.response, model.family
+    assert response is not None
+    rows = Rows.of(model, frame)
+    if rows.censored and family.response not in ("number", "binary"):
+        raise LikelyError(f"{family.name} cannot have a censored response.")
+    with np.errstate(all="ignore"):
+        known = rows.known(model)
+        check_parameters(model, known, frame)
+        values = response.values[None]
+        for impossible, needs in family.violations(values, known):
+            refuse(impossible, frame, values, f"`{response.name}`", f"{family.name} needs {needs}")
+        support = family.support
+        reachable = support.discrete or support.atom
+        if response.upper is not None:
+            below = response.upper < support.lower if reachable else response.upper <= support.lower
+            refuse(below, frame, response.upper, "The upper end", f"{family.name} needs {support.needs}")
+        if response.lower is not None:
+            above = response.lower > support.upper
+            refuse(above, frame, response.lower, "The lower end", f"{family.name} needs {support.needs}")
+    return rows
+
+
+def check_parameters(model: Model, known: dict[str, Any], frame: Frame) -> None:
+    """Parameters that come from columns must lie in their ranges."""
+    for parameter in model.family.parameters:
+        if np.ndim(values := known.get(parameter.name, 0.0)):
+            kind = "whole numbers" if parameter.whole else "numbers"
+            needs = (
+                f"{model.family.name} needs {kind} between {parameter.lower:g} and {parameter.upper:g} there"
+            )
+            outside = ~parameter.admits(values) | (parameter.whole and np.floor(values) < values)
+            refuse(outside, frame, values, f"`{parameter.name}`", needs)
+
+
+def refuse(impossible: np.ndarray, frame: Frame, values: np.ndarray, subject: str, reason: str) -> None:
+    if count := int(np.count_nonzero(impossible)):
+        row = int(np.argmax(impossible))
+        shown = values.reshape(impossible.size, -1)[row] if values.size >= impossible.size else values.ravel()
+        raise LikelyError(
+            f"{subject} has {count:,} impossible value{'s' * (count > 1)}, first in {describe_row(frame, row)} "
+            f"({', '.join(f'{value:.12g}' for value in shown)}); {reason}."
+        )

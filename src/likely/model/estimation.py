@@ -1,0 +1,42 @@
+"""Maximising a posed model: one path for a single fit and for a batch of thousands."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..optimize import VALUE
+from .least_squares import refined_starts
+from .problem import Problem
+from .search import Search, pilots
+from .solutions import Solutions, conclude
+from .starts import Candidate, candidates
+
+
+def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
+    """`near` is a theta close to every set's maximum, such as the fit that replicates come from."""
+    assert problem.model is not None
+    with np.errstate(all="ignore"):
+        rehearsals = pilots(problem)
+        starts = candidates(rehearsals[0] if rehearsals else problem)
+        if near is not None:
+            starts = _with_warm_start(problem, starts, near)
+        elif problem.model.nonlinear:
+            small = rehearsals[0] if rehearsals else problem
+            starts += [found for start in refined_starts(small) for found in candidates(small, start)]
+        solutions = conclude(problem, Search(problem, starts).run(rehearsals))
+        if rehearsals and not solutions.usable.all():
+            # What suits a subsample may put one of the other rows outside the support.
+            again = conclude(problem, Search(problem, candidates(problem)).run())
+            solutions.put(lost := ~solutions.usable, again.take(lost))
+        return solutions
+
+
+def _with_warm_start(problem: Problem, starts: list[Candidate], near: np.ndarray) -> list[Candidate]:
+    sets = np.arange(problem.sets)
+    warm = problem.space.clip(problem.coordinates.locate(np.broadcast_to(near, starts[0].points.shape), sets))
+    if len(starts) > 1:
+        return [Candidate(warm), *starts]
+    warm_value, cold_value = (
+        problem.objective(points, sets, VALUE).value for points in (warm, starts[0].points)
+    )
+    return [Candidate(np.where((warm_value > cold_value)[:, None], warm, starts[0].points))]

@@ -1,0 +1,231 @@
+"""Any Python function of named parameters as a problem. Its derivatives come from differences."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import LikelyError, unknown
+from ..families.links import between
+from ..optimize import FULL, VALUE, Evaluation, Request
+from .parameters import Parameters, Reported
+from .priors import Prior
+from .problem import Coordinates, Problem, constraints, space_of
+from .search import Search
+from .solutions import Solutions, conclude
+from .specification import bounds_by_name, numbers_by_name
+from .starts import Candidate
+
+MAX_PARAMETERS = 200
+# Steps aim at a second difference of this size: far above noise, and a tenth of a standard error.
+_BEND = 0.01
+
+
+@dataclass(frozen=True)
+class Function:
+    """An `Objective` in theta. `shapes` gives each keyword's shape; `sizes` a typical size of each entry."""
+
+    loglik: Callable[..., Any]
+    grad: Callable[..., Any] | None
+    parameters: Parameters
+    shapes: Mapping[str, tuple[int, ...]]
+    sizes: np.ndarray
+
+    kinked = independent_rows = False
+    differenced = True
+
+    @property
+    def cost(self) -> float:
+        return 3000.0 * self.parameters.size**2
+
+    def keywords(self, theta: np.ndarray) -> dict[str, Any]:
+        values = iter(self.parameters.natural(theta).tolist())
+        return {
+            name: np.fromiter(values, float, int(np.prod(shape))).reshape(shape) if shape else next(values)
+            for name, shape in self.shapes.items()
+        }
+
+    def value(self, theta: np.ndarray) -> float:
+        try:
+            return float(np.sum(self.loglik(**self.keywords(theta))))
+        except (ArithmeticError, ValueError):  # how most numerical code says "outside my domain"
+            return np.nan
+
+    def stated_gradient(self, theta: np.ndarray) -> np.ndarray:
+        assert self.grad is not None
+        found = self.grad(**self.keywords(theta))
+        parts = [found[name] for name in self.shapes] if isinstance(found, Mapping) else np.atleast_1d(found)
+        flat = np.concatenate([np.ravel(part) for part in parts])
+        if flat.shape != theta.shape:
+            raise LikelyError(
+                f"`grad` must give {len(theta)} derivatives, by name or in the order of `start`."
+            )
+        return flat * self.parameters.slopes(theta)
+
+    def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
+        found = [self._at(point, request.order) for point in points]
+        return Evaluation(*map(np.array, zip(*found)))
+
+    def _at(self, theta: np.ndarray, order: int, stated: bool = True) -> tuple[float, np.ndarray, np.ndarray]:
+        size, centre = len(theta), self.value(theta)
+        gradient, hessian = np.zeros(size), np.zeros((size, size))
+        if not order or not np.isfinite(centre):
+            return centre, gradient, hessian
+        steps, lines = zip(*(self._step(theta, j, centre) for j in range(size)))
+        lengths = np.sum(steps, axis=1)
+        if stated and self.grad is not None:
+            along = [_first([self.stated_gradient(theta + m * step) for m in _MULTIPLES]) for step in steps]
+            hessian = np.array(along) / lengths[:, None]
+            return centre, self.stated_gradient(theta), (hessian + hessian.T) / 2
+        np.fill_diagonal(hessian, [_second(line, centre) for line in lines])
+        for i, j in itertools.combinations(range(size), 2):
+            both = _second(self._line(theta, steps[i] + steps[j]), centre)
+            hessian[i, j] = hessian[j, i] = (both - hessian[i, i] - hessian[j, j]) / 2
+        return (
+            centre,
+            np.array([_first(line) for line in lines]) / lengths,
+            hessian / np.outer(lengths, lengths),
+        )
+
+    def _line(self, theta: np.ndarray, step: np.ndarray) -> list[float]:
+        return [self.value(theta + multiple * step) for multiple in _MULTIPLES]
+
+    def _step(self, theta: np.ndarray, j: int, centre: float) -> tuple[np.ndarray, list[float]]:
+        unitless = self.parameters.reported[j].link.unitless
+        length = 0.02 * (1.0 if unitless else max(abs(theta[j]), self.sizes[j]))
+        step, may_grow = np.zeros(len(theta)), not unitless
+        for _ in range(12):
+            step[j] = (theta[j] + length) - theta[j]
+            line = self._line(theta, step)
+            bend = abs(line[0] + line[3] - 2 * centre) / 4
+            if not np.isfinite(sum(line)):
+                length, may_grow = length / 30, False
+            elif bend > 4 * _BEND * max(1.0, 1e-6 * abs(centre)):
+                length, may_grow = length * np.sqrt(_BEND * max(1.0, 1e-6 * abs(centre)) / bend), False
+            elif may_grow and np.ptp(line) < 1e-7 and length < 1e12 * self.sizes[j]:
+                length *= 100
+            else:
+                break
+        return step, line
+
+
+_MULTIPLES = (-2, -1, 1, 2)
+
+
+def _first(line: list[Any]) -> Any:
+    return (8 * (line[2] - line[1]) - (line[3] - line[0])) / 12
+
+
+def _second(line: list[float], centre: float) -> float:
+    return (16 * ((line[1] - centre) + (line[2] - centre)) - ((line[0] - centre) + (line[3] - centre))) / 12
+
+
+def maximize_function(
+    loglik: Callable[..., Any],
+    start: Mapping[str, Any],
+    bounds: Any,
+    grad: Any,
+    nobs: float | None,
+    priors: Any,
+    fixed: Any,
+) -> tuple[Problem, Solutions, float]:
+    """Also gives the number of observations: as stated, or the length of what `loglik` returns, or NaN."""
+    function, theta = _function(loglik, grad, start, bounds_by_name(bounds))
+    parameters = function.parameters
+    with np.errstate(all="ignore"):
+        first = loglik(**function.keywords(theta))  # unguarded, so that a mistake in it shows as itself
+        if not np.isfinite(np.sum(first)):
+            raise LikelyError(
+                f"The log-likelihood is {np.sum(first)} at `start`. Choose a start where it is finite."
+            )
+        if grad is not None:
+            _check_gradient(function, theta)
+        observations = nobs if nobs is not None else np.size(first) if np.size(first) > 1 else np.nan
+        prior = Prior.of(priors, parameters, None)
+        if prior is not None and prior.jeffreys:
+            raise LikelyError(
+                "Jeffreys' prior needs a distribution for the data, which `maximize` does not have."
+            )
+        fixed = numbers_by_name("fixed", fixed)
+        for name in fixed:
+            parameters.position(name)
+        origin, held, lower, upper = constraints(parameters, fixed, {}, prior)
+        coordinates = Coordinates(origin, held, np.zeros_like(held))
+        unit = np.array([[1.0 if parameter.link.unitless else np.nan for parameter in parameters.reported]])
+        space = space_of(
+            coordinates, np.array([np.nan_to_num(observations, nan=10.0)]), unit, lower, upper, prior
+        )
+        problem = Problem(parameters, 1, coordinates, space, function, prior, stored=function)
+        starts = [Candidate(space.clip(theta[None]))]
+        starts.append(Candidate(_simplex_search(problem, starts[0].points[0], function.sizes)[None]))
+        return problem, conclude(problem, Search(problem, starts).run()), observations
+
+
+def _function(
+    loglik: Callable[..., Any], grad: Any, start: Mapping[str, Any], bounds: Mapping[str, tuple[float, float]]
+) -> tuple[Function, np.ndarray]:
+    if not callable(loglik) or not isinstance(start, Mapping) or not start:
+        raise LikelyError(
+            "`maximize` takes a function and a start for each of its parameters: maximize(f, {'a': 1})."
+        )
+    entries = [
+        (keyword, f"{keyword}[{','.join(map(str, at))}]" if at else keyword, np.asarray(value)[at])
+        for keyword, value in start.items()
+        for at in np.ndindex(np.shape(value))
+    ]
+    if len(entries) > MAX_PARAMETERS:
+        raise LikelyError(f"`maximize` takes up to {MAX_PARAMETERS} parameters, not {len(entries):,}.")
+    values = numbers_by_name("start", {name: value for _, name, value in entries})
+    for name in bounds.keys() - start.keys() - values.keys():
+        raise unknown("parameter, for `bounds`,", name, values)
+    ends = [bounds.get(name, bounds.get(keyword, (-np.inf, np.inf))) for keyword, name, _ in entries]
+    reported = [Reported(name, i, between(*end), *end) for i, (name, end) in enumerate(zip(values, ends))]
+    theta = np.array([p.to_link(values[p.name], "`start`", closed=True) for p in reported])
+    theta = np.nan_to_num(theta, posinf=7.0, neginf=-7.0)  # a start on a bound moves just inside it
+    shapes = {keyword: np.shape(value) for keyword, value in start.items()}
+    return Function(
+        loglik, grad, Parameters(len(theta), tuple(reported)), shapes, np.where(theta != 0, abs(theta), 1.0)
+    ), theta
+
+
+def _check_gradient(function: Function, theta: np.ndarray) -> None:
+    _, expected, hessian = function._at(theta, 2, stated=False)
+    found = function.stated_gradient(theta)
+    wrong = np.abs(found - expected) > 1e-3 * (np.abs(expected) + np.sqrt(np.abs(hessian.diagonal())))
+    if wrong.any():
+        j = int(np.argmax(wrong))
+        slope = function.parameters.slopes(theta)[j]
+        raise LikelyError(
+            f"`grad` gives {found[j] / slope:.6g} for `{function.parameters.names[j]}` at the start, but the function's "
+            f"own slope is {expected[j] / slope:.6g}. Mend it, or leave it out."
+        )
+
+
+def _simplex_search(problem: Problem, theta: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A second start, from a search that needs no derivatives and so steps over kinks and small bumps."""
+    from scipy.optimize import minimize
+
+    scale = np.where(problem.space.unit[0] > 0, 1.0, sizes / 2)
+
+    def point(step: np.ndarray) -> np.ndarray:
+        return problem.space.clip((theta + scale * step)[None])
+
+    def loss(step: np.ndarray) -> float:
+        value = problem.objective(point(step), np.zeros(1, int), VALUE).value - problem.space.penalty(
+            point(step)
+        )
+        return float(np.nan_to_num(-value[0], nan=1e300))
+
+    simplex = np.r_[np.zeros((1, len(theta))), np.eye(len(theta))]
+    options = {
+        "initial_simplex": simplex,
+        "adaptive": len(theta) > 2,
+        "fatol": 0.01,
+        "xatol": np.inf,
+        "maxfev": 60 * len(theta),
+    }
+    return point(minimize(loss, simplex[0], method="Nelder-Mead", options=options).x)[0]

@@ -1,0 +1,244 @@
+"""A model and its rows as something to maximise: an objective, its coordinates and their bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import LikelyError
+from ..families import MultivariateNormal
+from ..optimize import Affine, Objective, Space, Sum, apply, pick
+from .gaussian import GaussianVectors
+from .model import Model
+from .parameters import Parameters
+from .priors import Prior
+from .row_sum import RowSum
+from .rows import Rows
+from .whitening import conditioned_root, whiten
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """theta = origin + basis @ u, for each set or for all alike. No `basis` means that u is theta.
+
+    A `held` entry of theta stays at its origin: it is fixed, left out, or `aliased`. The non-zero columns
+    of `null` are the changes of theta that aliasing leaves open.
+    """
+
+    origin: np.ndarray
+    held: np.ndarray
+    aliased: np.ndarray
+    basis: np.ndarray | None = None
+    null: np.ndarray | None = None
+
+    def theta(self, points: np.ndarray, sets: np.ndarray) -> np.ndarray:
+        return (
+            points if self.basis is None else pick(self.origin, sets) + apply(pick(self.basis, sets), points)
+        )
+
+    def carry(self, directions: np.ndarray, sets: np.ndarray) -> np.ndarray:
+        """Directions of u, (batch, size, m), as directions of theta."""
+        return directions if self.basis is None else pick(self.basis, sets) @ directions
+
+    def locate(self, theta: np.ndarray, sets: np.ndarray) -> np.ndarray:
+        """The point u whose free entries of theta are these."""
+        if self.basis is None:
+            return theta
+        held = pick(self.held, sets)
+        basis = pick(self.basis, sets) + np.eye(theta.shape[1]) * held[:, None, :]
+        return apply(np.linalg.inv(basis), np.where(held, 0.0, theta - pick(self.origin, sets)))
+
+    def lift(self, objective: Objective) -> Objective:
+        """An objective in theta as one in u."""
+        return objective if self.basis is None else Affine(objective, self.origin, self.basis)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`likelihood` and `objective`, which adds any prior, are in the coordinates u. Members are sets.
+
+    A function given to `maximize` has no `model` and no `rows`. Otherwise `stored` is the likelihood in
+    the coefficients of the stored columns, which `to_stored` gives as (origin, basis).
+    """
+
+    parameters: Parameters
+    sets: int
+    coordinates: Coordinates
+    space: Space
+    likelihood: Objective
+    prior: Prior | None = None
+    model: Model | None = None
+    rows: Rows | None = None
+    stored: Any = None
+    to_stored: tuple[np.ndarray, np.ndarray] | None = None
+
+    @property
+    def objective(self) -> Objective:
+        if self.prior is None:
+            return self.likelihood
+        return Sum(self.likelihood, self.prior.objective(self))
+
+    def stored_point(self, points: np.ndarray, sets: np.ndarray) -> np.ndarray:
+        if self.to_stored is None:
+            return points
+        return pick(self.to_stored[0], sets) + apply(pick(self.to_stored[1], sets), points)
+
+    def with_likelihood(self, stored: Objective, rows: Rows) -> Problem:
+        """The same coordinates on other rows, such as a subsample."""
+        likelihood = stored if self.to_stored is None else Affine(stored, *self.to_stored)
+        return replace(self, likelihood=likelihood, stored=stored, rows=rows)
+
+
+def likelihood_of(model: Model, rows: Rows, cells: int = 0, scale: float = 1.0) -> Objective:
+    """The log-likelihood in the coefficients of the stored columns."""
+    if isinstance(model.family, MultivariateNormal):
+        return GaussianVectors(model, rows, cells, scale)
+    return RowSum(model, rows.tallied() if model.family.support.discrete else rows, cells, scale)
+
+
+def pose(model: Model, rows: Rows, left_out: np.ndarray | None = None, cells: int = 0) -> Problem:
+    """`left_out`, of shape (sets, size), marks coefficients that are zero in each set's own model."""
+    parameters, specification = model.parameters, model.specification
+    prior = Prior.of(specification.priors, parameters, model.family)
+    origin, held, lower, upper = constraints(parameters, specification.fixed, specification.bounds, prior)
+    held = held if left_out is None else held | left_out
+    lower, upper = _within_edges(model, rows, lower, upper)
+    unit = np.full((1, parameters.size), np.nan)
+    for slot in model.slots:
+        if slot.link.unitless:
+            unit[0, slot.entries] = 1.0
+
+    coordinates, to_stored = Coordinates(origin, held, np.zeros_like(held)), None
+    if rows.matrices:
+        bounded = (np.isfinite(lower) | np.isfinite(upper)).any(axis=0)
+        apart = bounded if prior is None else bounded | (prior.kink_rate > 0)
+        rows, coordinates, to_stored = _standardised(model, rows, coordinates, apart, prior)
+    space = space_of(coordinates, rows.total(), unit, lower, upper, prior)
+    stored = likelihood_of(model, rows, cells)
+    return Problem(
+        parameters, rows.sets, coordinates, space, stored, prior, model, to_stored=to_stored
+    ).with_likelihood(stored, rows)
+
+
+def constraints(
+    parameters: Parameters,
+    fixed: Mapping[str, float],
+    bounds: Mapping[str, tuple[float, float]],
+    prior: Prior | None,
+) -> tuple[np.ndarray, ...]:
+    """Origin, held, lower and upper of theta, each (1, size), from what the user and the ranges say."""
+    shape = (1, parameters.size)
+    origin, held = np.zeros(shape), np.zeros(shape, bool)
+    lower, upper = np.full(shape, -np.inf), np.full(shape, np.inf)
+    for name, value in fixed.items():
+        if name in parameters.positions:
+            parameter = parameters.direct(name, "fixed")
+            origin[0, parameter.index], held[0, parameter.index] = parameter.to_link(value, "fixed"), True
+    ranges = [(parameters.direct(name, "bounds"), *ends) for name, ends in bounds.items()]
+    ranges += [
+        (p, p.lower, p.upper) for p in parameters.reported if p.link.name == "identity" and p.column is None
+    ]
+    for parameter, low, high in ranges + (prior.ranges if prior else []):
+        low, high = max(low, parameter.lower), min(high, parameter.upper)
+        if low < high:
+            low, high = sorted(parameter.link.forward(np.array([low, high])))
+        index = parameter.index
+        lower[0, index], upper[0, index] = max(lower[0, index], low), min(upper[0, index], high)
+        if not lower[0, index] < upper[0, index]:
+            raise LikelyError(
+                f"No value of `{parameter.name}` is left: its bounds, its prior and its own range "
+                f"({parameter.lower:g} to {parameter.upper:g}) do not overlap."
+            )
+    return origin, held, lower, upper
+
+
+def _within_edges(
+    model: Model, rows: Rows, lower: np.ndarray, upper: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """An end of the support cannot pass the data."""
+    for slot in model.slots:
+        if slot.parameter is None or slot.parameter.edge is None:
+            continue
+        entry = np.arange(lower.shape[1]) == slot.entries.start
+        if slot.parameter.edge == "lower":
+            limit = _extreme(rows, ("y", "below", "to"), np.fmin, np.inf, model.family.support.closed)
+            upper = np.where(entry, np.minimum(upper, limit), upper)
+        else:
+            limit = _extreme(rows, ("y", "above", "from"), np.fmax, -np.inf, model.family.support.closed)
+            lower = np.where(entry, np.maximum(lower, limit), lower)
+        if rows.sets == 1 and (lower > upper).any():
+            raise LikelyError(
+                f"`{slot.name}` is the {slot.parameter.edge} end of the support, so it cannot pass the value "
+                f"{limit.item():g} in the data; its bounds or its prior leave it no room, and the data no support."
+            )
+    return tuple(np.broadcast_arrays(lower, upper))  # type: ignore[return-value]
+
+
+def _extreme(rows: Rows, names: tuple[str, ...], choose: Any, nothing: float, closed: bool) -> np.ndarray:
+    extreme: Any = nothing
+    for name in names:
+        if name in rows.columns:
+            values = rows.columns[name]
+            values = values if rows.weights is None else np.where(rows.weights > 0, values, np.nan)
+            found = choose.reduce(values, axis=1, keepdims=True, initial=nothing)
+            extreme = choose(extreme, found if closed and name == "y" else np.nextafter(found, -nothing))
+    return extreme
+
+
+def _standardised(
+    model: Model, rows: Rows, plain: Coordinates, apart: np.ndarray, prior: Prior | None
+) -> tuple[Rows, Coordinates, tuple[np.ndarray, np.ndarray]]:
+    conditioned = {key: conditioned_root(matrix, rows.weights) for key, matrix in rows.matrices.items()}
+    size = model.parameters.size
+    parts = []
+    for slot in model.slots:
+        if slot.by_row:
+            matrix, root = conditioned[slot.design or ""]
+            keep = prior is not None and bool(prior.covers[slot.entries].any())
+            parts.append(
+                (
+                    slot.entries,
+                    matrix,
+                    whiten(matrix, root, plain.held[:, slot.entries], apart[slot.entries], keep),
+                )
+            )
+
+    def assemble(blank: np.ndarray, part: Callable[..., np.ndarray | None]) -> np.ndarray:
+        blocks = [(entries, block) for entries, *rest in parts if (block := part(*rest)) is not None]
+        whole = np.repeat(blank, max(len(blank), *(len(block) for _, block in blocks)) // len(blank), axis=0)
+        for entries, block in blocks:
+            whole[(slice(None), *[entries] * (whole.ndim - 1))] = block
+        return whole
+
+    free = np.eye(size) * ~plain.held[:, None, :]
+    aliased = assemble(plain.aliased, lambda _, whitening: whitening.aliased)
+    basis = assemble(free, lambda _, whitening: whitening.basis)
+    null = assemble(0 * free, lambda _, whitening: whitening.null) if aliased.any() else None
+    mixing = assemble(np.eye(size)[None], lambda matrix, _: matrix.mixing)
+    rows = replace(rows, matrices={key: matrix for key, (matrix, _) in conditioned.items()})
+    coordinates = Coordinates(plain.origin, plain.held | aliased, aliased, basis, null)
+    return rows, coordinates, (apply(mixing, plain.origin), mixing @ basis)
+
+
+def space_of(
+    coordinates: Coordinates,
+    observations: np.ndarray,
+    unit: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    prior: Prior | None,
+) -> Space:
+    """From bounds and kinks of theta to those of u. Each such entry is a multiple of its own coordinate."""
+    held, basis = coordinates.held, coordinates.basis
+    scale = 1.0 if basis is None else np.where(held, 1.0, basis.diagonal(0, 1, 2))
+    space = Space(observations, unit)
+    if (lower > -np.inf).any() or (upper < np.inf).any():
+        space = replace(space, lower=lower / scale, upper=upper / scale)
+    if prior is not None and prior.kink_rate.any():
+        space = replace(
+            space, kink_at=prior.kink_at[None] / scale, kink_rate=prior.kink_rate[None] * scale * ~held
+        )
+    return space.holding(held, coordinates.origin if basis is None else 0.0) if held.any() else space

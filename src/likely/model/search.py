@@ -1,0 +1,183 @@
+"""From several starting points to the best regular maximum of each set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..optimize import Climb, Outcome, climb, look_beyond, runs_away
+from ..optimize.newton import PRECISION
+from .matrix import spread
+from .problem import Problem, likelihood_of
+from .starts import Candidate
+
+# Values closer than this are the same maximum, and the earlier start keeps it.
+_TIE = 1e-7
+# On a subsample, maxima further than this below the best cannot overtake it on all rows.
+_OUT_OF_REACH = 30.0
+# On long data the last Newton step may be longer: estimates are still right to 9 digits and errors to 5.
+_LONG, _LONG_PRECISION = 20_000, 2e-5
+
+
+@dataclass
+class Found:
+    """Each set's best climb, and which candidate it started from."""
+
+    best: Climb
+    origin: np.ndarray
+    start: np.ndarray
+    candidates: Sequence[Candidate]
+
+
+def pilots(problem: Problem) -> list[Problem]:
+    """The problem on growing subsamples, for as long as that is much cheaper than all rows."""
+    model, rows = problem.model, problem.rows
+    if model is None or rows is None or not problem.stored.independent_rows:
+        return []
+    length = problem.stored.rows.length
+    least = max(2048, 60 * problem.parameters.size)
+    sizes = [least] * (length > 5 * least) + [length // 16] * (length > 100 * least)
+    subsamples = [rows.at(spread(length, size)) for size in sizes] if length == rows.length else []
+    cells = rows.sets * length
+    return [
+        problem.with_likelihood(likelihood_of(model, some, cells, length / some.length), some)
+        for some in subsamples
+    ]
+
+
+class Search:
+    """All candidates of all sets, as one flat batch: candidate i of set s is at i * sets + s."""
+
+    def __init__(self, problem: Problem, candidates: Sequence[Candidate]) -> None:
+        self.problem, self.candidates = problem, candidates
+        self.members = np.arange(len(candidates) * problem.sets) % problem.sets
+        self.points = np.concatenate([candidate.points for candidate in candidates])
+        self.space = problem.space if len(candidates) == 1 else problem.space.take(self.members)
+        self.pinned = np.repeat([candidate.limit is not None for candidate in candidates], problem.sets)
+        if self.pinned.any():
+            entries = np.repeat([candidate.pinned for candidate in candidates], problem.sets)
+            held = self.pinned[:, None] & (np.arange(self.points.shape[1]) == entries[:, None])
+            # A limit that the user's bounds exclude is only another start.
+            held &= self.space.clip(self.points) == self.points
+            self.pinned, self.space = held.any(axis=1), self.space.holding(held, self.points)
+        self.alive = np.arange(len(self.members))
+
+    def _climb(self, problem: Problem, points: np.ndarray, precision: float, **options: int) -> Climb:
+        alive, whole = self.alive, len(self.alive) == len(self.members)
+        space = self.space if whole else self.space.take(alive)
+        return climb(problem.objective, points[alive], self.members[alive], space, precision, **options)
+
+    def _by_set(self, values: np.ndarray, blank: float) -> np.ndarray:
+        table = np.full(len(self.members), blank, values.dtype)
+        table[self.alive] = values
+        return table.reshape(len(self.candidates), -1)
+
+    def rehearse(self, pilot: Problem, points: np.ndarray) -> np.ndarray:
+        """Climb on a subsample. Keep the distinct maxima that are within reach of the best, as new starts."""
+        assert pilot.rows is not None and self.problem.rows is not None
+        ended = self._climb(pilot, points, 1e-3, max_passes=60)
+        finite = ended.settled & ~runs_away(ended)
+        points = points.copy()
+        points[self.alive[finite]] = ended.point[finite]
+        if len(self.candidates) > 1:
+            shrink = pilot.rows.length / self.problem.rows.length
+            value = self._by_set(
+                np.where(ended.outcome == Outcome.SPIKE, -np.inf, ended.value * shrink), -np.inf
+            )
+            value = np.nan_to_num(value, nan=-np.inf)
+            settled = self._by_set(ended.settled, False) & ~self.pinned.reshape(value.shape)
+            best = np.where(settled, value, -np.inf).max(axis=0)
+            keep = self._by_set(np.ones(len(self.alive), bool), False) & (
+                (value >= best - _OUT_OF_REACH) | (best == -np.inf)
+            )
+            for later in range(1, len(value)):
+                keep[later] &= ~(
+                    keep[:later] & settled[:later] & (np.abs(value[:later] - value[later]) < 1e-3)
+                ).any(axis=0)
+            self.alive = np.flatnonzero(keep)
+        return points
+
+    def run(self, rehearsals: Sequence[Problem] = ()) -> Found:
+        problem, points = self.problem, self.points
+        for pilot in rehearsals:
+            points = self.rehearse(pilot, points)
+        long = problem.rows is not None and problem.rows.length > _LONG
+        ended = self._climb(problem, points, _LONG_PRECISION if long else PRECISION)
+        if (ended.outcome != Outcome.PEAK).any():
+            self._persist(ended)
+        if len(self.candidates) == 1:
+            found = Found(ended, np.zeros(problem.sets, int), self.points, self.candidates)
+        else:
+            found = self._choose(ended)
+        self._make_canonical(found.best)
+        return found
+
+    def _make_canonical(self, best: Climb) -> None:
+        """Move to the twin of each maximum that is reported, such as the same angle within one turn."""
+        problem, sets = self.problem, np.arange(self.problem.sets)
+        theta = problem.coordinates.theta(best.point, sets)
+        twin = theta if problem.model is None else problem.model.canonical(theta)
+        if twin is not theta and len(moved := np.flatnonzero((twin != theta).any(axis=1) & best.settled)):
+            start = problem.coordinates.locate(twin[moved], moved)
+            again = climb(problem.objective, start, moved, problem.space.take(moved))
+            same = (again.outcome == Outcome.PEAK) & (again.value > best.value[moved] - _TIE)
+            best.put(moved[same], again.take(same))
+
+    def _persist(self, ended: Climb) -> None:
+        objective, members, space = (
+            self.problem.objective,
+            self.members[self.alive],
+            self.space.take(self.alive),
+        )
+        # Units taken from the curvature at a poor start may not suit where the climb has got to.
+        settled = self._by_set(np.where(ended.settled, ended.value, -np.inf), -np.inf).max(axis=0)[members]
+        stuck = np.flatnonzero((ended.outcome == Outcome.STUCK) & (ended.value > settled + _TIE))
+        if len(stuck):
+            ended.put(
+                stuck, climb(objective, ended.point[stuck], members[stuck], space.take(stuck), max_passes=150)
+            )
+        look_beyond(objective, ended, members, space)
+
+    def _choose(self, ended: Climb) -> Found:
+        shape = (len(self.candidates), self.problem.sets)
+        value = self._by_set(np.nan_to_num(ended.value, nan=-np.inf, neginf=-np.inf), -np.inf)
+        outcome, pinned = self._by_set(ended.outcome, Outcome.INFEASIBLE), self.pinned.reshape(shape)
+        model = self.problem.model
+        if model is not None and model.family.spurious is not None:
+            spurious = self._by_set(_spurious(self.problem, ended, self.members[self.alive]), False)
+            outcome = np.where(spurious & (outcome != Outcome.INFEASIBLE), Outcome.SPIKE, outcome)
+        spike = outcome == Outcome.SPIKE
+        # If every free climb ends in a spike, the way from a limit leads up to it, and the limit is no maximum.
+        hopeless = (spike & ~pinned).any(axis=0) & ~((outcome <= Outcome.STUCK) & ~spike & ~pinned).any(
+            axis=0
+        )
+        regular = (outcome <= Outcome.LEVEL) & ~(pinned & hopeless)
+        top = np.where(regular, value, -np.inf).max(axis=0)
+        beaten = (outcome == Outcome.STUCK) & (value > top + 1e-3) & ~((top == -np.inf) & spike.any(axis=0))
+        tied = regular & (value >= top - _TIE)
+        rank = np.select(
+            [beaten, tied & ~pinned, tied, spike & ~pinned, outcome == Outcome.STUCK], [5, 4, 3, 2, 1], 0
+        )
+        origin = np.where(self._by_set(np.ones(len(self.alive), bool), False), rank, -1).argmax(axis=0)
+        flat = origin * shape[1] + np.arange(shape[1])
+        best = ended.take(np.searchsorted(self.alive, flat))
+        best.outcome = outcome.ravel()[flat]
+        candidates = [
+            c if self.pinned[i * shape[1]] else replace(c, limit=None) for i, c in enumerate(self.candidates)
+        ]
+        return Found(best, origin, self.points[flat], candidates)
+
+
+def _spurious(problem: Problem, ended: Climb, members: np.ndarray) -> np.ndarray:
+    """Local maxima that the family does not count, as they lie on the flank of a spike."""
+    assert problem.model is not None and problem.model.family.spurious is not None
+    theta = problem.coordinates.theta(ended.point, members)
+    values = {
+        slot.name: slot.link.inverse(theta[:, slot.entries.start])
+        for slot in problem.model.slots
+        if not slot.by_row
+    }
+    observations = np.broadcast_to(problem.space.observations, problem.sets)[members]
+    return problem.model.family.spurious(problem.model.family.params | values, observations)

@@ -1,0 +1,117 @@
+"""What the user asked for, checked, before any data is read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..errors import LikelyError, listed, unknown
+from ..families import Family
+from ..families.links import link_named
+from ..symbolic import Expr
+from ..symbolic.text import parse_expression
+from ..symbolic.tracing import Traced, trace
+
+# The key of the design that the right side of the formula makes.
+MAIN = "~"
+
+
+def is_terms(given: Any) -> bool:
+    return isinstance(given, str) and given.lstrip().startswith("~")
+
+
+@dataclass(frozen=True)
+class Specification:
+    """`links` is by parameter, or under MAIN for the first; the other mappings are by reported name."""
+
+    family: Family
+    links: Mapping[str, str] = field(default_factory=dict)
+    start: Mapping[str, float] = field(default_factory=dict)
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    priors: Mapping[str, Any] | str | None = None
+
+    @classmethod
+    def checked(
+        cls,
+        family: Family,
+        link: str | Mapping[str, str] | None = None,
+        start: Mapping[str, float] | None = None,
+        fixed: Mapping[str, float] | None = None,
+        bounds: Mapping[str, Any] | None = None,
+        priors: Mapping[str, Any] | str | None = None,
+    ) -> Specification:
+        functions = {
+            name: trace(given, relative=True)
+            for name, given in family.params.items()
+            if callable(given) and not isinstance(given, Traced)
+        }
+        links = {} if link is None else dict(link) if isinstance(link, Mapping) else {MAIN: link}
+        return cls(
+            family.given(**functions) if functions else family,
+            {name: link_named(text).name for name, text in links.items()},
+            numbers_by_name("start", start),
+            numbers_by_name("fixed", fixed),
+            bounds_by_name(bounds),
+            dict(priors) if isinstance(priors, Mapping) else priors,
+        )
+
+    @property
+    def terms(self) -> dict[str, str]:
+        return {name: given for name, given in self.family.params.items() if is_terms(given)}
+
+    def expressions(self, columns: Collection[str] = ()) -> dict[str, Expr]:
+        """The computed parameters. Text that is exactly a column's name needs no quoting."""
+        return {
+            name: given.expression
+            if isinstance(given, Traced)
+            else parse_expression(f"`{given}`" if given in columns else given)
+            for name, given in self.family.params.items()
+            if isinstance(given, Traced) or (isinstance(given, str) and not is_terms(given))
+        }
+
+    def columns_used(self, columns: Collection[str]) -> tuple[str, ...]:
+        """The table's columns that expressions and functions read."""
+        used: dict[str, None] = {}
+        for parameter, expression in self.expressions(columns).items():
+            for name in sorted(expression.symbols - self.start.keys() - self.fixed.keys()):
+                if name in columns:
+                    used[name] = None
+                elif name != "pi":
+                    raise LikelyError(
+                        f"{unknown('column', name, columns)} If `{name}` in `{parameter}` is a parameter "
+                        f"to estimate, give it a starting value: start={{{name!r}: 1}}."
+                    )
+        return tuple(used)
+
+    def for_family(self, family: Family) -> Specification:
+        return self if family is self.family else replace(self, family=family)
+
+
+def numbers_by_name(option: str, values: Mapping[str, Any] | None, finite: bool = True) -> dict[str, float]:
+    if values is None:
+        return {}
+    try:
+        numbers = {name: float(value) for name, value in values.items()}
+    except (AttributeError, TypeError, ValueError):
+        raise LikelyError(f"`{option}` maps names to numbers, as in {option}={{'a': 1.0}}.") from None
+    if bad := [name for name, value in numbers.items() if math.isnan(value) or finite and math.isinf(value)]:
+        raise LikelyError(f"`{option}` needs finite numbers, and {listed(bad)} is not.")
+    return numbers
+
+
+def bounds_by_name(bounds: Mapping[str, Any] | None) -> dict[str, tuple[float, float]]:
+    if bounds is None:
+        return {}
+    try:
+        ranges = {
+            name: (-math.inf if low is None else float(low), math.inf if high is None else float(high))
+            for name, (low, high) in bounds.items()
+        }
+    except (AttributeError, TypeError, ValueError):
+        raise LikelyError("`bounds` maps names to (low, high), with None for an open end.") from None
+    if bad := [name for name, (low, high) in ranges.items() if not low < high]:
+        raise LikelyError(f"The bounds of {listed(bad)} need low < high. To hold a value, use `fixed`.")
+    return ranges

@@ -1,0 +1,213 @@
+"""Starting points: the family's guesses for a plain sample, carried over to predictors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..families.parts import Limit, Start
+from ..families.sample import Sample
+from ..kernels import evaluate
+from ..optimize import apply
+from .model import Model, Slot
+from .problem import Problem
+from .rows import Rows
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A point u for each set. With a `limit`, the coordinate `pinned` is held where it starts."""
+
+    points: np.ndarray
+    limit: Limit | None = None
+    pinned: int = 0
+
+
+def typical_values(rows: Rows) -> np.ndarray:
+    """The response with a stand-in for each censored value."""
+    columns = rows.columns
+    if "y" not in columns:
+        return np.stack(
+            np.broadcast_arrays(*(v for name, v in columns.items() if name.startswith("y["))), axis=2
+        )
+    y = columns["y"]
+    if rows.censored:
+        middle = [0.5 * (columns["from"] + columns["to"])] if "to" in columns else []
+        for stand_in in middle + [columns[end] for end in ("above", "below") if end in columns]:
+            y = np.where(np.isnan(y), stand_in, y)
+        y = np.where(np.isnan(y), np.nan_to_num(np.fmax.reduce(y, axis=1, keepdims=True), nan=0.5), y)
+    return y
+
+
+def candidates(problem: Problem, expression_start: dict[str, Any] | None = None) -> list[Candidate]:
+    """The user's start first, if there is one, then the family's own."""
+    model, rows = problem.model, problem.rows
+    assert model is not None and rows is not None
+    chosen = model.specification.start | (expression_start or {})  # type: ignore[operator]
+    in_expressions = {slot.name: chosen[slot.name] for slot in model.slots if slot.parameter is None}
+    found = _Starter(problem, model, rows, chosen).candidates()
+    if len(chosen) > len(in_expressions) and not model.family.starts_as_written:
+        found += _Starter(problem, model, rows, in_expressions).candidates()
+    return found
+
+
+class _Starter:
+    def __init__(self, problem: Problem, model: Model, rows: Rows, chosen: dict[str, Any]) -> None:
+        self.problem, self.model, self.rows = problem, model, rows
+        named = [
+            (model.parameters.direct(name, "start"), value)
+            for name, value in chosen.items()
+            if name not in model.fixed
+        ]
+        self.chosen = {parameter.index: parameter.to_link(value, "start") for parameter, value in named}
+        self.known = self._known()
+        self._regressions: dict[str, _Regression] = {}
+
+    def _known(self) -> dict[str, Any]:
+        """The family's parameters that the data, the constants and the user's start determine."""
+        model, inputs = self.model, self.rows.inputs(self.model)
+        for slot in model.slots:
+            if slot.design is None and slot.entries.start in self.chosen:
+                inputs[slot.symbol] = self.chosen[slot.entries.start]
+        return {
+            name: inputs[natural.name]
+            if natural.name
+            else evaluate(natural, {s: inputs[s] for s in natural.symbols})
+            for name, natural in model.natural.items()
+            if natural.symbols <= inputs.keys()
+        }
+
+    def regression(self, slot: Slot) -> _Regression:
+        if slot.name not in self._regressions:
+            self._regressions[slot.name] = _Regression(self.problem, self.rows, slot)
+        return self._regressions[slot.name]
+
+    def candidates(self) -> list[Candidate]:
+        family, y = self.model.family, typical_values(self.rows)
+        if family.support.discrete and self.rows.censored:
+            y = np.maximum(np.ceil(y), family.support.lower)
+        plain = Sample(y, self.rows.weights)
+        if plain.weights is not None and len(plain.weights) != len(y):
+            plain = Sample(*np.broadcast_arrays(y, plain.weights)) if y.ndim == 2 else plain
+        sample, trend, known = self._detrended(plain)
+        starts = family.starts(sample, known)
+        found = [self._place(start, trend) for start in starts]
+        if trend is not None and len(starts) > 1:
+            # Outliers can drag least squares into the basin of a lower maximum.
+            found.append(self._place(family.starts(plain, self.known)[0], None))
+        return found
+
+    def _detrended(
+        self, sample: Sample
+    ) -> tuple[Sample, tuple[np.ndarray, np.ndarray] | None, dict[str, Any]]:
+        """The sample without the first parameter's variation; that variation and its level, on the link scale."""
+        model, y = self.model, sample.values
+        first = next((p for p in model.family.parameters if p.name in model.family.main), None)
+        if first is None or first.role is None or model.family.support.discrete:
+            return sample, None, self.known
+        slot = next((slot for slot in model.slots if slot.name == first.name and slot.design), None)
+        if slot is None:
+            given = self.known.get(first.name)
+            if np.ndim(given) < 2 or first.role != "location" or not np.isfinite(given).all():  # type: ignore[arg-type]
+                return sample, None, self.known
+            return Sample(y - given, sample.weights), None, self.known | {first.name: np.float64(0.0)}
+        additive = first.role == "location"
+        # Where the support has stated ends, moving the values could take them outside it.
+        confined = any(parameter.edge or parameter.required for parameter in model.family.parameters)
+        if confined or slot.link.name != ("log" if first.role == "scale" else "identity"):
+            return sample, None, self.known
+        response = y if additive else np.log(np.where(y > 0, y, 0.01 * np.abs(sample.mean) + 1e-300))
+        regression = self.regression(slot)
+        coefficients = regression.solve(response - regression.offset)
+        fitted = regression.predict(coefficients)
+        level = Sample(fitted, sample.weights).mean
+        flat = y - (fitted - level) if additive else y * np.exp(level - fitted)
+        return Sample(flat, sample.weights), (coefficients, level), self.known
+
+    def _place(self, start: Start, trend: tuple[np.ndarray, np.ndarray] | None) -> Candidate:
+        problem, model = self.problem, self.model
+        points = np.zeros((self.rows.sets, model.parameters.size))
+        pinned = None
+        for slot in model.slots:
+            if slot.parameter is None:
+                continue
+            value = start.values[slot.name] if slot.name in start.values else self._random_sd(start)
+            eta = slot.link.forward(value)
+            if slot.design is None:
+                points[:, slot.entries] = eta
+                pinned = slot.entries.start if start.limit and start.limit.parameter == slot.name else pinned
+            else:
+                eta = np.where(np.isfinite(eta), eta, 0.0 if slot.link.unitless else 1.0)
+                follows = trend is not None and slot.name in model.family.main
+                points[:, slot.entries] = self.regression(slot).start(eta, trend if follows else None)
+        if self.chosen:
+            sets = np.arange(self.rows.sets)
+            theta = problem.coordinates.theta(points, sets)
+            for index, value in self.chosen.items():
+                theta[:, index] = np.ravel(value)
+            points = problem.coordinates.locate(theta, sets)
+        return Candidate(points) if pinned is None else Candidate(points, start.limit, pinned)
+
+    def _random_sd(self, start: Start) -> Any:
+        slot = next(slot for slot in self.model.slots if slot.name in self.model.family.main)
+        if slot.link.unitless:
+            return 0.5
+        return (
+            0.5
+            * Sample(slot.link.forward(typical_values(self.rows)).clip(-1e150, 1e150), self.rows.weights).sd
+        )
+
+
+class _Regression:
+    """Least squares for one slot, in its own coordinates."""
+
+    def __init__(self, problem: Problem, rows: Rows, slot: Slot) -> None:
+        self.rows, self.matrix = rows, rows.matrices.get(slot.design or "") if slot.by_row else None
+        self.offset: Any = rows.columns.get(f"offset:{slot.design}", 0.0)
+        self._normal: np.ndarray | None = None
+        if self.matrix is not None and problem.to_stored is not None:
+            origin, basis = problem.to_stored
+            self.basis = np.ascontiguousarray(basis[:, slot.entries, slot.entries])
+            if origin[:, slot.entries].any():
+                self.offset = self.offset + self.matrix.times(origin[:, slot.entries])
+
+    def _mean(self, values: Any) -> np.ndarray:
+        return Sample(values, self.rows.weights).mean if np.ndim(values) else np.full((1, 1), values)
+
+    def solve(self, target: np.ndarray) -> np.ndarray:
+        if self.matrix is None:
+            return self._mean(target)
+        weights, basis = self.rows.weights, self.basis
+        if self._normal is None:
+            normal = basis.mT @ self.matrix.gram(weights, self.matrix) @ basis
+            # The ridge only keeps held and aliased coordinates at zero.
+            self._normal = np.linalg.inv(normal + 1e-15 * (1 + normal.max()) * np.eye(basis.shape[1]))
+        weighted = target if weights is None else target * weights
+        sets = max(len(weighted), len(self.matrix.dense))
+        products = self.matrix.project(
+            np.ascontiguousarray(np.broadcast_to(weighted, (sets, self.rows.length)))
+        )
+        return apply(self._normal, apply(basis.mT, products))
+
+    def predict(self, coefficients: np.ndarray) -> np.ndarray:
+        if self.matrix is None:
+            return coefficients + self.offset + np.zeros((1, self.rows.length))
+        return self.matrix.times(apply(self.basis, coefficients)) + self.offset
+
+    def _constant(self) -> np.ndarray:
+        """The coordinates that come closest to a predictor of 1."""
+        if self.matrix is None:
+            return np.ones((1, 1))
+        if self.matrix.intercept and self.basis[:, 0, 0].all() and not self.basis[:, 1:, 0].any():
+            return np.eye(1, self.basis.shape[1]) / self.basis[:, 0, :1]
+        return self.solve(np.ones((1, self.rows.length)))
+
+    def start(self, eta: np.ndarray, trend: tuple[np.ndarray, np.ndarray] | None) -> np.ndarray:
+        eta = np.atleast_2d(eta)
+        if trend is not None:
+            return trend[0] + (eta - trend[1]) * self._constant()
+        if np.ndim(self.offset) == 0:
+            return eta * self._constant()
+        return (eta - self._mean(self.offset)) * self._constant()

@@ -1,0 +1,59 @@
+"""What the optimiser knows about its coordinates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .objective import pick
+
+
+@dataclass(frozen=True)
+class Space:
+    """Each array has one entry per point of the batch, or a single one that all share.
+
+    `unit` is a large but sensible step in each coordinate; NaN asks for the step over which an average
+    observation's log-likelihood changes by about 1. A coordinate whose bounds are equal is held.
+    `kink_rate` subtracts `rate * |u - kink_at|` from the objective, exactly, as the lasso does.
+    """
+
+    observations: np.ndarray
+    unit: np.ndarray
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+    kink_at: np.ndarray | None = None
+    kink_rate: np.ndarray | None = None
+
+    def take(self, members: np.ndarray) -> Space:
+        return Space(*(None if array is None else pick(array, members) for array in vars(self).values()))
+
+    def box(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.lower is None or self.upper is None:
+            return np.full(self.unit.shape, -np.inf), np.full(self.unit.shape, np.inf)
+        return self.lower, self.upper
+
+    def holding(self, held: np.ndarray, values: np.ndarray | float) -> Space:
+        lower, upper = self.box()
+        return replace(self, lower=np.where(held, values, lower), upper=np.where(held, values, upper))
+
+    def clip(self, points: np.ndarray) -> np.ndarray:
+        return points if self.lower is None else np.minimum(np.maximum(points, self.lower), self.upper)
+
+    def penalty(self, points: np.ndarray) -> np.ndarray | float:
+        if self.kink_rate is None:
+            return 0.0
+        return (self.kink_rate * np.abs(points - self.kink_at)).sum(axis=1)
+
+    def smooth_piece(self, points: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The gradient and the bounds of the piece between kinks into which each point should move."""
+        lower, upper = self.box()
+        if self.kink_rate is None or self.kink_at is None:
+            return gradient, lower, upper
+        side = np.where(points == self.kink_at, np.copysign(1.0, gradient), np.sign(points - self.kink_at))
+        side = side * (self.kink_rate > 0)
+        return (
+            gradient - self.kink_rate * side,
+            np.where(side > 0, np.maximum(lower, self.kink_at), lower),
+            np.where(side < 0, np.minimum(upper, self.kink_at), upper),
+        )

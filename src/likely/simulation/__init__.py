@@ -1,0 +1,1 @@
+"""Many fits at once: groups, the bootstrap and simulation studies."""

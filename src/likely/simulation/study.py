@@ -1,0 +1,219 @@
+"""Simulation studies: an estimator's bias, spread and coverage at chosen sample sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import LikelyError, unknown
+from ..inference.constrained import profile_at
+from ..inference.profiles import fall_for, holder_for, surface_of
+from ..inference.result import ByName, checked_level
+from ..model import Model, Problem, Rows, Solutions, Status, Trouble, estimate, pose
+from ..optimize import Batch
+from .batches import Draws, checked_count, map_replicates
+from .bootstrap import finite_mean, finite_sd, unwrapped
+from .samplers import MAX_ROWS, with_responses
+from .tally import status_counts, warn_of
+from .truth import Scenario
+
+MEASURES = ("bias", "sd", "rmse", "coverage")
+
+
+@dataclass
+class _Trials(Batch):
+    estimates: np.ndarray
+    covered: np.ndarray
+    status: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Trial:
+    scenario: Scenario
+    n: int | None
+    targets: np.ndarray
+    level: float
+    method: str
+
+    def __call__(self, draws: Draws) -> _Trials:
+        sampler, design = self.scenario.sampler(self.n)
+        rows = with_responses(design, sampler.responses(draws.rng, draws.count))
+        problem = pose(self.scenario.model, rows, cells=draws.cells)
+        solutions = estimate(problem)
+        with np.errstate(all="ignore"):
+            covered = [self._covers(problem, solutions, i) for i in range(len(self.targets))]
+        return _Trials(
+            solutions.estimates, np.array(covered, bool).reshape(-1, draws.count).T, solutions.status
+        )
+
+    def _covers(self, problem: Problem, solutions: Solutions, position: int) -> np.ndarray:
+        """An interval covers the target if the test of that value passes: one climb, not two searches."""
+        parameter = problem.parameters.reported[position]
+        estimates, covered = solutions.estimates[:, position], np.zeros(problem.sets, bool)
+        target = unwrapped(
+            problem.model,
+            [parameter.name],
+            np.full((problem.sets, 1), self.targets[position]),
+            estimates[:, None],
+        )[:, 0]
+        at = np.nan_to_num(parameter.link.forward(target), posinf=60.0, neginf=-60.0)
+        if self.method == "wald":
+            linked = parameter.link.forward(estimates)
+            z = (linked - at) * parameter.link.slope(linked) / solutions.se[:, position]
+            return z * z <= 2 * fall_for(self.level)
+        trouble = solutions.trouble[:, position]
+        sets = np.flatnonzero(solutions.usable & (trouble != Trouble.FIXED) & (trouble != Trouble.ALIASED))
+        if len(sets):
+            holder = holder_for(problem, surface_of(problem, solutions, sets), position, len(sets))
+            fall = solutions.value[sets] - profile_at(holder, np.arange(len(sets)), at[sets, None]).value
+            covered[sets] = ~(
+                fall > fall_for(self.level, 1 + (parameter.edge & (trouble[sets] == Trouble.BOUND)))
+            )
+        return covered | (trouble == Trouble.ALIASED)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Studied:
+    """`table[measure]` and `table[measure + "_se"]` have shape (sample sizes, parameters).
+
+    `draws` holds each size's estimates, (replicates with a maximum, parameters). Bias, `sd` and `rmse` are
+    of the finite ones; `infinite` counts the others. `limiting` says that the fitted model differs from the
+    truth, so that `targets` are the values to which its estimates tend.
+    """
+
+    description: str
+    model: Model
+    names: tuple[str, ...]
+    sizes: tuple[int, ...]
+    several: bool
+    reps: int
+    level: float
+    method: str
+    limiting: bool
+    target_values: np.ndarray
+    table: Mapping[str, np.ndarray]
+    draws: tuple[np.ndarray, ...]
+    counts_by_size: tuple[dict[str, int], ...]
+
+    def _by_name(self, values: np.ndarray) -> Mapping[str, Any]:
+        return ByName(dict(zip(self.names, values.T.copy() if self.several else values[0].tolist())))
+
+    @property
+    def n(self) -> int | np.ndarray:
+        return np.array(self.sizes) if self.several else self.sizes[0]
+
+    @property
+    def targets(self) -> Mapping[str, float]:
+        return ByName(dict(zip(self.names, self.target_values.tolist())))
+
+    @property
+    def bias(self) -> Mapping[str, Any]:
+        return self._by_name(self.table["bias"])
+
+    @property
+    def sd(self) -> Mapping[str, Any]:
+        return self._by_name(self.table["sd"])
+
+    @property
+    def rmse(self) -> Mapping[str, Any]:
+        return self._by_name(self.table["rmse"])
+
+    @property
+    def coverage(self) -> Mapping[str, Any]:
+        return self._by_name(self.table["coverage"])
+
+    @property
+    def mc_error(self) -> Mapping[str, Mapping[str, Any]]:
+        """The Monte Carlo standard error of each measure: `mc_error["bias"][name]`."""
+        return {measure: self._by_name(self.table[f"{measure}_se"]) for measure in MEASURES}
+
+    @property
+    def infinite(self) -> Mapping[str, Any]:
+        return self._by_name(np.array([(~np.isfinite(draws)).sum(axis=0) for draws in self.draws]))
+
+    @property
+    def estimates(self) -> Mapping[str, Any]:
+        """Each parameter's estimates; a list of arrays for several sample sizes."""
+        columns = [[draws[:, i] for draws in self.draws] for i in range(len(self.names))]
+        return ByName(
+            {name: column if self.several else column[0] for name, column in zip(self.names, columns)}
+        )
+
+    @property
+    def counts(self) -> Any:
+        """How many replicates ended with each status; a list for several sample sizes."""
+        return list(self.counts_by_size) if self.several else self.counts_by_size[0]
+
+
+def checked_sizes(n: int | Sequence[int] | None) -> list[int | None]:
+    sizes: list[Any] = list(n) if np.ndim(n) else [n]  # type: ignore[arg-type]
+    if not 1 <= len(sizes) <= 100:
+        raise LikelyError("`n` is one sample size, or a list of up to 100.")
+    return [size if size is None else checked_count("n", size, MAX_ROWS) for size in sizes]
+
+
+def study(
+    scenario: Scenario,
+    n: int | Sequence[int] | None,
+    reps: int,
+    level: float,
+    method: str,
+    rng: Any,
+    executor: Any,
+) -> Studied:
+    if method not in ("profile", "wald"):
+        raise unknown("interval method for a study", method, ("profile", "wald"))
+    sizes, reps, level = checked_sizes(n), checked_count("reps", reps), checked_level(level)
+    model, generator = scenario.model, np.random.default_rng(rng)
+    if not model.parameters.size:
+        raise LikelyError("The fitted family has nothing to estimate: leave out the parameters to study.")
+    if len(sizes) * reps * model.parameters.size > 100_000_000:
+        raise LikelyError("A study keeps up to 100,000,000 estimates. Use fewer replicates or sample sizes.")
+    designs: list[Rows] = [scenario.sampler(size)[1] for size in sizes]
+    targets, limiting = scenario.targets()
+    free = [i for i, name in enumerate(model.parameters.names) if name not in model.fixed]
+    names = [model.parameters.names[i] for i in free]
+    measures, draws, counts = [], [], []
+    for size, design in zip(sizes, designs):
+        trial = _Trial(scenario, size, targets, level, method)
+        label = f"n = {design.length:,}"
+        trials = _Trials.join(
+            map_replicates(trial, reps, design.length, len(targets), generator, label, executor)
+        )
+        counts.append(status_counts(trials.status))
+        trials = trials.take(trials.status < Status.unbounded)
+        draws.append(unwrapped(model, names, trials.estimates[:, free], targets[free]))
+        measures.append(_measures(draws[-1], trials.covered[:, free], targets[free]))
+    overall = {name: total for name in Status.__members__ if (total := sum(c.get(name, 0) for c in counts))}
+    warn_of(
+        overall,
+        "replicates",
+        "Infinite estimates count in `coverage` but not in `bias`, `sd` or `rmse`; unbounded and failed fits count in none.",
+    )
+    table = {key: np.array([found[key] for found in measures]) for key in measures[0]}
+    lengths = tuple(design.length for design in designs)
+    return Studied(
+        scenario.description, model, tuple(names), lengths, bool(np.ndim(n)), reps, level, method, limiting,  # type: ignore[arg-type]
+        targets[free], table, tuple(draws), tuple(counts),
+    )  # fmt: skip
+
+
+def _measures(estimates: np.ndarray, covered: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
+    """Each with its Monte Carlo error; those of `sd` and `rmse` allow for heavy tails, by the delta method."""
+    with np.errstate(all="ignore"):
+        errors, root = estimates - targets, np.sqrt(np.isfinite(estimates).sum(axis=0))
+        sd, rmse = finite_sd(estimates), np.sqrt(finite_mean(errors**2))
+        coverage = covered.sum(axis=0) / len(covered)
+        return {
+            "bias": finite_mean(errors),
+            "bias_se": sd / root,
+            "sd": sd,
+            "sd_se": finite_sd((estimates - finite_mean(estimates)) ** 2) / root / (2 * sd),
+            "rmse": rmse,
+            "rmse_se": finite_sd(errors**2) / root / (2 * rmse),
+            "coverage": coverage,
+            "coverage_se": np.sqrt(coverage * (1 - coverage) / len(covered)),
+        }

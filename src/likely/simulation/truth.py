@@ -1,0 +1,182 @@
+"""What a simulation draws from, and what it fits to the draws."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..data import Record, prepare
+from ..errors import FitWarning, LikelyError, listed
+from ..families import Family
+from ..inference.result import Result
+from ..model import MAIN, Model, Rows, Specification, assemble, estimate, pose
+from .samplers import Parametric, with_responses
+
+# The rows from which a wrong model's limiting values are found.
+_LIMIT_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A model at known values of theta. `result` is the fit that it came from, if any."""
+
+    model: Model
+    rows: Rows
+    theta: np.ndarray
+    result: Result | None = None
+
+    @classmethod
+    def of(cls, truth: Family | Result) -> Truth:
+        if isinstance(truth, Result):
+            model = truth.require_model("simulations")
+            alike = truth.source is None and not model.varies_by_row
+            rows = (
+                Rows(1, 1, {}) if alike else truth.require_source("simulations").require_rows("simulations")
+            )
+            return cls(
+                model,
+                rows,
+                truth.theta,
+                replace(truth, source=truth.source and replace(truth.source, _solved=None)),
+            )
+        if not isinstance(truth, Family):
+            raise LikelyError(
+                "The truth is a distribution, such as lk.Weibull(scale=2, shape=1.5), or a fit."
+            )
+        unknown = [p.name for p in truth.parameters if not isinstance(truth.params.get(p.name), float)]
+        if unknown or not (truth.parameters or truth.response == "number"):
+            raise LikelyError(
+                f"The truth needs one number for {listed(unknown) or 'each parameter'} of {truth.name}."
+            )
+        return cls(Model(Specification(truth), _sample_record()), Rows(1, 1, {}), np.zeros(0))
+
+    @property
+    def description(self) -> str:
+        if self.result is None:
+            return repr(self.model.family)
+        return f"the fit of {self.model.family!r} to {self.model.record.formula or 'a sample'}"
+
+    @property
+    def values(self) -> dict[str, float]:
+        """The true parameters by long name."""
+        if self.result is None:
+            return self.model.fixed
+        reported = self.model.parameters.reported
+        return dict(self.result.fixed) | {
+            p.long_name: float(v) for p, v in zip(reported, self.result.estimates)
+        }
+
+    def scenario(self, specification: Specification | None = None, formula: str | None = None) -> Scenario:
+        """Fitting `specification`, by default the truth's own model, to draws from this truth."""
+        own = self.model.specification
+        if specification is None:
+            specification = own if self.result else Specification(own.family.freed())
+        true_family, family = own.family, specification.family
+        if true_family.support.discrete != family.support.discrete and not true_family.support.discrete:
+            raise LikelyError(f"{family.name} needs whole numbers, which {true_family.name} does not give.")
+        if (
+            family.support.lower > true_family.support.lower
+            or family.support.upper < true_family.support.upper
+        ):
+            raise LikelyError(
+                f"{true_family.name} gives values that {family.name} cannot fit: it needs {family.support.needs}."
+            )
+        if formula is None and (specification.family is own.family or not self._needs_table(specification)):
+            labels = getattr(true_family, "levels", None) or getattr(true_family, "components", ())
+            family = family if family is own.family else family.for_response(labels)
+            columns = self.model.columns if family is own.family else ()
+            return Scenario(
+                self, Model(specification.for_family(family), self.model.record, columns), self.rows
+            )
+        return self._from_table(specification, formula)
+
+    def _needs_table(self, specification: Specification) -> bool:
+        plain = self.model.specification
+        return bool(specification.terms or specification.expressions() or plain.terms or plain.expressions())
+
+    def _from_table(self, specification: Specification, formula: str | None) -> Scenario:
+        source = None if self.result is None else self.result.source
+        if source is None or source.table is None:
+            raise LikelyError(
+                "A model with terms or columns needs a design: give a fit, made from a table, as the truth."
+            )
+        request = self.model.record.request
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            model, frame = assemble(source.table, formula or request.formula, specification, request.weights)
+        if not np.array_equal(frame.kept, source.kept) and (
+            frame.kept is not None or source.kept is not None
+        ):  # type: ignore[arg-type]
+            raise LikelyError(
+                "The fitted model and the truth use different rows, because of missing values. Drop those first."
+            )
+        rows = Rows.of(model, frame)
+        weights = self.rows.weights
+        return Scenario(self, model, rows if weights is None else rows.with_columns(1, weight=weights))
+
+
+def _sample_record() -> Record:
+    return prepare(np.zeros(1), None, main=MAIN)[1]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A truth, and the `model` that is fitted to draws from it, with that model's own `rows`."""
+
+    truth: Truth
+    model: Model
+    rows: Rows
+    _samplers: dict[Any, tuple[Parametric, Rows]] = field(default_factory=dict)
+
+    @property
+    def description(self) -> str:
+        return self.truth.description
+
+    def sampler(self, n: int | None) -> tuple[Parametric, Rows]:
+        """What draws the responses, and the fitted model's design, for `n` rows."""
+        truth = self.truth
+        if n is None and not truth.rows.columns:
+            raise LikelyError("Give the sample size, `n`.")
+        if n not in self._samplers:
+            sampler = Parametric(truth.model, truth.rows, truth.theta, n)
+            self._samplers[n] = sampler, sampler.design(self.rows)
+        return self._samplers[n]
+
+    def targets(self) -> tuple[np.ndarray, bool]:
+        """The value that each reported parameter aims at, and whether that is only its limit under a wrong model."""
+        model, true_model, true = self.model, self.truth.model, self.truth.values
+        reported = model.parameters.reported
+        links = [{slot.name: slot.link.name for slot in m.slots if slot.design} for m in (model, true_model)]
+        fixed = model.fixed
+        stated = {p.long_name for p in reported} | fixed.keys()
+        contains_truth = (
+            model.family.name == true_model.family.name
+            and links[0] == links[1]
+            and all(name in stated or value == 0 for name, value in true.items())
+            and all(p.long_name in true or p.is_slope for p in reported)
+            and all(np.isclose(true.get(name, 0.0), value) for name, value in fixed.items())
+            and model.specification.expressions(model.columns).keys()
+            == true_model.specification.expressions(true_model.columns).keys()
+        )
+        if contains_truth:
+            return np.array([true.get(p.long_name, 0.0) for p in reported]), False
+        return self._limits(), True
+
+    def _limits(self) -> np.ndarray:
+        length = (
+            self.truth.rows.length if self.truth.rows.weights is None else int(self.truth.rows.total()[0])
+        )
+        wanted = min(_LIMIT_ROWS, 20_000_000 // self.model.parameters.size)
+        sampler, design = self.sampler(max(1, wanted // length) * length)
+        self._samplers.pop(design.length)
+        model = Model(replace(self.model.specification, priors=None), self.model.record, self.model.columns)
+        solutions = estimate(
+            pose(model, with_responses(design, sampler.responses(np.random.default_rng(0), 1)))
+        )
+        if not solutions.usable[0]:
+            raise LikelyError(
+                f"{model.family.name} has no maximum on data from this truth, so its estimates aim at nothing."
+            )
+        return solutions.estimates[0]

@@ -1,0 +1,104 @@
+"""Pieces of log-densities whose values and derivatives stay accurate where the textbook forms cancel."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .ops import define, log, log1p, magnitude, where
+from .special import LOG_SQRT_2PI, gammaln, polynomial
+
+_sloped = define(
+    "sloped",
+    lambda value, *_: value,
+    lambda _, value, *pairs: [0, *(partial for slope in pairs[1::2] for partial in (slope, 0))],
+    expansion=lambda value, *_: value,
+)
+
+
+def sloped(value: Any, *differential: tuple[Any, Any]) -> Any:
+    """`value`, differentiated as the sum of slope * dx over the pairs (x, slope).
+
+    The form that keeps a value accurate is seldom the one that keeps its derivatives accurate.
+    """
+    return _sloped(value, *(part for pair in differential for part in pair))
+
+
+def relative_gap(x: Any, reference: Any) -> Any:
+    """x / reference - 1."""
+    return sloped((x - reference) / reference, (x / reference, 1.0))
+
+
+def log_ratio(gap: Any, ratio: Any) -> Any:
+    """log(ratio), where `gap` is ratio - 1 and each is accurate when it is small."""
+    return where(gap > -0.5, log1p(gap), log(ratio))
+
+
+def log_quotient(x: Any, reference: Any) -> Any:
+    """log(x / reference), accurate also where the two are close."""
+    plain = log(x) - log(reference)
+    return sloped(where(magnitude(plain) < 0.5, log1p((x - reference) / reference), plain), (plain, 1.0))
+
+
+def _log1pmx(x: Any, logarithm: Any) -> Any:
+    s = x / (2 + x)  # log(1 + x) = 2 artanh(s)
+    square = s * s
+    series = s * (square * polynomial(square, 2 / 3, 2 / 5, 2 / 7, 2 / 9, 2 / 11, 2 / 13) - x)
+    return where(square < 0.003, series, logarithm - x)
+
+
+# log(1 + x) - x, given x and log(1 + x): the caller can form that logarithm even where x rounds to -1.
+log1pmx = define("log1pmx", _log1pmx, lambda _, x, logarithm: (0, -x), expansion=_log1pmx)
+
+
+def negative_deviance(count: Any, excess: Any, logarithm: Any) -> Any:
+    """k log(m / k) - (m - k) for a count k, given the `excess` m - k and log(m / k) (Loader 2000)."""
+    return where(count == 0, -excess, count * log1pmx(excess / count, logarithm))
+
+
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
+
+
+def stirling_remainder(x: Any) -> Any:
+    """log Gamma(x) less Stirling's approximation (x - 1/2) log x - x + log sqrt(2 pi)."""
+    inverse = 1 / x
+    direct = gammaln(x) - (x - 0.5) * log(x) + (x - LOG_SQRT_2PI)
+    return where(x < 10, direct, inverse * polynomial(inverse * inverse, *_STIRLING))
+
+
+def factorial_remainder(count: Any) -> Any:
+    """log k! - (k log k - k)."""
+    return where(count == 0, 0.0, stirling_remainder(count) + 0.5 * log(count) + LOG_SQRT_2PI)
+
+
+def rising_remainder(x: Any, count: Any) -> Any:
+    """log Gamma(x + k) - log Gamma(x), less the same difference of x log x - x."""
+    return (stirling_remainder(x + count) - stirling_remainder(x)) - 0.5 * log1p(count / x)
+
+
+_LOG1P_OVER_X_SLOPE = tuple((-1) ** k * k / (k + 1) for k in range(1, 15))
+
+
+def generalized_log(z: Any, xi: Any) -> Any:
+    """log(1 + xi z) / xi, which is z at xi = 0."""
+    x = xi * z
+    logarithm, inverse = log1p(x), 1 / (1 + x)
+    by_xi = where(
+        magnitude(x) < 0.05, z * z * polynomial(x, *_LOG1P_OVER_X_SLOPE), (x * inverse - logarithm) / (xi * xi)
+    )
+    return sloped(where(magnitude(x) < 1e-17, z, logarithm / xi), (z, inverse), (xi, by_xi))
+
+
+_I0_SERIES = tuple(1 / math.factorial(k) ** 2 for k in range(38))
+_I0_ASYMPTOTIC = tuple(np.cumprod([1.0, *((2 * k - 1) ** 2 / (8 * k) for k in range(1, 26))]))
+
+
+def log_i0e(x: Any) -> Any:
+    """log I0(x) - x for x >= 0, where I0 is the modified Bessel function."""
+    return where(
+        x < 20,
+        log(polynomial(0.25 * (x * x), *_I0_SERIES)) - x,
+        log(polynomial(1 / x, *_I0_ASYMPTOTIC)) - 0.5 * log(x) - LOG_SQRT_2PI,
+    )
