@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Any
 from .errors import FitWarning, LikelyError
 
 if TYPE_CHECKING:
+    from .api.bayes import Posterior
+    from .api.choosing import Average, Choice, Comparison, Test, choose, compare, lrt, power, rank, selection_rates, subsets
     from .api.fit import Fit, Profile, Quantity
     from .api.fitting import fit, fit_groups, maximize
     from .api.many import Bootstrap, GroupFits, Study, study
+    from .api.saving import load
     from .data import example_path as example
     from .data import read_table as read
     from .families import *  # noqa: F403
@@ -23,6 +26,9 @@ __version__ = "0.1.0"
 
 # Where each public name lives; "name as alias" renames it.
 _HOMES = {
+    "api.bayes": "Posterior",
+    "api.choosing": "Average, Choice, Comparison, Test, choose, compare, lrt, power, rank, selection_rates, subsets",
+    "api.saving": "load",
     "api.fit": "Fit, Profile, Quantity",
     "api.fitting": "fit, fit_groups, maximize",
     "api.many": "Bootstrap, GroupFits, Study, study",

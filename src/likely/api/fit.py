@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ from ..model.specification import numbers_by_name
 from .presented import Presented
 
 if TYPE_CHECKING:
+    from .bayes import Posterior
+    from .choosing import GoodnessOfFit, TermTests
     from .many import Bootstrap
 
 
@@ -139,6 +142,30 @@ class Fit(Presented, Result):
         from .many import Bootstrap
 
         return Bootstrap.like(bootstrap(self, reps, method, cluster, rng, executor))
+
+    def drop1(self, **options: Any) -> TermTests:
+        """A likelihood ratio test of each term that can be dropped on its own."""
+        from .choosing import drop1
+
+        return drop1(self, **options)
+
+    def gof(self, reps: int = 999, *, rng: Any = None, **options: Any) -> GoodnessOfFit:
+        """Anderson-Darling, Kolmogorov-Smirnov and chi-square tests, with bootstrap p-values."""
+        from .choosing import gof
+
+        return gof(self, reps, rng=rng, **options)
+
+    def posterior(self, draws: int = 4000, *, rng: Any = None, **options: Any) -> Posterior:
+        """The posterior distribution: exact where the prior is conjugate, and else by checked draws."""
+        from .bayes import posterior
+
+        return posterior(self, draws, rng=rng, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit as JSON, with no rows of data and no code. `lk.load` reads it."""
+        from .saving import save
+
+        save(self, path)
 
 
 def checked_shares(q: Any) -> np.ndarray:
