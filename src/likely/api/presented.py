@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import fields
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from ..display import Summary
+    from ..display.views import View
 
 
 class Presented:
@@ -13,3 +21,58 @@ class Presented:
     def like(cls, record: Any) -> Self:
         """The same record as an instance of this class."""
         return cls(**{field.name: getattr(record, field.name) for field in fields(record)})
+
+    def _view(self) -> View[Any]:
+        from ..display.views import view_of
+
+        return view_of(self)
+
+    def summary(self, **options: Any) -> Summary:
+        """The result at a glance: text when printed, and tables in a notebook.
+
+        `rows` is how many rows of a long table to show, or None for all. A fit also takes `level` and `method`
+        for its intervals, and with priors `ml=True`, which sets the maximum likelihood estimates beside its own.
+        """
+        from ..display import Summary
+        from ..display.options import called
+
+        return Summary(called(self._view().document, options, "summary"))
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def to_frame(self, **options: Any) -> pd.DataFrame:
+        """The summary's main table, whole and unrounded. A fit takes `level` and `method` for its intervals."""
+        import pandas as pd
+
+        from ..display.options import called
+
+        view = self._view()
+        frame = pd.DataFrame(called(view.columns, options, "to_frame"))
+        return frame.set_index(list(view.index)) if view.index else frame
+
+    def to_dict(self, **options: Any) -> dict[str, Any]:
+        """The attributes as strict JSON values: NaN is None, and the infinities are "inf" and "-inf"."""
+        from ..display import json_values
+        from ..display.options import called
+
+        return json_values(called(self._view().attributes, options, "to_dict"))
+
+    def plot(self, kind: str | None = None, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw on `ax`, or on a new figure, and return the axes. Without a `kind`, the most telling plot.
+
+        An unknown `kind` lists those that this result has.
+        """
+        return self._view().plot(kind, ax, options)
+
+    def report(self, path: str | os.PathLike[str], command: str | None = None) -> None:
+        """Write one self-contained HTML page: conclusion, tables, plots, doubts, and how to repeat it.
+
+        `command` is shown in place of the equivalent Python call.
+        """
+        from ..display.report import write_report
+
+        write_report(self._view(), path, command)

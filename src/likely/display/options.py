@@ -1,0 +1,24 @@
+"""Passing a user's options on to whichever function shows their result."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from ..errors import unknown
+
+Shown = TypeVar("Shown")
+
+
+def check_options(function: Callable[..., Any], options: Mapping[str, Any], owner: str) -> None:
+    """A function's options are its keyword-only parameters."""
+    known = [p.name for p in inspect.signature(function).parameters.values() if p.kind == p.KEYWORD_ONLY]
+    for name in options:
+        if name not in known:
+            raise unknown(f"option, for this {owner},", name, known)
+
+
+def called(function: Callable[..., Shown], options: Mapping[str, Any], owner: str) -> Shown:
+    check_options(function, options, owner)
+    return function(**options)

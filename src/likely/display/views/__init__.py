@@ -1,0 +1,85 @@
+"""One view for each kind of result. A view's module is imported when such a result is first shown."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from ..document import Document
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Record = TypeVar("Record")
+
+# How many rows of a table a summary shows.
+ROWS = 40
+
+# The module here that holds `<name>View`, for each public result class.
+_HOMES = {
+    "Fit": "fit",
+    "Quantity": "derived",
+    "Profile": "derived",
+    "GroupFits": "groups",
+    "Bootstrap": "simulations",
+    "Study": "simulations",
+}
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A plot in a report: its `kind` and `options` as for `plot`, and how to read it."""
+
+    kind: str
+    caption: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+class View(Generic[Record]):
+    """Everything that can be shown of one result."""
+
+    # The columns that name the rows of the frame.
+    index: tuple[str, ...] = ()
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+
+    def document(self, *, rows: int | None = ROWS) -> Document:
+        raise NotImplementedError
+
+    def columns(self) -> Mapping[str, Any]:
+        """The main table, whole and unrounded."""
+        raise NotImplementedError
+
+    def attributes(self) -> Mapping[str, Any]:
+        raise NotImplementedError
+
+    def plots(self) -> Mapping[str, Callable[..., None]]:
+        """By kind, the default first. Each takes the axes and its own options."""
+        return {}
+
+    def panels(self) -> list[Panel]:
+        return []
+
+    def full_document(self, rows: int) -> Document:
+        """For a report, which has room and time to say more than a summary."""
+        return self.document(rows=rows)
+
+    def call(self) -> str:
+        """Python that repeats the result, where the result knows enough to say."""
+        return ""
+
+    def named(self, names: str) -> dict[str, Any]:
+        return {name: getattr(self.record, name) for name in names.split()}
+
+    def plot(self, kind: str | None, ax: Axes | None, options: Mapping[str, Any]) -> Axes:
+        from ..plots.canvas import draw
+
+        return draw(self.plots(), kind, ax, options)
+
+
+def view_of(result: object) -> View[Any]:
+    name = next(kind.__name__ for kind in type(result).__mro__ if kind.__name__ in _HOMES)
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), f"{name}View")(result)

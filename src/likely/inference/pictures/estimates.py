@@ -1,0 +1,129 @@
+"""A fit's table of estimates, and its tally of rows."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from scipy import special
+
+from ...errors import FitWarning, LikelyError, warn
+from .. import intervals
+from ..quantities import Derived
+from ..result import Result, checked_level
+
+Found = TypeVar("Found")
+
+# Up to this many values of a quantity get profile intervals in a summary.
+_FEW = 40
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One entry for each free parameter. `warnings` are those that seeking the intervals would have raised."""
+
+    names: list[str]
+    values: np.ndarray
+    errors: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    z: np.ndarray
+    p: np.ndarray
+    level: float
+    method: str
+    hurried: bool  # Wald intervals stand in for profile ones, which would take long
+    warnings: tuple[str, ...]
+
+    @property
+    def scales(self) -> np.ndarray:
+        return precision(self.values, self.errors, self.low, self.high)
+
+
+def precision(values: np.ndarray, errors: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The standard error, or where there is none a stand-in from the interval: what digits are worth showing."""
+    with np.errstate(all="ignore"):
+        reach = np.abs([low - values, high - values])
+        reach = np.where(np.isfinite(reach), reach, 0.0).max(axis=0) / 2
+    return np.where(np.isfinite(errors), errors, reach)
+
+
+def estimates_of(result: Result, level: float = 0.95, method: str | None = None) -> Estimates:
+    """Without a `method`, profile intervals where they come at once, and else Wald's."""
+    level, names = checked_level(level), list(result.params)
+    values, errors = result.estimates[result.free], result.errors[result.free]
+    ends, chosen, doubts = np.full((len(names), 2), np.nan), "wald", list[str]()
+    if method is not None:
+        chosen = intervals.checked_method(result, method, {})
+    if result.usable and names:
+        (ends, chosen), doubts = quietly(lambda: _parameter_ends(result, level, method))
+    # Zero is a hypothesis only for a coefficient, and with a prior the ratio is no test.
+    tested = [
+        result.parameters.reported[i].column is not None and result.logpost is None for i in result.free
+    ]
+    with np.errstate(all="ignore"):
+        z = np.where(tested, values / errors, np.nan)
+    hurried = method is None and chosen == "wald" and result.sandwich is None and np.isfinite(ends).any()
+    p = 2 * special.ndtr(-np.abs(z))
+    return Estimates(
+        names, values, errors, ends[:, 0], ends[:, 1], z, p, level, chosen, bool(hurried), tuple(doubts)
+    )
+
+
+def _parameter_ends(result: Result, level: float, method: str | None) -> tuple[np.ndarray, str]:
+    def ends(way: str) -> np.ndarray:
+        return np.array(list(intervals.confint(result, level, way).values()))
+
+    if method is not None:
+        return ends(method), method
+    return _profile_or_wald(ends, (result.source is not None or level == 0.95) and _is_quick(result))
+
+
+def _is_quick(result: Result) -> bool:
+    return intervals.summary_method(result) == "profile"
+
+
+def _profile_or_wald(ends: Callable[[str], Found], profile: bool) -> tuple[Found, str]:
+    if profile:
+        try:
+            return ends("profile"), "profile"
+        except Exception as error:  # a profile runs the user's own functions, and a summary must outlive them
+            warn(f"The profile intervals could not be found ({type(error).__name__}: {error}).")
+    return ends("wald"), "wald"
+
+
+def quantity_ends(quantity: Derived, level: float, method: str | None) -> tuple[np.ndarray, np.ndarray, str]:
+    """Flat arrays of the intervals' ends, and their method: by default the profile for a few values."""
+    result, count, level = quantity.result, np.size(quantity.value), checked_level(level)
+    if method == "bootstrap":
+        raise LikelyError('For bootstrap intervals, use `confint(method="bootstrap")`.')
+    if method is not None:
+        low, high = quantity.interval(level, intervals.checked_method(result, method, {}))
+    elif quantity.functional.smooth:
+        profile = count <= _FEW and result.source is not None and _is_quick(result)
+        (low, high), method = _profile_or_wald(lambda way: quantity.interval(level, way), profile)
+    else:
+        low, high, method = np.full(count, np.nan), np.full(count, np.nan), "wald"
+    return np.ravel(low), np.ravel(high), method
+
+
+def quietly(work: Callable[[], Found]) -> tuple[Found, list[str]]:
+    """The outcome of `work`, with the text of its warnings about the fit in place of the warnings."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found = work()
+    return found, list(dict.fromkeys(str(w.message) for w in caught or () if w.category is FitWarning))
+
+
+def row_counts(result: Result) -> Mapping[str, int]:
+    """The rows "used", and those censored on the "right", on the "left" and to an "interval". Empty if unknown."""
+    if result.source is None or result.source.rows is None:
+        return result.remembered.get("row_counts", {})
+    rows = result.source.rows
+    kinds = {"right": "above", "left": "below", "interval": "from"}
+    return {"used": rows.length} | {
+        kind: int(np.count_nonzero(~np.isnan(rows.columns[column])))
+        for kind, column in kinds.items()
+        if column in rows.columns
+    }
