@@ -27,7 +27,7 @@ __version__ = "0.1.0"
 # Where each public name lives; "name as alias" renames it.
 _HOMES = {
     "api.bayes": "Posterior",
-    "api.choosing": "Average, Choice, Comparison, Test, choose, compare, lrt, power, rank, selection_rates, subsets",
+    "api.choosing": "Average, Choice, Comparison, Fork, GoodnessOfFit, TermTests, Test, choose, compare, lrt, power, rank, selection_rates, subsets",
     "api.saving": "load",
     "api.fit": "Fit, Profile, Quantity",
     "api.fitting": "fit, fit_groups, maximize",
@@ -37,7 +37,7 @@ _HOMES = {
         "Family, Normal, StudentT, Logistic, Laplace, Cauchy, SkewNormal, Gumbel, GEV, Exponential, Gamma, "
         "Weibull, LogNormal, LogLogistic, InverseGaussian, GPD, Pareto, Tweedie, Uniform, Beta, VonMises, "
         "Bernoulli, Binomial, BetaBinomial, Poisson, NegativeBinomial, Geometric, Categorical, Ordinal, "
-        "Dirichlet, MultivariateNormal, Shifted, Truncated"
+        "Dirichlet, MultivariateNormal, Shifted, Truncated, ZeroInflated, Hurdle, Mixture, GARCH"
     ),
     "families.custom": "family",
 }

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..errors import LikelyError
 from ..families import Family
-from ..inference import intervals, profiles
+from ..inference import intervals, latent, profiles
 from ..inference.prediction import Predictor
 from ..inference.profiles import ProfileGrid
 from ..inference.quantities import Derived, OfParameters, OfRows
@@ -20,9 +20,17 @@ from ..model.specification import numbers_by_name
 from .presented import Presented
 
 if TYPE_CHECKING:
+    from ..inference.forecasts import SeriesPredictor
     from .bayes import Posterior
     from .choosing import GoodnessOfFit, TermTests
     from .many import Bootstrap
+
+
+class Effects(NamedTuple):
+    """By group: the most likely effect, and its standard deviation given the estimates."""
+
+    value: Mapping[Any, float]
+    sd: Mapping[Any, float]
 
 
 class Profile(Presented, ProfileGrid):
@@ -34,10 +42,11 @@ class Quantity(Presented, Derived):
 
     def confint(self, level: float = 0.95, method: str | None = None, **options: Any) -> tuple[Any, Any]:
         """(low, high) by "profile" (the default), "wald" or "bootstrap", which takes `reps` and `rng`."""
+        method = method or (None if self.functional.profiled else "wald")
         method = intervals.checked_method(self.result, method, options)
-        if method == "bootstrap":
+        if method == "bootstrap" and self.functional.profiled:
             return Fit.like(self.result).bootstrap(**options).interval_of(self, level, "bca")
-        return self.interval(level, method)
+        return self.interval(level, "wald" if method == "wald" else "profile")
 
 
 class Fit(Presented, Result):
@@ -87,7 +96,12 @@ class Fit(Presented, Result):
         return Predictor.of(self, newdata, "predictions").distribution(self.theta)
 
     def _of_rows(self, name: str, newdata: Any, method: str, argument: Any = None) -> Quantity:
-        return Quantity(self, OfRows(self, Predictor.of(self, newdata, name), method, argument), name)
+        predictor = Predictor.of(self, newdata, name)
+        if predictor.model.family.independent:
+            return Quantity(self, OfRows(self, predictor, method, argument), name)
+        from ..inference.forecasts import OfSeries
+
+        return Quantity(self, OfSeries(predictor, method, argument), name)  # type: ignore[arg-type]
 
     def mean(self, newdata: Any = None) -> Quantity:
         """The expected response of each row."""
@@ -142,6 +156,39 @@ class Fit(Presented, Result):
         from .many import Bootstrap
 
         return Bootstrap.like(bootstrap(self, reps, method, cluster, rng, executor))
+
+    def membership(self, newdata: Any = None) -> np.ndarray:
+        """For a Mixture, each row's chance of belonging to each component, given its response."""
+        predictor = Predictor.of(self, newdata, "membership", response=True)
+        return latent.membership(predictor.model, predictor.rows, predictor.slots(self.theta[None]))
+
+    def effects(self) -> Effects:
+        """For a random intercept, each group's most likely effect on the link scale, and its uncertainty."""
+        model = self.require_model("effects")
+        if model.random is None:
+            raise LikelyError("Only a model with a random intercept, `(1 | group)`, has effects.")
+        levels, found = model.record.random_levels, self.latent
+        present = np.flatnonzero(~np.isnan(found["effects"])).tolist()
+        return Effects(*({levels[i]: float(found[name][i]) for i in present} for name in ("effects", "spreads")))
+
+    def _series(self, steps: int, newdata: Any) -> SeriesPredictor:
+        from ..inference.forecasts import SeriesPredictor
+
+        return SeriesPredictor.ahead(self, steps, newdata)
+
+    def volatility(self) -> np.ndarray:
+        """For GARCH, each row's standard deviation given the rows before it."""
+        if self.require_model("volatility").family.independent:
+            raise LikelyError("Only a GARCH fit has a volatility. Use `predict().std()`.")
+        return self.predict().std()
+
+    def forecast(self, steps: int = 1, newdata: Any = None) -> Family:
+        """For GARCH, the distribution of each of the next `steps` values, or of one for each row of `newdata`."""
+        return self._series(steps, newdata).distribution(self.theta)
+
+    def value_at_risk(self, level: float = 0.99, steps: int = 1, newdata: Any = None, *, rng: Any = 0) -> float:
+        """For GARCH, the loss over the next `steps` values that is exceeded with chance 1 - `level`."""
+        return self._series(steps, newdata).value_at_risk(level, rng)
 
     def drop1(self, **options: Any) -> TermTests:
         """A likelihood ratio test of each term that can be dropped on its own."""

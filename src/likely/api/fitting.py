@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..data import as_table
-from ..errors import LikelyError, warn
-from ..families import Family, family_named
+from ..errors import warn
+from ..families import Family, as_family
 from ..families.custom import Definition
 from ..inference.fitting import fit_frame
 from ..inference.source import Source
@@ -16,19 +16,6 @@ from .fit import Fit
 from .many import GroupFits
 
 FamilyLike = str | Family | Definition | type[Family]
-
-
-def as_family(family: FamilyLike) -> Family:
-    if isinstance(family, str):
-        return family_named(family)
-    if isinstance(family, Definition) or (isinstance(family, type) and issubclass(family, Family)):
-        return family()
-    if not isinstance(family, Family):
-        raise LikelyError(
-            f'A family is a name such as "gamma", an object such as lk.Gamma(), or a function decorated with '
-            f"`@lk.family`; {family!r} is none of these."
-        )
-    return family
 
 
 def announced(fit: Fit) -> Fit:

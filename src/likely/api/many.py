@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import LikelyError, unknown
-from ..families import Family
+from ..families import Family, as_family
 from ..inference.quantities import Derived
 from ..model import Specification
 from ..simulation import study as studies
@@ -61,8 +61,6 @@ class Study(Presented, Studied):
 
 def scenario_for(truth: Truth, family: Any = None, formula: str | None = None, **options: Any) -> Scenario:
     """Without a `family`, the truth's own model, changed by whichever `options` of `fit` are given."""
-    from .fitting import as_family
-
     if family is not None:
         return truth.scenario(Specification.checked(as_family(family), **options), formula)
     own = truth.scenario().model.specification

@@ -45,6 +45,10 @@ class Record:
         """The grouping of the random intercept."""
         return make_plan(self.request).random
 
+    @property
+    def random_levels(self) -> tuple[Any, ...]:
+        return self.learned.levels["~random"]
+
     def has_offset(self, design: str) -> bool:
         return bool(make_plan(self.request).predictors[design].offsets)
 

@@ -6,14 +6,17 @@ from .categories import Categorical, Ordinal
 from .combinators import Shifted, Truncated
 from .counts import Bernoulli, BetaBinomial, Binomial, Geometric, NegativeBinomial, Poisson
 from .extremes import GEV, GPD, Gumbel, Pareto
+from .garch import GARCH
+from .mixture import Mixture
 from .positive import Exponential, Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
 from .real_line import Cauchy, Laplace, Logistic, Normal, StudentT
-from .registry import FAMILIES, family_class, family_named
+from .registry import FAMILIES, as_family, family_class, family_named
 from .skew_normal import SkewNormal
 from .tweedie import Tweedie
 from .vectors import Dirichlet, MultivariateNormal
+from .zeros import Hurdle, ZeroInflated
 
-__all__ = [
+__all__ = ["GARCH", "Mixture", "Hurdle", "ZeroInflated", "as_family",
     "FAMILIES",
     "GEV",
     "GPD",

@@ -34,6 +34,7 @@ class Family(Distribution):
     trials: str | None = None  # the parameter that counts a row's observations
 
     shares: Shares | None = None
+    independent = True  # false where a row's distribution depends on the rows before it
     starts_as_written = False  # whether a user's start replaces the family's own, or only joins them
     # Given natural values and the numbers of observations, marks maxima on the flank of a spike.
     spurious: Callable[[Mapping[str, Any], np.ndarray], np.ndarray] | None = None

@@ -28,17 +28,18 @@ class Combinator(Family):
     """A family around an `inner` one. Its parameters are the inner family's, followed by its own."""
 
     def __init__(self, inner: Family | str) -> None:
-        from .registry import family_named
+        from .registry import as_family
 
-        inner = family_named(inner) if isinstance(inner, str) else inner
-        if not isinstance(inner, Family) or inner.response not in ("number", "binary"):
+        inner = as_family(inner)
+        if inner.response not in ("number", "binary") or not inner.independent:
             raise LikelyError(
                 f"{type(self).__name__} needs a family of single numbers, such as Gamma(), not {inner!r}."
             )
         self.inner = inner
         self.parameters, self.support, self.limits = inner.parameters, inner.support, inner.limits
         self.response, self.trials = inner.response, inner.trials
-        self._given = dict(inner.params)
+        self.shares, self.traced, self.spurious = inner.shares, inner.traced, inner.spurious
+        self._given = dict(inner._given)
         self._keywords: dict[str, str] = {}  # the constructor's word for each parameter of its own
 
     def _add(self, parameter: Parameter, keyword: str, value: Any) -> str:
@@ -59,6 +60,10 @@ class Combinator(Family):
     @property
     def name(self) -> str:
         return f"{type(self).__name__}({self.inner.name})"
+
+    @property
+    def main(self) -> tuple[str, ...]:
+        return self.inner.main
 
     def given(self, **values: Any) -> Self:
         family = super().given(**values)

@@ -5,17 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from ..errors import unknown
+from ..errors import LikelyError, unknown
 from .base import Family
 from .bounded import Beta, Uniform, VonMises
 from .categories import Categorical, Ordinal
+from .combinators import Shifted, Truncated
 from .counts import Bernoulli, BetaBinomial, Binomial, Geometric, NegativeBinomial, Poisson
+from .custom import Definition
 from .extremes import GEV, GPD, Gumbel, Pareto
+from .garch import GARCH
+from .mixture import Mixture
 from .positive import Exponential, Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
 from .real_line import Cauchy, Laplace, Logistic, Normal, StudentT
 from .skew_normal import SkewNormal
 from .tweedie import Tweedie
 from .vectors import Dirichlet, MultivariateNormal
+from .zeros import Hurdle, ZeroInflated
 
 FAMILIES: dict[str, Callable[..., Family]] = {}
 
@@ -39,8 +44,28 @@ def family_named(text: str) -> Family:
     return family_class(text)()
 
 
+def as_family(family: str | Family | Definition | type[Family]) -> Family:
+    """A family from any way of naming one: text, a class, a user's definition, or itself."""
+    if isinstance(family, str):
+        if family in FAMILIES and family not in _WRAPPERS:
+            return FAMILIES[family]()
+        from .text import parse_family
+
+        return parse_family(family)
+    if isinstance(family, Definition) or (isinstance(family, type) and issubclass(family, Family)):
+        return family()
+    if not isinstance(family, Family):
+        raise LikelyError(
+            'A family is a name such as "gamma", an object such as lk.Gamma(), or a function decorated with '
+            f"`@lk.family`; {family!r} is none of these."
+        )
+    return family
+
+
+_WRAPPERS = ("shifted", "truncated", "zero_inflated", "hurdle", "mixture")
 register(Normal, StudentT, Logistic, Laplace, Cauchy, SkewNormal, Gumbel, GEV)
 register(Exponential, Gamma, Weibull, LogNormal, LogLogistic, InverseGaussian, GPD, Pareto, Tweedie)
 register(Uniform, Beta, VonMises)
 register(Bernoulli, Binomial, BetaBinomial, Poisson, NegativeBinomial, Geometric)
 register(Categorical, Ordinal, Dirichlet, MultivariateNormal)
+register(Shifted, Truncated, ZeroInflated, Hurdle, Mixture, GARCH)

@@ -86,5 +86,12 @@ class Sample:
         """A measure of spread, or the standard deviation where it is lost in rounding."""
         return np.where(width > 1e-15 * np.abs(self.mean), width, self.sd)
 
+    def only(self, wanted: np.ndarray, stand_in: float, weights: np.ndarray | float = 1.0) -> Sample:
+        """Just the `wanted` values. The rest become padding, and a sample left empty is `stand_in` alone."""
+        filler = np.max(self.values, axis=1, keepdims=True, initial=-np.inf, where=wanted)
+        weights = wanted * weights * (1.0 if self.weights is None else self.weights)
+        values = np.where(wanted, self.values, np.where(filler > -np.inf, filler, stand_in))
+        return Sample(values, np.where(weights.any(axis=1, keepdims=True), weights, 1.0))
+
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> Sample:
         return Sample(function(self.values), self.weights)

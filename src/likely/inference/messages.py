@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..errors import listed
+from ..families import Mixture
 from ..model import Model, Parameters, Reported, Status, Trouble
 
 
@@ -37,6 +38,11 @@ def explain(
             f"The column{'s' * plural} of {listed(aliased)} {'are' if plural else 'is'} constant or determined by "
             f"other columns, and so left out of `k`{f'; this leaves {listed(loose)} without a separate meaning' * bool(loose)}. "
             "Remove the redundant terms."
+        )
+    elif loose and status == Status.unidentified and model is not None and isinstance(model.family, Mixture):
+        sentences.append(
+            f"Some components coincide, so the likelihood is flat along {listed(loose)}, and the errors of those "
+            "components mean little. Fit fewer components."
         )
     elif loose and status == Status.unidentified:
         sentences.append(

@@ -84,7 +84,7 @@ def holder_for(problem: Problem, surface: Surface, position: int, count: int = 1
 def _limits(problem: Problem, space: Space, position: int) -> np.ndarray:
     """How far a parameter can go on its link scale."""
     index = problem.parameters.reported[position].index
-    if index is None:
+    if index is None or index in problem.coordinates.rising:
         return np.array([-np.inf, np.inf])
     scale = 1.0 if problem.coordinates.basis is None else problem.coordinates.basis[0, index, index]
     lower, upper = space.box()

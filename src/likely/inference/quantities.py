@@ -21,7 +21,7 @@ from ..symbolic.text import parse_expression
 from ..symbolic.tracing import trace
 from .constrained import Curved
 from .intervals import wald_ends
-from .prediction import Predictor
+from .prediction import GroupPredictor, Predictor
 from .profile_ends import profile_ends
 from .profiles import fall_for, in_coordinates, only_surface, profile_intervals, warn_if_higher
 from .result import Result, checked_level
@@ -33,6 +33,8 @@ class Functional(Protocol):
     shape: tuple[int, ...]
     link: Link
     smooth: bool
+    profiled: bool  # whether it is a function of theta alone, and so has a profile
+    own_error: Any  # on the link scale, from what is uncertain besides theta
 
     def values(self, theta: np.ndarray) -> np.ndarray:
         """(batch, targets) on the natural scale."""
@@ -50,7 +52,7 @@ class Functional(Protocol):
 class OfParameters:
     """An expression in the reported parameters."""
 
-    shape, link, smooth = (), IDENTITY, True
+    shape, link, smooth, profiled, own_error = (), IDENTITY, True, True, 0.0
 
     def __init__(self, result: Result, formula: str | Callable[..., Any]) -> None:
         parameters = result.parameters
@@ -110,14 +112,25 @@ class OfRows:
         self.link = LINKS["logit" if unit_range else "log" if support.lower == 0 else "identity"]
         self.smooth = not (method == "ppf" and support.discrete)
         self._result = result
+        self.profiled = not isinstance(predictor, GroupPredictor) or bool(predictor.unseen.all())
+
+    @property
+    def own_error(self) -> Any:
+        """A known group's effect is uncertain even if theta is not. It adds to the first parameter's predictor."""
+        predictor = self.predictor
+        main = [i for i, slot in enumerate(predictor.model.slots) if slot.name in predictor.model.family.main]
+        if not isinstance(predictor, GroupPredictor) or self.profiled or not main:
+            return 0.0
+        slope = self._derivative(self._slots(self._result.theta[None]), slice(None), main[0])
+        return slope * predictor.spreads[self._row]
 
     def _at(self, slots: list[Any], targets: Any) -> np.ndarray:
         predictor, row = self.predictor, self._row[targets]
         inputs = {
-            name: v[:, row] if v.ndim else v for name, v in predictor.rows.inputs(predictor.model).items()
+            name: v[:, row] if v.ndim else v for name, v in predictor.inputs().items()
         }
         named = {slot.symbol: values for slot, values in zip(predictor.model.slots, slots)}
-        distribution = predictor.given(named, inputs)
+        distribution = predictor.given(inputs | named)
         values = getattr(distribution, self.method)(
             *([] if self._argument is None else [self._argument[targets]])
         )
@@ -203,7 +216,7 @@ class Derived:
                 result.theta, np.c_[result.root, result.loose[:, result.loose.any(axis=0)]]
             )
             spread, loose = changes[:, :size], changes[:, size:]
-            return np.where(undetermined(spread, loose), np.nan, np.linalg.norm(spread, axis=1))
+            return np.where(undetermined(spread, loose), np.nan, np.hypot(np.linalg.norm(spread, axis=1), self.functional.own_error))
 
     @property
     def value(self) -> Any:
@@ -230,6 +243,8 @@ class Derived:
             raise LikelyError(
                 'A quantile of counts moves in steps, so its interval needs method="bootstrap".'
             )
+        if method == "profile" and not self.functional.profiled:
+            raise LikelyError('This quantity depends on the data as well as on the parameters: use method="wald".')
         with np.errstate(all="ignore"):
             ends = (
                 wald_ends(self._linked, self._link_errors, level)

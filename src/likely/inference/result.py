@@ -12,6 +12,7 @@ import numpy as np
 
 from ..errors import LikelyError, unknown
 from ..model import Model, Parameters, Solutions, Status, Trouble
+from .latent import latent_state
 from .messages import explain
 from .source import Fingerprint, Source
 
@@ -79,6 +80,7 @@ class Result:
     notes: tuple[str, ...] = ()
     n_missing: int = 0
     sandwich: str | None = None  # what the errors are robust to
+    latent: Mapping[str, np.ndarray] = field(default_factory=dict)  # what predictions need beyond theta
     remembered: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -97,6 +99,11 @@ class Result:
     ) -> Self:
         status, parameters = Status(solutions.status[member]), source.parameters
         estimates, trouble = solutions.estimates[member], solutions.trouble[member]
+        latent: Mapping[str, np.ndarray] = {}
+        if source.model is not None and source.rows is not None and status < Status.unbounded:
+            with np.errstate(all="ignore"):
+                latent, more = latent_state(source.model, source.rows, solutions.theta[member])
+            notes += more
         return cls(
             parameters,
             source.model,
@@ -115,6 +122,7 @@ class Result:
             source,
             notes,
             n_missing,
+            latent=latent,
         )
 
     @cached_property

@@ -52,6 +52,8 @@ def checked_rows(model: Model, frame: Frame) -> Rows:
     rows = Rows.of(model, frame)
     if rows.censored and family.response not in ("number", "binary"):
         raise LikelyError(f"{family.name} cannot have a censored response.")
+    if not family.independent:
+        _require_series(model, frame, rows)
     with np.errstate(all="ignore"):
         known = rows.known(model)
         check_parameters(model, known, frame)
@@ -67,6 +69,17 @@ def checked_rows(model: Model, frame: Frame) -> Rows:
             above = response.lower > support.upper
             refuse(above, frame, response.lower, "The lower end", f"{family.name} needs {support.needs}")
     return rows
+
+
+def _require_series(model: Model, frame: Frame, rows: Rows) -> None:
+    """Missing values before the first value or after the last are harmless; one in between is not."""
+    if rows.censored or frame.weights is not None or model.specification.links:
+        raise LikelyError(f"{model.family.name} takes a plain series: no censoring, weights or links.")
+    if frame.kept is not None and (gaps := np.flatnonzero(np.diff(frame.kept) > 1)).size:
+        raise LikelyError(
+            f"The series has a gap: row {frame.kept[gaps[0]] + 2} has a missing value. Closing it up would join "
+            "rows that were not neighbours. Fill it, drop the row yourself, or fit one unbroken stretch."
+        )
 
 
 def check_parameters(model: Model, known: dict[str, Any], frame: Frame) -> None:

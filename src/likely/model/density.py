@@ -26,11 +26,11 @@ def row_log_likelihood(model: Model, columns: Collection[str], curvature: bool =
     exact = family.curvature_density(y, **model.natural) if curvature else None
     if exact is None:
         exact = as_expr(family.log_density(y, **model.natural))
-    censored = _censored(family, model.natural, columns)
+    censored = censored_log_likelihood(family, model.natural, columns)
     return model.guard(exact if censored is None else ops.where(y == y, exact, censored))
 
 
-def _censored(family: Family, params: Mapping[str, Expr], columns: Collection[str]) -> Expr | None:
+def censored_log_likelihood(family: Family, params: Mapping[str, Expr], columns: Collection[str]) -> Expr | None:
     result = None
     for ends in (("from", "to"), (None, "below"), ("above", None)):
         if (present := ends[0] or ends[1]) in columns:

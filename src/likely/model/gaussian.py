@@ -12,6 +12,7 @@ from ..errors import LikelyError
 from ..families import MultivariateNormal
 from ..kernels import evaluate
 from ..optimize import FULL, Evaluation, Request, pick
+from .matrix import spread
 from .model import Model
 from .row_sum import Scores, slot_inputs
 from .rows import Rows
@@ -31,6 +32,9 @@ class GaussianVectors:
         free = {slot.name for slot in model.slots}
         self._means = [j for j, name in enumerate(self.family.main) if name in free]
         self._a, self._b = np.array([at for at, p in entries.items() if p.name in free], int).reshape(-1, 2).T
+
+    def subsample(self, size: int) -> np.ndarray:
+        return spread(self.rows.length, size)
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
         count, rows, a, b, means = len(points), self.rows, self._a, self._b, self._means

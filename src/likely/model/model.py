@@ -18,6 +18,7 @@ from ..families.links import LINKS, Link, link_named
 from ..families.parts import Parameter, positive
 from ..symbolic import ZERO, Expr, Value, ops, substitute, symbol
 from ..symbolic.tracing import Traced
+from .labels import in_order
 from .parameters import IDENTITY, Parameters, Reported, theta
 from .specification import MAIN, Specification, is_terms
 
@@ -179,7 +180,7 @@ class Model:
                 self.guarded.append(parameter)
 
     def _add_random(self, name: str) -> Expr:
-        if len(self.family.main) != 1:
+        if len(self.family.main) != 1 or self.family.shares or not self.family.independent:
             raise LikelyError(
                 f"Random intercepts need a family with one linear predictor, not {self.family.name}."
             )
@@ -217,7 +218,8 @@ class Model:
     def varies_by_row(self) -> bool:
         symbols = {name for natural in self.natural.values() for name in natural.symbols}
         return (
-            any(slot.by_row for slot in self.slots)
+            not self.family.independent
+            or any(slot.by_row for slot in self.slots)
             or any(name == "effect" or name.startswith(("column:", "offset:")) for name in symbols)
             or any(map(np.ndim, self.constants.values()))
         )
@@ -236,7 +238,7 @@ class Model:
             if slot.design is None:
                 moved = ~np.isclose(chosen[slot.name], values[slot.name], 1e-12, 1e-12)
                 theta[moved, slot.entries.start] = slot.link.forward(chosen[slot.name][moved])
-        return theta
+        return in_order(self, theta)
 
     @property
     def obstacles(self) -> Mapping[str, str]:

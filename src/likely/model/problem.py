@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import LikelyError
-from ..families import MultivariateNormal
+from ..families import GARCH, MultivariateNormal
+from ..families.parts import Support
 from ..optimize import Affine, Objective, Space, Sum, apply, pick
 from .gaussian import GaussianVectors
+from .marginal import Marginal
 from .model import Model
 from .parameters import Parameters
 from .priors import Prior
@@ -33,6 +35,7 @@ class Coordinates:
     aliased: np.ndarray
     basis: np.ndarray | None = None
     null: np.ndarray | None = None
+    rising: Sequence[int] = ()  # the coordinates that are an entry's rise from the one before
 
     def theta(self, points: np.ndarray, sets: np.ndarray) -> np.ndarray:
         return (
@@ -94,6 +97,12 @@ class Problem:
 
 def likelihood_of(model: Model, rows: Rows, cells: int = 0, scale: float = 1.0) -> Objective:
     """The log-likelihood in the coefficients of the stored columns."""
+    if model.random is not None:
+        return Marginal(model, rows, cells)
+    if isinstance(model.family, GARCH):
+        from .series import Series  # it alone needs scipy.linalg
+
+        return Series(model, rows, cells, scale)
     if isinstance(model.family, MultivariateNormal):
         return GaussianVectors(model, rows, cells, scale)
     return RowSum(model, rows.tallied() if model.family.support.discrete else rows, cells, scale)
@@ -116,11 +125,27 @@ def pose(model: Model, rows: Rows, left_out: np.ndarray | None = None, cells: in
         bounded = (np.isfinite(lower) | np.isfinite(upper)).any(axis=0)
         apart = bounded if prior is None else bounded | (prior.kink_rate > 0)
         rows, coordinates, to_stored = _standardised(model, rows, coordinates, apart, prior)
+    if rising := _unordered_cuts(model, rows):
+        sums = np.eye(parameters.size)
+        sums[rising[0] : rising[-1] + 1, rising[0] - 1 : rising[-1] + 1] = np.tri(len(rising), len(rising) + 1, 1)
+        basis = sums[None] if coordinates.basis is None else coordinates.basis @ sums
+        to_stored = (origin, basis) if to_stored is None else (to_stored[0], to_stored[1] @ sums)
+        coordinates, lower[:, rising] = replace(coordinates, basis=basis, rising=rising), 0.0
     space = space_of(coordinates, rows.total(), unit, lower, upper, prior)
     stored = likelihood_of(model, rows, cells)
     return Problem(
         parameters, rows.sets, coordinates, space, stored, prior, model, to_stored=to_stored
     ).with_likelihood(stored, rows)
+
+
+def _unordered_cuts(model: Model, rows: Rows) -> list[int]:
+    """Rows of each level keep an ordinal model's cuts in order. If a set lacks a level, bounds must."""
+    if model.family.response != "ordered" or model.specification.bounds or model.fixed:
+        return []
+    y, weights = rows.columns["y"], 1.0 if rows.weights is None else rows.weights
+    if all(((y == level) * weights).any(axis=1).all() for level in range(1, int(model.family.support.upper))):
+        return []
+    return [slot.entries.start for slot in model.slots if slot.name.startswith("cut[")][1:]
 
 
 def constraints(
@@ -164,27 +189,28 @@ def _within_edges(
             continue
         entry = np.arange(lower.shape[1]) == slot.entries.start
         if slot.parameter.edge == "lower":
-            limit = _extreme(rows, ("y", "below", "to"), np.fmin, np.inf, model.family.support.closed)
+            limit = _extreme(rows, ("y", "below", "to"), np.fmin, np.inf, model.family.support)
             upper = np.where(entry, np.minimum(upper, limit), upper)
         else:
-            limit = _extreme(rows, ("y", "above", "from"), np.fmax, -np.inf, model.family.support.closed)
+            limit = _extreme(rows, ("y", "above", "from"), np.fmax, -np.inf, model.family.support)
             lower = np.where(entry, np.maximum(lower, limit), lower)
         if rows.sets == 1 and (lower > upper).any():
             raise LikelyError(
                 f"`{slot.name}` is the {slot.parameter.edge} end of the support, so it cannot pass the value "
                 f"{limit.item():g} in the data; its bounds or its prior leave it no room, and the data no support."
             )
-    return tuple(np.broadcast_arrays(lower, upper))  # type: ignore[return-value]
+    return lower + np.zeros(upper.shape), upper + np.zeros(lower.shape)
 
 
-def _extreme(rows: Rows, names: tuple[str, ...], choose: Any, nothing: float, closed: bool) -> np.ndarray:
+def _extreme(rows: Rows, names: tuple[str, ...], choose: Any, nothing: float, support: Support) -> np.ndarray:
     extreme: Any = nothing
     for name in names:
         if name in rows.columns:
             values = rows.columns[name]
+            values = np.where(values == support.lower, np.nan, values) if support.atom else values
             values = values if rows.weights is None else np.where(rows.weights > 0, values, np.nan)
             found = choose.reduce(values, axis=1, keepdims=True, initial=nothing)
-            extreme = choose(extreme, found if closed and name == "y" else np.nextafter(found, -nothing))
+            extreme = choose(extreme, found if support.closed and name == "y" else np.nextafter(found, -nothing))
     return extreme
 
 

@@ -12,12 +12,21 @@ from ..kernels import map_blocks, worth_compiling
 from ..optimize import FULL, Evaluation, Request, pick
 from ..symbolic import Expr, symbol
 from .density import RowKernel, kinks, rounded, row_kernel, row_log_likelihood
-from .matrix import Matrix
+from .matrix import Matrix, spread
 from .model import Model, Slot
 from .rows import Rows
 
 # Blocks are short enough to stay in cache, and long enough that threads do not queue for the interpreter.
 _BLOCK_CELLS, _BLOCK_DESIGN_CELLS, _NUMPY_BLOCK_CELLS = 65_536, 720_000, 16_384
+
+
+def stored_coefficients(slots: Sequence[Slot], matrices: Mapping[str, Matrix], theta: np.ndarray) -> np.ndarray:
+    """A batch of theta as coefficients of one set's stored columns."""
+    stored = np.array(theta)
+    for slot in slots:
+        if slot.by_row:
+            stored[:, slot.entries] = theta[:, slot.entries] @ matrices[slot.design or ""].mixing[0].T
+    return stored
 
 
 def slot_inputs(
@@ -109,6 +118,10 @@ class RowSum:
     def cost(self) -> float:
         """About how long one evaluation takes, in rows of a simple family."""
         return self.rows.length * (100 if self.differenced else 1)
+
+    def subsample(self, size: int) -> np.ndarray:
+        """Rows that can stand for all."""
+        return spread(self.rows.length, size)
 
     def smoothed(self) -> Expr:
         # A kink in a residual that a scale has already standardised needs no units.

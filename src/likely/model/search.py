@@ -9,7 +9,6 @@ import numpy as np
 
 from ..optimize import Climb, Outcome, climb, look_beyond, runs_away
 from ..optimize.newton import PRECISION
-from .matrix import spread
 from .problem import Problem, likelihood_of
 from .starts import Candidate
 
@@ -34,17 +33,13 @@ class Found:
 def pilots(problem: Problem) -> list[Problem]:
     """The problem on growing subsamples, for as long as that is much cheaper than all rows."""
     model, rows = problem.model, problem.rows
-    if model is None or rows is None or not problem.stored.independent_rows:
+    if model is None or rows is None or model.random is not None or problem.stored.rows.length < rows.length:
         return []
-    length = problem.stored.rows.length
-    least = max(2048, 60 * problem.parameters.size)
+    length, least = rows.length, max(2048, 60 * problem.parameters.size)
     sizes = [least] * (length > 5 * least) + [length // 16] * (length > 100 * least)
-    subsamples = [rows.at(spread(length, size)) for size in sizes] if length == rows.length else []
+    subsamples = [rows.at(problem.stored.subsample(size)) for size in sizes]
     cells = rows.sets * length
-    return [
-        problem.with_likelihood(likelihood_of(model, some, cells, length / some.length), some)
-        for some in subsamples
-    ]
+    return [problem.with_likelihood(likelihood_of(model, some, cells, length / some.length), some) for some in subsamples]
 
 
 class Search:

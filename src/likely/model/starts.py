@@ -142,6 +142,8 @@ class _Starter:
                 eta = np.where(np.isfinite(eta), eta, 0.0 if slot.link.unitless else 1.0)
                 follows = trend is not None and slot.name in model.family.main
                 points[:, slot.entries] = self.regression(slot).start(eta, trend if follows else None)
+        for entry in reversed(problem.coordinates.rising):
+            points[:, entry] -= points[:, entry - 1]
         if self.chosen:
             sets = np.arange(self.rows.sets)
             theta = problem.coordinates.theta(points, sets)

@@ -20,7 +20,7 @@ def irregular(counts: dict[str, int], noun: str) -> str:
         return ""
     kinds = ", ".join(f"{count:,} {name}" for name, count in others.items())
     total = sum(others.values())
-    return f"{total:,} of {sum(counts.values()):,} {noun} {'have' if total > 1 else 'has'} no regular maximum ({kinds})."
+    return f"{total:,} of {sum(counts.values()):,} {noun} did not end as `converged` ({kinds})."
 
 
 def warn_of(counts: dict[str, int], noun: str, consequence: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data import Record, prepare
 from ..errors import FitWarning, LikelyError, listed
-from ..families import Family
+from ..families import Family, Mixture
 from ..inference.result import Result
 from ..model import MAIN, Model, Rows, Specification, assemble, estimate, pose
 from .samplers import Parametric, with_responses
@@ -49,8 +49,9 @@ class Truth:
         unknown = [p.name for p in truth.parameters if not isinstance(truth.params.get(p.name), float)]
         if unknown or not (truth.parameters or truth.response == "number"):
             raise LikelyError(
-                f"The truth needs one number for {listed(unknown) or 'each parameter'} of {truth.name}."
+                f"The truth needs one number for {listed(unknown).replace('log odds of ', '') or 'each parameter'} of {truth.name}."
             )
+        truth = truth.in_order() if isinstance(truth, Mixture) else truth
         return cls(Model(Specification(truth), _sample_record()), Rows(1, 1, {}), np.zeros(0))
 
     @property

@@ -1,0 +1,258 @@
+"""Finite mixtures of scalar families."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from ..errors import LikelyError
+from ..symbolic import ZERO, Expr, ops
+from .base import Family
+from .inversion import invert
+from .links import link_named
+from .parts import REAL, Known, Numbers, Shape, Shares, Start, Support, real
+from .sample import Sample
+
+MAX_COMPONENTS = 12
+_MOST_STARTS = 30
+
+
+class Mixture(Family):
+    """Each value comes from one of `components`. Their parameters are numbered, `mu[1]`, `mu[2]`, ...
+
+    `weight` is a list of fixed shares, or "~ terms" for the log odds of each component against the first.
+    A formula's right side drives the first parameter of each component that leaves it out.
+    """
+
+    starts_as_written = True
+
+    def __init__(self, *components: Family | str, weight: Sequence[float] | str | None = None) -> None:
+        from .registry import as_family
+
+        if not 2 <= len(components) <= MAX_COMPONENTS:
+            raise LikelyError(f"A Mixture has 2 to {MAX_COMPONENTS} components, as in Mixture(Normal(), Normal()).")
+        self.components, self._weight = tuple(map(as_family, components)), weight
+        self.support = _common_support(self.components)
+        names = tuple(f"weight[{j}]" for j in range(1, len(components) + 1))
+        self.shares = Shares(names, tuple(f"log odds of {name}" for name in names[1:]))
+        self.parameters = (
+            *(replace(p, name=f"{p.name}[{j}]") for j, family in self._numbered for p in family.parameters),
+            *(real(logit, label=name) for logit, name in zip(self.shares.logits, names[1:])),
+        )
+        self.limits = tuple(
+            replace(limit, parameter=f"{limit.parameter}[{j}]", becomes=f"one with {limit.becomes} as component {j}")
+            for j, family in self._numbered
+            for limit in family.limits
+        )
+        self.trials = next((f"{family.trials}[{j}]" for j, family in self._numbered if family.trials), None)
+        self.traced = {f"{role}[{j}]": f for j, family in self._numbered for role, f in family.traced.items()}
+        self._given = {f"{name}[{j}]": value for j, family in self._numbered for name, value in family.params.items()}
+        self._given |= dict(zip(self.shares.logits, self._stated_logits(weight)))
+
+    def _stated_logits(self, weight: Any) -> list[Any]:
+        if weight is None or (isinstance(weight, str) and weight.lstrip().startswith("~")):
+            return [] if weight is None else [weight] * len(self.components)
+        shares = np.array([] if isinstance(weight, str) or callable(weight) else weight, float)
+        if shares.shape != (len(self.components),) or not (shares > 0).all() or abs(shares.sum() - 1) > 1e-6:
+            raise LikelyError(f'`weight` is {len(self.components)} positive shares that sum to 1, or "~ terms".')
+        return np.log(shares[1:] / shares[0]).tolist()
+
+    @property
+    def _numbered(self) -> Iterator[tuple[int, Family]]:
+        return enumerate(self.components, 1)
+
+    @property
+    def logits(self) -> tuple[str, ...]:
+        assert self.shares is not None
+        return self.shares.logits
+
+    @property
+    def name(self) -> str:
+        return f"Mixture({', '.join(family.name for family in self.components)})"
+
+    def __repr__(self) -> str:
+        weight = [] if self._weight is None else [f"weight={self._weight!r}"]
+        return f"Mixture({', '.join([*map(repr, self.components), *weight])})"
+
+    @property
+    def main(self) -> tuple[str, ...]:
+        return tuple(f"{name}[{j}]" for j, family in self._numbered for name in family.main)
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        assert self.shares is not None
+        if not all(isinstance(self._given.get(name), float | np.ndarray) for name in self.logits):
+            return super().params
+        return self._given | dict(zip(self.shares.names, self._weights(self._given)))
+
+    def given(self, **values: Any) -> Self:
+        family = super().given(**values)
+        family.components = tuple(inner.given(**own) for inner, own in self.split(values))
+        return family
+
+    def freed(self) -> Mixture:
+        return Mixture(*(family.freed() for family in self.components))
+
+    def in_order(self) -> Mixture:
+        """This distribution with its like components sorted by location, as a fit would report them."""
+        order, medians = np.arange(len(self.components)), np.array([family.median() for family in self.components])
+        for kind in {family.name for family in self.components}:
+            alike = np.flatnonzero([family.name == kind for family in self.components])
+            order[alike] = alike[np.argsort(medians[alike], kind="stable")]
+        return Mixture(*(self.components[j] for j in order), weight=self._weights(self._given)[order].tolist())
+
+    def split(self, params: Mapping[str, Any]) -> list[tuple[Family, dict[str, Any]]]:
+        """Each component with those of `params` that are its own, under its own names."""
+        return [
+            (family, {p.name: params[f"{p.name}[{j}]"] for p in family.parameters if f"{p.name}[{j}]" in params})
+            for j, family in self._numbered
+        ]
+
+    def log_weights(self, params: Mapping[str, Any]) -> list[Expr]:
+        logits = [ZERO, *(params[name] for name in self.logits)]
+        total = ops.log_sum_exp(*logits)
+        return [logit - total for logit in logits]
+
+    def _weights(self, params: Mapping[str, Any]) -> np.ndarray:
+        return special.softmax(np.broadcast_arrays(0.0, *(params[name] for name in self.logits)), axis=0)
+
+    def _mixed(self, terms: Sequence[Expr], params: Mapping[str, Any]) -> Expr:
+        return ops.log_sum_exp(*map(operator.add, self.log_weights(params), terms))
+
+    def component_densities(self, y: Expr, params: Mapping[str, Any]) -> list[Expr]:
+        return [
+            family.log_density(y, **own) if family.support == self.support else family.anywhere("log_density", y, own)
+            for family, own in self.split(params)
+        ]
+
+    def log_density(self, y: Expr, **params: Expr) -> Expr:
+        return self._mixed(self.component_densities(y, params), params)
+
+    def log_cdf(self, y: Expr, **params: Expr) -> Expr:
+        return self._mixed([family.anywhere("log_cdf", y, own) for family, own in self.split(params)], params)
+
+    def log_sf(self, y: Expr, **params: Expr) -> Expr:
+        return self._mixed([family.anywhere("log_sf", y, own) for family, own in self.split(params)], params)
+
+    def tail_quantile(self, q: Numbers, above: bool, /, **params: Numbers) -> Numbers:
+        each = [family.tail_quantile(q, above, **own) for family, own in self.split(params)]
+        return invert(self, q, above, params, sum(map(operator.mul, self._weights(params), each)))
+
+    def ends(self, **params: Numbers) -> tuple[Numbers, Numbers]:
+        lowest, highest = zip(*(family.ends(**own) for family, own in self.split(params)))
+        return functools.reduce(np.minimum, lowest), functools.reduce(np.maximum, highest)
+
+    def expectation(self, **params: Numbers) -> Numbers:
+        return sum(w * family.expectation(**own) for w, (family, own) in zip(self._weights(params), self.split(params)))
+
+    def variance(self, **params: Numbers) -> Numbers:
+        mean = self.expectation(**params)
+        return sum(
+            weight * (family.variance(**own) + (family.expectation(**own) - mean) ** 2)
+            for weight, (family, own) in zip(self._weights(params), self.split(params))
+        )
+
+    def draw(self, rng: np.random.Generator, size: Shape, /, **params: Numbers) -> Numbers:
+        chance = rng.random(size)
+        chosen = sum(chance > edge for edge in self._weights(params).cumsum(axis=0)[:-1])
+        return np.choose(chosen, [family.draw(rng, size, **own) for family, own in self.split(params)])
+
+    def _impossible(self, y: np.ndarray, known: Known) -> list[np.ndarray]:
+        none = np.zeros(y.shape, bool)
+        return [
+            functools.reduce(operator.or_, (mask for mask, _ in family.violations(y, own)), none)
+            for family, own in self.split(known)
+        ]
+
+    def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
+        yield functools.reduce(operator.and_, self._impossible(y, known)), f"{self.support.needs} that a component allows"
+
+    def canonical(self, values: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        each = (family.canonical(own) if len(own) == len(family.parameters) else own for family, own in self.split(values))
+        return {**values, **{f"{name}[{j}]": v for j, own in enumerate(each, 1) for name, v in own.items()}}
+
+    def spurious(self, values: Mapping[str, Any], observations: np.ndarray) -> np.ndarray:  # type: ignore[override]
+        """A component far narrower than the rest that holds a handful of values has only found a chance cluster."""
+        if self.support.discrete:
+            return np.zeros(len(observations), bool)
+        # A parameter that varies by row is taken as 1: it is usually a location, which has no bearing on width.
+        plain = {p.name: v if isinstance(v := values.get(p.name), float | np.ndarray) else 1.0 for p in self.parameters}
+        plain = {name: np.broadcast_to(v if np.size(v) in (1, len(observations)) else np.mean(v), observations.shape) for name, v in plain.items()}
+        widths = np.array([family.quantile(0.75, **own) - family.quantile(0.25, **own) for family, own in self.split(plain)])
+        counts, narrow = self._weights(plain) * observations, widths / widths.max(axis=0)
+        estimated = np.array([[len(family.parameters) - len(family.params) > 1] for family in self.components])
+        return (estimated & (counts > 0.5) & ((narrow < 0.05) & (counts < 4.5) | (narrow < 1e-3) & (counts < 10))).any(axis=0)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        """Cut the sample into cells in several ways, and start each component on one cell."""
+        count, parts = len(self.components), self.split(known)
+        possible = [~mask for mask in self._impossible(sample.values, known)]
+        kinds = [f"{family!r} {sorted(own)}" for family, own in parts]
+        orders = _distinct_orders(kinds)
+        cuttings = _cuttings(sample, count, max(3, _MOST_STARTS // len(orders)))
+        starts = []
+        for cells, order in itertools.islice(itertools.product(cuttings, orders), _MOST_STARTS):
+            values, shares = {}, []
+            for j, ((family, own), cell) in enumerate(zip(parts, order)):
+                # A trace of every other value keeps each start wide enough to give all of them a density.
+                mine = sample.only(possible[j], np.nan_to_num(family.support.lower + 0.5), np.where(cells == cell, 1.0, 1e-3))
+                values |= {f"{name}[{j + 1}]": v for name, v in family.starts(mine, own)[0].values.items()}
+                shares.append(sample.average(cells == cell) + 0.01)
+            starts.append(Start(values | {name: np.log(s / shares[0]) for name, s in zip(self.logits, shares[1:])}))
+        return sorted(starts, key=lambda start: self._distance(start, known, sample)) if known else starts
+
+    def _distance(self, start: Start, known: Known, sample: Sample) -> float:
+        """How far a start lies from what the user wrote. The nearest goes first, and so keeps its labels in a tie."""
+        forward = {p.name: link_named(p.link).forward for p in self.parameters if p.name in known and not p.required}
+        gaps = (np.abs(f(start.values[name]) - f(sample.typical(known[name]))).mean() for name, f in forward.items())
+        return float(np.nansum(list(gaps)))
+
+
+def _common_support(components: Sequence[Family]) -> Support:
+    for family in components:
+        if family.response not in ("number", "binary") or family.shares or not family.independent:
+            raise LikelyError(f"A component of a Mixture is a family of single numbers, not {family.name}.")
+        if edges := [p.name for p in family.parameters if p.edge and p.name not in family.params]:
+            raise LikelyError(
+                f"In a Mixture the data do not bound `{edges[0]}` of {family.name}, and the likelihood jumps at every "
+                f"value. Fix it at a number, as in {family.name}({edges[0]}=...)."
+            )
+    supports = [family.support for family in components]
+    if len({(support.discrete, support.atom) for support in supports}) > 1:
+        raise LikelyError("A Mixture cannot add probabilities of counts to densities. For extra zeros, use Hurdle.")
+    widest = min(supports, key=lambda support: (support.lower, -support.upper, not support.closed))
+    return widest if widest.upper >= max(support.upper for support in supports) else REAL
+
+
+def _distinct_orders(kinds: list[str]) -> list[tuple[int, ...]]:
+    """Ways to hand cells to components, where swapping two of one kind is no new way."""
+    orders: dict[tuple[Any, ...], tuple[int, ...]] = {}
+    for order in itertools.islice(itertools.permutations(range(len(kinds))), 720):
+        orders.setdefault(tuple(kind for _, kind in sorted(zip(order, kinds))), order)
+    return list(orders.values())[: _MOST_STARTS // 3]
+
+
+def _cuttings(sample: Sample, count: int, most: int) -> list[np.ndarray]:
+    """Each row's cell: by equal counts, equal widths, distance from the middle, and then at uneven cuts."""
+    y, even = sample.values, np.arange(1, count) / count
+    away = sample.map(lambda values: np.abs(values - sample.quantile(0.5)))
+
+    def by_count(of: Sample, shares: np.ndarray) -> Any:
+        return sum(of.values > of.quantile(share) for share in shares)
+
+    def by_width(shares: np.ndarray) -> Any:
+        return sum(y > sample.min + share * (sample.max - sample.min) for share in shares)
+
+    cuttings = [by_count(sample, even), by_width(even), by_count(away, even**0.5)]
+    cuttings += [by_count(sample, even**3), by_count(sample, 1 - (1 - even) ** 3), by_count(away, even**2)]
+    uneven = np.sort(np.random.default_rng(0).uniform(0.02, 0.98, (most, count - 1)))
+    for turn, shares in enumerate(uneven[: min(most, 4 * count + 2) - len(cuttings) if most > len(cuttings) else 0]):
+        cuttings.append(by_width(shares) if turn % 2 else by_count(sample, shares))
+    return cuttings[:most]

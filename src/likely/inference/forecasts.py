@@ -1,0 +1,138 @@
+"""A GARCH fit's distributions: of each past row given its own past, and of the rows to come."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import LikelyError
+from ..families import GARCH, Family
+from ..families.blend import Blend
+from ..families.links import LINKS
+from ..model import Rows
+from ..model.row_sum import stored_coefficients
+from ..model.series import Series
+from ..optimize import Evaluation
+from .latent import latent_state
+from .prediction import Predictor, side_by_side
+from .result import Result, checked_level
+
+MAX_STEPS = 5000
+_PATHS, _RISK_PATHS = 1000, 200_000
+
+
+@dataclass(frozen=True)
+class SeriesPredictor(Predictor):
+    """With `future`, the rows are the next steps after the fitted series, in order."""
+
+    result: Result
+    future: bool
+
+    @classmethod
+    def ahead(cls, result: Result, steps: int, newdata: Any) -> SeriesPredictor:
+        model = result.require_model("forecasts")
+        if not isinstance(model.family, GARCH):
+            raise LikelyError("Only a GARCH fit has volatilities and forecasts. Use `predict`.")
+        if newdata is None and model.record.needs:
+            raise LikelyError("The mean has terms, so a forecast needs `newdata`, with one row for each step.")
+        if newdata is not None:
+            predictor = Predictor.of(result, newdata, "forecasts")
+            assert isinstance(predictor, cls)
+            return predictor
+        if not isinstance(steps, int | np.integer) or steps < 1:
+            raise LikelyError(f"`steps` must be a whole number from 1 up, not {steps!r}.")
+        return cls(model, Rows(1, int(steps), {}), (int(steps),), result, future=True)
+
+    @property
+    def family(self) -> GARCH:
+        assert isinstance(self.model.family, GARCH)
+        return self.model.family
+
+    def _params(self, theta: np.ndarray) -> dict[str, Any]:
+        natural = self.natural(self.inputs() | self.slots(theta[None]))
+        return {name: np.broadcast_to(v.ravel(), self.shape) if name == "mu" else v.item() for name, v in natural.items()}
+
+    def _past(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        source, latent = self.result.source, self.result.latent
+        if source is not None and source.rows is not None and not np.array_equal(theta, self.result.theta):
+            latent = latent_state(self.model, source.rows, theta)[0]
+        return latent["squares"], latent["variances"]
+
+    def _paths(self, theta: np.ndarray, count: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
+        if self.rows.length > MAX_STEPS:
+            raise LikelyError(f"A forecast reaches up to {MAX_STEPS:,} steps, and this one has {self.rows.length:,}.")
+        return self.family.paths(np.random.default_rng(rng), (count, self.rows.length), *self._past(theta), self._params(theta))
+
+    def variances(self, theta: np.ndarray) -> np.ndarray:
+        """Each row's variance given its past; for the future, the expectation of that."""
+        if not self.future:
+            point = stored_coefficients(self.model.slots, self.rows.matrices, theta[None])[0]
+            return Series(self.model, self.rows).state(point).variances
+        family, params = self.family, self._params(theta)
+        squares, variances = map(list, self._past(theta))
+        for _ in range(self.rows.length):
+            lags = [*zip(family.alphas, reversed(squares)), *zip(family.betas, reversed(variances))]
+            variances.append(params["omega"] + sum(params[name] * value for name, value in lags))
+            squares.append(variances[-1])
+        return np.array(variances[-self.rows.length :])
+
+    def nodes(self, theta: np.ndarray) -> tuple[Family, dict[str, np.ndarray], np.ndarray]:
+        """Past the first step the variance is itself random, which fattens the tails: nodes are seeded paths."""
+        count = max(_PATHS // len(theta), 4) if self.averages else 1
+        found = []
+        for seed, one in enumerate(theta):
+            variance, params = self.variances(one)[:, None], self._params(one)
+            if count > 1:
+                paths = self._paths(one, count, seed)[1].T
+                variance = variance * paths / paths.mean(axis=1, keepdims=True)
+            noise, own = self.family.conditional(params["mu"][:, None], variance, params.get("nu"))
+            found.append(own)
+        natural = {name: np.array([np.atleast_2d(own[name]) for own in found]) for name in found[0]}
+        return noise, natural, np.full(count, 1 / count)
+
+    @property
+    def averages(self) -> bool:
+        return self.future and self.rows.length > 1
+
+    def blended(self, theta: np.ndarray, weights: np.ndarray) -> Family:
+        """Each row needs all before it, so all are held at once, for an even selection of a large batch."""
+        if len(theta) > (most := max(50, min(1000, 5_000_000 // self.rows.length))):
+            theta = theta[np.searchsorted(np.cumsum(weights), (np.arange(most) + 0.5) / most)]
+            weights = np.full(most, 1 / most)
+        family, natural, inner = self.nodes(theta)
+        return Blend([(family.given(**side_by_side(natural, len(theta), len(inner))), np.outer(weights, inner).ravel())])
+
+    def value_at_risk(self, level: float, rng: Any) -> float:
+        """The loss over all the steps that is exceeded with chance 1 - `level`."""
+        level, theta = checked_level(level), self.result.theta
+        if self.rows.length == 1:
+            return -float(self.distribution(theta).ppf(1 - level)[0])
+        generator, batch = np.random.default_rng(rng), min(_RISK_PATHS, 2_000_000 // self.rows.length)
+        totals = [self._paths(theta, batch, generator)[0].sum(axis=1) for _ in range(min(_RISK_PATHS // batch, 50))]
+        return -float(np.quantile(totals, 1 - level) + self._params(theta)["mu"].sum())
+
+
+class OfSeries:
+    """A feature of each row's distribution. The variance depends on all of theta through the past."""
+
+    smooth, profiled = True, False
+
+    def __init__(self, predictor: SeriesPredictor, method: str, argument: Any) -> None:
+        self.predictor, self.method, self.arguments = predictor, method, [] if argument is None else [argument]
+        self.shape = np.broadcast_shapes(predictor.shape, np.shape(argument))
+        self.link = LINKS["logit" if method == "sf" else "identity"]
+        self.own_error: Any = 0.0
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        return np.array([np.ravel(getattr(self.predictor.distribution(one), self.method)(*self.arguments)) for one in theta])
+
+    def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        if self.method != "mean":
+            self.predictor.result.require_source("errors of forecasts")
+        ahead, behind = (self.link.forward(self.values(theta + side * 1e-3 * directions.T)) for side in (1, -1))
+        return ((ahead - behind) / 2e-3).T
+
+    def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
+        raise LikelyError('A GARCH quantity has intervals by method="wald" only.')

@@ -1,0 +1,56 @@
+"""What a fit learns of things unseen: groups' effects, a series' last variances, mixture membership."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import LikelyError
+from ..families import GARCH, Mixture
+from ..kernels import evaluate
+from ..model import Model, Rows
+from ..model.density import censored_log_likelihood
+from ..model.marginal import Marginal
+from ..model.row_sum import stored_coefficients
+from ..symbolic import ops, symbol
+
+
+def latent_state(model: Model, rows: Rows, theta: np.ndarray) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
+    """What predictions need beyond theta, and notes for the summary."""
+    if model.random is None and not isinstance(model.family, GARCH):
+        return {}, ()
+    point = stored_coefficients(model.slots, rows.matrices, theta[None])[0]
+    if isinstance(model.family, GARCH):
+        from ..model.series import Series  # it alone needs scipy.linalg
+
+        family, state = model.family, Series(model, rows).state(point)
+        persistence = family.persistence(state.params)
+        note = f"The persistence, the sum of alpha and beta, is {persistence:.4f}: " + (
+            f"the variance is stationary, with a long-run volatility of {np.sqrt(state.params['omega'] / (1 - persistence)):.4g}."
+            if persistence < 1
+            else "the variance is not stationary, and long forecasts grow without limit."
+        )
+        past = {"squares": (state.errors**2, family.p), "variances": (state.variances, family.q)}
+        padded = {name: np.r_[np.full(lags, state.start), values][len(values) :] for name, (values, lags) in past.items()}
+        return padded, (note,)
+    codes, _, mode, spread, pull = Marginal(model, rows).by_group(point)
+    size, count = len(theta), len(model.record.random_levels)
+    state = {"effects": np.full(count, np.nan), "spreads": np.full(count, np.nan), "pulls": np.zeros((count, size))}
+    state["effects"][codes], state["spreads"][codes] = mode, spread
+    state["pulls"][codes] = pull @ stored_coefficients(model.slots, rows.matrices, np.eye(size)).T
+    return state, ()
+
+
+def membership(model: Model, rows: Rows, slots: dict[str, Any]) -> np.ndarray:
+    """The chance that each row came from each component, given its response: (rows, components)."""
+    family, y = model.family, symbol("y")
+    if not isinstance(family, Mixture):
+        raise LikelyError("Only a Mixture has components to belong to.")
+    joint = []
+    densities = family.component_densities(y, model.natural)
+    for weight, exact, (component, own) in zip(family.log_weights(model.natural), densities, family.split(model.natural)):
+        censored = censored_log_likelihood(component, own, rows.columns)
+        joint.append(weight + (exact if censored is None else ops.where(y == y, exact, censored)))
+    total, inputs = ops.log_sum_exp(*joint), rows.inputs(model) | slots
+    return np.column_stack([evaluate(ops.exp(term - total), inputs)[0] for term in joint])
