@@ -227,7 +227,9 @@ def _class_codes(y: Any, classes: np.ndarray, family: Family) -> np.ndarray:
     if family.response == "ordered" and getattr(getattr(y, "dtype", None), "ordered", False):
         return y.dtype.categories.get_indexer(classes)
     if family.response == "ordered" and classes.dtype.kind not in "biuf":
-        raise LikelyError("Plain text has no order: give `y` as numbers, or as an ordered pandas categorical.")
+        raise LikelyError(
+            "Plain text has no order: give `y` as numbers, or as an ordered pandas categorical."
+        )
     return np.arange(len(classes))
 
 

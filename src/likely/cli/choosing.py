@@ -1,0 +1,213 @@
+"""`likely rank`, `likely compare` and `likely subsets`."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+import likely as lk
+
+from . import inputs, options, outputs, purposes, values
+from .outputs import Shown
+from .running import NoMaximum, taken, together
+
+_averages = together(
+    click.option("--average", is_flag=True, help="Average the parameters over the models, by their weights."),
+    options.mean,
+    options.targets,
+    options.level,
+)
+_AVERAGED = "--mean, --quantile and --survival are averaged over the models, by their weights."
+
+
+def _finish(table: Any, given: dict[str, Any], tests: Mapping[str, Shown] | None = None) -> None:
+    extras: dict[str, Any] = dict(tests or {})
+    if given["average"]:
+        extras["average"] = Shown(table.average(), level=given["level"])
+    if purposes.asks_of_rows(given):
+        if table.kind == "subsets" and given["at"] is None:
+            raise lk.LikelyError("The answer depends on the terms. Say where, with --at COLUMN=VALUE,...")
+        if given["at"] is None:
+            purposes.require_rows(table.fits.values(), "Say where, with")
+        extras |= purposes.of_rows(table.average(), given, level=given["level"])
+    outputs.finish(Shown(table), extras, given, table.fits[table.best] if given["save"] else None)
+
+
+@click.command(
+    short_help="Find the distribution that fits best.",
+    epilog=f"""{_AVERAGED}
+
+{options.FAMILIES}
+
+\b
+Examples:
+  likely rank example:portpirie sea_level
+  likely rank example:portpirie sea_level --families gev,gumbel,log_normal --quantile 0.99
+  likely rank example:leukemia 'surv(weeks, relapsed) ~ treatment' --report ranking.html""",
+)
+@click.argument("source", metavar="FILE")
+@click.argument("formula", required=False)
+@options.listing(
+    "-f",
+    "--families",
+    "--family",
+    metavar="FAMILY",
+    help="Such as gamma,weibull. By default all that suit the data.",
+)
+@options.criterion
+@options.rows
+@_averages
+@options.output
+@options.save("the best fit")
+@options.file
+@options.scheduler
+def rank(source: str, formula: str | None, families: list[str], **given: Any) -> None:
+    """Fit many families to the data in FILE, and rank them.
+
+    FORMULA is the response's column, or any formula of `likely fit`. A file of one column needs none.
+    """
+    outputs.check_paths([source], given)
+    inputs.cluster(given["scheduler"])
+    stated = {text: values.family(text) for text in families} or None
+    data = inputs.data_for_fitting(source, given)
+    _finish(lk.rank(data, formula, stated, **taken(given, ("criterion", "weights", "missing"))), given)
+
+
+@click.command(
+    short_help="Compare or test the models that you state.",
+    epilog=f"""{_AVERAGED}
+
+\b
+Examples:
+  likely compare example:cars 'dist ~ speed' 'dist ~ poly(speed, 2)' --lrt
+  likely compare example:warpbreaks 'breaks ~ 1' 'breaks ~ tension' -f poisson -f negative_binomial
+  likely compare example:cars dist -f 'normal(mu=a * speed)' -f 'normal(mu=a * speed**b)' \\
+      --start a=1,b=1
+  likely compare example:warpbreaks breaks --family poisson --by tension""",
+)
+@click.argument("arguments", metavar="FILE [FORMULA]... | FIT.json...", nargs=-1, required=True)
+@options.listing("-f", "--family", "--families", metavar="FAMILY", help="One or more; by default normal.")
+@click.option("--model", "models", nargs=2, multiple=True, metavar="FORMULA FAMILY", help="One more model.")
+@options.listing(
+    "--by", metavar="COLUMN", help="Also fit each model to each group, to ask whether groups differ."
+)
+@options.parameters
+@options.rows
+@options.criterion
+@options.c_hat
+@click.option("--nobs", type=float, help="The number of observations, for AICc and BIC.")
+@click.option(
+    "--lrt", is_flag=True, help="Test each model against the next. They must be nested, simplest first."
+)
+@options.method("chi2", "bootstrap", "exact", help="Of --lrt. By default it suits the models.")
+@click.option("--alpha", type=options.SHARE, help="The size of the tests of --lrt; by default 0.05.")
+@click.option("--reps", type=int, help="How many replicates, for a bootstrap test.")
+@options.seed
+@_averages
+@options.output
+@options.save("the best fit")
+@options.file
+@options.scheduler
+def compare(arguments: tuple[str, ...], **given: Any) -> None:
+    """Fit each FORMULA with each --family to the data in FILE, and compare the fits. Or compare saved fits.
+
+    A name in --start, --fixed or --bounds that is part of an expression goes to the models that have it.
+    """
+    if (stray := taken(given, ("method", "alpha", "reps"))) and not given["lrt"]:
+        raise click.UsageError(f"--{next(iter(stray))} goes with --lrt.")
+    if given["by"] and (given["save"] or given["average"] or purposes.asks_of_rows(given)):
+        raise click.UsageError("The fits of --by can be compared, but not saved or averaged.")
+    saved = inputs.is_saved(arguments[0])
+    outputs.check_paths(arguments if saved else arguments[:1], given)
+    executor = inputs.cluster(given["scheduler"])
+    fits = _loaded(arguments, given) if saved else _fitted(arguments[0], arguments[1:], given, executor)
+    if not any(getattr(fitted, "usable", True) for fitted in fits.values()):
+        raise NoMaximum("None of the models has a maximum to compare.")
+    table = lk.compare(fits, **taken(given, ("criterion", "nobs", "c_hat")))
+    tests = {}
+    if given["lrt"]:
+        how = taken(given, ("method", "alpha", "reps")) | {"rng": given["seed"], "executor": executor}
+        tests["lrt"] = Shown(lk.choose(fits, **how))
+    _finish(table, given, tests)
+
+
+def _loaded(paths: Sequence[str], given: dict[str, Any]) -> dict[str, Any]:
+    if stray := taken(given, ("family", "models", "by", *options.MODEL)):
+        raise click.UsageError(f"Saved fits are compared as they are, so --{next(iter(stray))} has no use.")
+    _require_several(paths)
+    return {path: lk.load(path) for path in paths}
+
+
+def _require_several(names: Sequence[Any]) -> None:
+    if len(set(names)) < 2:
+        raise click.UsageError(
+            "A comparison needs two models or more: several formulas, families or saved fits."
+        )
+
+
+def _fitted(source: str, formulas: Sequence[str], given: dict[str, Any], executor: Any) -> dict[str, Any]:
+    crossed = itertools.product(formulas or [None], given["family"] or ["normal"])
+    models = list(dict.fromkeys([*(crossed if formulas or given["family"] else ()), *given["models"]]))
+    _require_several([*models, *given["by"][:1]])
+    varying = [len(set(side)) > 1 for side in zip(*models)]
+    data, fits = inputs.data_for_fitting(source, given), dict[str, Any]()
+    for formula, family in models:
+        name = ", ".join(filter(None, itertools.compress((formula, family), varying))) or "pooled"
+        stated = _options_for(family, [other for _, other in models], given)
+        try:
+            fits[name] = lk.fit(data, formula, family, **stated)
+            if by := given["by"]:
+                grouped = f"{name}, by {', '.join(by)}".removeprefix("pooled, ")
+                fits[grouped] = lk.fit_groups(data, formula, family, by=by, executor=executor, **stated)  # type: ignore[arg-type]
+        except lk.LikelyError as error:
+            raise lk.LikelyError(f"In the model `{name}`: {error}") from None
+    return fits
+
+
+def _options_for(family: str, families: Sequence[str], given: dict[str, Any]) -> dict[str, Any]:
+    def words(text: str) -> set[str]:
+        return set(re.findall(r"\b\w+\b(?!\s*[=(])", text.partition("(")[2]))
+
+    elsewhere = set().union(*map(words, families)) - words(family)
+    stated = taken(given, options.MODEL)
+    for option in stated.keys() & {"start", "fixed", "bounds"}:
+        stated[option] = {name: value for name, value in stated[option].items() if name not in elsewhere}
+    return stated
+
+
+@click.command(
+    short_help="Rank every subset of a formula's terms.",
+    epilog=f"""{_AVERAGED}
+
+\b
+Examples:
+  likely subsets example:warpbreaks 'breaks ~ wool * tension' --family negative_binomial --average
+  likely subsets example:warpbreaks 'breaks ~ .' --family poisson --criterion qaicc --keep tension""",
+)
+@click.argument("source", metavar="FILE")
+@click.argument("formula")
+@options.family("normal", "The response's distribution, as for `likely fit`.")
+@options.listing("--keep", metavar="TERM", help="Terms that every model has.")
+@click.option("--max-terms", type=click.IntRange(0), metavar="COUNT", help="The most terms in one model.")
+@options.criterion
+@options.c_hat
+@options.parameters
+@options.rows
+@_averages
+@options.output
+@options.save("the best fit")
+@options.file
+@options.scheduler
+def subsets(source: str, formula: str, family: str, **given: Any) -> None:
+    """Fit every subset of the terms of FORMULA to the data in FILE; rank the models and weigh the terms."""
+    outputs.check_paths([source], given)
+    executor = inputs.cluster(given["scheduler"])
+    stated = taken(given, ("criterion", "c_hat", "keep", "max_terms", *options.MODEL))
+    _finish(
+        lk.subsets(inputs.data_for_fitting(source, given), formula, family, executor=executor, **stated),
+        given,
+    )

@@ -1,0 +1,126 @@
+"""`likely fit`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import likely as lk
+
+from . import inputs, options, outputs, purposes
+from .outputs import Shown
+from .running import taken
+
+_MOST_GROUPS = 200
+
+
+@click.command(
+    short_help="Fit one model.",
+    epilog=f"""{options.FAMILIES}
+
+\b
+Examples:
+  likely fit example:portpirie sea_level --family gev --quantile 0.99 --report sea.html
+  likely fit example:warpbreaks 'breaks ~ wool + tension' --family negative_binomial --drop1
+  likely fit example:leukemia 'surv(weeks, relapsed) ~ treatment' --family weibull --survival 12 \\
+      --at treatment=control --at treatment=6-MP
+  likely fit example:cars dist --family 'normal(mu=a * speed**b)' --start a=1,b=1 --save cars.json
+  likely fit example:precip --family gamma --priors 'shape=gamma(mean=5, shape=2)' --posterior
+  likely fit example:warpbreaks breaks --family poisson --by tension""",
+)
+@click.argument("source", metavar="FILE")
+@click.argument("formula", required=False)
+@options.family("normal", "The response's distribution; see below.")
+@options.parameters
+@options.rows
+@options.listing("--by", metavar="COLUMN", help="Fit each group of these columns on its own.")
+@options.level
+@options.method("profile", "wald", help="Of the intervals. By default profile, where that is quick.")
+@click.option("--robust", is_flag=True, help="Errors that hold if the distribution's form is wrong.")
+@click.option("--cluster", metavar="COLUMN", help="Robust errors that allow for dependence within clusters.")
+@options.mean
+@options.targets
+@click.option(
+    "--derive", multiple=True, metavar="TEXT", help="A function of the parameters, such as 'exp(x)'."
+)
+@click.option("--drop1", is_flag=True, help="Test each term by its likelihood ratio.")
+@click.option("--gof", is_flag=True, help="Test the goodness of fit.")
+@click.option("--bootstrap", is_flag=True, help="Bootstrap errors and intervals.")
+@click.option("--reps", type=int, help="How many replicates, for --bootstrap and --gof.")
+@click.option("--posterior", is_flag=True, help="Summarise the posterior distribution.")
+@click.option("--draws", type=int, help="How many draws, for --posterior.")
+@options.seed
+@options.output
+@options.save("the fit")
+@options.file
+@options.scheduler
+def fit(source: str, formula: str | None, family: str, by: list[str], **given: Any) -> None:
+    """Fit one model to the data in FILE.
+
+    FORMULA is the response's column, or 'y ~ x + group'. A file of one column needs none. A censored response
+    is 'surv(time, event)' or 'interval(low, high)'. Put `backticks` round a name with spaces.
+    """
+    _check(given, by)
+    outputs.check_paths([source], given)
+    executor = inputs.cluster(given["scheduler"])
+    data, stated = inputs.data_for_fitting(source, given), taken(given, options.MODEL)
+    if by:
+        groups = lk.fit_groups(data, formula, family, by=by, executor=executor, **stated)  # type: ignore[arg-type]
+        usable = bool(groups.solutions.usable.any())
+        outputs.finish(Shown(groups), _of_groups(groups, given, executor), given, usable=usable)
+        return
+    fitted = lk.fit(data, formula, family, **stated)
+    if fitted.usable and (given["robust"] or given["cluster"]):
+        fitted = fitted.robust(given["cluster"])
+    extras = _extras(fitted, given, executor) if fitted.usable else {}
+    outputs.finish(Shown(fitted, **_intervals(given)), extras, given, fitted, fitted.usable)
+
+
+def _check(given: dict[str, Any], by: list[str]) -> None:
+    if given["reps"] is not None and not (given["bootstrap"] or given["gof"]):
+        raise click.UsageError("--reps goes with --bootstrap or --gof.")
+    if given["draws"] is not None and not given["posterior"]:
+        raise click.UsageError("--draws goes with --posterior.")
+    for option in ("save", "robust", "cluster"):
+        if by and given[option]:
+            raise click.UsageError(f"--{option} is for one fit, and --by makes many.")
+
+
+def _intervals(given: dict[str, Any]) -> dict[str, Any]:
+    return taken(given, ("level", "method"))
+
+
+def _extras(fitted: Any, given: dict[str, Any], executor: Any) -> dict[str, Any]:
+    extras: dict[str, Any] = {}
+    level, reps = given["level"], taken(given, ["reps"])
+    if purposes.asks_of_rows(given):
+        if given["at"] is None:
+            purposes.require_rows([fitted], "Say where, with")
+        extras |= purposes.of_rows(fitted, given, **_intervals(given))
+    if given["derive"]:
+        extras["derive"] = {text: Shown(fitted.derive(text), **_intervals(given)) for text in given["derive"]}
+    if given["drop1"]:
+        extras["drop1"] = Shown(fitted.drop1())
+    if given["gof"]:
+        extras["gof"] = Shown(fitted.gof(rng=given["seed"], executor=executor, **reps))
+    if given["bootstrap"]:
+        replicates = fitted.bootstrap(cluster=given["cluster"], rng=given["seed"], executor=executor, **reps)
+        extras["bootstrap"] = Shown(replicates, level=level)
+    if given["posterior"]:
+        extras["posterior"] = Shown(
+            fitted.posterior(rng=given["seed"], **taken(given, ["draws"])), level=level
+        )
+    return extras
+
+
+def _of_groups(groups: Any, given: dict[str, Any], executor: Any) -> dict[str, Any]:
+    asked = [name for name in ("derive", "drop1", "gof", "bootstrap", "posterior") if given[name]]
+    if not asked and not purposes.asks_of_rows(given):
+        return {}
+    if len(groups) > _MOST_GROUPS:
+        raise lk.LikelyError(
+            f"Quantities and tests are shown for up to {_MOST_GROUPS} groups, and --by makes {len(groups):,}. "
+            "For more, use `lk.fit_groups` in Python."
+        )
+    return {"by_group": {str(name): _extras(f, given, executor) for name, f in groups.items() if f.usable}}

@@ -1,0 +1,54 @@
+"""What a command reads, and where it works."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+import click
+
+import likely as lk
+
+from .running import taken
+
+_EXAMPLE = "example:"
+
+
+def path_of(source: str) -> str:
+    return str(lk.example(source.removeprefix(_EXAMPLE))) if source.startswith(_EXAMPLE) else source
+
+
+def is_saved(source: str) -> bool:
+    return source.lower().endswith(".json")
+
+
+def read(source: str, options: dict[str, Any]) -> Any:
+    if is_saved(source):
+        raise lk.LikelyError(f"`{source}` is JSON, and data is wanted here: CSV, TSV, Excel or Parquet.")
+    if source == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        raise lk.LikelyError("`-` reads standard input, and nothing is piped in. Give the path of a file.")
+    stated = taken(options, ("sep", "decimal", "sheet", "header", "na", "encoding"))
+    return lk.read(sys.stdin.buffer if source == "-" else path_of(source), **stated)
+
+
+def data_for_fitting(source: str, options: dict[str, Any]) -> Any:
+    """Parquet goes on as its path, so that the library can fit a large file a part at a time."""
+    return source if source.lower().endswith(".parquet") or os.path.isdir(source) else read(source, options)
+
+
+def cluster(address: str | None) -> Any:
+    """A client that lasts as long as the command, and is meanwhile Dask's default. None without an address."""
+    if address is None:
+        return None
+    try:
+        from distributed import Client
+    except ImportError:
+        raise lk.LikelyError('--scheduler needs Dask: pip install "likely[dask]".') from None
+    try:
+        client = Client(address, set_as_default=True)
+    except (OSError, ValueError) as error:
+        raise lk.LikelyError(
+            f"Cannot reach a Dask scheduler at `{address}` ({error}). An address is written tcp://HOST:8786."
+        ) from None
+    return click.get_current_context().with_resource(client)

@@ -1,0 +1,133 @@
+"""The options that commands share, under the library's words for them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from . import values
+from .running import together
+
+MODEL = ("link", "weights", "priors", "start", "fixed", "bounds", "missing")
+SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
+
+FAMILIES = """\b
+Families:
+  real line   normal, student_t, logistic, laplace, cauchy, skew_normal, gumbel, gev
+  positive    exponential, gamma, weibull, log_normal, log_logistic, inverse_gaussian, gpd, pareto,
+              tweedie
+  bounded     uniform, beta, von_mises
+  counts      bernoulli, binomial(n=), beta_binomial(n=), poisson, negative_binomial, geometric
+  others      categorical, ordinal, dirichlet, multivariate_normal, garch(p=, q=, noise=)
+  made of F   shifted(F), truncated(F, lower=, upper=), zero_inflated(F), hurdle(F), mixture(F, G)
+A parameter is free, or is given a number, a column, terms or an expression:
+  normal(sigma=2)   binomial(n=trials)   normal(sigma=~ x + g)   normal(mu=a*exp(-b*x))"""
+
+
+def listing(*names: str, parse: Any = values.items, **settings: Any) -> Any:
+    """An option that may be repeated, or hold several values with commas between."""
+    return click.option(*names, multiple=True, callback=values.callback(parse), **settings)
+
+
+def family(default: str | None, help: str) -> Any:
+    return click.option("-f", "--family", default=default, show_default=True, metavar="FAMILY", help=help)
+
+
+parameters = together(
+    listing("--link", parse=values.links, metavar="[PARAMETER=]LINK", help="Such as log, or sigma=identity."),
+    listing(
+        "--priors",
+        "--prior",
+        parse=values.priors,
+        metavar="NAME=FAMILY",
+        help="Such as 'slopes=normal(mu=0, sigma=2.5)', or jeffreys. The fit is then the posterior's mode.",
+    ),
+    listing(
+        "--start",
+        parse=values.named_numbers,
+        metavar="NAME=NUMBER",
+        help="Starting values, such as a=1,b=0.5. They name the free parameters of an expression.",
+    ),
+    listing("--fixed", parse=values.named_numbers, metavar="NAME=NUMBER", help="Hold parameters at numbers."),
+    listing(
+        "--bounds", parse=values.ranges, metavar="NAME=LOW:HIGH", help="Such as xi=-0.5:0.5, or slope=0:"
+    ),
+)
+
+rows = together(
+    click.option("--weights", metavar="COLUMN", help="Frequencies: weight 2 equals a repeated row."),
+    click.option(
+        "--missing",
+        type=click.Choice(["drop", "raise"]),
+        help="Drop rows with missing values, with a warning (the default), or refuse them.",
+    ),
+)
+
+criterion = click.option(
+    "--criterion",
+    type=click.Choice(["aicc", "aic", "bic", "qaicc"], case_sensitive=False),
+    default="aicc",
+    show_default=True,
+    help="What the models are ranked by.",
+)
+
+c_hat = click.option("--c-hat", type=float, help="The overdispersion, for qaicc. By default it is estimated.")
+
+level = click.option("--level", type=SHARE, default=0.95, show_default=True, help="Of the intervals.")
+
+
+def method(*choices: str, help: str) -> Any:
+    return click.option("--method", type=click.Choice(choices, case_sensitive=False), help=help)
+
+
+targets = together(
+    listing(
+        "--quantile",
+        parse=values.numbers,
+        metavar="Q",
+        help="The value below which a share Q falls: 0.99 of annual maxima is the 100-year level.",
+    ),
+    listing("--survival", parse=values.numbers, metavar="T", help="The chance that the response exceeds T."),
+    listing(
+        "--at", parse=values.rows, metavar="COLUMN=VALUE", help="A new row, such as dose=2,sex=F. Repeatable."
+    ),
+)
+
+mean = click.option("--mean", is_flag=True, help="The expected response.")
+
+seed = click.option(
+    "--seed", "--rng", type=click.IntRange(0), default=0, show_default=True, help="For all that is random."
+)
+
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on the Dask cluster with this scheduler."
+)
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of text.")
+
+output = together(
+    as_json,
+    click.option("--report", metavar="FILE.html", help="Write a page with the conclusion, tables and plots."),
+    click.option("--table", metavar="FILE.csv", help="Write the main table, whole and unrounded."),
+)
+
+
+def save(what: str) -> Any:
+    return click.option(
+        "--save", metavar="FILE.json", help=f"Save {what}, for `likely predict` or `lk.load`."
+    )
+
+
+file = together(
+    click.option("--sep", metavar="CHAR", help="Between a file's cells, such as ';' or tab."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="A file's decimal mark."),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
+    click.option(
+        "--header", type=click.IntRange(0), metavar="LINE", help="The line of column names; 0 for none."
+    ),
+    click.option(
+        "--na", multiple=True, metavar="WORD", help="A word or code for a missing value. Repeatable."
+    ),
+    click.option("--encoding", metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252."),
+)
