@@ -12,6 +12,7 @@ from ..symbolic import Expr
 from ..symbolic.numeric import numeric_operation
 from . import Beta, Cauchy, Dirichlet, Exponential, Gamma, Laplace, LogNormal, Normal, StudentT, Uniform
 from .base import Family
+from .parts import Known
 
 # Our twins have exact derivatives, and the rest of the library knows which are conjugate or a lasso.
 _TWINS: dict[str, Callable[..., Family | None]] = {
@@ -44,11 +45,16 @@ class Foreign(Family):
     def log_density(self, y: Expr) -> Expr:
         return self._log_density(y)
 
-    def quantile(self, q: Any) -> Any:
-        return (self.frozen.ppf if hasattr(self.frozen, "ppf") else self.frozen.icdf)(q)
+    def at(self, method: str, y: Any, params: Known) -> np.ndarray:
+        # SciPy's newer random variables have `ccdf` and `icdf` where the frozen ones have `sf` and `ppf`.
+        above = "logsf" if hasattr(self.frozen, "logsf") else "logccdf"
+        return getattr(self.frozen, {"log_density": "logpdf", "log_cdf": "logcdf", "log_sf": above}[method])(
+            y
+        )
 
-    def interval(self, level: Any = 0.95) -> tuple[Any, Any]:
-        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+    def tail_quantile(self, q: Any, above: bool) -> Any:
+        names = ("ppf", "isf") if hasattr(self.frozen, "ppf") else ("icdf", "iccdf")
+        return getattr(self.frozen, names[above])(q)
 
 
 def as_distribution(given: Any, role: str) -> Family:
@@ -62,10 +68,22 @@ def as_distribution(given: Any, role: str) -> Family:
         return given
     if type(given).__name__ == "dirichlet_frozen":
         return Dirichlet(alpha=given.alpha)
-    if not (hasattr(given, "logpdf") and hasattr(given, "support")) or hasattr(given, "freeze"):
+    if (
+        not (hasattr(given, "logpdf") and hasattr(given, "support"))
+        or hasattr(given, "freeze")
+        or _counts(given)
+    ):
         raise LikelyError(
             f"{role} must be a continuous distribution with its parameters given, such as "
             "lk.Normal(mu=0, sigma=2) or scipy.stats.norm(0, 2)."
         )
+    if np.ndim(low := given.support()[0]) or np.isnan(low):
+        raise LikelyError(f"{role} needs one valid number for each of its parameters.")
     twin = _TWINS.get(getattr(getattr(given, "dist", None), "name", ""))
     return (twin and twin(*given.args, **given.kwds)) or Foreign(given)
+
+
+def _counts(given: Any) -> bool:
+    return any(
+        kind.__name__ in ("rv_discrete_frozen", "DiscreteDistribution") for kind in type(given).__mro__
+    )

@@ -5,60 +5,53 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..errors import LikelyError, listed, unknown
-from ..families import Dirichlet, Family, Laplace
+from ..families import Dirichlet, Family, Laplace, Normal, Uniform
 from ..families.foreign import as_distribution
 from ..families.links import Link
-from ..optimize import FULL, Evaluation, Objective, Request
-from ..symbolic import as_expr, constant, ops, symbol
-from .density import row_kernel
-from .parameters import Parameters, Reported, ThetaFunction, function_of_theta
+from ..optimize import FULL, Evaluation, Objective, Request, pick
+from ..symbolic import Expr, as_expr, constant, ops, symbol
+from .density import RowKernel, row_kernel
+from .parameters import Parameters, Reported, function_of_theta
 
 if TYPE_CHECKING:
     from .problem import Problem
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Alike:
     """One distribution on several entries of theta that have the same link."""
 
-    indices: list[int]
-    distribution: Family
-    link: Link
+    kernel: RowKernel
+    indices: list[int] = field(default_factory=list)
 
-    def add_to(self, total: Evaluation, points: np.ndarray) -> None:
-        kernel = row_kernel(
-            _log_prior(self.distribution, self.link.inverse(symbol("x"))), ("x",), None, 2, False
-        )
-        found = dict(
-            zip(
-                kernel.kept,
-                kernel.kernel({"x": points[:, self.indices]}, (len(points), len(self.indices)))[0],
-            )
-        )
-        total.value[:] += found[()].sum(axis=1)
-        total.gradient[:, self.indices] += found[(0,)]
-        total.hessian[:, self.indices, self.indices] += found.get((0, 0), 0.0)
+    def add_to(self, terms: np.ndarray, points: np.ndarray) -> None:
+        x = points.take(self.indices, axis=1)
+        for label, values in zip(self.kernel.kept, self.kernel.kernel({"x": x}, x.shape)[0]):
+            terms[len(label)][:, self.indices] += values
 
 
-def _log_prior(distribution: Family, value: Any) -> Any:
-    params = {name: constant(number) for name, number in distribution.params.items()}
+def _log_prior(distribution: Family, value: Any) -> Expr:
+    params = {p.name: constant(distribution.params[p.name]) for p in distribution.parameters}
     return as_expr(distribution.log_density(value, **params))
 
 
+@functools.lru_cache(maxsize=256)
+def _kernel(distribution: Family, link: Link) -> RowKernel:
+    return row_kernel(_log_prior(distribution, link.inverse(symbol("x"))), ("x",), None, 2, False)
+
+
 class Prior:
-    """The log prior density of the reported parameters, as an `Objective` in theta, with no Jacobian.
+    """The log prior density of the reported parameters, with no Jacobian.
 
     A Laplace prior on a coefficient is left to the optimiser, as `kink_rate` and `kink_at`, so that it
     gives exact zeros. `ranges` are the supports that are narrower than a parameter's own range.
     """
-
-    kinked = False
 
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
@@ -66,16 +59,17 @@ class Prior:
         self.distributions: dict[str, Family] = {}  # by reported name; a Dirichlet, by each of its shares
         self.covers = np.zeros(parameters.size, bool)
         self.kink_at, self.kink_rate = np.zeros((2, parameters.size))
+        # Normal priors on plain entries, which are most priors, need no kernel.
+        self.centre, self.precision, self._constants = np.zeros((3, parameters.size))
         self.ranges: list[tuple[Reported, float, float]] = []
-        self._constant = 0.0
-        self._alike: dict[tuple[int, str], _Alike] = {}
-        self._joint: list[Any] = []
+        self._alike: dict[tuple[Family, str], _Alike] = {}
+        self._joint: list[Expr] = []
 
     @classmethod
     def of(
         cls, priors: Mapping[str, Any] | str | None, parameters: Parameters, family: Family | None
     ) -> Prior | None:
-        if not priors:
+        if priors is None or (isinstance(priors, Mapping) and not priors):
             return None
         prior = cls(parameters)
         if isinstance(priors, str) and priors.lower() == "jeffreys":
@@ -85,26 +79,17 @@ class Prior:
             raise LikelyError(
                 '`priors` is a mapping such as {"shape": lk.Gamma(mean=2, shape=4)}, or "jeffreys".'
             )
-        # A prior under a coefficient's own name overrides the one for all slopes.
-        named = {parameters.named(key).name for key in priors if key in parameters.positions}
+        # A prior under a parameter's own name overrides one for all slopes, or for all of a vector.
+        named = [parameters.named(key).name for key in priors if key in parameters.positions]
+        if twice := {name for name in named if named.count(name) > 1}:
+            raise LikelyError(f"{listed(twice)} has two priors, under its short and its long name.")
         for key, given in priors.items():
-            distribution = as_distribution(given, f"The prior of `{key}`")
             if key in parameters.positions:
-                prior._add([parameters.named(key)], distribution)
-            elif key == "slopes":
-                if not (slopes := [p for p in parameters.reported if p.is_slope]):
-                    raise LikelyError(
-                        "There is a prior on `slopes`, but the model has no terms besides intercepts."
-                    )
-                prior._add([p for p in slopes if p.name not in named], distribution)
-            elif members := [
-                p for p in parameters.reported if p.name.startswith(f"{key}[") and p.column is None
-            ]:
-                prior._add([p for p in members if p.name not in named], distribution)
+                targets = [parameters.named(key)]
             else:
-                fixed = family is not None and key in family.params
-                hint = f" `{key}` is fixed or computed, so it takes none." if fixed else ""
-                raise LikelyError(f"{unknown('free parameter, for a prior,', key, parameters.names)}{hint}")
+                targets = [p for p in _group(key, parameters, family) if p.name not in named]
+            if targets:
+                prior._add(targets, as_distribution(given, f"The prior of `{key}`"))
         return prior
 
     def _add(self, targets: list[Reported], distribution: Family) -> None:
@@ -112,56 +97,131 @@ class Prior:
         self.distributions |= dict.fromkeys(names, distribution)
         if isinstance(distribution, Dirichlet):
             return self._add_dirichlet(targets, distribution)
-        if distribution.support.discrete or distribution.response not in ("number", "binary"):
+        if distribution.support.discrete or distribution.support.atom or distribution.response != "number":
             raise LikelyError(
                 f"The prior of {listed(names)} must be a continuous distribution of one number."
             )
-        low, high = (float(end) for end in distribution.interval(1.0))
+        if len(targets) > 1 and targets[0].column is None and _are_shares(targets):
+            raise LikelyError(f"{listed(names)} sum to 1, so their prior is an lk.Dirichlet.")
+        kind, params = type(distribution), distribution.params
+        low, high = support_of(distribution)
+        if kind is not Uniform:
+            # Rounding on the way through a link must not take an end outside the support.
+            low, high = (end * (1 + 1e-14 * np.sign(end) * side) for end, side in ((low, 1), (high, -1)))
         for target in targets:
-            if low > target.lower or high < target.upper:
+            index, plain = target.index, target.link.name == "identity"
+            if low > target.lower or high < target.upper - 2e-14 * abs(high):
                 self.ranges.append((self.parameters.direct(target.name, "a prior's support"), low, high))
-            if target.index is None:
+            if index is None:
                 self._add_joint(_log_prior(distribution, target.natural))
                 continue
-            self.covers[target.index] = True
-            if type(distribution) is Laplace and target.link.name == "identity":
-                self.kink_at[target.index] = distribution.params["mu"]
-                self.kink_rate[target.index] = 1 / distribution.params["scale"]
-                self._constant -= math.log(2 * distribution.params["scale"])
+            self.covers[index] = True
+            if kind is Uniform:
+                self._constants[index] -= math.log(high - low)
+            elif kind is Normal and plain:
+                self.centre[index], self.precision[index] = params["mu"], params["sigma"] ** -2
+                self._constants[index] = -math.log(params["sigma"] * math.sqrt(2 * math.pi))
+            elif kind is Laplace and plain:
+                self.kink_at[index], self.kink_rate[index] = params["mu"], 1 / params["scale"]
+                self._constants[index] = -math.log(2 * params["scale"])
             else:
-                key = (id(distribution), target.link.name)
-                self._alike.setdefault(key, _Alike([], distribution, target.link)).indices.append(
-                    target.index
-                )
+                alike = _Alike(_kernel(distribution, target.link))
+                self._alike.setdefault((distribution, target.link.name), alike).indices.append(index)
 
     def _add_dirichlet(self, targets: list[Reported], distribution: Dirichlet) -> None:
-        alpha = distribution.concentration
-        if len(alpha) != len(targets) or any(target.upper != 1 for target in targets):
+        alpha, names = distribution.concentration, listed(target.name for target in targets)
+        if len(targets) < 2 or not _are_shares(targets):
+            raise LikelyError(f"A Dirichlet prior is for all of a set of shares that sum to 1, not {names}.")
+        if alpha.shape != (len(targets),):
             raise LikelyError(
-                f"This Dirichlet prior has {len(alpha)} components, for {listed(t.name for t in targets)}. It needs "
-                "one for each level that the data have, and suits only shares that sum to 1."
+                f"The Dirichlet prior has {alpha.size} components, for the {len(targets)} shares {names}. If a "
+                "level does not occur in the data, declare it: pd.Categorical(values, categories=[...])."
             )
-        self._constant += math.lgamma(alpha.sum()) - sum(map(math.lgamma, alpha))
-        self._add_joint(sum((a - 1) * ops.log(target.natural) for a, target in zip(alpha.tolist(), targets)))
+        scale = math.lgamma(alpha.sum()) - sum(map(math.lgamma, alpha))
+        terms = ((a - 1) * ops.log(target.natural) for a, target in zip(alpha.tolist(), targets))
+        self._add_joint(sum(terms, scale))
+        for target in targets:
+            self.covers[[int(name[6:]) for name in target.natural.symbols]] = True
 
     def _add_joint(self, log_density: Any) -> None:
         self._joint.append(as_expr(log_density))
-        self.covers[[int(name[6:]) for name in self._joint[-1].symbols]] = True
-
-    @functools.cached_property
-    def proper(self) -> bool:
-        return all(name in self.distributions for name in self.parameters.names)
 
     def objective(self, problem: Problem) -> Objective:
         """The prior in the problem's coordinates."""
-        return problem.coordinates.lift(self)
+        if self.jeffreys:
+            from .jeffreys import Jeffreys
+
+            return Jeffreys(problem)
+        held = problem.coordinates.held
+        return _Terms(self, problem, held if held.any() else None)
+
+    def terms(self, theta: np.ndarray) -> np.ndarray:
+        """Each entry's own log prior, its slope and its curvature: (3, batch, size)."""
+        terms, gap = np.empty((3, *theta.shape)), theta - self.centre
+        terms[2] = -self.precision
+        np.multiply(gap, terms[2], out=terms[1])
+        terms[0] = self._constants + 0.5 * gap * terms[1]
+        for alike in self._alike.values():
+            alike.add_to(terms, theta)
+        return terms
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """A prior as an `Objective`. What is `held`, fixed or left out of a model, has no prior."""
+
+    prior: Prior
+    problem: Problem
+    held: np.ndarray | None
+
+    kinked = False
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
-        count, size = points.shape
-        total = Evaluation(
-            np.full(count, self._constant), np.zeros((count, size)), np.zeros((count, size, size))
+        coordinates, (count, size) = self.problem.coordinates, points.shape
+        theta = coordinates.theta(points, members)
+        terms = self.prior.terms(theta)
+        if self.held is not None:
+            terms = np.where(pick(self.held, members), 0.0, terms)
+        joint = [
+            function_of_theta(expression)(theta, 2 if request.order else 0)
+            for expression in self.prior._joint
+        ]
+        value = sum((term.value for term in joint), terms[0].sum(axis=1))
+        if not request.order:
+            return Evaluation(value, np.zeros((count, size)), np.broadcast_to(0.0, (count, size, size)))
+        hessian = np.zeros((count, size, size))
+        hessian.reshape(count, -1)[:, :: size + 1] = terms[2]
+        total = functools.reduce(Evaluation.plus, joint, Evaluation(value, terms[1], hessian))._replace(
+            value=value
         )
-        for alike in self._alike.values():
-            alike.add_to(total, points)
-        joint: list[ThetaFunction] = [function_of_theta(expression) for expression in self._joint]
-        return functools.reduce(Evaluation.plus, (function(points) for function in joint), total)
+        return total if coordinates.basis is None else total.through(pick(coordinates.basis, members))
+
+
+@functools.lru_cache(maxsize=256)
+def support_of(distribution: Family) -> tuple[float, float]:
+    low, high = distribution.interval(1.0)
+    return float(low), float(high)
+
+
+def _are_shares(targets: list[Reported]) -> bool:
+    """Shares that sum to 1 have fewer entries of theta behind them than their number."""
+    return len({name for target in targets for name in target.natural.symbols}) == len(targets) - 1
+
+
+def _group(key: Any, parameters: Parameters, family: Family | None) -> list[Reported]:
+    """What "slopes", or the name of a vector such as "p" for `p[a]` and `p[b]`, stands for."""
+    reported = parameters.reported
+    if key == "slopes":
+        if slopes := [p for p in reported if p.is_slope]:
+            return slopes
+        raise LikelyError("There is a prior on `slopes`, but the model has no terms besides intercepts.")
+    if members := [p for p in reported if p.name.startswith(f"{key}[") and p.owner is None]:
+        return members
+    if levels := [p for p in reported if p.column is not None and p.name.startswith(f"{key}[T.")]:
+        return levels
+    hint = ""
+    if any(p.owner == key for p in reported):
+        hint = f" `{key}` has terms, so its coefficients take the priors."
+    elif family is not None and key in family.params:
+        hint = f" `{key}` is fixed or computed, so it takes none."
+    raise LikelyError(f"{unknown('free parameter, for a prior,', key, parameters.names)}{hint}")

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...families import Family
+from ..prediction import Predictor
 from ..result import Result, checked_level
-from .predictive import blended_prediction
 
 if TYPE_CHECKING:
     from .conjugate import Conjugate
@@ -83,10 +83,12 @@ class PosteriorRecord:
     def predict(self, newdata: Any = None) -> Family:
         """The distribution of a new response in each row of `newdata`, or in each fitted row, with the
         uncertainty of the parameters in it."""
+        # A posterior can be sound although its density has no finite top.
+        predictor = Predictor.of(replace(self.result, status="converged"), newdata, "predictions")
         if self.exact is not None:
-            return self.exact.predict(self.result, newdata)
+            return self.exact.predict(predictor)
         distinct, counts = np.unique(self.chosen, return_counts=True)
-        return blended_prediction(self.result, self.theta[distinct], counts / counts.sum(), newdata)
+        return predictor.blended(self.theta[distinct], counts / counts.sum())
 
     def to_arviz(self) -> Any:
         """The `draws` as the posterior group of an ArviZ data set."""

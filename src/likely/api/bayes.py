@@ -1,0 +1,29 @@
+"""The posterior distribution of a fit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..inference.posterior.record import PosteriorRecord
+from ..inference.posterior.sampling import posterior_of
+from ..inference.result import Result
+from .presented import Presented
+
+
+class Posterior(Presented, PosteriorRecord):
+    """A posterior distribution, with `interval`, `predict` and `to_arviz`.
+
+    Attributes
+    ----------
+    mean, sd, median, draws
+        By name. The draws are equally weighted.
+    method, ess, pareto_k, r_hat
+        "exact", "importance sampling" or "MCMC"; the effective sample size; and the checks that were made.
+    log_evidence
+        The log marginal likelihood. None unless every parameter has a proper prior.
+    """
+
+
+def posterior(fit: Result, draws: int = 4000, *, rng: Any = None, method: str = "auto") -> Posterior:
+    """Sample until `draws` are effective. `method` can insist on "importance" sampling or on "mcmc"."""
+    return Posterior.like(posterior_of(fit, draws, rng, method))

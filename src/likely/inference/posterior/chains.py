@@ -1,0 +1,152 @@
+"""MCMC by emcee, for posteriors that importance sampling cannot cover, and the check that it has settled."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ...optimize import Request
+from .density import Density
+from .importance import Weighted
+from .proposal import Proposal
+
+SETTLED = 1.01  # the R-hat to reach
+_WALKERS = 40
+_WARM_UP = (15, 15, 30, 30, 60, 60)
+_MOST_PASSES = 40_000  # over the rows, for all walkers at once
+_MOST_VALUES = 40_000_000
+
+
+@dataclass(frozen=True)
+class Chains:
+    """`z` is (steps, walkers, size). `ess` and `r_hat` are the worst over parameters."""
+
+    z: np.ndarray
+    log_density: np.ndarray
+    ess: float
+    r_hat: float
+
+
+class _Hamiltonian:
+    """Leapfrog proposals for emcee's Metropolis move, in the metric `root`.
+
+    Each walker takes steps of its own random length, so that some suit wherever it is.
+    """
+
+    def __init__(self, density: Density, root: np.ndarray) -> None:
+        self.density, self.root, self.step, self.passes = density, root, 0.7 * len(root) ** -0.25, 0
+
+    def __call__(self, z: np.ndarray, random: Any) -> tuple[np.ndarray, np.ndarray]:
+        members = np.zeros(len(z), int)
+
+        def force(at: np.ndarray) -> np.ndarray:
+            gradient = self.density(at, members, Request(order=1)).gradient
+            return np.nan_to_num(gradient @ self.root, posinf=0.0, neginf=0.0)
+
+        step = self.step * np.exp(random.uniform(-1.0, 0.4, (len(z), 1)))
+        count = min(40, math.ceil(2.2 / self.step))
+        first = random.standard_normal(z.shape)
+        at, momentum = z, first + 0.5 * step * force(z)
+        for leap in range(count):
+            at = at + step * momentum @ self.root.T
+            momentum = momentum + (step if leap < count - 1 else 0.5 * step) * force(at)
+        self.passes += count + 1
+        gain = 0.5 * (np.vecdot(first, first) - np.vecdot(momentum, momentum))
+        lost = ~np.isfinite(gain + at.sum(axis=1))
+        return np.where(lost[:, None], z, at), np.where(lost, -np.inf, gain)
+
+
+def run_chains(
+    density: Density, proposal: Proposal, trial: Weighted, rng: np.random.Generator, wanted: int
+) -> tuple[Chains, Proposal]:
+    """Run until `wanted` draws are effective and the walkers agree, or the budget is spent. Also gives the
+    proposal as refitted to the walkers."""
+    import emcee
+
+    size, smooth = len(density.free), not density.problem.stored.differenced
+    walkers = _WALKERS * (1 if smooth else math.ceil((2 * size + 2) / _WALKERS))
+    leapfrog = _Hamiltonian(density, proposal.roots[proposal.shares.argmax()])
+
+    def afresh(z: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        new = proposal.draw(rng, len(z))
+        return new, proposal.log(z) - proposal.log(new)
+
+    # Gradients that come from differences cost more than they save; the ensemble's own moves need none.
+    local = emcee.moves.MHMove(leapfrog) if smooth else emcee.moves.DEMove()
+    moves = [(local, 0.8), (emcee.moves.MHMove(afresh), 0.2)]
+    seed = np.random.RandomState(rng.integers(2**32)).get_state()
+    # The Gumbel trick: the best by noisy weight are a weighted sample without repeats.
+    starts = trial.z[np.argsort(-(trial.log_ratios + rng.gumbel(size=len(trial.z))))[:walkers]]
+    state, steps_taken = emcee.State(starts, random_state=seed), 0
+
+    def advance(steps: int, using: Any) -> Any:
+        nonlocal state, steps_taken
+        sampler = emcee.EnsembleSampler(walkers, size, density.log, moves=using, vectorize=True)
+        state, steps_taken = (
+            sampler.run_mcmc(state, steps, skip_initial_state_check=True),
+            steps_taken + steps,
+        )
+        return sampler
+
+    for steps in _WARM_UP:
+        sampler = advance(steps if smooth else 5 * steps, local)
+        seen = sampler.get_chain(flat=True)
+        even = np.full(len(seen), 1 / len(seen))
+        proposal = proposal.refitted(seen, even, 4)
+        # Within each walker, as the spread between modes is no guide to a step.
+        whitened = (sampler.get_chain() - sampler.get_chain().mean(axis=0)) @ np.linalg.inv(leapfrog.root).T
+        scatter = np.einsum("swi,swj->ij", whitened, whitened) + 10 * size * np.eye(size)
+        accepted = float(sampler.acceptance_fraction.mean())
+        if steps != _WARM_UP[-1] or steps_taken < sum(_WARM_UP):
+            root = np.linalg.cholesky(scatter / (len(seen) + 10 * size))
+            growth = np.exp(np.log(root.diagonal()).mean())
+            leapfrog.root = leapfrog.root @ root / (growth if accepted < 0.6 else 1.0)
+        leapfrog.step = min(1.2, leapfrog.step * math.exp(2 * (accepted - 0.8)))
+
+    z, logs, steps = np.empty((0, walkers, size)), np.empty((0, walkers)), max(200, 2 * wanted // walkers)
+    while True:
+        sampler = advance(steps, moves)
+        z, logs = np.r_[z, sampler.get_chain()], np.r_[logs, sampler.get_log_prob()]
+        chains = Chains(z, logs, *diagnose(np.dstack([z, logs])))
+        spent = leapfrog.passes + steps_taken * (1 if smooth else 4) > _MOST_PASSES * max(1, wanted / 4000)
+        if (chains.ess >= wanted and chains.r_hat <= SETTLED) or spent or z.size > _MOST_VALUES:
+            return chains, proposal
+        steps = len(z) // 2
+
+
+def diagnose(chains: np.ndarray) -> tuple[float, float]:
+    """The least effective size and the greatest split R-hat, of (steps, walkers, quantities). Both look at
+    the normal scores of the values, and of their distances from the median (Vehtari and others, 2021)."""
+    from emcee.autocorr import integrated_time
+
+    steps, walkers, _ = chains.shape
+    ess, r_hat, half = float(steps * walkers), 1.0, steps // 2
+    for values in np.moveaxis(chains, 2, 0):
+        for view in (values, np.abs(values - np.median(values))):
+            ranks = np.searchsorted(np.sort(view, axis=None), view)
+            scores = special.ndtri((ranks + 0.5) / view.size)
+            halves = np.c_[scores[:half], scores[-half:]]
+            within, between = halves.var(axis=0, ddof=1).mean(), halves.mean(axis=0).var(ddof=1)
+            r_hat = max(r_hat, math.sqrt((half - 1) / half + between / within) if within else math.inf)
+            # Walkers that differ more than their autocorrelation explains count for as little as they agree.
+            time = np.nan_to_num(integrated_time(scores, tol=0)[0], nan=steps)
+            ess = min(ess, view.size / max(time, 0.7 * half * between / scores.var(), 1.0))
+    return ess, r_hat
+
+
+def bridged(density: Density, proposal: Proposal, chains: Chains, rng: np.random.Generator) -> float | None:
+    """The log integral of the density, by Meng and Wong's (1996) bridge between the chains and the proposal.
+    None if the two overlap too little for an error below about 0.1."""
+    stride = max(1, chains.log_density.size // 20_000)
+    z = chains.z[::stride].reshape(-1, chains.z.shape[2])
+    of_chains = chains.log_density[::stride].ravel() - proposal.log(z)
+    of_proposal = Weighted.drawn(density, proposal, rng, len(z)).log_ratios
+    estimate = float(np.median(of_chains))
+    for _ in range(200):
+        up, down = special.expit(of_proposal - estimate).mean(), special.expit(estimate - of_chains).mean()
+        estimate += float(np.log(up / down))
+    return estimate if up * min(chains.ess, len(z)) > 100 else None

@@ -1,0 +1,121 @@
+"""What the priors changed: the fit without them, and the curves of prior, likelihood and posterior."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from ...errors import LikelyError
+from ...families import Beta, Dirichlet
+from ...model import Model, Problem, estimate, pose
+from ...model.modes import find_mode
+from ...model.problem import constraints, space_of
+from ...model.starts import Candidate
+from ..profiles import profile_grid, profile_values
+from ..result import Result
+from .record import PosteriorRecord
+
+Fitted = TypeVar("Fitted", bound=Result)
+
+
+def without_priors(result: Fitted) -> Fitted:
+    """The maximum likelihood fit of the same model. It may be irregular, and nothing warns of that."""
+    source = result.source or result.require_source("fit without its priors")
+    if not source.priors:
+        return result
+    with np.errstate(all="ignore"):
+        if source.model is None:
+            problem = _function_alone(result, source.solved[0])
+            solutions, plain = find_mode(problem, [Candidate(result.theta[None].copy())]), source
+        else:
+            model = source.model
+            model = Model(replace(model.specification, priors=None), model.record, model.columns)
+            problem = pose(model, source.require_rows("fit without its priors"))
+            solutions, plain = estimate(problem), replace(source, model=model, rows=problem.rows)
+    plain = replace(plain, parameters=problem.parameters, priors=None, _solved=(problem, solutions))
+    return type(result).of(solutions, 0, plain, result.nobs, result.notes, result.n_missing)
+
+
+def _function_alone(result: Result, problem: Problem) -> Problem:
+    lower, upper = constraints(problem.parameters, result.fixed, {}, None)[2:]
+    space = space_of(problem.coordinates, problem.space.observations, problem.space.unit, lower, upper, None)
+    return replace(problem, prior=None, space=space)
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Each has area 1 on the `grid`. `prior` is None where the parameter has no distribution of its own."""
+
+    name: str
+    grid: np.ndarray
+    prior: np.ndarray | None
+    likelihood: np.ndarray
+    posterior: np.ndarray
+
+
+def curves(of: Result | PosteriorRecord, name: str, points: int = 201) -> Curves:
+    """Other parameters are profiled out of the likelihood. They are integrated out of a posterior, and
+    profiled out of a fit with priors."""
+    result = of.result if isinstance(of, PosteriorRecord) else of
+    name = result.parameters.named(name).name
+    if name not in result.params:
+        raise LikelyError(f"`{name}` is fixed, so it has no curves.")
+    plain, parameter = without_priors(result), result.parameters.named(name)
+    if isinstance(of, PosteriorRecord):
+        low, high = of.interval(0.99)[name]
+    else:
+        low, high = profile_grid(result, [name], 3).values[0][[0, -1]]
+    # Wide enough to show where the likelihood alone would put it, unless that is far out of sight.
+    width, centre, error = high - low, plain.params[name], plain.se[name]
+    if np.isfinite(centre + error):
+        low, high = np.clip(
+            [min(low, centre - 3 * error), max(high, centre + 3 * error)], low - 3 * width, high + 3 * width
+        )
+    low, high = max(low - width / 5, parameter.lower), min(high + width / 5, parameter.upper)
+    grid = low + (high - low) * (np.arange(points) + 0.5) / points
+
+    def scaled(logs: np.ndarray) -> np.ndarray:
+        heights = np.nan_to_num(
+            np.exp(logs - np.max(logs, where=np.isfinite(logs), initial=-np.inf)), posinf=1.0
+        )
+        return heights / np.trapezoid(heights, grid)
+
+    with np.errstate(all="ignore"):
+        prior = _log_prior(result, name, grid)
+        likelihood = profile_values(plain if plain.usable else result, [name], grid[:, None])[0]
+        if isinstance(of, PosteriorRecord):
+            posterior = _log_marginal(of, list(result.params).index(name), grid)
+        else:
+            posterior = profile_values(result, [name], grid[:, None], likelihood=False)[0]
+        return Curves(
+            name, grid, None if prior is None else scaled(prior), scaled(likelihood), scaled(posterior)
+        )
+
+
+def _log_prior(result: Result, name: str, grid: np.ndarray) -> np.ndarray | None:
+    assert result.source is not None
+    prior = result.source.solved[0].prior
+    if prior is None or (distribution := prior.distributions.get(name)) is None:
+        return None
+    if isinstance(distribution, Dirichlet):
+        shares = [other for other, one in prior.distributions.items() if one is distribution]
+        own = distribution.concentration[shares.index(name)]
+        distribution = Beta(a=own, b=distribution.concentration.sum() - own)
+    return distribution.logpdf(grid)
+
+
+def _log_marginal(record: PosteriorRecord, position: int, grid: np.ndarray) -> np.ndarray:
+    if record.exact is not None:
+        return record.exact.marginals.logpdf(grid[:, None])[:, position]
+    # A kernel estimate on a fine histogram, renormalised where the kernel passes an end of the draws.
+    values, weights = record.values[:, position], record.weights
+    low, high = np.quantile(values, [0.25, 0.75], weights=weights, method="inverted_cdf")
+    step = grid[1] - grid[0]
+    counts = np.histogram(values, np.r_[grid - step / 2, grid[-1] + step / 2], weights=weights)[0]
+    kernel = np.exp(
+        -0.5 * ((grid[:, None] - grid) / max(0.8 * (high - low) * record.ess**-0.2, step / 2)) ** 2
+    )
+    inside = (grid > values.min() - step) & (grid < values.max() + step)
+    return np.where(inside, np.log(kernel @ counts / (kernel @ inside)), -np.inf)

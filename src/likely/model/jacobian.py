@@ -1,0 +1,60 @@
+"""How volume changes from the optimiser's coordinates to the reported parameters."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..optimize import Evaluation, pick
+from ..symbolic import ZERO, Expr, differentiate, ops
+from .parameters import function_of_theta
+
+if TYPE_CHECKING:
+    from .problem import Problem
+
+
+class Jacobian:
+    """The log determinant of the derivative of the free reported parameters by u.
+
+    Of shares that sum to 1, all but one count; it does not matter which.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.coordinates, held = problem.coordinates, problem.coordinates.held.all(axis=0)
+        terms: dict[int | str, Expr] = {}
+        for parameter in problem.parameters.reported:
+            index, natural = parameter.index, parameter.natural
+            if index is None:
+                terms[parameter.name] = ops.log(natural)
+            elif parameter.link.name != "identity" and not held[index]:
+                terms[index] = _log_slope(parameter.link.name, natural, index)
+        self._links = sum(terms.values(), ZERO)
+
+    @cached_property
+    def _of_basis(self) -> np.ndarray:
+        basis, held = self.coordinates.basis, self.coordinates.held
+        return (
+            np.zeros(1)
+            if basis is None
+            else np.linalg.slogdet(basis + np.eye(held.shape[1]) * held[:, None]).logabsdet
+        )
+
+    def __call__(self, points: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
+        """Without an `order`, only the value means anything."""
+        basis = self.coordinates.basis
+        found = function_of_theta(self._links)(self.coordinates.theta(points, members), 2 if order else 0)
+        if order and basis is not None:
+            found = found.through(pick(basis, members))
+        return found._replace(value=found.value + pick(self._of_basis, members))
+
+
+def _log_slope(link: str, natural: Expr, index: int) -> Expr:
+    # The usual links are spelt out, as their slopes underflow long before the logarithms do.
+    if link == "log":
+        return ops.log(natural)
+    if link in ("logit", "logit_of_rest"):
+        return ops.log(natural) + ops.log1p(-natural)
+    slope = differentiate([natural], f"theta:{index}")[0]
+    return ops.log(ops.magnitude(slope))

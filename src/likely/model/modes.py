@@ -1,0 +1,161 @@
+"""The search for a posterior's mode: the likelihood's search, and what a prior adds to it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..families import Cauchy, Dirichlet, Family, Laplace, Normal, StudentT, Uniform
+from ..families.foreign import Foreign
+from ..optimize import Request, climb
+from .parameters import Reported
+from .priors import support_of
+from .problem import Problem
+from .search import Search
+from .solutions import Solutions, Status, Trouble, conclude
+from .starts import Candidate
+
+_HEAVY_TAILED = (Cauchy, StudentT, Foreign)
+# On a link scale this far out, a parameter cannot be told from the end of its range.
+_FAR = 35.0
+
+
+def find_mode(problem: Problem, starts: Sequence[Candidate], rehearsals: Sequence[Problem] = ()) -> Solutions:
+    """The best regular maximum of the objective, with or without a prior."""
+    if problem.prior is None:
+        return conclude(problem, Search(problem, starts).run(rehearsals))
+    if problem.prior.ranges:
+        starts = [replace(start, points=_inside(problem, start.points)) for start in starts]
+    solutions = conclude(problem, Search(problem, starts).run(rehearsals))
+    if rivals := _rivals(problem, solutions, starts[0].points):
+        again = conclude(problem, Search(problem, [Candidate(points) for points in rivals]).run())
+        better = again.usable & ~(solutions.usable & (solutions.value > again.value - 1e-6))
+        solutions.put(better, again.take(better))
+    if not solutions.usable.all():
+        _settle_on_edges(problem, solutions)
+    return solutions
+
+
+@functools.lru_cache(maxsize=256)
+def _quartiles(distribution: Family) -> np.ndarray:
+    return distribution.ppf(np.array([0.25, 0.5, 0.75]))
+
+
+def _single_priors(problem: Problem) -> list[tuple[Reported, int, Family]]:
+    assert problem.prior is not None
+    found = ((problem.parameters.named(name), prior) for name, prior in problem.prior.distributions.items())
+    return [
+        (p, p.index, prior) for p, prior in found if p.index is not None and not isinstance(prior, Dirichlet)
+    ]
+
+
+def at_prior_medians(problem: Problem, points: np.ndarray, which: np.ndarray | None = None) -> np.ndarray:
+    """These points, with the entries that have priors (and are marked in `which`) moved to their medians."""
+    sets = np.arange(problem.sets)
+    theta = problem.coordinates.theta(points, sets).copy()
+    for parameter, index, distribution in _single_priors(problem):
+        if np.isfinite(median := parameter.link.forward(_quartiles(distribution)[1])):
+            theta[slice(None) if which is None else which[:, index], index] = median
+    return problem.space.clip(problem.coordinates.locate(theta, sets))
+
+
+def _inside(problem: Problem, points: np.ndarray) -> np.ndarray:
+    """At an end of its support a prior's density is often zero or infinite, so no climb can start there."""
+    assert problem.prior is not None
+    lower, upper = problem.space.box()
+    ends = np.zeros(problem.parameters.size, bool)
+    for parameter, *_ in problem.prior.ranges:
+        ends[parameter.index] = type(problem.prior.distributions[parameter.name]) is not Uniform
+    outside = ((points <= lower) | (points >= upper)) & ends
+    return at_prior_medians(problem, points, outside) if outside.any() else points
+
+
+def _rivals(problem: Problem, solutions: Solutions, start: np.ndarray) -> list[np.ndarray]:
+    """More starts, where prior and data disagree enough for each to hold a maximum of its own."""
+    assert problem.prior is not None
+    prior, model, sets = problem.prior, problem.model, np.arange(problem.sets)
+    kinds = set(map(type, prior.distributions.values()))
+    usable = solutions.usable.all()
+    simple = model is not None and len(model.slots) == 1 and not model.nonlinear
+    if not kinds or (usable and simple and kinds <= {Normal, Laplace, Uniform}):
+        return []
+    # A second maximum needs a prior that pulls about as hard as the data do.
+    information = (problem.space.observations / 16)[:, None]
+    terms = prior.terms(solutions.theta)
+    pull = (terms[1] ** 2 / np.maximum(np.abs(terms[2]), 1e-300)) + prior.kink_rate * np.abs(
+        solutions.theta - prior.kink_at
+    )
+    conflict = not usable or (pull > np.maximum(information, 4.0)).any()
+    sharp = not kinds.isdisjoint(_HEAVY_TAILED) and any(
+        (
+            solutions.se[:, problem.parameters.positions[p.name]] > 0.15 * np.ptp(_quartiles(distribution))
+        ).any()
+        for p, _, distribution in _single_priors(problem)
+        if isinstance(distribution, _HEAVY_TAILED)
+    )
+    rivals = []
+    if conflict or sharp:
+        known = np.where(solutions.usable[:, None], solutions.point, start)
+        rivals.append(at_prior_medians(problem, known))
+    if sharp:
+        space = replace(problem.space, kink_at=None, kink_rate=None)
+        rivals.append(_inside(problem, climb(problem.likelihood, start, sets, space, 1e-2, 8).point))
+    return rivals
+
+
+def _settle_on_edges(problem: Problem, solutions: Solutions) -> None:
+    """Where a prior's density is infinite at an end of a range and the data do not hold the parameter back,
+    the mode is at that end. That is a boundary, not a likelihood without a maximum."""
+    sets, lost, ended = np.arange(problem.sets), ~solutions.usable, solutions
+    edges, held = np.full(solutions.se.shape, np.nan), np.zeros(solutions.point.shape, bool)
+    for _ in range(problem.parameters.size):
+        at, before = ended.point.copy(), held.sum()
+        _hold_at_edges(problem, ended, edges, held, at)
+        held &= lost[:, None]
+        if held.sum() == before:
+            break
+        confined = replace(problem, space=problem.space.holding(held, at))
+        ended = conclude(confined, Search(confined, [Candidate(at)]).run())
+    if not held.any():
+        return
+    outward = problem.likelihood(ended.point, sets, Request(order=1)).gradient * np.sign(ended.point)
+    drawn_on = (held & (np.abs(ended.point) == _FAR) & ~(outward < 1e-6)).any(axis=1)
+    settled, on_edge = held.any(axis=1) & ended.usable & ~drawn_on, ~np.isnan(edges)
+    ended.estimates, ended.se = np.where(on_edge, edges, ended.estimates), np.where(on_edge, np.nan, ended.se)
+    ended.trouble[on_edge], ended.value[:] = Trouble.BOUND, np.inf
+    ended.status = np.maximum(ended.status, Status.boundary)
+    solutions.put(settled, ended.take(settled))
+
+
+def _hold_at_edges(
+    problem: Problem, ended: Solutions, edges: np.ndarray, held: np.ndarray, at: np.ndarray
+) -> None:
+    """Enter the reported `edges` that climbs ran to, and the coordinates to be `held` `at` a point near them."""
+    assert problem.prior is not None
+    basis, reported, point = problem.coordinates.basis, problem.parameters.reported, ended.point
+    for position, parameter in enumerate(reported):
+        if (index := parameter.index) is None:
+            continue
+        if parameter.link.unitless:
+            limit = parameter.link.inverse(np.copysign(np.inf, point[:, index]))
+            there = (np.abs(point[:, index]) > _FAR) & np.isfinite(limit)
+            edges[there, position], at[there, index] = limit[there], np.copysign(_FAR, point[there, index])
+            held[there, index] = True
+        elif distribution := problem.prior.distributions.get(parameter.name):
+            scale, unit = 1.0 if basis is None else basis[:, index, index], ended.unit[:, index]
+            for end, inward in zip(support_of(distribution), (1e-10, -1e-10)):
+                there = np.abs(point[:, index] - end / scale) < 1e-10 * unit
+                edges[there, position], at[there, index] = end, (end / scale + inward * unit)[there]
+                held[there, index] = True
+    if shares := [position for position, parameter in enumerate(reported) if parameter.index is None]:
+        entries = sorted(int(name[6:]) for name in reported[shares[0]].natural.symbols)
+        logits = np.c_[np.zeros(len(point)), point[:, entries]]
+        logits -= logits.max(axis=1, keepdims=True)
+        vanished, logits = logits <= -_FAR, np.maximum(logits, -_FAR - 1)
+        edges[:, shares] = np.where(vanished, 0.0, edges[:, shares])
+        at[:, entries] = logits[:, 1:] - logits[:, :1]
+        # The first share vanishes when all log odds against it grow, so then the greatest is held.
+        held[:, entries] |= vanished[:, 1:] | vanished[:, :1] & (logits[:, 1:] == 0)
