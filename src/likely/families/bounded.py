@@ -18,7 +18,19 @@ from ..symbolic.stable import log_i0e, log_ratio
 from .base import Family
 from .incomplete import LARGE_SHAPE, beta_odds, log_beta_of_logit
 from .inversion import invert
-from .parts import REAL, UNIT_INTERVAL, Known, Limit, Numbers, Parameter, Shape, Start, positive, probability, real
+from .parts import (
+    REAL,
+    UNIT_INTERVAL,
+    Known,
+    Limit,
+    Numbers,
+    Parameter,
+    Shape,
+    Start,
+    positive,
+    probability,
+    real,
+)
 from .real_line import signed
 from .sample import Sample
 from .tails import IntegralOdds
@@ -191,7 +203,9 @@ class VonMises(Family):
         plain = super().log_between(lower, upper, params)
         if lower is None or upper is None:
             return plain
-        around = ops.log_sum_exp(self.anywhere("log_sf", lower, params), self.anywhere("log_cdf", upper, params))
+        around = ops.log_sum_exp(
+            self.anywhere("log_sf", lower, params), self.anywhere("log_cdf", upper, params)
+        )
         passes = (lower < upper) & (_wrapped(upper - params["mu"]) < _wrapped(lower - params["mu"]))
         return where((upper - lower >= _TURN) & (upper - lower < math.inf), 0.0, where(passes, around, plain))
 

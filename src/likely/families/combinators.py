@@ -38,7 +38,7 @@ class Combinator(Family):
         self.inner = inner
         self.parameters, self.support, self.limits = inner.parameters, inner.support, inner.limits
         self.response, self.trials = inner.response, inner.trials
-        self.shares, self.traced, self.spurious = inner.shares, inner.traced, inner.spurious
+        self.shares, self.traced, self.spurious = inner.shares, dict(inner.traced), inner.spurious
         self._given = dict(inner._given)
         self._keywords: dict[str, str] = {}  # the constructor's word for each parameter of its own
 
@@ -50,7 +50,9 @@ class Combinator(Family):
         self._keywords[name] = keyword
         if value is not None:
             computed = isinstance(value, str) or callable(value)
-            self._given[name] = value if computed else self._number(replace(parameter, name=keyword), value)
+            self._given[name] = (
+                value if computed else self.checked_number(replace(parameter, name=keyword), value)
+            )
         return name
 
     def _inside(self, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,7 +73,9 @@ class Combinator(Family):
         return family
 
     def __repr__(self) -> str:
-        own = [f"{word}={self._given[name]!r}" for name, word in self._keywords.items() if name in self._given]
+        own = [
+            f"{word}={self._given[name]!r}" for name, word in self._keywords.items() if name in self._given
+        ]
         return f"{type(self).__name__}({', '.join([repr(self.inner), *own])})"
 
     def canonical(self, values: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
@@ -137,7 +141,9 @@ class Shifted(Combinator):
 
     def as_scipy(self, stats: Any, /, **params: Numbers) -> Any:
         frozen = self.inner.as_scipy(stats, **self._inside(params))
-        return frozen.dist(*frozen.args, **frozen.kwds | {"loc": frozen.kwds.get("loc", 0) + params[self._shift]})
+        return frozen.dist(
+            *frozen.args, **frozen.kwds | {"loc": frozen.kwds.get("loc", 0) + params[self._shift]}
+        )
 
     def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
         if self._shift in known:
@@ -181,7 +187,9 @@ class Truncated(Combinator):
         self._lower = self._bound("truncated_below", "lower", lower, -math.inf)
         self._upper = self._bound("truncated_above", "upper", upper, math.inf)
         masses = self.support.discrete or self.support.atom
-        require_order(self.name, self._given.get(self._lower), self._given.get(self._upper), strict=not masses)
+        require_order(
+            self.name, self._given.get(self._lower), self._given.get(self._upper), strict=not masses
+        )
         self._receding = {}
         if type(self.inner) in (Normal, LogNormal):
             becomes = "an exponential distribution" if type(self.inner) is Normal else "a power law"
@@ -244,7 +252,8 @@ class Truncated(Combinator):
         inside, (lower, upper) = self._inside(params), self._range(params)
         lower, upper = -math.inf if lower is None else lower, math.inf if upper is None else upper
         (under, up_to), (beyond, over) = (
-            [np.exp(self.inner.at(tail, end, inside)) for end in (lower, upper)] for tail in ("log_cdf", "log_sf")
+            [np.exp(self.inner.at(tail, end, inside)) for end in (lower, upper)]
+            for tail in ("log_cdf", "log_sf")
         )
         mass = np.where(under < 0.5, up_to - under, beyond - over)
         shares = (1 - q, q) if above else (q, 1 - q)

@@ -94,7 +94,11 @@ def _log_beta_binomial(y: Expr, p: Expr, precision: Expr, n: Expr) -> Expr:
         of_a + of_b + of_counts, (logit(p), q * of_a - p * of_b + gap), (log(precision), of_a + of_b)
     )
     # At y = 0 or n one remainder nearly equals the last, so those two are subtracted first.
-    rising_a, rising_b, rising = rising_remainder(a, y), rising_remainder(b, n - y), rising_remainder(precision, n)
+    rising_a, rising_b, rising = (
+        rising_remainder(a, y),
+        rising_remainder(b, n - y),
+        rising_remainder(precision, n),
+    )
     remainders = where(y == 0, rising_b - rising, (rising_a - rising) + rising_b)
     inside = where((p == 0) | (q == 0) | (n == 0), _log_binomial(y, p, n), deviances + remainders)
     return where((y < 0) | (y > n), -math.inf, inside + _log_choose_remainder(y, n))
@@ -125,7 +129,9 @@ class Bernoulli(Family):
         return where(y < 1, log(p), -math.inf)
 
     def tail_quantile(self, q: Numbers, above: bool, p: Numbers) -> Numbers:
-        return np.where(np.isnan(q + p), np.nan, q < p if above else q > 1 - p)
+        # The slack makes the quantile of cdf(0) be 0 despite rounding.
+        one = q < p * (1 - 1e-14) if above else q > (1 - p) * (1 + 1e-14)
+        return np.where(np.isnan(q + p), np.nan, one | ((q == float(not above)) & (p > 0)))
 
     def expectation(self, p: Numbers) -> Numbers:
         return p
@@ -171,11 +177,7 @@ class Binomial(_Successes):
     parameters = (probability("p"), _TRIALS)
 
     def log_density(self, y: Expr, p: Expr, n: Expr) -> Expr:
-        return _log_binomial(y, p, n) + where(y > n, -math.inf, _log_choose_remainder(y, n))
-
-    def anywhere(self, method: str, y: Any, params: Known) -> Expr:
-        value = super().anywhere(method, y, params)
-        return where(y > params["n"], -math.inf, value) if method == "log_density" else value
+        return where(y > n, -math.inf, _log_binomial(y, p, n) + _log_choose_remainder(y, n))
 
     def log_odds(self, y: Expr, p: Expr, n: Expr) -> Expr:
         return where(y >= n, math.inf, -beta_odds(log((y + 1) / (n - y)), n + 1, logit(p)))
@@ -272,7 +274,9 @@ class NegativeBinomial(Family):
         log_share = -log1p(mean / size)
         by_size = size * log1pmx(-share_of(mean, size), log_share)
         log_zero = sloped(size * log_share, (log(mean), -mean * share_of(size, mean)), (log(size), by_size))
-        return _beyond_zero(y, log_zero, lambda k: -negative_binomial_odds(size, k, log_quotient(mean, k + 1)))
+        return _beyond_zero(
+            y, log_zero, lambda k: -negative_binomial_odds(size, k, log_quotient(mean, k + 1))
+        )
 
     def tail_quantile(self, q: Numbers, above: bool, mean: Numbers, size: Numbers) -> Numbers:
         guess = _guess(q, above, mean, self.variance(mean, size), 1 + 2 * mean / size)
@@ -295,7 +299,9 @@ class NegativeBinomial(Family):
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         mean = _positive_mean(sample)
         excess = sample.average((sample.values - known.get("mean", mean)) ** 2) - mean
-        return [Start({"mean": mean, "size": mean**2 / np.maximum(excess, 0.02 * mean * np.minimum(mean, 1))})]
+        return [
+            Start({"mean": mean, "size": mean**2 / np.maximum(excess, 0.02 * mean * np.minimum(mean, 1))})
+        ]
 
 
 class Geometric(Family):

@@ -71,6 +71,11 @@ def _log_gamma_over_xi(xi: Numbers) -> Numbers:
     return np.where(np.abs(xi) < 0.05, series, special.gammaln(1 - xi) / xi)
 
 
+def _past_minus_one(values: Known, observations: np.ndarray) -> np.ndarray:
+    """From xi = -1 down, the density is infinite at the upper end, which can be put on the largest value."""
+    return np.broadcast_to(values.get("xi", 0.0) < -0.999, observations.shape)
+
+
 class Gumbel(Family):
     """The Gumbel distribution for maxima, with mode `loc`."""
 
@@ -108,6 +113,7 @@ class Gumbel(Family):
 class GEV(Family):
     """The generalised extreme-value distribution: `xi` > 0 has a heavy tail, `xi` < 0 an upper end."""
 
+    spurious = staticmethod(_past_minus_one)
     parameters = (location("loc"), positive("scale"), real("xi"))
 
     def log_density(self, y: Expr, loc: Expr, scale: Expr, xi: Expr) -> Expr:
@@ -179,6 +185,7 @@ def gamma_spread(xi: Numbers) -> Numbers:
 class GPD(Family):
     """The generalised Pareto distribution of excesses: `xi` > 0 has a heavy tail, `xi` < 0 an upper end."""
 
+    spurious = staticmethod(_past_minus_one)
     parameters = (positive("scale", role="scale"), real("xi"))
     support = NONNEGATIVE
 

@@ -180,7 +180,9 @@ class LogSum:
                     result[1:, lanes[done]] = self._slopes(nodes[done], shares[done], chosen, compiled)
         return result, settled
 
-    def _slopes(self, nodes: np.ndarray, shares: np.ndarray, parameters: Arrays, compiled: bool) -> np.ndarray:
+    def _slopes(
+        self, nodes: np.ndarray, shares: np.ndarray, parameters: Arrays, compiled: bool
+    ) -> np.ndarray:
         at_centre, about_centre = self._slope_kernels
         heaviest = np.take_along_axis(nodes, shares.argmax(axis=1)[:, None], axis=1)
         centres = at_centre(self.inputs(heaviest, parameters), heaviest.shape)[0]

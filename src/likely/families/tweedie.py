@@ -107,7 +107,9 @@ class Tweedie(Family):
     def variance(self, mean: Numbers, dispersion: Numbers, power: Numbers) -> Numbers:
         return dispersion * mean**power
 
-    def draw(self, rng: Generator, size: Shape, mean: Numbers, dispersion: Numbers, power: Numbers) -> Numbers:
+    def draw(
+        self, rng: Generator, size: Shape, mean: Numbers, dispersion: Numbers, power: Numbers
+    ) -> Numbers:
         rate, shape = _amounts(mean, dispersion, power)
         return mean / (rate * shape) * rng.standard_gamma(shape * poisson_draws(rng, size, rate))
 

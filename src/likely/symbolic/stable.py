@@ -86,7 +86,9 @@ def generalized_log(z: Any, xi: Any) -> Any:
     x = xi * z
     logarithm, inverse = log1p(x), 1 / (1 + x)
     by_xi = where(
-        magnitude(x) < 0.05, z * z * polynomial(x, *_LOG1P_OVER_X_SLOPE), (x * inverse - logarithm) / (xi * xi)
+        magnitude(x) < 0.05,
+        z * z * polynomial(x, *_LOG1P_OVER_X_SLOPE),
+        (x * inverse - logarithm) / (xi * xi),
     )
     return sloped(where(magnitude(x) < 1e-17, z, logarithm / xi), (z, inverse), (xi, by_xi))
 
