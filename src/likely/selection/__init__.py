@@ -1,1 +1,1 @@
-"""Choosing among models: tests, comparisons and averages."""
+"""Tests, comparisons and averages of fitted models."""

@@ -1,0 +1,265 @@
+"""Testing, comparing and averaging models."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..data import as_table
+from ..errors import LikelyError
+from ..families import Family, as_family
+from ..model import Specification
+from ..selection import averaging, choice, comparison, goodness, ranking, rates, ratio, terms
+from ..selection import subsets as submodels
+from ..selection.choice import Fork
+from ..selection.comparability import Fitted, distinct, named_fits
+from ..selection.ratio import Calibration
+from .fit import Fit, checked_shares
+from .presented import Presented
+
+__all__ = [
+    "Average", "AveragedQuantity", "Choice", "Comparison", "Fork", "GoodnessOfFit", "Power", "SelectionRates",
+    "TermTests", "Test", "choose", "compare", "drop1", "gof", "lrt", "power", "rank", "selection_rates", "subsets",
+]  # fmt: skip
+
+
+class Test(Presented, ratio.Tested):
+    """A likelihood ratio test: `statistic`, `df`, `pvalue`, and the `critical` value at `alpha`."""
+
+    __test__ = False  # the name would draw pytest
+
+
+class Choice(Presented, choice.Chosen):
+    """The name of the `best` model, and the tests that led to it as `steps`."""
+
+
+class TermTests(Presented, terms.Dropped):
+    """`statistic`, `df` and `pvalue` by term."""
+
+
+class GoodnessOfFit(Presented, goodness.Goodness):
+    """`statistic` and `pvalue` by "anderson_darling", "kolmogorov_smirnov" and "chi_square"."""
+
+
+class Power(Presented, rates.Rejections):
+    """A test's `size` and `power`, and their `mc_error`; arrays for several sample sizes."""
+
+
+class SelectionRates(Presented, rates.Picks):
+    """`rates[criterion][name]`, and their `mc_error`; arrays for several sample sizes."""
+
+
+class AveragedQuantity(Presented, averaging.Blended):
+    """A quantity averaged over models, with `value`, `se` and `confint`."""
+
+
+class Average(Presented, averaging.Averaged):
+    """Averaged `params`, `se` and `confint`, their `conditional` versions, and averaged predictions."""
+
+    def _of_rows(self, name: str, newdata: Any, method: str, argument: Any = None) -> AveragedQuantity:
+        return AveragedQuantity.like(self.average_of(name, newdata, method, argument))
+
+    def mean(self, newdata: Any = None) -> AveragedQuantity:
+        """The expected response of each row."""
+        return self._of_rows("mean", newdata, "mean")
+
+    def quantile(self, q: Any, newdata: Any = None) -> AveragedQuantity:
+        """The average of the models' quantiles. That of their mixture is `predict().ppf(q)`."""
+        return self._of_rows("quantile", newdata, "ppf", checked_shares(q))
+
+    def survival(self, t: Any, newdata: Any = None) -> AveragedQuantity:
+        """The chance that the response exceeds `t`."""
+        return self._of_rows("survival", newdata, "sf", np.asarray(t, float))
+
+
+class Comparison(Presented, comparison.Compared):
+    """Models from the `best` down: `fits`, `delta`, `weights`, `evidence_ratio` and `importance` by name."""
+
+    def average(self) -> Average:
+        """Parameters and predictions, averaged with the models' weights."""
+        return Average.like(averaging.average(self))
+
+    @cached_property
+    def gof(self) -> GoodnessOfFit | None:
+        """For a ranking, whether its winner fits; worked out when first read. None if that cannot be tested."""
+        found = self.check and self.check()
+        return GoodnessOfFit.like(found) if found else None
+
+
+def lrt(
+    simple: Fitted,
+    complex: Fitted,
+    method: str | None = None,
+    *,
+    alpha: float = 0.05,
+    nested: bool | str = False,
+    reps: int = 999,
+    rng: Any = 0,
+    executor: Any = None,
+) -> Test:
+    """Test a model against a larger one that contains it.
+
+    Parameters
+    ----------
+    method
+        "chi2" is the large-sample test, with a mixture of chi-squares for a null on an edge. "bootstrap"
+        simulates `reps` data sets from the simple model. "exact" is the binomial test. The default is "chi2"
+        where that holds, and else "bootstrap".
+    nested
+        True states a nesting that cannot be checked, and "edge" one with a parameter at an edge of its range.
+    """
+    return Test.like(ratio.lrt(simple, complex, Calibration(method, alpha, reps, rng, executor), nested))
+
+
+def choose(
+    fits: Mapping[Any, Fitted] | Sequence[Fitted],
+    alpha: float = 0.05,
+    *,
+    tree: Fork | None = None,
+    method: str | None = None,
+    nested: bool | str = False,
+    reps: int = 999,
+    rng: Any = 0,
+    executor: Any = None,
+) -> Choice:
+    """Test each fit against the next, from the simplest up, until one is not rejected.
+
+    With a `tree` of `Fork`s, each test's outcome decides the next. The other options are those of `lrt`.
+    """
+    calibration = Calibration(method, alpha, reps, np.random.default_rng(rng), executor)
+
+    def test(simple: Fitted, complex: Fitted, names: tuple[Any, Any]) -> Test:
+        return Test.like(ratio.lrt(simple, complex, calibration, nested, names))
+
+    return Choice.like(choice.choose(fits, tree, alpha, test))
+
+
+def compare(
+    fits: Mapping[Any, Fitted] | Sequence[Fitted],
+    criterion: str = "aicc",
+    nobs: float | None = None,
+    *,
+    c_hat: float | None = None,
+) -> Comparison:
+    """Rank fits of the same data, nested or not, by "aicc", "aic", "bic" or "qaicc".
+
+    `nobs` is by default the smallest among the fits. QAICc's `c_hat` is by default the largest model's.
+    """
+    return Comparison.like(comparison.compare(named_fits(fits), criterion, nobs, c_hat))
+
+
+def subsets(
+    data: Any,
+    formula: str,
+    family: Any = "normal",
+    criterion: str = "aicc",
+    *,
+    keep: str | Sequence[str] | None = None,
+    max_terms: int | None = None,
+    weights: Any = None,
+    missing: str = "drop",
+    nobs: float | None = None,
+    c_hat: float | None = None,
+    executor: Any = None,
+    **options: Any,
+) -> Comparison:
+    """Compare every sub-model of the formula in which each interaction has its margins, on the same rows.
+
+    Every model has the terms in `keep`, and at most `max_terms` in all. Its name is its terms: "a + b", or "1".
+    `options` are the `link`, `start`, `fixed` and `bounds` of `fit`.
+    """
+    specification = Specification.checked(as_family(family), **options)
+    found = submodels.subsets(
+        Fit, as_table(data), formula, specification, criterion=criterion, keep=keep, max_terms=max_terms,
+        weights=weights, missing=missing, nobs=nobs, c_hat=c_hat, executor=executor,
+    )  # fmt: skip
+    return Comparison.like(found)
+
+
+def _by_name(models: Any) -> dict[Any, Any]:
+    """Text is its own name, and a family has its class's in lower case, unless two would share one."""
+    if isinstance(models, Mapping):
+        return dict(models)
+    models = [models] if isinstance(models, str | Family) or callable(models) else list(models)
+    if any(isinstance(model, Fit) for model in models):
+        return named_fits(models)
+    names = [model if isinstance(model, str) else as_family(model).name.lower() for model in models]
+    apart = [name if names.count(name) == 1 else str(model) for name, model in zip(names, models)]
+    return dict(zip(distinct(apart), models))
+
+
+def rank(
+    data: Any,
+    formula: str | None = None,
+    families: Sequence[Any] | Mapping[Any, Any] | None = None,
+    criterion: str = "aicc",
+    *,
+    weights: Any = None,
+    missing: str = "drop",
+) -> Comparison:
+    """Fit `families`, or else all that suit the response, and compare them.
+
+    `left_out` says why any family is missing, and `gof` whether the winner fits.
+    """
+    chosen = None if families is None else {name: as_family(f) for name, f in _by_name(families).items()}
+    if chosen == {}:
+        raise LikelyError("`families` is empty. Leave it out to try all that suit the data.")
+    return Comparison.like(ranking.rank(Fit, as_table(data), formula, chosen, criterion, weights, missing))
+
+
+def drop1(
+    fit: Fit, method: str | None = None, *, reps: int = 999, rng: Any = 0, executor: Any = None
+) -> TermTests:
+    """Test each term that is no margin of another, by refitting without it. `method` is as in `lrt`."""
+    return TermTests.like(terms.drop_each(fit, Calibration(method, reps=reps, rng=rng, executor=executor)))
+
+
+def gof(
+    fit: Fit, reps: int = 999, *, rng: Any = None, max_rows: int | None = None, executor: Any = None
+) -> GoodnessOfFit:
+    """Tests of fit whose p-values come from refitting `reps` simulations, of at most `max_rows` random rows."""
+    return GoodnessOfFit.like(goodness.goodness_of_fit(fit, reps, rng, max_rows, executor))
+
+
+def power(
+    simple: Any,
+    complex: Any,
+    truth: Family | Fit | None = None,
+    n: int | Sequence[int] | None = None,
+    reps: int = 2000,
+    *,
+    alpha: float = 0.05,
+    method: str | None = None,
+    nested: bool = False,
+    rng: Any = None,
+    executor: Any = None,
+) -> Power:
+    """How often `lrt` rejects: under the simple model (its size), and under `truth` (its power).
+
+    Each model is a fit, a family, or a formula for the truth's family and table. `truth` is a distribution or a
+    fit, by default the complex one. A fit's design is repeated or thinned to `n` rows.
+    """
+    return Power.like(
+        rates.power(simple, complex, truth, n, Calibration(method, alpha, reps, rng, executor), nested)
+    )
+
+
+def selection_rates(
+    truth: Family | Fit,
+    models: Sequence[Any] | Mapping[Any, Any],
+    n: int | Sequence[int] | None = None,
+    reps: int = 2000,
+    *,
+    criterion: str | Sequence[str] = ("aicc", "aic", "bic"),
+    rng: Any = None,
+    executor: Any = None,
+) -> SelectionRates:
+    """How often each criterion picks each model on data from `truth`. The models are as in `power`."""
+    criteria = [criterion] if isinstance(criterion, str) else criterion
+    return SelectionRates.like(
+        rates.selection_rates(truth, _by_name(models), n, reps, criteria, rng, executor)
+    )

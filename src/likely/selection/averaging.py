@@ -1,0 +1,292 @@
+"""Averages over the models of a comparison (Burnham and Anderson 2002, chapter 4; 2004)."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..errors import LikelyError
+from ..families import Family
+from ..families.blend import Blend
+from ..families.links import Link
+from ..inference.prediction import Predictor
+from ..inference.quantities import Derived, Functional, OfRows
+from ..inference.result import ByName, Result, checked_level
+from .coefficients import Block, Column, Lineup
+from .comparison import Compared
+
+COLUMNS = ("estimate", "se", "conditional", "conditional_se", "weight")
+# Predictions use every model up to this many; beyond, the light ones are sampled by weight.
+MAX_MEMBERS = 4096
+_NEGLIGIBLE = 1e-12
+_OFFER = "Average predictions instead: `predict`, `mean` or `quantile`."
+
+
+def unconditional(weights: np.ndarray, values: np.ndarray, se: np.ndarray) -> tuple[Any, Any]:
+    """The weighted mean along the first axis, and an error that adds the spread between models."""
+    with np.errstate(all="ignore"):
+        mean = weights @ values / weights.sum()
+        return mean, np.sqrt(weights @ (se**2 + (values - mean) ** 2) / weights.sum())
+
+
+class _Averages(ByName[Any]):
+    """A parameter that is not averaged says why when it is looked up."""
+
+    def __init__(self, shown: Mapping[str, Any], also: Mapping[str, Any], refused: Mapping[str, str]) -> None:
+        super().__init__(shown, also)
+        self._refused = refused
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._refused:
+            raise LikelyError(f"`{name}` is not averaged: {self._refused[name]} {_OFFER}")
+        return super().__getitem__(name)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Averaged:
+    """`columns` has an array that follows `names` for each of `COLUMNS`.
+
+    "estimate" counts an absent term as 0 and a fixed parameter at its value. "conditional" is over the models
+    that estimate the parameter, whose total is "weight". `refused` says why any other is not averaged.
+    """
+
+    comparison: Compared
+    names: tuple[str, ...]
+    long_names: tuple[str, ...]
+    columns: Mapping[str, np.ndarray]
+    ranges: np.ndarray
+    refused: Mapping[str, str]
+    notes: tuple[str, ...] = ()
+
+    def _by_name(self, values: Sequence[Any]) -> Mapping[str, Any]:
+        if self.refused and not self.names:
+            name, reason = next(iter(self.refused.items()))
+            raise LikelyError(f"These models have no parameter to average. `{name}`: {reason} {_OFFER}")
+        return _Averages(dict(zip(self.names, values)), dict(zip(self.long_names, values)), self.refused)
+
+    @property
+    def params(self) -> Mapping[str, float]:
+        return self._by_name(self.columns["estimate"].tolist())
+
+    @property
+    def se(self) -> Mapping[str, float]:
+        return self._by_name(self.columns["se"].tolist())
+
+    @property
+    def conditional(self) -> Mapping[str, float]:
+        return self._by_name(self.columns["conditional"].tolist())
+
+    @property
+    def conditional_se(self) -> Mapping[str, float]:
+        return self._by_name(self.columns["conditional_se"].tolist())
+
+    def confint(self, level: float = 0.95, *, conditional: bool = False) -> Mapping[str, tuple[float, float]]:
+        """The estimate plus and minus z unconditional errors, within the parameter's range."""
+        centre, se = (self.columns[c] for c in (COLUMNS[2:4] if conditional else COLUMNS[:2]))
+        with np.errstate(invalid="ignore"):
+            ends = centre[:, None] + np.outer(se, [-1, 1]) * special.ndtri(0.5 + checked_level(level) / 2)
+        return self._by_name(list(map(tuple, ends.clip(self.ranges[:, :1], self.ranges[:, 1:]).tolist())))
+
+    @cached_property
+    def members(self) -> list[tuple[float, Result]]:
+        """The fits behind a prediction, with their weights."""
+        table = self.comparison
+        weights = _thinned(table.columns["weight"])
+        positions, submodels = np.flatnonzero(weights > _NEGLIGIBLE), table.submodels
+        if submodels is not None and _has_plain_rows(submodels.codings[0].parent.model):
+            found = sorted(submodels.results(positions), key=lambda pair: pair[0])
+        else:
+            found = [(i, table.fits[table.names[i]]) for i in positions.tolist()]
+        return [(weights[i] / weights[positions].sum(), result) for i, result in found]
+
+    def predictors(self, newdata: Any, purpose: str) -> list[Predictor]:
+        made: dict[int, Predictor] = {}
+        shared = self.comparison.submodels is not None
+        keys = [id(result.model if shared else result) for _, result in self.members]
+        for key, (_, result) in zip(keys, self.members):
+            if key not in made:
+                made[key] = Predictor.of(result, newdata, purpose)
+        return [made[key] for key in keys]
+
+    def predict(self, newdata: Any = None) -> Family:
+        """The weighted mixture of the models' distributions, row by row."""
+        groups: dict[int, tuple[Predictor, list[np.ndarray], list[float]]] = {}
+        for predictor, (weight, result) in zip(self.predictors(newdata, "predictions"), self.members):
+            _, thetas, weights = groups.setdefault(id(predictor), (predictor, [], []))
+            thetas.append(result.theta)
+            weights.append(weight)
+        return Blend([(p.blended(np.array(t), np.array(w) / sum(w)), sum(w)) for p, t, w in groups.values()])
+
+    def average_of(self, name: str, newdata: Any, method: str, argument: Any) -> Blended:
+        """Of each row's distribution's `method`, at `argument` if it takes one."""
+        each = [
+            Derived(result, _feature(result, predictor, method, argument), name)
+            for (_, result), predictor in zip(self.members, self.predictors(newdata, name))
+        ]
+        shape = np.broadcast_shapes(*(one.functional.shape for one in each))
+        values, errors = (
+            np.array([np.broadcast_to(getattr(one, a), shape) for one in each]) for a in ("value", "se")
+        )
+        errors, weights = (
+            errors * math.sqrt(self.comparison.c_hat or 1.0),
+            np.array([w for w, _ in self.members]),
+        )
+        links = [one.functional.link for one in each]
+        return Blended(
+            name, shape, weights, values.reshape(len(each), -1), errors.reshape(len(each), -1), links
+        )
+
+
+def _feature(result: Result, predictor: Any, method: str, argument: Any) -> Functional:
+    if predictor.model.family.independent:
+        return OfRows(result, predictor, method, argument)
+    from ..inference.forecasts import OfSeries
+
+    return OfSeries(predictor, method, argument)
+
+
+def _has_plain_rows(model: Any) -> bool:
+    return model.random is None and bool(model.family.independent)
+
+
+def _thinned(weights: np.ndarray) -> np.ndarray:
+    """At most `MAX_MEMBERS` of these falling weights: the heavy as they are, and the rest at even steps."""
+    if np.count_nonzero(weights > _NEGLIGIBLE) <= MAX_MEMBERS:
+        return weights
+    heavy = MAX_MEMBERS // 2
+    totals = weights[heavy:].cumsum()
+    picks = np.searchsorted(totals, (np.arange(heavy) + 0.5) * totals[-1] / heavy)
+    return np.r_[weights[:heavy], np.bincount(picks, minlength=len(totals)) * totals[-1] / heavy]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Blended:
+    """The weighted mean of each model's own value of a quantity. `values` and `errors` are (models, targets)."""
+
+    name: str
+    shape: tuple[int, ...]
+    weights: np.ndarray
+    values: np.ndarray
+    errors: np.ndarray
+    links: Sequence[Link]
+
+    def _shaped(self, values: np.ndarray) -> Any:
+        return values.reshape(self.shape) if self.shape else float(values.item())
+
+    @property
+    def value(self) -> Any:
+        return self._shaped(unconditional(self.weights, self.values, self.errors)[0])
+
+    @property
+    def se(self) -> Any:
+        """The unconditional error; NaN where a model that has weight gives none."""
+        return self._shaped(unconditional(self.weights, self.values, self.errors)[1])
+
+    def confint(self, level: float = 0.95) -> tuple[Any, Any]:
+        """The ends at which the models' weighted tail areas are (1 - level) / 2 (Turek and Fletcher 2012).
+
+        Each model's tail is that of its own Wald interval, on its link scale.
+        """
+        tail = (1 - checked_level(level)) / 2
+        with np.errstate(all="ignore"):
+            groups = [self._on_link(link) for link in dict.fromkeys(self.links)]
+            low, high = (self._shaped(_solve_tail(groups, share)) for share in (tail, 1 - tail))
+        return low, high
+
+    def _on_link(self, link: Link) -> tuple[Link, np.ndarray, np.ndarray, np.ndarray]:
+        mine = np.array([own is link for own in self.links])
+        centre, errors = link.forward(self.values[mine]), self.errors[mine]
+        return link, self.weights[mine], centre, np.where(errors == 0, 0.0, errors / link.slope(centre))
+
+
+def _solve_tail(
+    groups: Sequence[tuple[Link, np.ndarray, np.ndarray, np.ndarray]], share: float
+) -> np.ndarray:
+    """By bisection: the answer lies among the models' own ends."""
+    own = np.concatenate([link.inverse(centre + special.ndtri(share) * se) for link, _, centre, se in groups])
+    low, high = own.min(axis=0), own.max(axis=0)
+    for _ in range(50):
+        # Halving on a scale that is logarithmic far out, as one model's end may be vast.
+        unit = np.median(np.abs(own), axis=0) + 1e-300
+        middle, below = unit * np.sinh((np.arcsinh(low / unit) + np.arcsinh(high / unit)) / 2), 0.0
+        for link, weights, centre, se in groups:
+            at = link.forward(middle.clip(link.inverse(-np.inf), link.inverse(np.inf)))
+            below = below + weights @ np.where(se > 0, special.ndtr((at - centre) / se), at >= centre)
+        low, high = np.where(below < share, middle, low), np.where(below < share, high, middle)
+    return np.where(np.isnan(own).any(axis=0), np.nan, high)
+
+
+def _blocks(table: Compared) -> list[Block]:
+    weights = table.columns["weight"]
+    if table.submodels is None:
+        fits = [table.fits[name] for name in table.names]
+        if not all(isinstance(fit, Result) for fit in fits):
+            raise LikelyError("Fits by group have parameters for each group, so they cannot be averaged.")
+        return [Block.of(fit, weight) for fit, weight in zip(fits, weights)]
+    blocks = []
+    for coding, found in zip(table.submodels.codings, table.submodels.outcomes):
+        # The members beyond the ranked ones have no maximum, and so no weight.
+        own, model = np.r_[weights, 0.0][np.minimum(coding.members, len(weights))], coding.parent.model
+        blocks.append(Block(model, model.parameters, own, found.estimates, found.se, found.present))
+    return blocks
+
+
+def _why_not(columns: Sequence[Column | None]) -> str:
+    meanings = list(dict.fromkeys(column.meaning for column in columns if column is not None))
+    if len(meanings) > 1:
+        return f"it means different things in different models ({meanings[0]}; {meanings[1]})."
+    return (
+        "" if all(column is not None for column in columns) else "not every model has it, or a value for it."
+    )
+
+
+def _line(blocks: Sequence[Block], columns: Sequence[Any], inflation: float) -> tuple[float, ...]:
+    weights = np.concatenate([block.weights for block in blocks])
+    values, se, present = (
+        np.concatenate(
+            [np.broadcast_to(column[i], block.weights.shape) for block, column in zip(blocks, columns)]
+        )
+        for i in (1, 2, 3)
+    )
+    counted, estimated = weights > 0, (weights > 0) & present
+    full, conditional = (
+        unconditional(weights[m], values[m], inflation * se[m]) for m in (counted, estimated)
+    )
+    return *full, *conditional, min(weights[estimated].sum(), 1.0)
+
+
+def average(table: Compared) -> Averaged:
+    blocks = _blocks(table)
+    lineup, lines, refused = Lineup(blocks), {}, {}
+    uses = Counter(parameter.name for _, parameter in lineup.found.values())
+    # Coefficients come first, as in a fit.
+    for key, (_, parameter) in sorted(lineup.found.items(), key=lambda item: item[1][1].column is None):
+        with np.errstate(all="ignore"):
+            columns = list(lineup.columns(key))
+        name = parameter.name if uses[parameter.name] == 1 else key
+        if reason := _why_not(columns):
+            refused[name] = refused[parameter.name] = reason
+        else:
+            lines[name] = (
+                key,
+                (parameter.lower, parameter.upper),
+                _line(blocks, columns, math.sqrt(table.c_hat or 1)),
+            )
+    refused = {name: reason for name, reason in refused.items() if name not in lines}
+    values = np.array([line for *_, line in lines.values()]).reshape(-1, len(COLUMNS))
+    notes = ["An error is NaN where a model that has weight gives none."] * bool(np.isnan(values[:, 1]).any())
+    if np.count_nonzero(table.columns["weight"] > _NEGLIGIBLE) > MAX_MEMBERS:
+        notes.append(
+            f"Predictions use the best {MAX_MEMBERS // 2:,} models, and as many of the rest, drawn by weight."
+        )
+    return Averaged(
+        table, tuple(lines), tuple(key for key, *_ in lines.values()), dict(zip(COLUMNS, values.T)),
+        np.array([ends for _, ends, _ in lines.values()]).reshape(-1, 2), refused, tuple(notes),
+    )  # fmt: skip

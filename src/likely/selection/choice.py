@@ -1,0 +1,74 @@
+"""Choosing by likelihood ratio tests: up a nested sequence, or down a tree of choices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import LikelyError, listed
+from .comparability import Fitted, is_usable, named_fits, require_comparable, why_unusable
+from .ratio import Tested
+
+
+@dataclass(frozen=True)
+class Fork:
+    """A test of the fit named `simple` against `complex`, and where each outcome leads.
+
+    `kept` follows if the simple model stands, and `rejected` if not. Each is another fork, or the name of the
+    fit that is chosen; left out, it is the winner of this test.
+    """
+
+    simple: Any
+    complex: Any
+    kept: Any = None
+    rejected: Any = None
+
+    def names(self) -> list[Any]:
+        branches = [branch for branch in (self.kept, self.rejected) if branch is not None]
+        later = [
+            name for branch in branches for name in (branch.names() if isinstance(branch, Fork) else [branch])
+        ]
+        return [self.simple, self.complex, *later]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chosen:
+    """`steps` are the tests that were made, in order. Each has the two models' `names`, and `rejected`."""
+
+    best: Any
+    steps: tuple[Tested, ...]
+    alpha: float
+    fits: Mapping[Any, Any]
+    left_out: Mapping[Any, str]
+    notes: tuple[str, ...] = ()
+
+
+def choose(
+    given: Any, tree: Fork | None, alpha: float, test: Callable[[Fitted, Fitted, tuple[Any, Any]], Tested]
+) -> Chosen:
+    fits, left_out = named_fits(given), {}
+    require_comparable(fits)
+    if tree is None:
+        left_out = {name: why_unusable(fit) for name, fit in fits.items() if not is_usable(fit)}
+        tree = _ladder([name for name in fits if name not in left_out])
+    if not isinstance(tree, Fork):
+        raise LikelyError('`tree` is a fork, such as lk.Fork("a", "b", rejected=lk.Fork("b", "c")).')
+    if missing := [name for name in dict.fromkeys(tree.names()) if name not in fits]:
+        raise LikelyError(f"The tree names {listed(missing)}, but the fits are {listed(fits)}.")
+    steps, at = [], tree
+    while isinstance(at, Fork):
+        steps.append(step := test(fits[at.simple], fits[at.complex], (at.simple, at.complex)))
+        winner, branch = (at.complex, at.rejected) if step.rejected else (at.simple, at.kept)
+        at = winner if branch is None else branch
+    return Chosen(at, tuple(steps), alpha, fits, left_out)
+
+
+def _ladder(names: list[Any]) -> Fork:
+    """Each model against the next, for as long as the simpler one is rejected."""
+    if len(names) < 2:
+        raise LikelyError("A choice needs at least two fits with a maximum, from the simplest up.")
+    fork = Fork(*names[-2:])
+    for simple, larger in reversed(list(zip(names[:-2], names[1:]))):
+        fork = Fork(simple, larger, rejected=fork)
+    return fork

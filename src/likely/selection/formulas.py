@@ -1,0 +1,129 @@
+"""A model with some of its terms dropped: as a mask on its coefficients, or as a formula of its own."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data import Frame, Table, Term, parse_formula
+from ..data.expression import Expression
+from ..data.formula import quote
+from ..data.plan import make_plan
+from ..errors import FitWarning
+from ..model import MAIN, Model, assemble
+
+
+def _written(expression: Expression) -> str:
+    if expression.tree is None:
+        return quote(expression.name)
+    return expression.name
+
+
+class Terms:
+    """The terms of one of a model's designs, from the lowest order up."""
+
+    def __init__(self, model: Model, design: str = MAIN) -> None:
+        self.model, self.design = model, design
+        self.terms: Sequence[Term] = model.record.terms(design)
+        self.names = tuple(term.name for term in self.terms)
+        self.predictor = make_plan(model.record.request).predictors[design]
+
+    def margins(self, position: int) -> list[int]:
+        """The terms without which this one may not appear."""
+        factors = self.terms[position].factors
+        return [i for i, term in enumerate(self.terms[:position]) if term.factors < factors] * (
+            len(factors) > 1
+        )
+
+    def entries(self) -> np.ndarray:
+        """For each entry of theta, the position of its term, or -1."""
+        owners, width = np.full(self.model.parameters.size, -1), len(self.model.record.names(self.design))
+        for slot in self.model.slots:
+            if slot.design == self.design:
+                for position, term in enumerate(self.terms):
+                    first = slot.entries.stop - width + term.columns.start
+                    owners[first : first + len(term.columns)] = position
+        return owners
+
+    def lenders(self) -> list[int]:
+        """The terms whose absence recodes a later one, as that of `a` does `b` in `0 + a + b`.
+
+        Two terms with the same numeric factors both span the product of those and of the categorical factors
+        that they share. Unless that is a margin of both, only the first has columns for it.
+        """
+        columns = self.model.record.names(self.design)
+        present = {term.factors for term in self.terms} | (
+            {frozenset()} if self.predictor.intercept else set()
+        )
+        earlier: dict[frozenset[str], list[int]] = {}
+        found = set()
+        for position, term in enumerate(self.terms):
+            numeric = frozenset(
+                f for f in term.factors if not any(f"{f}[" in columns[j] for j in term.columns)
+            )
+            alike = earlier.setdefault(numeric, [])
+            found |= {i for i in alike if self.terms[i].factors & term.factors not in present}
+            alike.append(position)
+        return sorted(found)
+
+    def side(self, chosen: Collection[int]) -> str:
+        """The right side of a formula with these terms alone."""
+        predictor = self.predictor
+        parts = ["0"] * (not predictor.intercept)
+        parts += [":".join(map(_written, predictor.terms[i])) for i in sorted(chosen)]
+        parts = parts or ["1"]
+        parts += [f"offset({_written(offset)})" for offset in predictor.offsets]
+        return " + ".join(parts + ([f"(1 | {quote(predictor.random)})"] if predictor.random else []))
+
+
+@dataclass(frozen=True)
+class FittedRows:
+    """A copy of the rows that a model used, so that a smaller model gets the same ones.
+
+    `kept` are their positions in the user's table.
+    """
+
+    table: Table
+    weights: np.ndarray | str | None
+    kept: np.ndarray | None
+
+    @classmethod
+    def of(
+        cls, model: Model, table: Table, kept: np.ndarray | None, weights: np.ndarray | None
+    ) -> FittedRows:
+        positions, names = np.arange(table.n_rows) if kept is None else kept, model.record.uses
+        columns = [table.column(name).take(positions) for name in names]
+        copy = Table(names, len(positions), columns.__getitem__)
+        return cls(copy, model.record.request.weights or (None if weights is None else weights.copy()), kept)
+
+    def with_terms(self, terms: Terms, chosen: Collection[int]) -> tuple[Model, Frame]:
+        model, side = terms.model, terms.side(chosen)
+        specification, formula = model.specification, model.record.formula
+        given = {
+            name: values[self.kept]
+            for name, values in specification.family.params.items()
+            if isinstance(values, np.ndarray) and values.ndim and self.kept is not None
+        }
+        if terms.design == MAIN:
+            formula = f"{parse_formula(formula or '').response} ~ {side}"
+        else:
+            given[terms.design] = f"~ {side}"
+        owners = terms.entries()
+        dropped = {
+            name
+            for parameter in model.parameters.reported
+            if parameter.index is not None and owners[parameter.index] not in (-1, *chosen)
+            for name in (parameter.name, parameter.long_name)
+        }
+        options = {
+            option: {
+                name: value for name, value in getattr(specification, option).items() if name not in dropped
+            }
+            for option in ("start", "bounds")
+        }
+        specification = replace(specification, family=specification.family.given(**given), **options)
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            return assemble(self.table, formula, specification, self.weights, model.record.request.missing)

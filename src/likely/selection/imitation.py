@@ -1,0 +1,102 @@
+"""The coefficients with which a model's predictors take given values, if there are any."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..inference.prediction import Predictor
+from ..model import Model, Rows
+from ..model.matrix import Matrix, spread
+from ..model.whitening import conditioned_root, whiten
+
+# Values agree when they differ by less than these shares of their spread and of their size.
+_OF_SPREAD, _OF_SIZE = 1e-7, 1e-12
+
+
+def slack(values: Any) -> float:
+    return float(_OF_SPREAD * np.ptp(values) + _OF_SIZE * np.abs(values).max())
+
+
+def agree(found: Any, wanted: Any) -> bool:
+    return bool(np.all(found == wanted) or np.abs(found - wanted).max() <= slack(wanted) + _OF_SIZE)
+
+
+class Span:
+    """The columns of a design that are not `held`. Coefficients `basis @ u` move the predictor by about |u|."""
+
+    def __init__(self, matrix: Matrix, held: np.ndarray) -> None:
+        self.matrix, root = conditioned_root(matrix, None)
+        self.basis = whiten(self.matrix, root, held[None], np.zeros(len(held), bool), False).basis[0]
+        self._stored = self.matrix.mixing[0] @ self.basis
+
+    def predictor(self, coefficients: np.ndarray) -> np.ndarray:
+        return self.matrix.times(np.atleast_2d(coefficients) @ self.matrix.mixing[0].T)
+
+    def nearest(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Least squares for each row of `targets`: the coefficients, and what is left over."""
+        stored = self._stored
+        normal = np.linalg.pinv(stored.T @ self.matrix.gram(None, self.matrix)[0] @ stored, hermitian=True)
+        points, left = np.zeros((len(targets), len(stored))), targets
+        for _ in range(2):  # once more removes what rounding left
+            points += self.matrix.project(np.ascontiguousarray(left)) @ stored @ normal
+            left = targets - self.matrix.times(points @ stored.T)
+        return points @ self.basis.T, left
+
+
+class Curve:
+    """The parameters that a model computes from the names in its expressions, which are theta at `entries`."""
+
+    def __init__(self, model: Model, rows: Rows, theta: np.ndarray, entries: Sequence[int]) -> None:
+        self._model, self._rows, self._theta, self._entries = model, rows, theta, entries
+        self._some = spread(rows.length, 500)
+        self._few = rows.at(self._some)
+
+    def _misses(self, point: np.ndarray, wanted: Mapping[str, Any], everywhere: bool = False) -> np.ndarray:
+        """In units of each parameter's slack."""
+        theta = self._theta.copy()
+        theta[self._entries] = point
+        predictor = Predictor(self._model, self._rows if everywhere else self._few, ())
+        found, misses = (
+            predictor.natural(predictor.inputs() | predictor.slots(theta[None]) | {"effect": 0.0}),
+            [],
+        )
+        for name, values in wanted.items():
+            column = np.broadcast_to(values, (1, self._rows.length))[
+                :, slice(None) if everywhere else self._some
+            ]
+            misses.append(((found[name] - column) / (slack(values) + 1e-300)).ravel())
+        return np.nan_to_num(np.concatenate(misses), nan=1e100).clip(-1e100, 1e100)
+
+    def through(self, wanted: Mapping[str, Any], starts: Sequence[np.ndarray]) -> np.ndarray | None:
+        from scipy.optimize import least_squares
+
+        def fits(point: np.ndarray) -> bool:
+            return all(
+                np.abs(self._misses(point, wanted, everywhere)).max() <= 1 for everywhere in (False, True)
+            )
+
+        for start in starts:
+            if fits(start):
+                return start
+        for start in starts:
+            tolerances = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-15)
+            point = least_squares(
+                self._misses, start, args=(wanted,), x_scale="jac", max_nfev=200, **tolerances
+            ).x
+            if fits(point):
+                return point
+        return None
+
+    def identified_at(self, point: np.ndarray, wanted: Mapping[str, Any], sizes: np.ndarray) -> bool:
+        """Whether each name has an effect of its own there. `sizes` are their typical magnitudes."""
+        steps = np.diag(1e-5 * np.maximum(np.abs(point), sizes))
+        slopes = np.array(
+            [self._misses(point + step, wanted) - self._misses(point, wanted) for step in steps]
+        )
+        lengths = np.linalg.norm(slopes, axis=1, keepdims=True)
+        if not (lengths > 1e-6 * lengths.max()).all():
+            return False
+        return bool(np.linalg.matrix_rank(slopes / lengths, 1e-4) == len(point))

@@ -1,0 +1,69 @@
+"""Many sub-models of one model, each a mask on its coefficients, fitted as batches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..model import Model, Rows, Solutions, estimate, pose
+from ..simulation.batches import chunk_size, map_chunks
+
+Kept = TypeVar("Kept")
+
+
+@dataclass(frozen=True)
+class Parent:
+    """A model on its rows. `theta` and `root` are its fit, if that is regular, for warm starts."""
+
+    model: Model
+    rows: Rows
+    theta: np.ndarray | None = None
+    root: np.ndarray | None = None
+
+    @classmethod
+    def fitted(cls, model: Model, rows: Rows) -> Parent:
+        with np.errstate(all="ignore"):
+            problem = pose(model, rows)
+            found = estimate(problem)
+        assert problem.rows is not None
+        return cls(model, problem.rows, *(() if found.status[0] else (found.theta[0], found.root[0])))
+
+    def _near(self, left_out: np.ndarray) -> np.ndarray | None:
+        """Each sub-model's maximum if the log-likelihood were quadratic."""
+        if self.theta is None or self.root is None:
+            return None
+        errors = np.linalg.norm(self.root, axis=1)
+        scaled = self.root / np.where(errors > 0, errors, 1.0)[:, None]
+        correlation, z = scaled @ scaled.T, self.theta / np.where(errors > 0, errors, 1.0)
+        among = correlation * (left_out[:, :, None] & left_out[:, None, :])
+        among += np.eye(len(z)) * (~left_out + 1e-10)[:, None, :]
+        return self.theta - errors * (
+            np.linalg.solve(among, (z * left_out)[:, :, None])[:, :, 0] @ correlation
+        )
+
+    def solve(self, left_out: np.ndarray, cells: int = 0) -> Solutions:
+        with np.errstate(all="ignore"):
+            problem = pose(self.model, replace(self.rows, sets=len(left_out)), left_out, cells)
+            return estimate(problem, self._near(left_out))
+
+    def solve_all(
+        self, left_out: np.ndarray, keep: Callable[[Solutions], Kept], label: str, executor: Any = None
+    ) -> list[Kept]:
+        """What `keep` takes from each chunk of the sub-models."""
+        step = chunk_size(self.rows.length, self.model.parameters.size)
+        chunks = [left_out[first : first + step] for first in range(0, len(left_out), step)]
+        work = _Chunk(self, keep, len(left_out) * self.rows.length)
+        return map_chunks(work, chunks, list(map(len, chunks)), label, executor)
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    parent: Parent
+    keep: Callable[[Solutions], Any]
+    cells: int
+
+    def __call__(self, left_out: np.ndarray) -> Any:
+        return self.keep(self.parent.solve(left_out, self.cells))

@@ -1,0 +1,292 @@
+"""Whether one model is a special case of another, and what kind of special case.
+
+The simple model is set to an arbitrary value of its parameters, the probe. If the complex model can give
+every row the same distribution there, it can do so everywhere: an arbitrary member of one span lies in
+another only if the whole span does. That covers links, offsets, codings and fixed values alike.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.plan import make_plan
+from ..inference.prediction import Predictor
+from ..model import Model, Rows, Slot
+from ..model.matrix import Matrix
+from ..model.problem import constraints
+from .candidates import Candidate
+from .embeddings import Embedding, embeddings
+from .imitation import Curve, Span, agree, slack
+
+# On a link's scale, as good as infinitely far.
+_FAR = 25.0
+
+
+class NotNested(Exception):
+    """The message is the cause."""
+
+
+@dataclass(frozen=True)
+class Nesting:
+    """The simple model holds the parameters `edges` at an edge of their range, and `ends` at an end of the
+    support. `irregular` is any other cause for which the usual theory fails. `point` is the simple fit as a
+    theta of the complex model."""
+
+    edges: tuple[str, ...] = ()
+    ends: tuple[str, ...] = ()
+    irregular: str = ""
+    point: np.ndarray | None = None
+    checked: bool = True  # false if it is only the user's word
+
+
+def nesting_of(simple: Candidate, complex: Candidate) -> Nesting:
+    small, large = simple.model.family, complex.model.family
+    refusal = NotNested(f"{small.name} is not known as a special case of {large.name}")
+    with np.errstate(all="ignore"):
+        probe = _Probe(simple)
+        for embedding in embeddings(small, large, probe.natural):
+            try:
+                return _Search(probe, complex, embedding).nesting()
+            except NotNested as error:
+                refusal = error
+    raise refusal
+
+
+def _limits(model: Model) -> list[np.ndarray]:
+    """Origin, held, lower and upper of theta."""
+    specification = model.specification
+    return [a[0] for a in constraints(model.parameters, specification.fixed, specification.bounds, None)]
+
+
+class _Probe:
+    """The simple model's rows at two values of theta, in a batch: the probe, then the estimate."""
+
+    def __init__(self, simple: Candidate) -> None:
+        self.model, self.rows, self._rng = simple.model, simple.rows, np.random.default_rng(0)
+        self._origin, self._held = _limits(self.model)[:2]
+        self.theta = np.array([simple.theta, simple.theta])
+        for slot in self.model.slots:
+            self.theta[0, slot.entries] = self._moved(slot, simple.theta[slot.entries])
+        predictor = Predictor(self.model, self.rows, ())
+        self.slots = predictor.slots(self.theta)
+        self.effect = 0.0 if self.model.random is None else self._rng.random((1, self.rows.length))
+        self.natural = predictor.natural(predictor.inputs() | self.slots | {"effect": self.effect})
+
+    def _moved(self, slot: Slot, estimate: np.ndarray) -> np.ndarray:
+        held, steps = self._held[slot.entries], self._rng.uniform(0.1, 0.3, len(estimate))
+        # An estimate may be infinitely far out, where a link no longer tells values apart.
+        base = np.where(held, self._origin[slot.entries], 0.0 if slot.link.unitless else estimate)
+        if not slot.by_row:
+            return base + ~held * steps * (abs(base[0]) or 1.0)
+        span = Span(self.rows.matrices[slot.design or ""], held)
+        now, move = np.abs(span.predictor(np.array([base, span.basis @ steps])))
+        confined = slot.parameter in self.model.guarded
+        reach = (
+            1.0
+            if slot.link.unitless
+            else (max(now.min(), 1e-3 * now.max()) if confined else now.max()) or 1.0
+        )
+        return base + span.basis @ steps * (0.5 * reach / (move.max() or 1.0))
+
+    def on_scale_of(self, slot: Slot, values: Any) -> np.ndarray:
+        """Values on the scale of another model's link, which rounding spares if it is the same link."""
+        for own in self.model.slots:
+            if own.link is slot.link and own.parameter is not None and self.natural.get(own.name) is values:
+                return self.slots[own.symbol] + _added(own, self.rows, self.effect)
+        return slot.link.forward(np.asarray(values, float))
+
+    def named_values(self, member: int) -> dict[str, float]:
+        parameters = self.model.parameters
+        return self.model.fixed | dict(zip(parameters.names, parameters.values(self.theta)[member]))
+
+
+def _added(slot: Slot, rows: Rows, effect: Any) -> Any:
+    """What a predictor has besides its coefficients."""
+    return rows.columns.get(f"offset:{slot.design}", 0.0) + (effect if slot.design == "~" else 0.0)
+
+
+def _member(values: Any, member: int) -> Any:
+    return values[member % len(values)][None] if np.ndim(values) == 2 else values
+
+
+class _Search:
+    """For the two values of the complex model's theta that match the probe's two."""
+
+    def __init__(self, probe: _Probe, complex: Candidate, embedding: Embedding) -> None:
+        self.probe, self.model, self.rows, self.estimate = probe, complex.model, complex.rows, complex.theta
+        self.wanted, self.irregular = dict(embedding.values), embedding.irregular
+        self.origin, self.held, self.lower, self.upper = _limits(self.model)
+        self.theta = np.array([complex.theta, complex.theta])
+        self.slack = np.zeros(len(complex.theta))
+        self.placed = np.zeros(len(complex.theta), bool)
+
+    def nesting(self) -> Nesting:
+        self._add_random_intercept()
+        predictors = {slot.name: slot for slot in self.model.slots if slot.parameter is not None}
+        known, computed = self.rows.known(self.model), {}
+        for name, values in self.wanted.items():
+            if name in predictors:
+                self._place(predictors[name], values)
+            elif name not in known:
+                computed[name] = values
+            elif not agree(known[name], _member(values, 0)):
+                raise NotNested(
+                    f"the complex model holds `{name}` at other values than the simple one gives it"
+                )
+        if computed:
+            self._place_computed(computed)
+        return self._verdict()
+
+    def _add_random_intercept(self) -> None:
+        small, large = self.probe.model, self.model
+        if small.random is not None and small.record.random != large.record.random:
+            raise NotNested(f"only the simple model has a random intercept by `{small.record.random}`")
+        if large.random is not None:
+            name = f"sd({large.record.random})"
+            sd = np.array([[self.probe.named_values(member).get(name, 0.0)] for member in (0, 1)])
+            if name not in large.fixed:
+                self.wanted[name] = sd
+            elif not agree(large.fixed[name], sd):
+                raise NotNested(f"the complex model holds `{name}` at another value")
+
+    def _place(self, slot: Slot, values: Any) -> None:
+        entries, origin = slot.entries, self.origin[slot.entries]
+        eta = np.atleast_2d(self.probe.on_scale_of(slot, values))
+        self.placed[entries] = True
+        if np.isinf(eta).all() and not self.held[entries].any():
+            self.theta[:, entries] = (
+                eta[0, 0] if not slot.by_row else _FAR * np.sign(eta[0, 0]) * np.eye(1, len(origin))
+            )
+            if slot.by_row:
+                self.irregular = f"the terms of `{slot.name}` are not identified in the simple model"
+            return
+        eta = np.where(np.isinf(eta), np.copysign(_FAR, eta), eta)
+        rest = eta - _added(slot, self.rows, self.probe.effect)
+        if slot.by_row:
+            span = Span(self.rows.matrices[slot.design or ""], self.held[entries])
+            rest = rest - span.predictor(origin) if origin.any() else rest
+            found, left = span.nearest(np.broadcast_to(rest, (2, self.rows.length)))
+            found, reach = origin + found, np.linalg.norm(span.basis, axis=1)
+        else:
+            found = origin[None] if self.held[entries][0] else rest[:, :1]
+            left, reach = rest - found, np.ones(1)
+        allowed = slack(eta[0]) + slack(rest[0]) + 1e-12 * slot.link.unitless
+        if not np.abs(left[0]).max() <= allowed:
+            raise NotNested(
+                f"the simple model gives `{slot.name}` values that the complex one cannot (through another term, "
+                "offset, link or fixed value)"
+            )
+        self.theta[:, entries], self.slack[entries] = found, allowed * reach
+
+    def _place_computed(self, wanted: Mapping[str, Any]) -> None:
+        slots = [slot for slot in self.model.slots if slot.parameter is None]
+        entries = [slot.entries.start for slot in slots]
+        estimate = self.estimate[entries]
+        for member in (0, 1):
+            named, targets = (
+                self.probe.named_values(member),
+                {n: _member(v, member) for n, v in wanted.items()},
+            )
+            starts = [
+                np.array([named.get(slot.name, value) for slot, value in zip(slots, others)])
+                for others in (0 * estimate, 1 + 0 * estimate, estimate)
+            ]
+            curve = Curve(self.model, self.rows, self.theta[member].clip(-1e300, 1e300), entries)
+            point = (
+                curve.through(targets, starts[::-1] if member and self.irregular else starts)
+                if slots
+                else None
+            )
+            if point is None and member == 0:
+                raise NotNested(f"no values were found at which `{next(iter(wanted))}` is the same in both")
+            self.theta[member, entries] = self.theta[0, entries] if point is None else point
+            if member == 0 and not curve.identified_at(
+                self.theta[0, entries], targets, np.abs(estimate) + 1e-12
+            ):
+                self.irregular = "some parameters of the complex model are not identified in the simple one"
+        self.placed[entries], self.slack[entries] = True, 1e-6 * np.abs(estimate)
+
+    def _verdict(self) -> Nesting:
+        probe, estimate = self.theta
+        held_by_simple = (probe == estimate) | (np.abs(probe - estimate) <= self.slack)
+        edges, ends = [], []
+        for parameter in self.model.parameters.reported:
+            j = parameter.index
+            if j is None or self.held[j] or not self.placed[j]:
+                continue
+            if not held_by_simple[j]:
+                self._require_same_bounds(parameter.name)
+            elif not self.lower[j] - self.slack[j] <= probe[j] <= self.upper[j] + self.slack[j]:
+                raise NotNested(
+                    f"the simple model holds `{parameter.name}` outside its bounds in the complex one"
+                )
+            elif parameter.edge:
+                ends.append(parameter.name)
+            elif probe[j] <= self.lower[j] + self.slack[j] or probe[j] >= self.upper[j] - self.slack[j]:
+                edges.append(parameter.name)
+        if ends and not _jumps_at_its_end(self.model):
+            self.irregular = f"`{ends[0]}` is an end of the support"
+        point = np.nan_to_num(estimate, posinf=_FAR, neginf=-_FAR)
+        return Nesting(tuple(edges), tuple(ends), self.irregular, point if self.placed.all() else None)
+
+    def _require_same_bounds(self, name: str) -> None:
+        (low, high), (own_low, own_high) = _range(self.model, name), _range(self.probe.model, name)
+        if (
+            name in map(self._reported_name, self.model.specification.bounds)
+            and not low <= own_low <= own_high <= high
+        ):
+            raise NotNested(f"the complex model bounds `{name}` more narrowly than the simple one")
+
+    def _reported_name(self, name: str) -> str:
+        return self.model.parameters.named(name).name if name in self.model.parameters.positions else name
+
+
+def _range(model: Model, name: str) -> tuple[float, float]:
+    parameters = model.parameters
+    if name not in parameters.positions:
+        return -math.inf, math.inf
+    parameter, bounds = parameters.named(name), model.specification.bounds
+    low, high = bounds.get(parameter.name, bounds.get(parameter.long_name, (-math.inf, math.inf)))
+    return max(low, parameter.lower), min(high, parameter.upper)
+
+
+def _jumps_at_its_end(model: Model) -> bool:
+    """Whether the density is positive and finite at the end of its support, whatever its parameters."""
+    family: Any = model.family
+    return bool((family.inner if family.name.startswith("Shifted(") else family).support.closed)
+
+
+class MadeUpRows:
+    """Arbitrary rows for fits that hold none. Columns of the same name are the same in every model."""
+
+    def __init__(self, *models: Model) -> None:
+        self._length = 20 + 3 * sum(model.parameters.size for model in models)
+        self._rng = np.random.default_rng(0)
+        self._columns: dict[Any, np.ndarray] = {"Intercept": np.ones(self._length)}
+
+    def _column(self, name: Any) -> np.ndarray:
+        return self._columns.setdefault(name, self._rng.uniform(0.5, 1.5, self._length))
+
+    def of(self, model: Model) -> Rows:
+        columns = {f"column:{name}": self._column(name) for name in model.columns}
+        columns |= {name: self._column(name) for name, value in model.constants.items() if np.ndim(value)}
+        for design, predictor in make_plan(model.record.request).predictors.items():
+            if predictor.offsets:
+                columns[f"offset:{design}"] = np.sum(
+                    [self._column(o.name) for o in predictor.offsets], axis=0
+                )
+        matrices = {}
+        for slot in model.slots:
+            if slot.by_row and slot.design:
+                size = slot.entries.stop - slot.entries.start
+                names = model.record.names(slot.design)[-size:]
+                dense = np.array([[self._column(":".join(sorted(name.split(":")))) for name in names]])
+                matrices[slot.design] = Matrix(
+                    dense, np.arange(size), (), np.eye(size)[None], names[0] == "Intercept"
+                )
+        return Rows(1, self._length, {name: values[None] for name, values in columns.items()}, matrices)

@@ -1,0 +1,270 @@
+"""The likelihood ratio test."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import LikelyError, listed, unknown, warn
+from ..inference.result import Result
+from ..model import estimate
+from ..model.search import Search
+from ..model.solutions import conclude
+from ..model.starts import Candidate as Start
+from ..simulation.batches import checked_count
+from ..simulation.groups import Grouped
+from ..simulation.samplers import Parametric
+from .candidates import Candidate, refit_all
+from .comparability import Fitted, describe, is_usable, require_comparable, why_unusable
+from .nesting import MadeUpRows, Nesting, NotNested, nesting_of
+from .references import TIE, ChiSquare, Simulated, checked_alpha, obstacle
+
+METHODS = ("chi2", "bootstrap", "exact")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tested:
+    """`names`, `logliks` and `ks` are of the simple model, then the complex one.
+
+    `reference` says in words what the statistic was held against, and `critical` is its value at which the
+    test rejects at `alpha` (NaN for the exact test). A bootstrap has the simulated statistics in `draws`, and
+    the Monte Carlo error of its p-value in `mc_error`.
+    """
+
+    names: tuple[str, str]
+    logliks: tuple[float, float]
+    ks: tuple[int, int]
+    statistic: float
+    df: int
+    pvalue: float
+    method: str
+    reference: str
+    alpha: float
+    critical: float
+    draws: np.ndarray | None = None
+    mc_error: float | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def rejected(self) -> bool:
+        """Whether the simple model is rejected at `alpha`."""
+        return self.pvalue <= self.alpha
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How a p-value is to be found. No `method` means the chi-square one where it holds, else the bootstrap."""
+
+    method: str | None = None
+    alpha: float = 0.05
+    reps: int = 999
+    rng: Any = 0
+    executor: Any = None
+
+    def __post_init__(self) -> None:
+        if self.method not in (None, *METHODS):
+            raise unknown("test method", self.method, METHODS)
+        checked_alpha(self.alpha), checked_count("reps", self.reps)
+
+    def method_for(self, nesting: Nesting) -> tuple[str, tuple[str, ...]]:
+        """The method, and notes on the kind of null."""
+        if cause := obstacle(nesting):
+            advice = " This p-value is only a rough guide." if self.method == "chi2" else ""
+            return self.method or "bootstrap", (f"No chi-square distribution holds, as {cause}.{advice}",)
+        notes = [f"The simple model holds {listed(nesting.edges)} at an edge of its range."] * bool(
+            nesting.edges
+        )
+        notes += [f"An end of the support counts as 2 df: {listed(nesting.ends)}."] * bool(nesting.ends)
+        return self.method or "chi2", tuple(notes)
+
+    def simulated(self, simple: Candidate, complex: Candidate) -> tuple[Simulated, tuple[str, ...]]:
+        sampler = Parametric(simple.model, simple.rows, simple.theta)
+        draws = refit_all(
+            sampler, [simple, complex], self.reps, self.rng, "test", self.executor
+        ).ratio_statistics
+        if not len(draws):
+            raise LikelyError("No simulated data set gave both models a maximum, so there is no p-value.")
+        lost = self.reps - len(draws)
+        return Simulated(draws), (f"{lost:,} simulations without a maximum are left out.",) * bool(lost)
+
+
+def lrt(
+    simple: Fitted,
+    complex: Fitted,
+    calibration: Calibration,
+    nested: bool | str = False,
+    names: tuple[Any, Any] | None = None,
+) -> Tested:
+    labels = names or ("simple", "complex")
+    notes = require_comparable(dict(zip(labels, (simple, complex))))
+    for label, fit in zip(labels, (simple, complex)):
+        if not is_usable(fit):
+            raise LikelyError(f"`{label}` has no maximum to test. It is {why_unusable(fit)}")
+    nesting = _checked_nesting(simple, complex, nested, labels)
+    top, k = complex.loglik, complex.k
+    if simple.loglik > top + TIE:
+        top = _climbed_again(simple, complex, nesting, labels)
+    statistic, df = max(2 * (top - simple.loglik), 0.0), max(k - simple.k, 0)
+    method, more = calibration.method_for(nesting)
+    if any(getattr(fit, "sandwich", None) for fit in (simple, complex)):
+        more += ("The test assumes that the model is right, and takes no account of robust errors.",)
+    test = Tested(
+        names or (describe(simple), describe(complex)), (simple.loglik, top), (simple.k, k), statistic, df,
+        math.nan, method, "the exact binomial distribution", calibration.alpha, math.nan, notes=notes + more,
+    )  # fmt: skip
+    if method == "exact":
+        return replace(test, pvalue=_exact_binomial(simple, complex, nesting))
+    reference: ChiSquare | Simulated = ChiSquare.for_null(nesting, df)
+    if method == "bootstrap":
+        reference, lost = calibration.simulated(*(_for_bootstrap(fit, nesting) for fit in (simple, complex)))
+        share = float(reference.pvalue(statistic))
+        error = math.sqrt(share * (1 - share) / len(reference.draws))
+        test = replace(test, draws=reference.draws, mc_error=error, notes=test.notes + lost)
+    pvalue, critical = float(reference.pvalue(statistic)), reference.critical(calibration.alpha)
+    return replace(test, pvalue=pvalue, critical=critical, reference=reference.words)
+
+
+def _for_bootstrap(fit: Fitted, nesting: Nesting) -> Candidate:
+    if isinstance(fit, Result) and fit.model and fit.source and fit.source.rows:
+        return Candidate.of(fit, "bootstrap test")
+    cause = f"No chi-square distribution holds, as {obstacle(nesting)}. " if obstacle(nesting) else ""
+    raise LikelyError(
+        f"{cause}The bootstrap needs two single fits that hold their rows and their families: not loaded fits, "
+        'fits by group, or functions given to `maximize`. Fit them with `lk.fit`, or use method="chi2".'
+    )
+
+
+def _checked_nesting(simple: Fitted, complex: Fitted, nested: bool | str, labels: tuple[Any, Any]) -> Nesting:
+    if nested not in (False, True, "edge"):
+        raise LikelyError(f'`nested` is True, or "edge" if one parameter is held at an edge; not {nested!r}.')
+    first, second = labels
+    swapped = f"The simple model comes first, but `{second}` has fewer parameters than `{first}`. Swap them."
+    try:
+        nesting = _nesting(simple, complex)
+    except NotNested as cause:
+        if simple.k > complex.k and (nested or _is_nested(complex, simple)):
+            raise LikelyError(f"The models are nested in the other order. {swapped}") from None
+        if not nested:
+            raise LikelyError(
+                f"`{first}` is not nested in `{second}`: {cause}. `lk.compare` ranks models that are not nested. "
+                "If you know that it is a special case, say nested=True."
+            ) from None
+        nesting = Nesting(checked=False)
+    if nested == "edge" and not nesting.edges:
+        nesting = replace(nesting, edges=("one parameter",))
+    if complex.k <= simple.k and not nesting.irregular:
+        raise LikelyError(
+            f"`{second}` has no more identified parameters than `{first}` ({complex.k} and {simple.k}), so one is "
+            "not a smaller model nested in the other, and there is nothing to test."
+        )
+    return nesting
+
+
+def _is_nested(simple: Fitted, complex: Fitted) -> bool:
+    try:
+        _nesting(simple, complex)
+    except NotNested:
+        return False
+    return True
+
+
+def _nesting(simple: Fitted, complex: Fitted) -> Nesting:
+    if isinstance(simple, Grouped) and not (
+        isinstance(complex, Grouped) and set(simple.by) <= set(complex.by)
+    ):
+        raise NotNested(f"it is fitted by {listed(simple.by)}, and the other is not")
+    pair = [
+        fit if isinstance(fit, Result) else replace(fit.result_at(int(fit.nobs.argmax())), source=fit.source)
+        for fit in (simple, complex)
+    ]
+    small, large = (fit.model for fit in pair)
+    if small is None or large is None:
+        return _nesting_of_functions(*pair)
+    rows = [fit.source.rows for fit in pair if fit.source and fit.source.rows]
+    rows = rows if len(rows) == 2 else list(map(MadeUpRows(small, large).of, (small, large)))
+    nesting = nesting_of(Candidate(small, rows[0], pair[0].theta), Candidate(large, rows[1], pair[1].theta))
+    if isinstance(complex, Grouped) and (nesting.edges or any(p.edge for p in large.parameters.reported)):
+        return Nesting(irregular="each group has a parameter at an edge, or an end of the support")
+    return nesting
+
+
+def _nesting_of_functions(simple: Result, complex: Result) -> Nesting:
+    """The same function, with more of its parameters fixed, is the one case that can be seen."""
+    if simple.source and complex.source and simple.model is complex.model:
+        small, large = (fit.source.solved[0].stored for fit in (simple, complex) if fit.source)
+        same = small.loglik is large.loglik and simple.parameters == complex.parameters
+        if same and dict(complex.fixed).items() <= dict(simple.fixed).items():
+            return Nesting(point=simple.theta)
+    raise NotNested("the nesting of a function given to `maximize` cannot be checked")
+
+
+def _climbed_again(simple: Fitted, complex: Fitted, nesting: Nesting, labels: tuple[Any, Any]) -> float:
+    """The complex fit stopped below a model that it contains: its log-likelihood when started from there."""
+    top, checked = complex.loglik, nesting.checked
+    if isinstance(simple, Result) and isinstance(complex, Result) and complex.source is not None:
+        problem, point = complex.source.solved[0], nesting.point
+        with np.errstate(all="ignore"):
+            point = _by_name(simple, complex) if point is None else point
+            if problem.model is None:
+                start = Start(problem.space.clip(point[None]))
+                again = conclude(problem, Search(problem, [start]).run())
+            else:
+                again = estimate(problem, point)
+        top = max(top, float(again.loglik[0])) if again.usable[0] else top
+    if not checked and top < simple.loglik - 1e-3:
+        raise LikelyError(
+            f"`{labels[0]}` has the higher log-likelihood ({simple.loglik:.6g} against {top:.6g}), so it is not "
+            f"nested in `{labels[1]}`, or that fit is not at its maximum. Start it from the simple estimates."
+        )
+    top = max(top, simple.loglik)
+    if top > complex.loglik + 1e-3:
+        warn(
+            f"`{labels[1]}` had stopped at a log-likelihood of {complex.loglik:.6g}. From the estimates of "
+            f"`{labels[0]}` it reaches {top:.6g}, which the test uses. Fit it again with those as `start`."
+        )
+    return top
+
+
+def _by_name(simple: Result, complex: Result) -> np.ndarray:
+    """The complex estimate, with the simple one's values wherever the names match."""
+    theta, values = complex.theta.copy(), {**simple.fixed, **simple.params}
+    for parameter in complex.parameters.reported:
+        if parameter.index is not None and parameter.name in values and parameter.name not in complex.fixed:
+            linked = parameter.link.forward(np.float64(values[parameter.name]))
+            theta[parameter.index] = linked if np.isfinite(linked) else theta[parameter.index]
+    return theta
+
+
+def _exact_binomial(simple: Fitted, complex: Fitted, nesting: Nesting) -> float:
+    """The chance of a count no more probable than the one seen; one-sided if a bound is at the null."""
+    from scipy.stats import binomtest
+
+    if (
+        not isinstance(simple, Result)
+        or not isinstance(complex, Result)
+        or not _is_one_share(simple, complex)
+    ):
+        raise LikelyError(
+            "The exact test is of one binomial probability: `p` fixed in the simple model and free in the complex "
+            'one, with no terms or censoring. Use method="bootstrap" for a small sample of any other model.'
+        )
+    null, free = (Candidate.of(fit, "exact test") for fit in (simple, complex))
+    successes, trials = free.rows.total(free.rows.columns["y"])[0], complex.nobs
+    if free.rows.censored or successes % 1 or trials % 1:
+        raise LikelyError("The exact test needs whole numbers of successes and trials, with no censoring.")
+    p, (low, _) = simple.fixed["p"], next(iter(free.model.specification.bounds.values()), (0.0, 1.0))
+    side = "two-sided" if not nesting.edges or p in (0, 1) else "greater" if math.isclose(p, low) else "less"
+    return float(binomtest(int(successes), int(trials), null.model.fixed["p"], side).pvalue)
+
+
+def _is_one_share(simple: Result, complex: Result) -> bool:
+    families = {fit.model and fit.model.family.name for fit in (simple, complex)}
+    return (
+        families <= {"Binomial", "Bernoulli"}
+        and "p" in simple.fixed
+        and complex.k == 1
+        and (list(complex.params) in (["p"], ["Intercept"]))
+    )

@@ -1,0 +1,80 @@
+"""The distributions against which a likelihood ratio statistic is held."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..errors import LikelyError, listed
+from .nesting import Nesting
+
+# Statistics closer than this are equal, as far as two climbs can tell.
+TIE = 1e-6
+
+
+def checked_alpha(alpha: Any) -> float:
+    if not isinstance(alpha, float | np.floating) or not 0 < alpha < 1:
+        raise LikelyError(f"`alpha` is the chance of a false rejection, such as 0.05, not {alpha!r}.")
+    return float(alpha)
+
+
+@dataclass(frozen=True)
+class ChiSquare:
+    """With `edge`, an equal mixture of those with `df` and `df` - 1 degrees of freedom (Self and Liang 1987)."""
+
+    df: int
+    edge: bool = False
+
+    @classmethod
+    def for_null(cls, nesting: Nesting, df: int) -> ChiSquare:
+        """An end of the support is found at the rate 1/n, and counts twice."""
+        return cls(max(df, 1) + len(nesting.ends), len(nesting.edges) == 1)
+
+    @property
+    def words(self) -> str:
+        if self.edge:
+            return f"an equal mixture of chi-square with {self.df - 1} and {self.df} df"
+        return f"chi-square with {self.df} df"
+
+    def pvalue(self, statistic: Any) -> Any:
+        tail = special.chdtrc(self.df, statistic)
+        if self.edge:
+            tail = (tail + (special.chdtrc(self.df - 1, statistic) if self.df > 1 else 0.0)) / 2
+        return np.where(statistic > TIE * self.edge, tail, 1.0)
+
+    def critical(self, alpha: float) -> float:
+        low, high = 0.0, float(special.chdtri(self.df, alpha))
+        for _ in range(60 if self.edge else 0):
+            middle = (low + high) / 2
+            low, high = (middle, high) if self.pvalue(middle) > alpha else (low, middle)
+        return high
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """The observed statistic counts as one more draw, so that the test's size is at most its level."""
+
+    draws: np.ndarray
+
+    @property
+    def words(self) -> str:
+        return f"{len(self.draws):,} simulations of the simple model"
+
+    def pvalue(self, statistic: Any) -> Any:
+        below = np.searchsorted(np.sort(self.draws), statistic - TIE)
+        return (1 + len(self.draws) - below) / (1 + len(self.draws))
+
+    def critical(self, alpha: float) -> float:
+        beyond = math.floor(alpha * (len(self.draws) + 1) + 1e-9)
+        return float(np.sort(self.draws)[-beyond]) if beyond else math.inf
+
+
+def obstacle(nesting: Nesting) -> str:
+    """Why no large-sample distribution is known, if none is."""
+    if not nesting.irregular and len(nesting.edges) > 1:
+        return f"{listed(nesting.edges)} lie on edges at once"
+    return nesting.irregular

@@ -1,0 +1,262 @@
+"""All sub-models of a formula that respect marginality, on one set of rows."""
+
+from __future__ import annotations
+
+import itertools
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..data import Table
+from ..data.terms import parse_terms
+from ..errors import LikelyError, unknown
+from ..inference.fitting import fit_frame
+from ..inference.result import Result
+from ..inference.source import Source
+from ..model import MAIN, Solutions, Specification, Status, Trouble, assemble, checked_rows
+from ..model.solutions import STATUS_NAMES
+from ..optimize import Batch
+from .comparability import common_nobs
+from .comparison import Compared, checked_criterion, overdispersion, ranked
+from .formulas import FittedRows, Terms
+from .masked import Parent
+
+MAX_MODELS = 2**20
+MAX_ESTIMATES = 30_000_000  # models times the parameters of the full one
+
+
+@dataclass
+class Outcomes(Batch):
+    """All that is kept of each fit. A coefficient that is not `present` was left out, or is aliased."""
+
+    loglik: np.ndarray
+    k: np.ndarray
+    status: np.ndarray
+    estimates: np.ndarray
+    se: np.ndarray
+    present: np.ndarray
+
+    @classmethod
+    def of(cls, found: Solutions) -> Outcomes:
+        held = (found.trouble == Trouble.FIXED) | (found.trouble == Trouble.ALIASED)
+        return cls(found.loglik, found.k, found.status, found.estimates, found.se, ~held)
+
+
+@dataclass(frozen=True)
+class Coding:
+    """The sub-models at `members` that are masks on one `parent`, whose term for each entry is in `owners`."""
+
+    parent: Parent
+    owners: np.ndarray
+    members: np.ndarray
+
+    def left_out(self, included: np.ndarray) -> np.ndarray:
+        return ~np.pad(included, ((0, 0), (0, 1)), constant_values=True)[:, self.owners]
+
+
+@dataclass(frozen=True)
+class Submodels:
+    """`included` is (models, terms). `outcomes` follow `codings`, whose `members` are positions in `included`."""
+
+    terms: tuple[str, ...]
+    included: np.ndarray
+    codings: Sequence[Coding]
+    outcomes: Sequence[Outcomes]
+
+    def results(self, positions: np.ndarray) -> Iterator[tuple[int, Result]]:
+        """These models fitted again, each as its parent with coefficients held at zero. Far quicker than `fits`."""
+        for coding in self.codings:
+            mine, parent = np.intersect1d(coding.members, positions), coding.parent
+            source = Source(parent.model.parameters, parent.model, parent.rows)
+            parts = parent.solve_all(coding.left_out(self.included[mine]), lambda found: found, "average")
+            results = (Result.of(found, i, source, 0) for found in parts for i in range(len(found.k)))
+            yield from zip(mine.tolist(), results)
+
+
+class SubsetFits(Mapping[str, Any]):
+    """Each sub-model as an ordinary fit with its own formula, made when it is asked for."""
+
+    def __init__(
+        self,
+        kind: type[Result],
+        terms: Terms,
+        rows: FittedRows,
+        names: Sequence[str],
+        included: np.ndarray,
+        source: Source,
+    ) -> None:
+        self._kind, self._terms, self._rows, self._source = kind, terms, rows, source
+        self._names, self._included = names, included
+        self._made: dict[str, Result] = {}
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return dict(zip(self._names, itertools.count()))
+
+    def __getitem__(self, name: str) -> Result:
+        if name not in self._made:
+            position = 0 if name == self._names[0] else self._positions.get(name)
+            if position is None:
+                raise KeyError(str(unknown("model", name, self._names[:1000])))
+            self._made[name] = self.fit_terms(np.flatnonzero(self._included[position]).tolist())
+        return self._made[name]
+
+    def fit_terms(self, chosen: Sequence[int]) -> Result:
+        fit = fit_frame(self._kind, *self._rows.with_terms(self._terms, chosen), self._rows.table)
+        assert fit.source is not None
+        return replace(fit, source=replace(fit.source, kept=self._source.kept, table=self._source.table))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._positions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} fits, each made when it is asked for>"
+
+
+def _kept_terms(terms: Terms, keep: Any) -> np.ndarray:
+    """Those in `keep`, those with a fixed coefficient, and their margins."""
+    positions = {term.factors: i for i, term in enumerate(terms.terms)}
+    kept = np.zeros(len(terms.terms), bool)
+    for text in [keep] if isinstance(keep, str) else keep or ():
+        if text in terms.names:
+            kept[terms.names.index(text)] = True
+            continue
+        for product in parse_terms(str(text)).terms:
+            if (factors := frozenset(factor.name for factor in product)) not in positions:
+                raise unknown("term, for `keep`,", ":".join(factor.name for factor in product), terms.names)
+            kept[positions[factors]] = True
+    parameters, owners = terms.model.parameters, terms.entries()
+    for name in terms.model.specification.fixed.keys() & parameters.positions.keys():
+        if (owner := owners[parameters.named(name).index or 0]) >= 0:
+            kept[owner] = True
+    for position in np.flatnonzero(kept):
+        kept[terms.margins(int(position))] = True
+    return kept
+
+
+def enumerate_subsets(terms: Terms, keep: Any, max_terms: Any) -> np.ndarray:
+    """(models, terms). Each term in turn joins every model so far that has its margins and room for it."""
+    kept = _kept_terms(terms, keep)
+    most = len(kept) if max_terms is None else max_terms
+    if not isinstance(most, numbers.Integral) or int(most) < kept.sum():
+        raise LikelyError(
+            f"`max_terms` is a whole number, at least the {kept.sum()} that are kept; not {most!r}."
+        )
+    limit = min(MAX_MODELS, MAX_ESTIMATES // max(terms.model.parameters.size, len(kept), 1))
+    included, sizes, count = np.zeros((limit, len(kept)), bool), np.zeros(limit, np.int32), 1
+    included[0], sizes[0] = kept, kept.sum()
+    for position in np.flatnonzero(~kept).tolist():
+        hosts = np.flatnonzero(included[:count, terms.margins(position)].all(axis=1) & (sizes[:count] < most))
+        if count + len(hosts) > limit:
+            raise LikelyError(
+                f"These {len(kept):,} terms make more than {limit:,} models, the limit. Give `max_terms` to allow "
+                "only small models, or `keep` for the terms that every model must have."
+            )
+        new = slice(count, count := count + len(hosts))
+        included[new], sizes[new] = included[hosts], sizes[hosts] + 1
+        included[new, position] = True
+    return included[:count]
+
+
+def _codings(terms: Terms, whole: Parent, rows: FittedRows, included: np.ndarray) -> Iterator[Coding]:
+    """One for each set of terms whose absence changes the columns of others: nearly always, just one."""
+    if not (lenders := terms.lenders()):
+        yield Coding(whole, terms.entries(), np.arange(len(included)))
+        return
+    patterns, codes = np.unique(included[:, lenders], axis=0, return_inverse=True)
+    for code in range(len(patterns)):
+        members = np.flatnonzero(codes.ravel() == code)
+        chosen = np.flatnonzero(included[members].any(axis=0))
+        model, frame = rows.with_terms(terms, chosen.tolist())
+        yield Coding(
+            Parent.fitted(model, checked_rows(model, frame)),
+            np.r_[chosen, -1][Terms(model).entries()],
+            members,
+        )
+
+
+def _names(terms: Terms, included: np.ndarray) -> list[str]:
+    empty = "1" if terms.predictor.intercept else "0"
+    blocks = (included[first : first + 10_000].tolist() for first in range(0, len(included), 10_000))
+    return [" + ".join(itertools.compress(terms.names, row)) or empty for block in blocks for row in block]
+
+
+def subsets(
+    kind: type[Result],
+    table: Table,
+    formula: str,
+    specification: Specification,
+    *,
+    criterion: str,
+    keep: Any,
+    max_terms: int | None,
+    weights: Any,
+    missing: str,
+    nobs: float | None,
+    c_hat: float | None,
+    executor: Any,
+) -> Compared:
+    """`kind` is the class of the fits."""
+    criterion = checked_criterion(criterion, c_hat)
+    if specification.priors:
+        raise LikelyError(
+            "Fits with priors cannot be compared by an information criterion. Leave `priors` out."
+        )
+    model, frame = assemble(table, formula, specification, weights, missing)
+    if MAIN not in model.record.layouts:
+        raise LikelyError('`subsets` needs a formula with terms to choose among, such as "y ~ a + b + c".')
+    terms = Terms(model)
+    included = enumerate_subsets(terms, keep, max_terms)
+    whole = Parent.fitted(model, checked_rows(model, frame))
+    nobs = common_nobs([], whole.rows.total(whole.rows.trials(model))[0] if nobs is None else nobs)
+    rows, source = (
+        FittedRows.of(model, table, frame.kept, frame.weights),
+        Source.of(model, whole.rows, frame, table),
+    )
+    notes = frame.notes
+    if frame.n_missing:
+        notes += (f"All models leave out the same {frame.n_missing:,} rows with missing values.",)
+    if criterion == "qaicc":
+        general = fit_frame(kind, model, frame, table)
+        general.require_maximum("c-hat")
+        c_hat, origin = overdispersion(general, c_hat)
+        notes += origin
+
+    codings = list(_codings(terms, whole, rows, included))
+    outcomes = [
+        Outcomes.join(c.parent.solve_all(c.left_out(included[c.members]), Outcomes.of, "subsets", executor))
+        for c in codings
+    ]
+    back = np.argsort(np.concatenate([coding.members for coding in codings]))
+    loglik, k, status = (
+        np.concatenate([getattr(o, name) for o in outcomes])[back] for name in ("loglik", "k", "status")
+    )
+    usable, lost = np.flatnonzero(status < Status.unbounded), np.flatnonzero(status >= Status.unbounded)
+    if not len(usable):
+        raise LikelyError("No sub-model has a maximum. Fit the smallest with `lk.fit` to see why.")
+    order, columns, more = ranked(
+        criterion, loglik[usable], k[usable], STATUS_NAMES[status[usable]], nobs, c_hat
+    )
+
+    order = np.r_[usable[order], lost]
+    included, ranks = included[order], np.argsort(order)
+    names, ranked_count = _names(terms, included), len(usable)
+    left_out = {
+        name: f"{STATUS_NAMES[s]}: it has no maximum." for name, s in zip(names[ranked_count:], status[lost])
+    }
+    codings = [replace(coding, members=ranks[coding.members]) for coding in codings]
+    return Compared(
+        "subsets", criterion, nobs, c_hat, tuple(names[:ranked_count]), columns,
+        SubsetFits(kind, terms, rows, names, included, source), left_out, notes + more,
+        Submodels(terms.names, included[:ranked_count], codings, outcomes),
+    )  # fmt: skip
