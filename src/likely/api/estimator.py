@@ -38,7 +38,7 @@ class _Estimator(BaseEstimator):
     def __init__(
         self,
         family: Any,
-        terms: str,
+        terms: str | None,
         link: str | Mapping[str, str] | None,
         priors: Mapping[str, Any] | str | None,
         start: Mapping[str, float] | None,
@@ -85,7 +85,7 @@ class _Estimator(BaseEstimator):
         )
         return fit(
             whole,
-            f"{response} ~ {self.terms.strip().removeprefix('~')}",
+            response if self.terms is None else f"{response} ~ {self.terms.strip().removeprefix('~')}",
             family,
             link=self.link,
             weights=weights,
@@ -122,8 +122,9 @@ def _weights(sample_weight: Any, y: np.ndarray) -> np.ndarray | None:
 class LikelyRegressor(RegressorMixin, _Estimator):
     """Regression with any family. `predict` gives the mean, and `predict_distribution` the rest.
 
-    `terms` is the right side of a formula, in a data frame's columns or an array's x0, x1, ...; the other
-    arguments are those of `likely.fit`. `sample_weight` counts frequencies.
+    `terms` is the right side of a formula, in a data frame's columns or an array's x0, x1, ...; it is None
+    for a family that has an expression. The other arguments are those of `likely.fit`. `sample_weight` counts
+    frequencies.
 
     Attributes
     ----------
@@ -137,7 +138,7 @@ class LikelyRegressor(RegressorMixin, _Estimator):
         self,
         family: FamilyLike = "normal",
         *,
-        terms: str = ".",
+        terms: str | None = ".",
         link: str | Mapping[str, str] | None = None,
         priors: Mapping[str, Any] | str | None = None,
         start: Mapping[str, float] | None = None,
@@ -180,7 +181,7 @@ class LikelyClassifier(ClassifierMixin, _Estimator):
         self,
         family: FamilyLike | None = None,
         *,
-        terms: str = ".",
+        terms: str | None = ".",
         link: str | Mapping[str, str] | None = None,
         priors: Mapping[str, Any] | str | None = None,
         start: Mapping[str, float] | None = None,
@@ -221,8 +222,8 @@ def _class_codes(y: Any, classes: np.ndarray, family: Family) -> np.ndarray:
     """The number that stands for each class in the fit."""
     if not isinstance(family, Levels) and (family.response != "binary" or len(classes) > 2):
         raise LikelyError(
-            f'{family.name} cannot describe {len(classes)} classes: use "categorical" or "ordinal", or for two '
-            'classes "bernoulli".'
+            f'{family.name} cannot describe {len(classes)} classes: use "categorical" or "ordinal", or for '
+            'two classes "bernoulli".'
         )
     if family.response == "ordered" and getattr(getattr(y, "dtype", None), "ordered", False):
         return y.dtype.categories.get_indexer(classes)

@@ -120,7 +120,7 @@ def _of_groups(groups: Any, given: dict[str, Any], executor: Any) -> dict[str, A
         return {}
     if len(groups) > _MOST_GROUPS:
         raise lk.LikelyError(
-            f"Quantities and tests are shown for up to {_MOST_GROUPS} groups, and --by makes {len(groups):,}. "
+            f"Quantities and tests are for up to {_MOST_GROUPS} groups, and --by makes {len(groups):,}. "
             "For more, use `lk.fit_groups` in Python."
         )
     return {"by_group": {str(name): _extras(f, given, executor) for name, f in groups.items() if f.usable}}

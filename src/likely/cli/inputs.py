@@ -38,7 +38,7 @@ def data_for_fitting(source: str, options: dict[str, Any]) -> Any:
 
 
 def cluster(address: str | None) -> Any:
-    """A client that lasts as long as the command, and is meanwhile Dask's default. None without an address."""
+    """A client that is Dask's default for as long as the command runs. None without an address."""
     if address is None:
         return None
     try:

@@ -15,8 +15,8 @@ SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 FAMILIES = """\b
 Families:
   real line   normal, student_t, logistic, laplace, cauchy, skew_normal, gumbel, gev
-  positive    exponential, gamma, weibull, log_normal, log_logistic, inverse_gaussian, gpd, pareto,
-              tweedie
+  positive    exponential, gamma, weibull, log_normal, log_logistic, inverse_gaussian,
+              gpd, pareto, tweedie
   bounded     uniform, beta, von_mises
   counts      bernoulli, binomial(n=), beta_binomial(n=), poisson, negative_binomial, geometric
   others      categorical, ordinal, dirichlet, multivariate_normal, garch(p=, q=, noise=)
@@ -74,7 +74,9 @@ criterion = click.option(
 
 c_hat = click.option("--c-hat", type=float, help="The overdispersion, for qaicc. By default it is estimated.")
 
-level = click.option("--level", type=SHARE, default=0.95, show_default=True, help="Of the intervals.")
+level = click.option(
+    "--level", type=SHARE, metavar="SHARE", default=0.95, show_default=True, help="Of the intervals."
+)
 
 
 def method(*choices: str, help: str) -> Any:
@@ -97,7 +99,13 @@ targets = together(
 mean = click.option("--mean", is_flag=True, help="The expected response.")
 
 seed = click.option(
-    "--seed", "--rng", type=click.IntRange(0), default=0, show_default=True, help="For all that is random."
+    "--seed",
+    "--rng",
+    type=click.IntRange(0),
+    metavar="SEED",
+    default=0,
+    show_default=True,
+    help="For all that is random.",
 )
 
 scheduler = click.option(

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,12 @@ class Shown:
         self.result, self.options = result, options
 
     def text(self) -> str:
-        return for_the_shell(str(self.result.summary(**self.options)))
+        summary = self.result.summary(**self.options)
+        advice = {
+            part: list(map(for_the_shell, getattr(summary.document, part))) for part in ("doubts", "notes")
+        }
+        text = str(replace(summary, document=replace(summary.document, **advice)))
+        return text.replace(" more; to_frame() has them all", " more; --table FILE.csv writes them all")
 
     def values(self) -> dict[str, Any]:
         return self.result.to_dict(**self.options)

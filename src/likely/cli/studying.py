@@ -41,8 +41,8 @@ Examples:
 def study(truth: str, source: str | None, formula: str | None, n: list[float], **given: Any) -> None:
     """Draw samples from TRUTH, fit each, and measure the estimates' bias, spread and coverage.
 
-    TRUTH is a family with a number for every parameter, or a saved fit without terms. With FILE and FORMULA it
-    is a family to fit to that data first; that fit, with its design, is then the truth.
+    TRUTH is a family with a number for every parameter, or a saved fit without terms. With FILE and FORMULA
+    it is a family to fit to that data first; that fit, with its design, is then the truth.
     """
     outputs.check_paths([truth] if source is None else [truth, source], given)
     if source is None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -39,10 +41,10 @@ def pairs(texts: Sequence[str], example: str) -> dict[str, str]:
 
 
 def number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a number.") from None
+    with contextlib.suppress(ValueError):
+        if not math.isnan(value := float(text)):
+            return value
+    raise click.BadParameter(f"{text!r} is not a number.")
 
 
 def callback(parse: Callable[[Sequence[str]], Any]) -> Parser:

@@ -10,7 +10,7 @@ _OPTIONS = (
     "sep|decimal|sheet|header|na|encoding|max_terms|c_hat|nobs|keep|start|fixed|bounds|priors|reps|draws"
 )
 # A name in backticks may be a column's. After these words it is an option's.
-_LEADS = "[Gg]ive|[Uu]se|[Ss]et|[Ll]eave out|[Cc]heck|with|for|in|or"
+_LEADS = "[Gg]ive|[Uu]se|[Ss]et|[Ll]eave out|[Cc]heck|option|with|for|in|or"
 
 
 def for_the_shell(text: str) -> str:
@@ -23,7 +23,6 @@ def for_the_shell(text: str) -> str:
 
 
 _PHRASES = {
-    "to_frame() has them all": "--table FILE writes them all",
     "`confint()` gives": "--method profile gives",
     "give `newdata` with": "give a file, or --at, with",
 }

@@ -34,8 +34,8 @@ def parse_family(text: str) -> Family:
     call = _CALL.fullmatch(text.strip())
     if len(_split(text, ",")) > 1 or call is None:
         raise LikelyError(
-            f"Cannot read the family `{text[:200]}`. Write one name, such as gamma, or a name with arguments, "
-            "such as binomial(n=trials)."
+            f"Cannot read the family `{text[:200]}`. Write one name, such as gamma, or a name with "
+            "arguments, such as binomial(n=trials)."
         )
     name, make = call[1].strip(), family_class(call[1])
     positional: list[str] = []
@@ -68,7 +68,12 @@ def _called(name: str, make: Callable[..., Family], texts: Sequence[str], named:
         form = ", ".join("FAMILY" if keyword == "inner" else f"{keyword}=..." for keyword in names)
         raise LikelyError(f"Name each argument of {name}, and give it once: {name}({form}).") from None
     values = [(_inner if many or (wraps and i == 0) else _value)(text) for i, text in enumerate(texts)]
-    return make(*values, **named)
+    try:
+        return make(*values, **named)
+    except LikelyError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise LikelyError(f"{name} cannot take these arguments: {error}.") from None
 
 
 def _inner(text: str) -> Family:

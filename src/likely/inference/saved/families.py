@@ -1,4 +1,4 @@
-"""Families and priors as plain JSON values: the public call that makes each, never its insides or its code."""
+"""Families and priors as JSON values: the public call that makes each, never its insides or its code."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ def family_to(family: Family) -> dict[str, Any]:
     names = [name for name, kind in FAMILIES.items() if kind is type(family)]
     if not names:
         raise LikelyError(
-            f"A saved fit holds no code, and {family.name} is a class of your own. Write it with `@lk.family`, "
-            "or pickle the fit."
+            f"A saved fit holds no code, and {family.name} is a class of your own. Write it with "
+            "`@lk.family`, or pickle the fit."
         )
     return {"name": names[0], **({"of": list(map(family_to, inside))} if inside else {}), "arguments": stated}
 
@@ -134,7 +134,7 @@ def _definition_from(saved: dict[str, Any]) -> Definition:
 
 
 class Described(Family):
-    """A prior that was SciPy's code, or the user's. The estimates hold its effect, and a summary its words."""
+    """A prior that was SciPy's code, or the user's. The estimates hold its effect; this, its words."""
 
     def __init__(self, words: str) -> None:
         super().__init__()

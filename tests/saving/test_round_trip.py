@@ -1,0 +1,162 @@
+import json
+import multiprocessing
+import pickle
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from saving.kinds import KINDS, NEW, answers, fit, made, table
+from scipy import stats
+
+import likely as lk
+from likely.display import json_values
+
+FORMAT_1 = Path(__file__).parent / "format_1"
+# pickle finds a function by its name, and these hold a lambda that must be called again.
+HOLD_LAMBDAS = {"maximized_total", "no_maximum"}
+
+
+@pytest.fixture
+def again(tmp_path):
+    def saved_and_loaded(fitted):
+        fitted.save(tmp_path / "fit.json")
+        return lk.load(tmp_path / "fit.json")
+
+    return saved_and_loaded
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_loaded_fit_answers_and_reads_exactly_as_the_live_one(kind, again, tmp_path):
+    live, loaded = made(kind), again(made(kind))
+    assert isinstance(loaded, lk.Fit)
+    assert loaded.source is None
+    assert json_values(answers(loaded)) == json_values(answers(live))
+    assert str(loaded) == str(live)
+    assert loaded.to_dict() == live.to_dict()
+    loaded.save(tmp_path / "second.json")
+    assert (tmp_path / "second.json").read_text() == (tmp_path / "fit.json").read_text()
+
+
+def test_the_kinds_cover_every_status():
+    statuses = {"converged", "boundary", "separated", "unidentified", "unbounded", "failed"}
+    assert {made(kind).status for kind in KINDS} == statuses
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_format_1_open_whole(kind):
+    loaded = lk.load(FORMAT_1 / f"{kind}.json")
+    found = json_values(answers(loaded))
+    for question, expected in json.loads((FORMAT_1 / "answers" / f"{kind}.json").read_text()).items():
+        if question == "quantile" and loaded.model and loaded.model.family.response == "category":
+            assert found[question] == expected
+        elif expected != "refused":
+            values, wanted = (np.array(numbers, float) for numbers in (found[question], expected))
+            np.testing.assert_allclose(values, wanted, rtol=1e-7, atol=1e-10, err_msg=question)
+    assert loaded.status in str(loaded)
+
+
+def test_a_file_predicts_what_its_numbers_mean():
+    saved = json.loads((FORMAT_1 / "censored.json").read_text())["fit"]
+    intercept, slope, shape = (parameter["estimate"] for parameter in saved["parameters"])
+    expected = stats.weibull_min(shape, scale=np.exp(intercept + slope * np.array(NEW["x"]))).ppf(0.1)
+    np.testing.assert_allclose(lk.load(FORMAT_1 / "censored.json").quantile(0.1, NEW).value, expected)
+
+
+@pytest.mark.parametrize("name", sorted(set(lk.families.FAMILIES) - {"garch", "mixture"}))
+def test_every_family_is_saved(name, again):
+    formulas = {"categorical": "g", "ordinal": "grade", "dirichlet": "s1 + s2 + s3", "bernoulli": "answer"}
+    formulas |= dict.fromkeys(["poisson", "negative_binomial", "geometric"], "count")
+    formulas |= dict.fromkeys(["binomial", "beta_binomial", "zero_inflated", "hurdle"], "count")
+    arguments = {
+        "shifted": "gamma",
+        "truncated": "gamma, upper=1",
+        "binomial": "n=20",
+        "beta_binomial": "n=20",
+    }
+    arguments |= dict.fromkeys(["zero_inflated", "hurdle"], "geometric")
+    formula = "x + y" if name == "multivariate_normal" else formulas.get(name, "s1")
+    with pytest.warns() if name in ("uniform", "pareto") else np.errstate():
+        live = fit(formula, f"{name}({arguments.get(name, '')})")
+    assert str(again(live)) == str(live)
+
+
+def test_group_effects_and_forecasts_survive(again):
+    groups, series = made("random_intercept"), made("garch")
+    assert again(groups).effects() == groups.effects()
+    assert again(series).forecast(5).std().tolist() == series.forecast(5).std().tolist()
+    assert again(series).value_at_risk(0.99, 3) == series.value_at_risk(0.99, 3)
+    mixture, rows = made("mixture"), {"two": [-3.0, 0.0]}
+    assert again(mixture).membership(rows).tolist() == mixture.membership(rows).tolist()
+
+
+def test_a_large_fit_keeps_its_wald_summary(again):
+    rng = np.random.default_rng(0)
+    live = lk.fit({"y": rng.normal(size=700), "g": np.arange(700) % 70}, "y ~ C(g)")
+    assert live.to_dict()["interval_method"] == "wald"
+    assert str(again(live)) == str(live)
+
+
+def test_loaded_fits_compare_and_test_as_live_ones(again):
+    live = {"small": fit("count ~ 1", "poisson"), "large": fit("count ~ x", "poisson")}
+    loaded = {name: again(fitted) for name, fitted in live.items()}
+    assert lk.compare(loaded).delta == lk.compare(live).delta
+    assert lk.compare({"small": loaded["small"], "large": live["large"]}).best == "large"
+    assert lk.lrt(*loaded.values()).pvalue == lk.lrt(*live.values()).pvalue
+    with pytest.raises(lk.LikelyError):
+        lk.compare({"counts": loaded["small"], "wins": again(fit("wins ~ 1", "poisson"))})
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda f: f.confint(0.9),
+        lambda f: f.profile("x"),
+        lambda f: f.loglik_at(x=0),
+        lambda f: f.residuals(),
+        lambda f: f.robust(),
+        lambda f: f.bootstrap(10),
+        lambda f: f.gof(),
+        lambda f: f.drop1(),
+        lambda f: f.posterior(),
+        lambda f: f.predict(),
+        lambda f: f.mean(NEW).confint(method="profile"),
+    ],
+)
+def test_what_needs_the_rows_says_so(ask, again):
+    with pytest.raises(lk.LikelyError, match="no rows"):
+        ask(again(made("links")))
+
+
+def test_the_file_holds_no_rows(tmp_path):
+    def saved(rows):
+        rng = np.random.default_rng(1)
+        trials, weights, x = rng.integers(1000, 9000, rows), rng.uniform(1, 2, rows), rng.normal(size=rows)
+        data = {"wins": rng.binomial(trials, 0.3), "x": x}
+        family = lk.Truncated(lk.Binomial(n=trials), upper=trials - 1)
+        lk.fit(data, "wins ~ x", family, weights=weights).save(tmp_path / "fit.json")
+        return (tmp_path / "fit.json").read_text(), [*trials[:3].astype(float), *weights[:3], *x[:3]]
+
+    (small, values), (large, _) = saved(20), saved(400)
+    assert len(large) < len(small) + 100
+    assert not any(str(value) in small for value in values)
+
+
+def test_one_group_does_not_name_the_others(again, tmp_path):
+    loaded = again(made("one_group"))
+    assert "site" not in (tmp_path / "fit.json").read_text()
+    alone = lk.fit(table().query("site == 'site 4'"), "y ~ x")
+    np.testing.assert_allclose(loaded.mean(NEW).value, alone.mean(NEW).value)
+
+
+def test_fits_go_to_a_process_pool_and_back(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1])
+    fits = [made(kind) for kind in KINDS if kind not in HOLD_LAMBDAS]
+    fits += [lk.load(FORMAT_1 / f"{kind}.json") for kind in KINDS]
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        there = list(pool.map(answers, fits))
+        back = pool.submit(lk.fit, table(), "count ~ x", "poisson").result()
+    assert json_values(there) == json_values(list(map(answers, fits)))
+    assert (
+        back.confint() == pickle.loads(pickle.dumps(back)).confint() == fit("count ~ x", "poisson").confint()
+    )
