@@ -36,7 +36,7 @@ class Family(Distribution):
     shares: Shares | None = None
     independent = True  # false where a row's distribution depends on the rows before it
     starts_as_written = False  # whether a user's start replaces the family's own, or only joins them
-    # Given natural values and the numbers of observations, marks maxima on the flank of a spike.
+    # Given the free scalar parameters and the numbers of observations, marks points on the flank of a spike.
     spurious: Callable[[Mapping[str, Any], np.ndarray], np.ndarray] | None = None
     traced: Mapping[str, Traced] = MappingProxyType({})  # the user's functions that define it
 
@@ -87,13 +87,13 @@ class Family(Distribution):
                 raise unknown(f"{self.name} parameter", name, declared)
             if value is not None:
                 computed = isinstance(value, str) or callable(value)
-                checked[name] = value if computed else self._number(declared[name], value)
+                checked[name] = value if computed else self.checked_number(declared[name], value)
         for name, parameter in declared.items():
             if parameter.required and name not in checked:
                 raise LikelyError(f"{self.name} needs `{name}`: give a number or the name of a column.")
         return checked
 
-    def _number(self, parameter: Parameter, value: Any) -> Any:
+    def checked_number(self, parameter: Parameter, value: Any) -> Any:
         try:
             numbers = np.array(value, dtype=np.float64)
         except (TypeError, ValueError):
@@ -114,7 +114,7 @@ class Family(Distribution):
     def log_density(self, y: Expr, *_: Any, **params: Any) -> Expr:
         raise NotImplementedError
 
-    def curvature_density(self, y: Expr, **params: Any) -> Expr | None:
+    def curvature_density(self, y: Expr, *_: Any, **params: Any) -> Expr | None:
         """For a density with a kink: one with the same value whose Hessian is the expected information."""
         return None
 

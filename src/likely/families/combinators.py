@@ -258,7 +258,7 @@ class Truncated(Combinator):
         mass = np.where(under < 0.5, up_to - under, beyond - over)
         shares = (1 - q, q) if above else (q, 1 - q)
         from_below, from_above = under + shares[0] * mass, over + shares[1] * mass
-        y = np.where(
+        y: Numbers = np.where(
             from_below < 0.5,
             self.inner.tail_quantile(np.minimum(from_below, 0.5), False, **inside),
             self.inner.tail_quantile(np.minimum(from_above, 0.5), True, **inside),

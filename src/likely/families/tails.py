@@ -109,6 +109,7 @@ def odds_from_density(family: Family, y: Expr, params: Mapping[str, Any]) -> Exp
     support, names = family.support, sorted(params)
     lower, upper = support.lower, support.upper
     stand_ins = {name: symbol(f"@{i}") for i, name in enumerate(names)}
+    log_stretch: Any
     if support.discrete or (lower == -math.inf and upper == math.inf):
         end, value, log_stretch = y, NODE, 0.0
     elif upper == math.inf:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .expr import TRACED
+from .expr import TRACED, Operation
 from .ops import define, exp, where
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
@@ -36,15 +36,15 @@ def _polynomial_partials(_: Any, x: Any, *coefficients: Any) -> list[Any]:
 polynomial = define("polynomial", _polynomial, _polynomial_partials, expansion=_horner)
 
 gammaln = define("gammaln", special.gammaln, lambda _, x: (digamma(x),))
-digamma = define("digamma", special.digamma, lambda _, x: (trigamma(x),))
-trigamma = define("trigamma", lambda x: special.zeta(2, x), lambda _, x: (tetragamma(x),))
-tetragamma = define("tetragamma", lambda x: -2 * special.zeta(3, x))
+digamma: Operation = define("digamma", special.digamma, lambda _, x: (trigamma(x),))
+trigamma: Operation = define("trigamma", lambda x: special.zeta(2, x), lambda _, x: (tetragamma(x),))
+tetragamma: Operation = define("tetragamma", lambda x: -2 * special.zeta(3, x))
 
 erfcx = define("erfcx", special.erfcx, lambda r, x: (2 * x * r - 2 / math.sqrt(math.pi),))
 ndtr = define("ndtr", special.ndtr, lambda _, x: (exp(-0.5 * x * x - LOG_SQRT_2PI),))
 log_ndtr = define("log_ndtr", special.log_ndtr, lambda _, x: (inverse_mills(x),))
 # phi(x) / Phi(x). Far below zero it cancels against x, so its slope takes the asymptotic series there.
-inverse_mills = define(
+inverse_mills: Operation = define(
     "inverse_mills",
     lambda x: math.sqrt(2 / math.pi) / special.erfcx(-x / math.sqrt(2)),
     lambda r, x: (-r * where(x < -100, polynomial(1 / (x * x), -1, 2, -10, 74, -706) / x, x + r),),
