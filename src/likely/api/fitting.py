@@ -9,7 +9,7 @@ from ..data import as_table
 from ..errors import warn
 from ..families import Family, as_family
 from ..families.custom import Definition
-from ..inference.fitting import fit_frame
+from ..inference.fitting import fit_data
 from ..inference.source import Source
 from ..model import Specification, assemble, checked_rows
 from .fit import Fit
@@ -59,8 +59,7 @@ def fit(
         "drop" rows with missing values, with a warning, or "raise".
     """
     specification = Specification.checked(as_family(family), link, start, fixed, bounds, priors)
-    table = as_table(data)
-    return announced(fit_frame(Fit, *assemble(table, formula, specification, weights, missing), table))
+    return announced(fit_data(Fit, data, formula, specification, weights, missing))
 
 
 def fit_groups(

@@ -22,6 +22,36 @@ def observed_rows(
     table: Table, request: Request, plan: Plan, weights: Column | None, learned: Learned | None
 ) -> tuple[Frame, Learned]:
     """Rows with a response. Without `learned`, levels and transforms are learned from them."""
+    kept, gaps, n_missing, frequencies = usable_rows(table, request, plan, weights, learned)
+    rows = Evaluator(table, kept, learned)
+    if rows.learning:
+        if not rows.n_rows:
+            raise _no_rows_error(table, gaps)
+        for name in request.groupings:
+            rows.learned.levels[f"~by {name}"] = _all_levels(table.column(name), None if frequencies is None else frequencies != 0)
+    response = read_response(plan.outcome, request.response, rows)
+    groupings = {name: _grouping(f"~by {name}", name, rows) for name in request.groupings}
+    random = None if plan.random is None else _grouping("~random", plan.random, rows)
+    if frequencies is not None and rows.kept is not None:
+        frequencies = frequencies[rows.kept]
+    designs = {name: build_design(predictor, rows) for name, predictor in plan.predictors.items()}
+    columns = {name: rows.numbers(rows.column(name)) for name in request.columns}
+    if n_missing and rows.learning:
+        warn(
+            f"Dropped {n_missing:,} of {counted(table.n_rows, 'row')} for missing values in {listed(gaps)}, "
+            f"first in {row_name(None, min(int(gap.argmax()) for gap in gaps.values()))}."
+        )
+    notes = tuple(dict.fromkeys(rows.notes))
+    frame = Frame(
+        rows.n_rows, response, designs, columns, frequencies, random, groupings, rows.kept, n_missing, notes
+    )
+    return frame, rows.learned
+
+
+def usable_rows(
+    table: Table, request: Request, plan: Plan, weights: Column | None, learned: Learned | None
+) -> tuple[np.ndarray | None, dict[str, np.ndarray], int, np.ndarray | None]:
+    """The rows to keep (None for all), the gaps by column, how many rows have one, and all rows' weights."""
     gaps = _gaps([*map(table.column, plan.complete), *([] if weights is None else [weights])])
     frequencies = None if weights is None else _frequencies(table, weights)
     counts = None if frequencies is None or frequencies.all() else frequencies != 0
@@ -32,30 +62,7 @@ def observed_rows(
     if gaps and request.missing == "raise":
         raise _missing_error(gaps, 'Fill them in, or drop those rows with missing="drop".')
     n_missing = int(reduce(np.logical_or, gaps.values()).sum()) if gaps else 0
-
-    rows = Evaluator(table, _usable(gaps, counts), learned)
-    if rows.learning:
-        if not rows.n_rows:
-            raise _no_rows_error(table, gaps)
-        for name in request.groupings:
-            rows.learned.levels[f"~by {name}"] = _all_levels(table.column(name), counts)
-    response = read_response(plan.outcome, request.response, rows)
-    groupings = {name: _grouping(f"~by {name}", name, rows) for name in request.groupings}
-    random = None if plan.random is None else _grouping("~random", plan.random, rows)
-    if frequencies is not None and rows.kept is not None:
-        frequencies = frequencies[rows.kept]
-    designs = {name: build_design(predictor, rows) for name, predictor in plan.predictors.items()}
-    columns = {name: rows.numbers(rows.column(name)) for name in request.columns}
-    if n_missing:
-        warn(
-            f"Dropped {n_missing:,} of {counted(table.n_rows, 'row')} for missing values in {listed(gaps)}, "
-            f"first in {row_name(None, min(int(gap.argmax()) for gap in gaps.values()))}."
-        )
-    notes = tuple(dict.fromkeys(rows.notes))
-    frame = Frame(
-        rows.n_rows, response, designs, columns, frequencies, random, groupings, rows.kept, n_missing, notes
-    )
-    return frame, rows.learned
+    return _usable(gaps, counts), gaps, n_missing, frequencies
 
 
 def new_rows(table: Table, request: Request, plan: Plan, learned: Learned) -> Frame:

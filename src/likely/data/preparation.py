@@ -48,6 +48,33 @@ def prepare(
             frame = Frame(table.n_rows, Response(column.name, column.values))
             return frame, _sample_record(formula, sample, main, missing)
 
+    request = request_for(table, formula, terms, main, columns, weights, groupings, missing, response)
+    plan, named_weights = make_plan(request), request.weights
+    if needs_intercept and main in plan.predictors and not plan.predictors[main].intercept:
+        raise LikelyError(
+            "This family's cut points take the place of the intercept, so the formula must keep it. Remove "
+            "the `- 1` or `0 +`."
+        )
+    if weights is not None:
+        weights = table.beside("weights", weights) if named_weights is None else table.column(named_weights)
+    frame, learned = observed_rows(table, request, plan, weights, None)
+    layouts = {key: (design.names, design.terms) for key, design in frame.designs.items()}
+    return frame, Record(request, learned, layouts)
+
+
+def request_for(
+    table: Table,
+    formula: str | None,
+    terms: Mapping[str, str],
+    main: str,
+    columns: Sequence[str],
+    weights: Any,
+    groupings: Sequence[str],
+    missing: str,
+    response: str,
+) -> Request:
+    """The arguments of `prepare`, checked against the table's names alone."""
+    sample = _sample_columns(table, formula, response)
     named_weights = weights if isinstance(weights, str) else None
     has_dot = any(map(may_have_dot, [formula or "", *terms.values()]))
     request = Request(
@@ -66,16 +93,7 @@ def prepare(
     for name in (*plan.uses, *(name for predictor in plan.predictors.values() for name in predictor.removed)):
         # A `.` tells the used columns from the others by name, so there the letter case must be exact.
         table.require(name, exact=has_dot)
-    if needs_intercept and main in plan.predictors and not plan.predictors[main].intercept:
-        raise LikelyError(
-            "This family's cut points take the place of the intercept, so the formula must keep it. Remove "
-            "the `- 1` or `0 +`."
-        )
-    if weights is not None:
-        weights = table.beside("weights", weights) if named_weights is None else table.column(named_weights)
-    frame, learned = observed_rows(table, request, plan, weights, None)
-    layouts = {key: (design.names, design.terms) for key, design in frame.designs.items()}
-    return frame, Record(request, learned, layouts)
+    return request
 
 
 def _sample_columns(table: Table, formula: str | None, response: str) -> tuple[str, ...]:

@@ -131,7 +131,7 @@ class Categorical(Levels):
 
     def __init__(self, *, p: Sequence[float] | Mapping[Any, float] | None = None) -> None:
         super().__init__()
-        self._stated = p
+        self._stated = np.asarray(p, float).tolist() if isinstance(p, np.ndarray | tuple) else p
         if p is not None:
             if isinstance(p, str) or callable(p):
                 raise LikelyError(

@@ -47,6 +47,11 @@ class Definition:
     def __call__(self, **given: Any) -> Custom:
         return Custom(self, given)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A function for `start` that cannot be pickled is left behind, and the general search used."""
+        local = callable(self.start) and "<" in getattr(self.start, "__qualname__", "")
+        return vars(self) | {"start": None} if local else vars(self)
+
     def __repr__(self) -> str:
         return f"<family {self.name}({', '.join(parameter.name for parameter in self.parameters)})>"
 

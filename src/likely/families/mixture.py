@@ -39,6 +39,8 @@ class Mixture(Family):
         if not 2 <= len(components) <= MAX_COMPONENTS:
             raise LikelyError(f"A Mixture has 2 to {MAX_COMPONENTS} components, as in Mixture(Normal(), Normal()).")
         self.components, self._weight = tuple(map(as_family, components)), weight
+        if isinstance(weight, np.ndarray | tuple):
+            self._weight = np.asarray(weight, float).tolist()
         self.support = _common_support(self.components)
         names = tuple(f"weight[{j}]" for j in range(1, len(components) + 1))
         self.shares = Shares(names, tuple(f"log odds of {name}" for name in names[1:]))
@@ -182,6 +184,7 @@ class Mixture(Family):
         """A component far narrower than the rest that holds a handful of values has only found a chance cluster."""
         if self.support.discrete:
             return np.zeros(len(observations), bool)
+        values = {**self._given, **values}
         # A parameter that varies by row is taken as 1: it is usually a location, which has no bearing on width.
         plain = {p.name: v if isinstance(v := values.get(p.name), float | np.ndarray) else 1.0 for p in self.parameters}
         plain = {name: np.broadcast_to(v if np.size(v) in (1, len(observations)) else np.mean(v), observations.shape) for name, v in plain.items()}
@@ -197,22 +200,29 @@ class Mixture(Family):
         kinds = [f"{family!r} {sorted(own)}" for family, own in parts]
         orders = _distinct_orders(kinds)
         cuttings = _cuttings(sample, count, max(3, _MOST_STARTS // len(orders)))
-        starts = []
+        starts, distances = [], []
         for cells, order in itertools.islice(itertools.product(cuttings, orders), _MOST_STARTS):
-            values, shares = {}, []
+            values, shares, distance = {}, [], 0.0
             for j, ((family, own), cell) in enumerate(zip(parts, order)):
                 # A trace of every other value keeps each start wide enough to give all of them a density.
                 mine = sample.only(possible[j], np.nan_to_num(family.support.lower + 0.5), np.where(cells == cell, 1.0, 1e-3))
                 values |= {f"{name}[{j + 1}]": v for name, v in family.starts(mine, own)[0].values.items()}
+                distance += _distance(family, mine, own)
                 shares.append(sample.average(cells == cell) + 0.01)
             starts.append(Start(values | {name: np.log(s / shares[0]) for name, s in zip(self.logits, shares[1:])}))
-        return sorted(starts, key=lambda start: self._distance(start, known, sample)) if known else starts
+            distances.append(distance)
+        # The start nearest to what the user wrote goes first, and so keeps its labels in a tie.
+        return [starts[i] for i in np.argsort(distances, kind="stable")]
 
-    def _distance(self, start: Start, known: Known, sample: Sample) -> float:
-        """How far a start lies from what the user wrote. The nearest goes first, and so keeps its labels in a tie."""
-        forward = {p.name: link_named(p.link).forward for p in self.parameters if p.name in known and not p.required}
-        gaps = (np.abs(f(start.values[name]) - f(sample.typical(known[name]))).mean() for name, f in forward.items())
-        return float(np.nansum(list(gaps)))
+
+def _distance(family: Family, cell: Sample, known: Known) -> float:
+    """How far the values that the user wrote for a component lie from those that suit this cell."""
+    stated = [p for p in family.parameters if p.name in known and not (p.required or p.edge)]
+    if not stated:
+        return 0.0
+    suited = family.starts(cell, {name: v for name, v in known.items() if name not in {p.name for p in stated}})[0]
+    pairs = ((link_named(p.link).forward, suited.values[p.name], cell.typical(known[p.name])) for p in stated)
+    return float(np.nansum([np.abs(forward(own) - forward(written)).mean() for forward, own, written in pairs]))
 
 
 def _common_support(components: Sequence[Family]) -> Support:

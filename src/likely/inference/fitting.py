@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+import re
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..data import Frame, Table, describe_row
+from ..data import Frame, Table, as_table, describe_row
+from ..data.parts import Parts, as_parts
 from ..errors import LikelyError, listed
-from ..model import Model, Problem, Solutions, checked_rows, estimate, pose
+from ..model import Model, Problem, Solutions, Specification, assemble, checked_rows, estimate, pose
+from ..model.assembly import assemble_parts
 from ..model.row_sum import RowSum
 from .result import Result
 from .source import Source
@@ -16,8 +19,18 @@ from .source import Source
 Fitted = TypeVar("Fitted", bound=Result)
 
 
+def fit_data(
+    kind: type[Fitted], data: Any, formula: str | None, specification: Specification, weights: Any, missing: str
+) -> Fitted:
+    """Any table, in memory or in parts. Irregular statuses are left for the caller to warn of."""
+    splits = specification.family.independent and not (isinstance(formula, str) and re.search(r"\(\s*1\s*\|", formula))
+    if (parts := as_parts(data, may_load=not splits)) is not None:
+        return _fit_parts(kind, parts, formula, specification, weights, missing)
+    table = as_table(data)
+    return fit_frame(kind, *assemble(table, formula, specification, weights, missing), table)
+
+
 def fit_frame(kind: type[Fitted], model: Model, frame: Frame, table: Table | None) -> Fitted:
-    """Irregular statuses are left for the caller to warn of."""
     with np.errstate(all="ignore"):
         problem = pose(model, checked_rows(model, frame))
         solutions = estimate(problem)
@@ -25,12 +38,34 @@ def fit_frame(kind: type[Fitted], model: Model, frame: Frame, table: Table | Non
             _refuse_impossible(problem, solutions, frame)
     assert problem.rows is not None
     source = Source.of(model, problem.rows, frame, table, (problem, solutions))
-    notes = frame.notes + tuple(
+    nobs = problem.rows.total(problem.rows.trials(model))[0]
+    return kind.of(solutions, 0, source, nobs, frame.notes + _tracing_notes(model), frame.n_missing)
+
+
+def _fit_parts(
+    kind: type[Fitted], parts: Parts, formula: str | None, specification: Specification, weights: Any, missing: str
+) -> Fitted:
+    from ..model.partitioned import pose_parts
+
+    model, parts, sample, survey = assemble_parts(parts, formula, specification, weights, missing)
+    with np.errstate(all="ignore"):
+        try:
+            rows = checked_rows(model, sample)
+        except LikelyError as error:
+            # The row that the message names is one of the sample, which means nothing to the caller.
+            raise LikelyError(re.sub(r"has [\d,]+ (impossible value)s?, first in row \d+", r"has an \1", str(error))) from None
+        problem = pose_parts(model, parts, rows, survey.n_rows)
+        solutions = estimate(problem)
+    source = Source.of(model, None, sample, None, (problem, solutions))
+    nobs = problem.stored.census.observations
+    return kind.of(solutions, 0, source, nobs, sample.notes + _tracing_notes(model), sample.n_missing)
+
+
+def _tracing_notes(model: Model) -> tuple[str, ...]:
+    return tuple(
         f"`{name}` could not be traced, as {obstacle}. Its derivatives come from differences, which is slower."
         for name, obstacle in model.obstacles.items()
     )
-    nobs = problem.rows.total(problem.rows.trials(model))[0]
-    return kind.of(solutions, 0, source, nobs, notes, frame.n_missing)
 
 
 def _refuse_impossible(problem: Problem, solutions: Solutions, frame: Frame) -> None:

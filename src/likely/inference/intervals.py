@@ -78,7 +78,7 @@ def confint(result: Result, level: float, method: str) -> Mapping[str, Interval]
     """Profile or Wald intervals by name."""
     level = checked_level(level)
     result.require_maximum("intervals")
-    if method == "wald":
+    if method == "wald" or not len(result.free):
         ends = wald_intervals(result, level)
     elif level == 0.95 and result.remembered.get("interval_method") == "profile":
         ends = np.array(result.remembered["intervals"], float)

@@ -8,6 +8,11 @@ from ..errors import listed
 from ..families import Mixture
 from ..model import Model, Parameters, Reported, Status, Trouble
 
+SPIKES_IGNORED = (
+    "From some starts the likelihood rose towards a spike, where the density collapses onto a few values. "
+    "Those do not count: this is the best maximum away from them."
+)
+
 
 def explain(
     status: Status, model: Model | None, parameters: Parameters, estimates: np.ndarray, trouble: np.ndarray

@@ -36,6 +36,8 @@ class Predictor:
         model = result.require_model(purpose)
         if newdata is not None:
             frame = model.record.replay(newdata, response=response)
+            if frame.kept is not None:
+                raise LikelyError("Some new rows have missing values or no weight. Leave them out first.")
             rows = Rows.of(model, frame)
             check_parameters(model, rows.known(model), frame)
         elif not model.varies_by_row and not response:

@@ -24,6 +24,7 @@ class _Walks(Batch):
     furthest: np.ndarray
     inside: np.ndarray
     outside: np.ndarray
+    murky: np.ndarray  # where a step told nothing; the walk creeps up to it
     next: np.ndarray
     tangent: np.ndarray
 
@@ -53,7 +54,7 @@ def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: n
     )
     walks = _Walks(
         np.arange(len(target)), target, side, height, unit, np.minimum(room, 1e10 * unit),
-        np.zeros(len(target)), np.full(len(target), np.inf), first, tangents(holder, target),
+        np.zeros(len(target)), *np.full((2, len(target)), np.inf), first, tangents(holder, target),
     )  # fmt: skip
     distances, higher = np.where(first > 0, np.inf, 0.0), None
     walks = walks.take(first > 0)
@@ -82,46 +83,35 @@ def _update(holder: Holder, walks: _Walks, last: Points, found: Points, rise: np
     height = np.sqrt(np.maximum(-2 * rise, 0.0))
     descent = -walks.side * found.slope[:, 0]
     newton = distance + (walks.height - height) * height / descent
-    # Beyond the last regular maximum lies a spike, which rules nothing out.
-    spike, cliff = found.outcome == Outcome.SPIKE, found.outcome == Outcome.INFEASIBLE
-    within = (height < walks.height) & ~spike
+    cliff, within = found.outcome == Outcome.INFEASIBLE, height < walks.height
+    # A spike rules nothing out; an unfinished climb may be far below the profile; and where the profile
+    # rises again after a long step, the step may have jumped the dip that holds the end.
+    jumped = within & (descent * distance < -1e-3) & (distance > 1.1 * walks.inside)
+    blind = (found.outcome == Outcome.SPIKE) | (found.outcome == Outcome.STUCK) & ~within | jumped
+    within &= ~blind
     stalled = within & (distance <= walks.inside * (1 + 1e-9)) & (walks.inside > 0)
-    blind = np.where(spike, walks.next, np.nan)
-    walks.furthest = np.fmin(walks.furthest, blind)
     walks.inside = np.where(within, np.maximum(distance, walks.inside), walks.inside)
-    walks.outside = np.where(within | spike, walks.outside, np.minimum(distance, walks.outside))
+    walks.outside = np.where(within | blind, walks.outside, np.minimum(distance, walks.outside))
+    walks.murky = np.where(blind, walks.next, np.where(walks.inside >= 0.99 * walks.murky, np.inf, walks.murky))
 
     # Continue from points inside, or close outside: one far outside may lie on another branch.
-    follow = ~spike & ~cliff & (height < 1.5 * walks.height) & (found.at != last.at)[:, 0]
+    follow = ~blind & ~cliff & (height < 1.5 * walks.height) & (found.at != last.at)[:, 0]
     secant = (found.point - last.point)[:, :, None] / (found.at - last.at)[:, None, :]
     walks.tangent = np.where(follow[:, None, None], secant, walks.tangent)
     last.put(follow, found.take(follow))
 
     bracketed = walks.outside < np.inf
-    trusted = (descent > 0) & (newton > walks.inside) & (newton < walks.outside) & ~spike
+    trusted = (descent > 0) & (newton > walks.inside) & (newton < walks.outside)
     wary = np.where(bracketed, (walks.inside + walks.outside) / 2, np.inf)
     ahead = np.minimum(np.where(trusted, newton, wary), np.where(bracketed, np.inf, 4 * walks.inside))
-    walks.next = np.where(spike, (walks.inside + blind) / 2, np.minimum(ahead, walks.furthest))
+    walks.next = np.where(blind, (walks.inside + walks.murky) / 2, np.minimum(ahead, np.minimum(walks.furthest, walks.murky)))
 
-    levelled = (np.abs(descent) * distance < 1e-7) & (distance > 30 * walks.unit) & (height > 0.01)
-    exhausted = ~bracketed & (
-        (walks.inside >= walks.furthest * (1 - 1e-3 * spike - 1e-12)) | within & levelled
-    )
-    closed = walks.outside - walks.inside < 1e-9 * walks.inside
+    levelled = (np.abs(descent) * distance < 1e-5) & (distance > 8 * walks.unit) & (height > 0.01)
+    exhausted = ~bracketed & ((walks.inside >= walks.furthest * (1 - 1e-12)) | within & levelled)
+    closed = (walks.outside - walks.inside < 1e-9 * walks.inside) | blind & (walks.murky < 1.03 * walks.inside)
+    crossed = (np.abs(height - walks.height) < 3e-4) & (descent > 0) & ~blind
     return np.select(
-        [
-            cliff,
-            (np.abs(height - walks.height) < 3e-4) & (descent > 0) & ~spike,
-            closed,
-            exhausted,
-            stalled & ~bracketed,
-        ],
-        [
-            np.where(walks.inside > 30 * walks.unit, np.inf, walks.inside),
-            newton,
-            walks.outside,
-            np.inf,
-            walks.inside,
-        ],
+        [cliff, crossed, closed, exhausted, stalled & ~bracketed],
+        [np.where(walks.inside > 30 * walks.unit, np.inf, walks.inside), newton, walks.outside, np.inf, walks.inside],
         np.nan,
     )

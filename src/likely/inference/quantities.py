@@ -16,7 +16,7 @@ from ..model.parameters import IDENTITY, function_of_theta
 from ..model.solutions import undetermined
 from ..optimize import Evaluation
 from ..symbolic import Expr, Value, substitute
-from ..symbolic.numeric import Differenced
+from ..symbolic.numeric import along_lines, from_stencil, stencil
 from ..symbolic.text import parse_expression
 from ..symbolic.tracing import trace
 from .constrained import Curved
@@ -25,6 +25,8 @@ from .prediction import GroupPredictor, Predictor
 from .profile_ends import profile_ends
 from .profiles import fall_for, in_coordinates, only_surface, profile_intervals, warn_if_higher
 from .result import Result, checked_level
+
+_STEP = 1e-3
 
 
 class Functional(Protocol):
@@ -97,6 +99,8 @@ class OfRows:
     def __init__(self, result: Result, predictor: Predictor, method: str, argument: Any = None) -> None:
         self.predictor, self.method, model = predictor, method, predictor.model
         support = model.family.support
+        if model.family.response == "vector":
+            raise LikelyError("A vector response has no single such quantity. Use `predict().mean()`, or `derive`.")
         try:
             self.shape = np.broadcast_shapes(predictor.shape, np.shape(argument))
         except ValueError:
@@ -121,7 +125,7 @@ class OfRows:
         main = [i for i, slot in enumerate(predictor.model.slots) if slot.name in predictor.model.family.main]
         if not isinstance(predictor, GroupPredictor) or self.profiled or not main:
             return 0.0
-        slope = self._derivative(self._slots(self._result.theta[None]), slice(None), main[0])
+        slope = self._slope(self._slots(self._result.theta[None]), main[0])
         return slope * predictor.spreads[self._row]
 
     def _at(self, slots: list[Any], targets: Any) -> np.ndarray:
@@ -155,12 +159,11 @@ class OfRows:
             scales.append(np.broadcast_to(np.where(error > 0, error, 1e-3), self._row.shape))
         return scales
 
-    def _derivative(self, slots: list[Any], targets: Any, *by: int) -> np.ndarray:
-        steps = [lambda *_, scale=scale: scale[targets] for scale in self._scales]
-        orders = tuple(by.count(i) for i in range(len(slots)))
-        return Differenced(
-            lambda *moved: self.link.forward(self._at(list(moved), targets)), steps, False, orders
-        )(*slots)[0]
+    def _slope(self, slots: list[Any], by: int) -> np.ndarray:
+        step = _STEP * self._scales[by]
+        moved = [*slots[:by], slots[by] + stencil(1)[1:] * step, *slots[by + 1 :]]
+        values = self.link.forward(self._at(moved, slice(None)))
+        return along_lines(np.broadcast_to(values, (4, len(step)))[None])[0] / step
 
     def values(self, theta: np.ndarray) -> np.ndarray:
         return np.broadcast_to(self._at(self._slots(theta), slice(None)), (len(theta), len(self._row)))
@@ -169,7 +172,7 @@ class OfRows:
         slots, total = self._slots(theta[None]), np.zeros((directions.shape[1], len(self._row)))
         for i, move in enumerate(self._slots(directions.T)):
             if np.any(move):
-                total += move * self._derivative(slots, slice(None), i)
+                total += move * self._slope(slots, i)
         return total.T
 
     @cached_property
@@ -183,11 +186,11 @@ class OfRows:
     def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
         forms = self._forms[targets]
         slots = list((forms @ theta[:, :, None]).transpose(1, 2, 0))
-        gradient = np.column_stack([self._derivative(slots, targets, i) for i in range(len(slots))])
-        hessian = np.zeros((len(theta), len(slots), len(slots)))
-        for i, j in zip(*np.triu_indices(len(slots))):
-            hessian[:, i, j] = hessian[:, j, i] = self._derivative(slots, targets, i, j)
-        return Evaluation(self._derivative(slots, targets), gradient, hessian).through(forms)
+        steps = _STEP * np.array([scale[targets] for scale in self._scales])
+        moved = [slot + offsets[:, None] * step for slot, offsets, step in zip(slots, stencil(len(slots)).T, steps)]
+        values = self.link.forward(self._at(moved, targets))
+        gradient, hessian = from_stencil(values, len(slots))
+        return Evaluation(values[0], (gradient / steps).T, (hessian / steps / steps[:, None]).T).through(forms)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import LikelyError, unknown
 from ..model import Model, Parameters, Solutions, Status, Trouble
 from .latent import latent_state
-from .messages import explain
+from .messages import SPIKES_IGNORED, explain
 from .source import Fingerprint, Source
 
 Item = TypeVar("Item")
@@ -47,11 +47,11 @@ class ByName(Mapping[str, Item], Generic[Item]):
 
 def information_criterion(name: str, loglik: Any, k: Any, nobs: Any) -> Any:
     """ "aic", "aicc" or "bic", for numbers or arrays. AICc is infinite unless nobs > k + 1."""
-    if name == "bic":
-        return -2 * loglik + k * np.log(nobs)
-    room = nobs - k - 1
-    correction = np.where(room > 0, 2 * k * (k + 1) / np.where(room > 0, room, 1), np.inf)
-    return -2 * loglik + 2 * k + (correction if name == "aicc" else 0.0)
+    with np.errstate(all="ignore"):
+        if name == "bic":
+            return -2 * loglik + k * np.log(nobs)
+        correction = np.where(nobs <= k + 1, np.inf, np.divide(2 * k * (k + 1), nobs - k - 1))
+        return -2 * loglik + 2 * k + (correction if name == "aicc" else 0.0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +103,7 @@ class Result:
         if source.model is not None and source.rows is not None and status < Status.unbounded:
             with np.errstate(all="ignore"):
                 latent, more = latent_state(source.model, source.rows, solutions.theta[member])
-            notes += more
+            notes += more + (SPIKES_IGNORED,) * bool(solutions.spiked[member])
         return cls(
             parameters,
             source.model,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data import Frame, Table, grouping
-from ..errors import FitWarning, LikelyError
+from ..errors import LikelyError
 from ..model import Model, Parameters, Problem, Rows, Solutions, estimate, pose
-from ..model.rows import CENSORED, response_columns
+from ..model.census import Census, digest
+from ..model.rows import response_columns
 
 
 class Fingerprint(NamedTuple):
@@ -25,14 +24,6 @@ class Fingerprint(NamedTuple):
     weights: str
     left_out: str
     measure: str
-
-
-def digest(*arrays: np.ndarray) -> str:
-    hashed = hashlib.sha256()
-    for array in arrays:
-        # Adding zero makes one value of 0.0 and -0.0; NaN, which marks censoring, has many spellings too.
-        hashed.update(np.where(np.isnan(array), np.inf, array + 0.0).tobytes())
-    return hashed.hexdigest()[:16]
 
 
 @dataclass(eq=False)
@@ -56,7 +47,7 @@ class Source:
     def of(
         cls,
         model: Model,
-        rows: Rows,
+        rows: Rows | None,
         frame: Frame,
         table: Table | None,
         solved: tuple[Problem, Solutions] | None = None,
@@ -81,25 +72,23 @@ class Source:
         return self.rows
 
     @cached_property
+    def census(self) -> Census | None:
+        if self.model is not None and self.rows is not None:
+            return Census.of(self.model, self.rows)
+        return None if self._solved is None else getattr(self._solved[0].stored, "census", None)
+
+    @cached_property
     def fingerprint(self) -> Fingerprint | None:
-        if self.rows is None or self.model is None:
+        if (census := self.census) is None or self.model is None:
             return None
-        columns, family = self.rows.columns, self.model.family
-        values = [
-            array for name, array in columns.items() if name in ("y", *CENSORED) or name.startswith("y[")
-        ]
-        weights = self.rows.weights
+        support = self.model.family.support
         return Fingerprint(
             self.response,
-            self.rows.length,
-            digest(*values),
-            "" if weights is None or (weights == 1).all() else digest(weights),
-            "" if self.kept is None else digest(self.kept.astype(float)),
-            "mass"
-            if family.support.discrete
-            else "mixed"
-            if family.support.atom and (columns["y"] == 0).any()
-            else "density",
+            census.used,
+            f"{census.values:016x}",
+            f"{census.weights:016x}" if census.weights else "",
+            "" if self.kept is None else f"{digest(self.kept + 1.0):016x}",
+            "mass" if support.discrete else "mixed" if support.atom and census.zeros else "density",
         )
 
     def clusters(self, cluster: Any) -> np.ndarray:
@@ -118,8 +107,7 @@ class Source:
 
     def _require_unchanged(self, table: Table, rows: Rows) -> None:
         assert self.model is not None
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
-            frame = self.model.record.replay(table, response=True)
+        frame = self.model.record.replay(table, response=True)
         assert frame.response is not None
         present = np.arange(frame.n_rows) if frame.kept is None else frame.kept
         mine = np.isin(present, self.kept) if self.kept is not None else slice(None)

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..data import Frame, as_table, describe_row, prepare
-from ..errors import LikelyError
+from ..data.parts import Parts
+from ..data.plan import make_plan
+from ..data.preparation import request_for
+from ..errors import LikelyError, warn
+from ..kernels import map_blocks
 from .model import Model
 from .rows import Rows
 from .specification import MAIN, Specification
+
+if TYPE_CHECKING:
+    from ..data.survey import Survey
 
 
 def assemble(
@@ -43,6 +51,32 @@ def assemble(
         if np.ndim(values) and values.shape != (table.n_rows,):
             raise LikelyError(f"`{name[6:]}` has {values.size} values, for {table.n_rows} rows.")
     return model, frame
+
+
+def assemble_parts(
+    parts: Parts, formula: str | None, specification: Specification, weights: Any = None, missing: str = "drop"
+) -> tuple[Model, Parts, Frame, Survey]:
+    """The same for a table in parts: also gives the parts' used columns, and a weighted sample of the rows."""
+    from ..data.survey import survey
+
+    family, header = specification.family, parts.header
+    if not isinstance(weights, str | None) or any(isinstance(given, np.ndarray) for given in family.freed().params.values()):
+        raise LikelyError("On a table in parts, weights and parameters that vary by row must be its columns.")
+    columns = specification.columns_used(header.names)
+    request = request_for(header, formula, specification.terms, MAIN, columns, weights, (), missing, family.response)
+    plan = make_plan(request)
+    if not family.independent or plan.random is not None:
+        model = family.name if plan.random is None else f"A random intercept, `(1 | {plan.random})`,"
+        raise LikelyError(f"{model} ties rows together, so it cannot be split over partitions. Use `.compute()` first.")
+    parts = parts.select(plan.uses)
+    found = survey(parts, request, map_blocks)
+    sampled, frame = assemble(found.table, formula, specification, weights, missing)
+    record = found.whole(sampled.record)
+    frame = replace(record.replay(found.table, response=True), notes=frame.notes, n_missing=found.n_missing)
+    stands_for = found.weights * (1.0 if frame.weights is None else frame.weights)
+    if found.n_missing:
+        warn(f"Dropped {found.n_missing:,} of {found.n_rows + found.n_missing:,} rows for missing values.")
+    return Model(sampled.specification, record, columns), parts, replace(frame, weights=stands_for), found
 
 
 def checked_rows(model: Model, frame: Frame) -> Rows:

@@ -26,7 +26,7 @@ def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
         solutions = conclude(problem, Search(problem, starts).run(rehearsals))
         if rehearsals and not solutions.usable.all():
             # What suits a subsample may put one of the other rows outside the support.
-            again = conclude(problem, Search(problem, candidates(problem)).run())
+            again = conclude(problem, Search(problem, candidates(problem.pilot or problem)).run())
             solutions.put(lost := ~solutions.usable, again.take(lost))
         return solutions
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from ..errors import LikelyError, unknown
 from ..families.links import between
 from ..optimize import FULL, VALUE, Evaluation, Request
+from ..symbolic.numeric import along_lines, from_stencil, stencil
 from .parameters import Parameters, Reported
 from .priors import Prior
 from .problem import Coordinates, Problem, constraints, space_of
@@ -75,24 +75,18 @@ class Function:
         gradient, hessian = np.zeros(size), np.zeros((size, size))
         if not order or not np.isfinite(centre):
             return centre, gradient, hessian
-        steps, lines = zip(*(self._step(theta, j, centre) for j in range(size)))
-        lengths = np.sum(steps, axis=1)
+        steps, lines = map(np.array, zip(*(self._step(theta, j, centre) for j in range(size))))
+        lengths = steps.diagonal()
         if stated and self.grad is not None:
-            along = [_first([self.stated_gradient(theta + m * step) for m in _MULTIPLES]) for step in steps]
-            hessian = np.array(along) / lengths[:, None]
+            slopes = [[self.stated_gradient(theta + multiple * step) for multiple in stencil(1)[1:]] for step in steps]
+            hessian = along_lines(np.array(slopes)) / lengths[:, None]
             return centre, self.stated_gradient(theta), (hessian + hessian.T) / 2
-        np.fill_diagonal(hessian, [_second(line, centre) for line in lines])
-        for i, j in itertools.combinations(range(size), 2):
-            both = _second(self._line(theta, steps[i] + steps[j]), centre)
-            hessian[i, j] = hessian[j, i] = (both - hessian[i, i] - hessian[j, j]) / 2
-        return (
-            centre,
-            np.array([_first(line) for line in lines]) / lengths,
-            hessian / np.outer(lengths, lengths),
-        )
+        diagonals = [self.value(theta + offsets * lengths) for offsets in stencil(size)[1 + 4 * size :]]
+        gradient, hessian = from_stencil(np.r_[centre, lines.ravel(), diagonals], size)
+        return centre, gradient / lengths, hessian / np.outer(lengths, lengths)
 
     def _line(self, theta: np.ndarray, step: np.ndarray) -> list[float]:
-        return [self.value(theta + multiple * step) for multiple in _MULTIPLES]
+        return [self.value(theta + multiple * step) for multiple in stencil(1)[1:]]
 
     def _step(self, theta: np.ndarray, j: int, centre: float) -> tuple[np.ndarray, list[float]]:
         unitless = self.parameters.reported[j].link.unitless
@@ -111,17 +105,6 @@ class Function:
             else:
                 break
         return step, line
-
-
-_MULTIPLES = (-2, -1, 1, 2)
-
-
-def _first(line: list[Any]) -> Any:
-    return (8 * (line[2] - line[1]) - (line[3] - line[0])) / 12
-
-
-def _second(line: list[float], centre: float) -> float:
-    return (16 * ((line[1] - centre) + (line[2] - centre)) - ((line[0] - centre) + (line[3] - centre))) / 12
 
 
 def maximize_function(

@@ -12,7 +12,7 @@ from ..errors import LikelyError
 from ..families import MultivariateNormal
 from ..kernels import evaluate
 from ..optimize import FULL, Evaluation, Request, pick
-from .matrix import spread
+from ..data.spreading import spread
 from .model import Model
 from .row_sum import Scores, slot_inputs
 from .rows import Rows

@@ -30,7 +30,7 @@ _MOST_HERMITE = 51
 _AGREEMENT = 2e-6  # in the log-likelihood of an average group; the finer rule is far closer than that
 _BLOCK_ROWS = 8192
 # A kink defeats quadrature, so it is rounded off this little, and the density normalised again.
-_KINK = 0.01
+_KINK, _KINK_LADDER = 0.01, (1601,)
 
 
 @functools.cache
@@ -119,10 +119,10 @@ class Marginal:
                 whole[first : first + step] += part
         return total
 
-    def _terms(self, block: _Block, inputs: dict[str, Any], effects: np.ndarray, by: tuple[str, ...], order: int) -> Any:
+    def _terms(self, block: _Block, inputs: dict[str, Any], effects: np.ndarray, by: tuple[str, ...], order: int, outer: bool = False) -> Any:
         """Row terms by label, (members, nodes, rows), at effects of shape (members, nodes, groups)."""
         count, nodes, _ = effects.shape
-        kernel = row_kernel(self._expression, by, None, order, block.rows.weights is not None)
+        kernel = row_kernel(self._expression, by, None, order, block.rows.weights is not None, outer)
         repeated = {name: np.repeat(v, nodes, axis=0) if v.ndim and len(v) > 1 else v for name, v in inputs.items()}
         repeated["effect"] = effects.take(block.owners, axis=2).reshape(count * nodes, -1)
         outputs = kernel.kernel(repeated, repeated["effect"].shape, self.compiled)[0]
@@ -131,8 +131,9 @@ class Marginal:
     def _modes(self, block: _Block, inputs: dict[str, Any], sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each group's most likely z and the width there, (members, 1, groups), by Newton's method with halving."""
 
+        # The curvature of a rounded kink says nothing of the width, but the squared slopes do.
         def at(z: np.ndarray) -> np.ndarray:
-            terms = self._terms(block, inputs, sd * z, ("effect",), 2)
+            terms = self._terms(block, inputs, sd * z, ("effect",), 2, outer=self._ladder == _KINK_LADDER)
             value, slope = block.totals(terms[()]) - z * z / 2, sd * block.totals(terms[(0,)]) - z
             bend = sd * sd * block.totals(terms[(0, 0)]) if (0, 0) in terms else 0 * z
             return np.array([z, value, slope, np.maximum(1 - bend, 1.0)])
@@ -218,7 +219,7 @@ def _integrand(model: Model, rows: Rows) -> tuple[Expr, tuple[int, ...]]:
     expression = row_log_likelihood(model, rows.columns)
     if count := len(kinks(expression)):
         normaliser = count * (_KINK + math.log(_KINK * special.k1(_KINK)))
-        return substitute(rounded(expression), {"smoothing": _KINK}) - normaliser, _LADDER[-1:]
+        return substitute(rounded(expression), {"smoothing": _KINK}) - normaliser, _KINK_LADDER
     main = next((slot.link.name for slot in model.slots if slot.name in model.family.main), None)
     # For a normal response every moment that is needed is a polynomial of degree 4, which 3 nodes get exactly.
     exact = type(model.family) is Normal and main == "identity" and not rows.censored

@@ -8,18 +8,11 @@ import numpy as np
 
 from .. import kernels
 from ..data.frame import Design, Indicators
+from ..data.spreading import spread
 from ..optimize import pick
 
 # A factor stays as codes once its dummies would fill this many cells, in at least this many columns.
 _SPARSE_CELLS, _SPARSE_COLUMNS = 2_000_000, 12
-
-
-def spread(total: int, wanted: int) -> np.ndarray:
-    """Positions from all over a table that may be sorted or periodic: one from each of `wanted` stretches."""
-    if wanted >= total:
-        return np.arange(total)
-    steps = np.arange(wanted)
-    return ((steps + (steps * 0.6180339887498949) % 1) * (total / wanted)).astype(np.intp)
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ class Model:
         elif name in self._expressions:
             self._add_computed(parameter)
         elif given is not None or name in self.specification.fixed:
-            value = family._checked({name: self.specification.fixed[name]})[name] if given is None else given
+            value = family.checked_number(parameter, self.specification.fixed[name]) if given is None else given
             if self.specification.fixed.get(name, value) is not value and given is not None:
                 raise LikelyError(f"`{name}` is fixed twice: in {family.name}(...) and in `fixed`.")
             self.natural[name] = self._constant(name, value)

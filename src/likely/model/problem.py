@@ -77,6 +77,11 @@ class Problem:
     rows: Rows | None = None
     stored: Any = None
     to_stored: tuple[np.ndarray, np.ndarray] | None = None
+    pilot: Problem | None = None  # on a sample, where the rows are in parts and so `rows` is None
+
+    @property
+    def length(self) -> int:
+        return self.rows.length if self.rows is not None else self.stored.length if self.pilot else 0
 
     @property
     def objective(self) -> Objective:
@@ -108,8 +113,11 @@ def likelihood_of(model: Model, rows: Rows, cells: int = 0, scale: float = 1.0) 
     return RowSum(model, rows.tallied() if model.family.support.discrete else rows, cells, scale)
 
 
-def pose(model: Model, rows: Rows, left_out: np.ndarray | None = None, cells: int = 0) -> Problem:
-    """`left_out`, of shape (sets, size), marks coefficients that are zero in each set's own model."""
+def pose(model: Model, rows: Rows, left_out: np.ndarray | None = None, cells: int = 0, spans: Mapping[str, np.ndarray] | None = None) -> Problem:
+    """`left_out`, of shape (sets, size), marks coefficients that are zero in each set's own model.
+
+    Where `rows` are a sample of a larger table, `spans` may give that table's columns as `whiten` takes them.
+    """
     parameters, specification = model.parameters, model.specification
     prior = Prior.of(specification.priors, parameters, model.family)
     origin, held, lower, upper = constraints(parameters, specification.fixed, specification.bounds, prior)
@@ -124,7 +132,7 @@ def pose(model: Model, rows: Rows, left_out: np.ndarray | None = None, cells: in
     if rows.matrices:
         bounded = (np.isfinite(lower) | np.isfinite(upper)).any(axis=0)
         apart = bounded if prior is None else bounded | (prior.kink_rate > 0)
-        rows, coordinates, to_stored = _standardised(model, rows, coordinates, apart, prior)
+        rows, coordinates, to_stored = _standardised(model, rows, coordinates, apart, prior, spans)
     if rising := _unordered_cuts(model, rows):
         sums = np.eye(parameters.size)
         sums[rising[0] : rising[-1] + 1, rising[0] - 1 : rising[-1] + 1] = np.tri(len(rising), len(rising) + 1, 1)
@@ -215,7 +223,7 @@ def _extreme(rows: Rows, names: tuple[str, ...], choose: Any, nothing: float, su
 
 
 def _standardised(
-    model: Model, rows: Rows, plain: Coordinates, apart: np.ndarray, prior: Prior | None
+    model: Model, rows: Rows, plain: Coordinates, apart: np.ndarray, prior: Prior | None, spans: Mapping[str, np.ndarray] | None
 ) -> tuple[Rows, Coordinates, tuple[np.ndarray, np.ndarray]]:
     conditioned = {key: conditioned_root(matrix, rows.weights) for key, matrix in rows.matrices.items()}
     size = model.parameters.size
@@ -224,13 +232,9 @@ def _standardised(
         if slot.by_row:
             matrix, root = conditioned[slot.design or ""]
             keep = prior is not None and bool(prior.covers[slot.entries].any())
-            parts.append(
-                (
-                    slot.entries,
-                    matrix,
-                    whiten(matrix, root, plain.held[:, slot.entries], apart[slot.entries], keep),
-                )
-            )
+            columns = root @ matrix.mixing if spans is None else spans[slot.design or ""]
+            whitening = whiten(matrix, columns, plain.held[:, slot.entries], apart[slot.entries], keep)
+            parts.append((slot.entries, matrix, whitening))
 
     def assemble(blank: np.ndarray, part: Callable[..., np.ndarray | None]) -> np.ndarray:
         blocks = [(entries, block) for entries, *rest in parts if (block := part(*rest)) is not None]

@@ -12,7 +12,8 @@ from ..kernels import map_blocks, worth_compiling
 from ..optimize import FULL, Evaluation, Request, pick
 from ..symbolic import Expr, symbol
 from .density import RowKernel, kinks, rounded, row_kernel, row_log_likelihood
-from .matrix import Matrix, spread
+from ..data.spreading import spread
+from .matrix import Matrix
 from .model import Model, Slot
 from .rows import Rows
 

@@ -16,8 +16,8 @@ from .starts import Candidate
 _TIE = 1e-7
 # On a subsample, maxima further than this below the best cannot overtake it on all rows.
 _OUT_OF_REACH = 30.0
-# On long data the last Newton step may be longer: estimates are still right to 9 digits and errors to 5.
-_LONG, _LONG_PRECISION = 20_000, 2e-5
+# Where a Hessian is this costly the last step may be longer: estimates are still right to 8 digits, errors to 4.
+_LONG, _WIDE, _WIDE_PRECISION = 20_000, 60, 1e-4
 
 
 @dataclass
@@ -28,11 +28,14 @@ class Found:
     origin: np.ndarray
     start: np.ndarray
     candidates: Sequence[Candidate]
+    spiked: np.ndarray  # whether any of its climbs ran into a spike
 
 
 def pilots(problem: Problem) -> list[Problem]:
     """The problem on growing subsamples, for as long as that is much cheaper than all rows."""
     model, rows = problem.model, problem.rows
+    if problem.pilot is not None:
+        return [*pilots(problem.pilot), problem.pilot]
     if model is None or rows is None or model.random is not None or problem.stored.rows.length < rows.length:
         return []
     length, least = rows.length, max(2048, 60 * problem.parameters.size)
@@ -71,13 +74,12 @@ class Search:
 
     def rehearse(self, pilot: Problem, points: np.ndarray) -> np.ndarray:
         """Climb on a subsample. Keep the distinct maxima that are within reach of the best, as new starts."""
-        assert pilot.rows is not None and self.problem.rows is not None
         ended = self._climb(pilot, points, 1e-3, max_passes=60)
         finite = ended.settled & ~runs_away(ended)
         points = points.copy()
         points[self.alive[finite]] = ended.point[finite]
         if len(self.candidates) > 1:
-            shrink = pilot.rows.length / self.problem.rows.length
+            shrink = pilot.length / self.problem.length
             value = self._by_set(
                 np.where(ended.outcome == Outcome.SPIKE, -np.inf, ended.value * shrink), -np.inf
             )
@@ -98,12 +100,13 @@ class Search:
         problem, points = self.problem, self.points
         for pilot in rehearsals:
             points = self.rehearse(pilot, points)
-        long = problem.rows is not None and problem.rows.length > _LONG
-        ended = self._climb(problem, points, _LONG_PRECISION if long else PRECISION)
+        wide = problem.length > _LONG and problem.parameters.size > _WIDE
+        ended = self._climb(problem, points, _WIDE_PRECISION if wide else PRECISION)
+        ended.outcome[_spurious(problem, ended, self.members[self.alive])] = Outcome.SPIKE
         if (ended.outcome != Outcome.PEAK).any():
             self._persist(ended)
         if len(self.candidates) == 1:
-            found = Found(ended, np.zeros(problem.sets, int), self.points, self.candidates)
+            found = Found(ended, np.zeros(problem.sets, int), self.points, self.candidates, ended.outcome == Outcome.SPIKE)
         else:
             found = self._choose(ended)
         self._make_canonical(found.best)
@@ -133,16 +136,13 @@ class Search:
             ended.put(
                 stuck, climb(objective, ended.point[stuck], members[stuck], space.take(stuck), max_passes=150)
             )
+            ended.outcome[_spurious(self.problem, ended, members)] = Outcome.SPIKE
         look_beyond(objective, ended, members, space)
 
     def _choose(self, ended: Climb) -> Found:
         shape = (len(self.candidates), self.problem.sets)
         value = self._by_set(np.nan_to_num(ended.value, nan=-np.inf, neginf=-np.inf), -np.inf)
         outcome, pinned = self._by_set(ended.outcome, Outcome.INFEASIBLE), self.pinned.reshape(shape)
-        model = self.problem.model
-        if model is not None and model.family.spurious is not None:
-            spurious = self._by_set(_spurious(self.problem, ended, self.members[self.alive]), False)
-            outcome = np.where(spurious & (outcome != Outcome.INFEASIBLE), Outcome.SPIKE, outcome)
         spike = outcome == Outcome.SPIKE
         # If every free climb ends in a spike, the way from a limit leads up to it, and the limit is no maximum.
         hopeless = (spike & ~pinned).any(axis=0) & ~((outcome <= Outcome.STUCK) & ~spike & ~pinned).any(
@@ -162,12 +162,15 @@ class Search:
         candidates = [
             c if self.pinned[i * shape[1]] else replace(c, limit=None) for i, c in enumerate(self.candidates)
         ]
-        return Found(best, origin, self.points[flat], candidates)
+        return Found(best, origin, self.points[flat], candidates, spike.any(axis=0))
 
 
-def _spurious(problem: Problem, ended: Climb, members: np.ndarray) -> np.ndarray:
-    """Local maxima that the family does not count, as they lie on the flank of a spike."""
-    assert problem.model is not None and problem.model.family.spurious is not None
+def _spurious(problem: Problem, ended: Climb, members: np.ndarray) -> np.ndarray | bool:
+    """Ends that lie on the flank of a spike. Bounds or priors are the user's own guard against those."""
+    if problem.model is None or problem.model.family.spurious is None:
+        return False
+    if problem.prior is not None or problem.model.specification.bounds:
+        return False
     theta = problem.coordinates.theta(ended.point, members)
     values = {
         slot.name: slot.link.inverse(theta[:, slot.entries.start])
@@ -175,4 +178,4 @@ def _spurious(problem: Problem, ended: Climb, members: np.ndarray) -> np.ndarray
         if not slot.by_row
     }
     observations = np.broadcast_to(problem.space.observations, problem.sets)[members]
-    return problem.model.family.spurious(problem.model.family.params | values, observations)
+    return problem.model.family.spurious(values, observations) & (ended.outcome != Outcome.INFEASIBLE)

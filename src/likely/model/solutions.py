@@ -61,6 +61,7 @@ class Solutions(Batch):
     k: np.ndarray
     status: np.ndarray
     passes: np.ndarray
+    spiked: np.ndarray
 
     @property
     def usable(self) -> np.ndarray:
@@ -86,7 +87,7 @@ def conclude(problem: Problem, found: Found) -> Solutions:
     k = parameters.size - coordinates.held.sum(axis=1) - shape.flat
     solutions = Solutions(
         ended.point, ended.unit, shape.root, theta, root, shape.loose, estimates, se, np.zeros(se.shape, np.int8),
-        ended.value, loglik, k, np.zeros(problem.sets, np.int8), ended.passes,
+        ended.value, loglik, k, np.zeros(problem.sets, np.int8), ended.passes, found.spiked,
     )  # fmt: skip
     if ended.outcome.any() or ended.pressed.any() or not shape.concave.all() or shape.loose.any():
         _diagnose(problem, found, shape, at_limit, solutions)

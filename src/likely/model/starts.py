@@ -26,7 +26,7 @@ class Candidate:
 
 
 def typical_values(rows: Rows) -> np.ndarray:
-    """The response with a stand-in for each censored value."""
+    """The response with a stand-in for each censored value: its end, or its interval's middle."""
     columns = rows.columns
     if "y" not in columns:
         return np.stack(
@@ -39,6 +39,13 @@ def typical_values(rows: Rows) -> np.ndarray:
             y = np.where(np.isnan(y), stand_in, y)
         y = np.where(np.isnan(y), np.nan_to_num(np.fmax.reduce(y, axis=1, keepdims=True), nan=0.5), y)
     return y
+
+
+def _beyond_the_ends(y: np.ndarray, rows: Rows, least: float) -> np.ndarray:
+    """An end of the support that starts on a censored row's own end would leave that row no probability."""
+    room = 0.2 * Sample(y).sd
+    y = np.where(np.isnan(rows.columns.get("below", np.nan)), y, np.maximum(y - room, (y + least) / 2))
+    return np.where(np.isnan(rows.columns.get("above", np.nan)), y, y + room)
 
 
 def candidates(problem: Problem, expression_start: dict[str, Any] | None = None) -> list[Candidate]:
@@ -88,6 +95,8 @@ class _Starter:
         family, y = self.model.family, typical_values(self.rows)
         if family.support.discrete and self.rows.censored:
             y = np.maximum(np.ceil(y), family.support.lower)
+        elif self.rows.censored and any(parameter.edge for parameter in family.parameters):
+            y = _beyond_the_ends(y, self.rows, family.support.lower)
         plain = Sample(y, self.rows.weights)
         if plain.weights is not None and len(plain.weights) != len(y):
             plain = Sample(*np.broadcast_arrays(y, plain.weights)) if y.ndim == 2 else plain

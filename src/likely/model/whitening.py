@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..kernels import map_blocks, worth_compiling
-from .matrix import Matrix, spread
+from ..data.spreading import spread
+from .matrix import Matrix
 
 # The share of a column's squared length that must be its own for products of columns to be trusted.
 _OWN_SHARE = 1e-7
@@ -28,11 +29,11 @@ class Whitening:
     null: np.ndarray | None = None
 
 
-def conditioned_root(matrix: Matrix, weights: np.ndarray | None) -> tuple[Matrix, np.ndarray]:
+def conditioned_root(matrix: Matrix, weights: np.ndarray | None, exact: bool = False) -> tuple[Matrix, np.ndarray]:
     """The matrix, orthogonalised if it must be, and a triangular root of its average row product."""
     n_rows = matrix.dense.shape[2]
     some = max(2048, 12 * matrix.size)
-    if n_rows > 4 * some and not matrix.factors:
+    if n_rows > 4 * some and not matrix.factors and not exact:
         # Columns that are independent on some rows are so on all, and any rough root serves.
         positions = spread(n_rows, some)
         root = _cholesky(
@@ -75,13 +76,12 @@ def _cholesky(matrix: Matrix, weights: np.ndarray | None) -> np.ndarray | None:
     return root if (root.diagonal(0, 1, 2) ** 2 > _OWN_SHARE * products.diagonal(0, 1, 2)).all() else None
 
 
-def whiten(matrix: Matrix, root: np.ndarray, held: np.ndarray, apart: np.ndarray, keep: bool) -> Whitening:
+def whiten(matrix: Matrix, columns: np.ndarray, held: np.ndarray, apart: np.ndarray, keep: bool) -> Whitening:
     """Gram-Schmidt in the order written, so that the later of two aliased columns is the one dropped.
 
-    A coefficient that is `apart` (bounded, or under a lasso) stays a multiple of one coordinate. With
+    `columns` is triangular, and its columns have the same average products as the design's own. A coefficient that is `apart` (bounded, or under a lasso) stays a multiple of one coordinate. With
     `keep`, aliased columns stay in, as a prior identifies them.
     """
-    columns = root @ matrix.mixing
     size = np.linalg.norm(columns, axis=1)
     variation = np.linalg.norm(columns[:, 1:], axis=1) if matrix.intercept else size
     tolerance = _ALIASED_SPREAD * variation + _ALIASED_SIZE * size

@@ -14,7 +14,7 @@ from .steps import bounded_step, newton_step
 
 MAX_PASSES = 400
 # A Newton step this short, in units, leaves estimates right to its square and errors right to its size.
-PRECISION = 3e-7
+PRECISION = 1e-8
 _NEGLIGIBLE_GAIN = 1e-11
 _NOTABLE_GAIN = 1e-4
 _FIRST_RADIUS = 3.0
@@ -79,6 +79,7 @@ class _Walkers(Batch):
     share: np.ndarray  # of the proposed step that the line search tries next
     idle: np.ndarray  # passes in a row with a negligible gain
     last_gain: np.ndarray
+    last_grain: np.ndarray
     anchor: np.ndarray  # the point after the last notable gain
     first_value: np.ndarray
 
@@ -124,7 +125,7 @@ def _newton(
     ones = np.ones(count)
     now = _Walkers(
         np.arange(count), members, point, value, gradient, hessian, unit,
-        _FIRST_RADIUS * ones, ones, 0 * ones, np.inf * ones, point, value,
+        _FIRST_RADIUS * ones, ones, 0 * ones, np.inf * ones, np.inf * ones, point, value,
     )  # fmt: skip
     finished: list[tuple[np.ndarray, Climb]] = []
 
@@ -234,10 +235,12 @@ def _propose(now: _Walkers, space: Space) -> _Move:
 def _judge(now: _Walkers, space: Space, move: _Move, precision: float, exhausted: bool) -> np.ndarray:
     """The outcome of each member that should stop here, and -1 for the others."""
     rows = space.observations
-    peak = move.plain & (move.length <= precision) & (move.gain <= (10 * precision**2) * rows)
+    # No step can be surer than the rounding of the point itself.
+    allowed = precision**2 + 16 * move.grain / rows
+    peak = move.plain & (move.length**2 <= allowed) & (move.gain <= 10 * allowed * rows)
     outcome = peak - 1
     # Far from any trouble, which is nearly always, the tests below need not run.
-    calm = (peak | (move.gain > 1e-7)) & (move.grain < 1e-12) & (now.share >= 1)
+    calm = (peak | (move.gain > 1e-7) | (move.gain < 1e-3 * now.last_gain)) & (move.grain < 1e-12) & (now.share >= 1)
     if calm.all() and not exhausted:
         now.idle = 0 * now.idle
         return outcome
@@ -252,6 +255,9 @@ def _judge(now: _Walkers, space: Space, move: _Move, precision: float, exhausted
     outcome[(now.idle >= 3) | within_noise | exhausted & (move.gain < 1e-8)] = Outcome.LEVEL
     outcome[peak] = Outcome.PEAK
     unresolved = (move.grain > 1e-3 * rows) | (move.grain > 0.3) & (now.value > now.first_value + 10)
+    # Leaving a wall, where the objective falls to -inf, the curvature is huge too, but it shrinks.
+    unresolved &= (move.grain > 0.5 * now.last_grain) | (outcome >= 0)
+    now.last_grain = move.grain
     outcome[unresolved & (move.gain < 100 * rows) | (now.value == np.inf)] = Outcome.SPIKE
     return outcome
 
@@ -265,6 +271,8 @@ def _advance(objective: Objective, now: _Walkers, space: Space, move: _Move, req
     value = value - space.penalty(trial)
     rise = value - now.value
     noise = 1e-13 * (np.abs(now.value) + space.observations) + np.sqrt(move.grain)
+    # So close to a top, the gradient is a better guide than a value that comes from quadrature or a solver.
+    noise += 1e-7 * (move.plain & (move.gain < 1e-8) & (move.length < 1e-3))
     accepted = (rise >= 1e-4 * share * move.slope - noise) & _usable(value, gradient, hessian)
     if whole and (accepted & move.plain & (rise < 10 * space.observations)).all():
         now.anchor = np.where((rise > _NOTABLE_GAIN)[:, None], trial, now.anchor)

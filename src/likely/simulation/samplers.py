@@ -11,7 +11,7 @@ from ..errors import LikelyError
 from ..inference.prediction import Predictor
 from ..inference.result import Result
 from ..model import Model, Rows
-from ..model.matrix import spread
+from ..data.spreading import spread
 from ..model.rows import CENSORED
 from .censoring import Censoring
 

@@ -94,6 +94,32 @@ class Differenced:
         return nodes
 
 
+@functools.cache
+def stencil(size: int) -> np.ndarray:
+    """Offsets, in steps, from whose values `from_stencil` gets a whole gradient and Hessian.
+
+    The centre comes first, then four points along each axis, then four along each pair's diagonal.
+    """
+    axes = np.eye(size)
+    lines = [*axes, *(axes[i] + axes[j] for i, j in itertools.combinations(range(size), 2))]
+    return np.vstack([np.zeros(size), *(np.outer(list(_STENCILS[1]), line) for line in lines)])
+
+
+def along_lines(values: np.ndarray) -> np.ndarray:
+    """Slopes from (lines, 4, ...) values."""
+    return np.tensordot(list(_STENCILS[1].values()), values, (0, 1))
+
+
+def from_stencil(values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient (size, ...) and the Hessian (size, size, ...), per step, from values at `stencil`."""
+    lines = (values[1:] - values[0]).reshape(-1, 4, *values.shape[1:])
+    bends = np.tensordot([_STENCILS[2][offset] for offset in _STENCILS[1]], lines, (0, 1))
+    hessian, (i, j) = np.empty((size, size, *values.shape[1:])), np.triu_indices(size, 1)
+    hessian[range(size), range(size)] = bends[:size]
+    hessian[i, j] = hessian[j, i] = (bends[size:] - bends[i] - bends[j]) / 2
+    return along_lines(lines[:size]), hessian
+
+
 def _operation(name: str, function: Differenced) -> Operation:
     suffix = "".join(map(str, function.orders))
     label = f"{name}'{suffix}" if suffix else name

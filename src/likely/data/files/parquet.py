@@ -21,7 +21,13 @@ def read_file(source: Any, label: str) -> Table:
 
 
 def read_folder(path: str, label: str) -> Table:
-    """Folders named `key=value` add the column `key`."""
+    dataset = open_dataset(path, label)
+    names = dataset.schema.names
+    return Table(names, dataset.count_rows(), lambda i: _attempt(label, dataset.to_table, [names[i]])[0])
+
+
+def open_dataset(path: str, label: str) -> Any:
+    """A file or a folder. Folders named `key=value` add the column `key`."""
     import pyarrow.dataset as ds
 
     found = _attempt(label, ds.dataset, os.path.abspath(path), format="parquet", partitioning="hive")
@@ -32,9 +38,7 @@ def read_folder(path: str, label: str) -> Table:
         found.schema,
         *_attempt(label, lambda: [part.physical_schema for part in found.get_fragments()]),
     ]
-    dataset = found.replace_schema(_attempt(label, pa.unify_schemas, schemas, promote_options="permissive"))
-    names = dataset.schema.names
-    return Table(names, dataset.count_rows(), lambda i: _attempt(label, dataset.to_table, [names[i]])[0])
+    return found.replace_schema(_attempt(label, pa.unify_schemas, schemas, promote_options="permissive"))
 
 
 def _attempt(label: str, read: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

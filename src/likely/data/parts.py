@@ -1,0 +1,164 @@
+"""Tables that are read a part at a time: Dask's, and Parquet files too large for memory."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from likely.data.table import Table, as_table
+from likely.errors import LikelyError
+
+Done = TypeVar("Done")
+# Called as `each(function, items)`: how this machine spreads work over its cores.
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+# A Parquet table with more cells than this is streamed. One part holds about `_PART_CELLS` at a time.
+STREAM_FROM_CELLS = 50_000_000
+_PART_CELLS = 6_000_000
+_KEPT_BYTES = 600e6  # without a cluster
+
+
+@dataclass(frozen=True)
+class _RowGroups:
+    """Some row groups of a Parquet file, read in batches."""
+
+    fragment: Any
+    schema: Any
+    names: tuple[str, ...]
+
+    def __iter__(self) -> Iterator[Table]:
+        import pyarrow as pa
+
+        size = max(10_000, _PART_CELLS // len(self.names))
+        options = {"batch_size": size, "batch_readahead": 0, "use_threads": False}
+        try:
+            for batch in self.fragment.to_batches(self.schema, list(self.names), **options):
+                yield as_table(batch)
+        except (OSError, pa.ArrowException) as error:
+            raise LikelyError(f"`{self.fragment.path}` cannot be read as Parquet: {error}") from None
+
+
+class _OnEach:
+    """A function on each batch of a part. As a plain object, Dask leaves it whole."""
+
+    def __init__(self, function: Callable[[Any], Any], position: int) -> None:
+        self.function, self.position = function, position
+
+    def __call__(self, part: Any) -> list[Any]:
+        batches = part if isinstance(part, _RowGroups | list) else [as_table(part)]
+        try:
+            return [self.function(batch) for batch in batches]
+        except LikelyError as error:
+            raise LikelyError(f"In partition {self.position + 1}: {error}") from None
+
+
+def _client() -> Any:
+    """Dask's default client, if the caller has made one."""
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].default_client()
+    except ValueError:
+        return None
+
+
+@dataclass(frozen=True)
+class Parts:
+    """`pieces` are Dask's delayed objects if `lazy`. `n_rows` is known in advance only for Parquet."""
+
+    names: tuple[str, ...]
+    pieces: Sequence[Any]
+    lazy: bool
+    n_rows: int | None = None
+    frame: Any = None  # the Dask DataFrame, if it came as one
+
+    @property
+    def header(self) -> Table:
+        """The columns' names, with no rows."""
+        return Table(self.names, 0, lambda _: [])
+
+    def select(self, names: Sequence[str]) -> Parts:
+        """Read only these columns."""
+        if self.frame is not None:
+            labels = dict(zip(self.names, self.frame.columns))
+            return replace(self, pieces=self.frame[[labels[name] for name in names]].to_delayed())
+        pieces = [replace(piece, names=tuple(names)) for piece in self.pieces]
+        if _client() is None:
+            return replace(self, pieces=pieces)
+        from dask import delayed
+
+        return replace(self, pieces=[delayed(functools.partial(list, piece))() for piece in pieces], lazy=True)
+
+    def _delayed(self, function: Callable[[Any], Any]) -> list[Any]:
+        from dask import delayed
+
+        return [delayed(_OnEach(function, i), traverse=False)(piece) for i, piece in enumerate(self.pieces)]
+
+    def _each(self, function: Callable[[Any], Done], here: Mapper) -> Sequence[list[Done]]:
+        if not self.lazy:
+            return here(lambda i: _OnEach(function, i)(self.pieces[i]), range(len(self.pieces)))
+        import dask
+
+        return dask.compute(*self._delayed(function))
+
+    def map(self, function: Callable[[Any], Done], here: Mapper) -> list[Done]:
+        """One pass: `function` of each batch where it lies, in the table's order."""
+        return [done for part in self._each(function, here) for done in part]
+
+    def has_room(self, size: float) -> bool:
+        """Whether this many bytes can stay in memory between passes."""
+        if not self.lazy or (client := _client()) is None:
+            return size <= _KEPT_BYTES
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        return size <= 0.4 * sum(worker["memory_limit"] or math.inf for worker in workers)
+
+    def keep(self, function: Callable[[Any], Any], here: Mapper) -> Parts:
+        """The results of `function` as new parts. If a worker dies, Dask makes its share again."""
+        if not self.lazy:
+            return replace(self, pieces=self._each(function, here))
+        import dask
+
+        return replace(self, pieces=dask.persist(*self._delayed(function)))
+
+
+def as_parts(data: Any, may_load: bool = False) -> Parts | None:
+    """The parts of a Dask table, or of a Parquet path that is large or has a cluster; otherwise None.
+
+    With `may_load`, a path is left to be read whole.
+    """
+    if type(data).__module__.startswith(("dask.dataframe", "dask_expr")):
+        frame = data.to_frame(name=data.name or "y") if data.ndim == 1 else data
+        return Parts(tuple(map(str, frame.columns)), (), True, frame=frame)
+    if may_load or not isinstance(data, str | os.PathLike):
+        return None
+    path = os.path.expanduser(data)
+    if not (os.path.isdir(path) or (path.lower().endswith(".parquet") and os.path.isfile(path))):
+        return None
+    from likely.data.files.parquet import open_dataset
+
+    dataset = open_dataset(path, f"`{path}`")
+    names, n_rows = tuple(dataset.schema.names), dataset.count_rows()
+    if n_rows * len(names) <= STREAM_FROM_CELLS and _client() is None:
+        return None
+    pieces = [
+        _RowGroups(fragment.subset(row_group_ids=ids), dataset.schema, names)
+        for fragment in dataset.get_fragments()
+        for ids in _runs([group.num_rows for group in fragment.row_groups], _PART_CELLS // len(names))
+    ]
+    return Parts(names, pieces, False, n_rows)
+
+
+def _runs(sizes: list[int], least: int) -> Iterator[list[int]]:
+    """Neighbouring row groups, joined until they have `least` rows."""
+    run, total = [], 0
+    for position, size in enumerate(sizes):
+        run.append(position)
+        total += size
+        if total >= least or position == len(sizes) - 1:
+            yield run
+            run, total = [], 0

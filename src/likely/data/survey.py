@@ -1,0 +1,186 @@
+"""One pass over a table in parts, to learn what `prepare` would learn from the whole.
+
+It gathers a small table: rows from all over, and a witness for each level and each extreme. Levels are
+learned from that as usual. The states of transforms are then replaced by those of all rows.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from likely.data import expression as syntax
+from likely.data import limits
+from likely.data.assemble import usable_rows
+from likely.data.column import Column
+from likely.data.evaluate import Evaluator, Learned
+from likely.data.expression import Expression
+from likely.data.parts import Mapper, Parts
+from likely.data.plan import Plan, Request, make_plan
+from likely.data.record import Record
+from likely.data.response import read_response
+from likely.data.selection import distinct, recode
+from likely.data.spreading import spread
+from likely.data.table import Table
+from likely.errors import LikelyError
+
+_SAMPLE_CELLS = 4_000_000
+# Splines and polynomials are learned from one whole column, which must fit on one machine.
+MAX_GATHERED = 20_000_000
+_BY_MOMENTS = ("center", "scale", "standardize")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`table` holds the gathered rows, each of which stands for `weights` rows of the whole."""
+
+    table: Table
+    weights: np.ndarray
+    n_rows: int
+    n_missing: int
+    arguments: dict[str, list[np.ndarray]]  # by transform: each part's values, or its count, mean and spread
+
+    def whole(self, record: Record) -> Record:
+        """A record learned from `table`, with its transforms as all rows would have taught them."""
+        calls = _transforms(make_plan(record.request))
+        states = {key: _state(call, self.arguments[key], record.learned.states[key]) for key, call in calls.items()}
+        return replace(record, learned=Learned(record.learned.levels, states))
+
+
+@dataclass(frozen=True)
+class _Glance:
+    columns: list[Column]
+    weights: np.ndarray
+    n_rows: int
+    n_missing: int
+    arguments: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Look:
+    """Takes `quota` rows of each part, or else the `share` of them."""
+
+    request: Request
+    quota: int
+    share: float
+
+    def __call__(self, table: Table) -> _Glance:
+        plan = make_plan(self.request)
+        weights = None if self.request.weights is None else table.column(self.request.weights)
+        kept, _, n_missing, _ = usable_rows(table, self.request, plan, weights, None)
+        rows = Evaluator(table, kept)
+        if not rows.n_rows:
+            return _Glance([], np.zeros(0), 0, n_missing, {})
+        arguments = {key: rows.floats(_argument(call)) for key, call in _transforms(plan).items()}
+        sampled = spread(rows.n_rows, self.quota or math.ceil(self.share * rows.n_rows))
+        chosen = np.union1d(sampled, np.fromiter(self._witnesses(plan, rows, arguments), np.intp))
+        drawn = np.isin(chosen, sampled)
+        stands_for = np.where(drawn, (rows.n_rows - (~drawn).sum()) / len(sampled), 1.0)
+        for key, call in _transforms(plan).items():
+            if syntax.called(call) in _BY_MOMENTS:
+                arguments[key] = np.array([rows.n_rows, arguments[key].mean(), arguments[key].var()])
+        columns = [rows.column(name).take(chosen) for name in plan.uses]
+        return _Glance(columns, stands_for, rows.n_rows, n_missing, arguments)
+
+    def _witnesses(self, plan: Plan, rows: Evaluator, arguments: dict[str, np.ndarray]) -> Iterator[int]:
+        numbers, factors = list(arguments.values()), []
+        if self.request.response in ("number", "vector") or plan.outcome.form != "value":
+            if not any(_calls(part) for part in plan.outcome.parts):
+                response = read_response(plan.outcome, self.request.response, rows)
+                numbers += [v for v in (response.values, response.lower, response.upper) if v is not None and v.ndim == 1]
+        else:
+            factors.append(rows.single(plan.outcome.parts[0]))
+        for operand in _operands(plan):
+            if isinstance(operand.tree, ast.Call) and syntax.called(operand.tree) == "C":
+                factors.append(rows.single(_argument(operand.tree)))
+            elif not _calls(operand):
+                column = rows.single(operand)
+                factors += [column] if column.levels is not None or column.kind == "boolean" else []
+        factors += [column for column in map(rows.column, plan.uses) if column.levels is not None]
+        for values in numbers:
+            if not np.isnan(values).all():
+                yield from (int(np.nanargmin(values)), int(np.nanargmax(values)))
+        for column in factors:
+            codes, levels = distinct(column)
+            last = np.zeros(len(levels), np.intp)
+            last[codes] = np.arange(len(codes))
+            # One past the limit is enough for the refusal.
+            yield from last[: limits.DESIGN_COLUMNS + 1].tolist()
+
+
+def _operands(plan: Plan) -> list[Expression]:
+    return [operand for predictor in plan.predictors.values() for term in predictor.terms for operand in term]
+
+
+def _argument(call: ast.Call) -> Expression:
+    argument = syntax.parse_expression(ast.unparse(call.args[0]))
+    if _calls(argument):
+        raise LikelyError(f"On a table in parts, `{ast.unparse(call)}` cannot hold a transform that learns from the rows.")
+    return argument
+
+
+def _calls(expression: Expression) -> list[ast.Call]:
+    nodes = [] if expression.tree is None else ast.walk(expression.tree)
+    return [node for node in nodes if isinstance(node, ast.Call) and syntax.called(node) in syntax.TRANSFORMS]
+
+
+def _transforms(plan: Plan) -> dict[str, ast.Call]:
+    """The transforms that learn from the rows."""
+    offsets = [offset for predictor in plan.predictors.values() for offset in predictor.offsets]
+    calls = [call for expression in (*plan.outcome.parts, *_operands(plan), *offsets) for call in _calls(expression)]
+    return {ast.unparse(call): call for call in calls}
+
+
+def _state(call: ast.Call, parts: list[np.ndarray], state: dict[str, Any]) -> dict[str, Any]:
+    name, options = syntax.called(call) or "", syntax.transform_options(call)
+    if name not in _BY_MOMENTS:
+        from formulaic.transforms import TRANSFORMS
+
+        TRANSFORMS[name](np.concatenate(parts), **options, _state=(state := {}))
+        return state
+    counts, means, variances = np.array(parts).T
+    state = state | ({"center": np.average(means, weights=counts)} if options.get("center", True) is True else {})
+    if name != "center" and options.get("scale", options.get("rescale", True)) is True:
+        centre = 0.0 if state["center"] is None else state["center"]
+        state["scale"] = np.sqrt(counts @ (variances + (means - centre) ** 2) / (counts.sum() - state["ddof"]))
+    return state
+
+
+def _joined(pieces: Sequence[Column]) -> Column:
+    first, lengths = pieces[0], [len(piece.values) for piece in pieces]
+    if len({piece.levels is None for piece in pieces}) > 1:
+        raise LikelyError(f"`{first.name}` holds numbers in some partitions and text in others. Give it one type.")
+    gaps = np.concatenate([np.zeros(n, bool) if p.missing is None else p.missing for p, n in zip(pieces, lengths)])
+    first = first._replace(missing=gaps if gaps.any() else None, infinite=any(piece.infinite for piece in pieces))
+    if first.levels is None:
+        values = np.concatenate([piece.values for piece in pieces])
+        return first._replace(values=values, kind="float" if values.dtype.kind == "f" else first.kind)
+    found = dict.fromkeys(level for piece in pieces for level in piece.levels or ())
+    levels = tuple(sorted(found) if first.kind == "text" else found)
+    return first._replace(values=np.concatenate([recode(p.values, p.levels or (), levels) for p in pieces]), levels=levels)
+
+
+def survey(parts: Parts, request: Request, here: Mapper) -> Survey:
+    plan = make_plan(request)
+    wanted = _SAMPLE_CELLS // max(len(plan.uses), 10)
+    gathered = [key for key, call in _transforms(plan).items() if syntax.called(call) not in _BY_MOMENTS]
+    if gathered and (count := parts.n_rows or len(parts.frame)) > MAX_GATHERED:
+        raise LikelyError(
+            f"`{gathered[0]}` learns from a whole column, of at most {MAX_GATHERED:,} rows; this one has {count:,}. "
+            "Write the basis out, as in `x + I(x**2) + maximum(x - 3, 0)`, or compute its columns first."
+        )
+    quota = 0 if parts.n_rows else max(20, wanted // len(parts.pieces))
+    glances = parts.map(_Look(request, quota, wanted / max(parts.n_rows or 1, 1)), here)
+    n_missing, seen = sum(glance.n_missing for glance in glances), [glance for glance in glances if glance.n_rows]
+    if not seen:
+        raise LikelyError("There are no rows to fit" + (": every row has a missing value." if n_missing else "."))
+    columns = dict(zip(plan.uses, map(_joined, zip(*(glance.columns for glance in seen)))))
+    weights = np.concatenate([glance.weights for glance in seen])
+    table = Table(parts.names, len(weights), lambda i: columns[parts.names[i]])
+    arguments = {key: [glance.arguments[key] for glance in seen] for key in seen[0].arguments}
+    return Survey(table, weights, sum(glance.n_rows for glance in seen), n_missing, arguments)
