@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
+
+from ..errors import LikelyError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,11 +71,22 @@ class Presented:
         """
         return self._view().plot(kind, ax, options)
 
-    def report(self, path: str | os.PathLike[str], command: str | None = None) -> None:
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        command: str | None = None,
+        also: Sequence[Presented | tuple[Presented, Mapping[str, Any]]] = (),
+        **options: Any,
+    ) -> None:
         """Write one self-contained HTML page: conclusion, tables, plots, doubts, and how to repeat it.
 
-        `command` is shown in place of the equivalent Python call.
+        `command` is shown in place of the equivalent Python call, and `options` are those of `summary`. `also`
+        lists further results for the page, such as `fit.quantile(0.99)`, each alone or paired with its options.
         """
         from ..display.report import write_report
 
-        write_report(self._view(), path, command)
+        listed = [also] if isinstance(also, Presented) else also
+        pairs = [(self, options), *(entry if isinstance(entry, tuple) else (entry, {}) for entry in listed)]
+        if not all(isinstance(result, Presented) for result, _ in pairs):
+            raise LikelyError("`also` is a list of results, such as [fit.quantile(0.99), fit.gof()].")
+        write_report(path, [(result._view(), own) for result, own in pairs], command)

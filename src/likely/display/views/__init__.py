@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 Record = TypeVar("Record")
 
-# How many rows of a table a summary shows.
+# How many rows of a table a summary shows, and a report.
 ROWS = 40
+REPORT_ROWS = 200
 
 # The module here that holds `<name>View`, for each public result class.
 _HOMES = {
@@ -25,16 +26,30 @@ _HOMES = {
     "GroupFits": "groups",
     "Bootstrap": "simulations",
     "Study": "simulations",
+    "Posterior": "posterior",
+    "Test": "tests",
+    "Choice": "tests",
+    "TermTests": "tests",
+    "GoodnessOfFit": "tests",
+    "Comparison": "comparisons",
+    "Average": "comparisons",
+    "AveragedQuantity": "derived",
+    "Power": "rates",
+    "SelectionRates": "rates",
 }
 
 
 @dataclass(frozen=True)
 class Panel:
-    """A plot in a report: its `kind` and `options` as for `plot`, and how to read it."""
+    """A plot in a report: its `kind` and `options` as for `plot`, and how to read it.
+
+    `view` draws it, where that is not the view that the report is of.
+    """
 
     kind: str
     caption: str
     options: Mapping[str, Any] = field(default_factory=dict)
+    view: View[Any] | None = None
 
 
 class View(Generic[Record]):
@@ -63,9 +78,9 @@ class View(Generic[Record]):
     def panels(self) -> list[Panel]:
         return []
 
-    def full_document(self, rows: int) -> Document:
+    def full_document(self, *_: Any, **options: Any) -> Document:
         """For a report, which has room and time to say more than a summary."""
-        return self.document(rows=rows)
+        return self.document(**{"rows": REPORT_ROWS} | options)
 
     def call(self) -> str:
         """Python that repeats the result, where the result knows enough to say."""

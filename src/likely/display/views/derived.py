@@ -3,75 +3,128 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...errors import LikelyError
 from ...inference.pictures.estimates import precision, quantity_ends, quietly
 from ...inference.profiles import ProfileGrid
 from ...inference.quantities import Derived
 from ..document import Column, Document, Excerpt, Table
-from ..numbers import decimals, exact, measured, percent
+from ..numbers import decimals, measured, percent
 from . import ROWS, Panel, View, wording
 
-_ARGUMENTS = {"quantile": "q", "survival": "t"}
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TITLES = {"mean": "Mean", "quantile": "Quantile", "survival": "Chance of exceeding t"}
 
 
-class QuantityView(View[Derived]):
+class _ValuesView(View[Any]):
+    """A number, or an array of them, with `name`, `labels`, `value` and `se`."""
+
+    def _ends(self, level: float, method: str | None) -> tuple[np.ndarray, np.ndarray, str]:
+        raise NotImplementedError
+
+    def _described(self) -> Document:
+        """The document without its table."""
+        raise NotImplementedError
+
+    @property
     def _labels(self) -> dict[str, np.ndarray]:
-        """Which row of the data, and which share or time, each value is for."""
-        functional: Any = self.record.functional
-        labels = {}
-        if hasattr(functional, "predictor") and functional.predictor.shape:
-            labels["row"] = functional._row + 1
-        if getattr(functional, "_argument", None) is not None:
-            labels[_ARGUMENTS.get(self.record.name, "at")] = functional._argument
-        return labels
+        shape = np.shape(self.record.value)
+        return {
+            name: np.broadcast_to(at, shape).ravel()
+            for name, at in getattr(self.record, "labels", {}).items()
+        }
 
     def document(
-        self, *, rows: int | None = ROWS, level: float = 0.95, method: str | None = None
+        self, *, rows: int | None = ROWS // 2, level: float = 0.95, method: str | None = None
     ) -> Document:
-        quantity = self.record
-        values, errors = np.ravel(quantity.value), np.ravel(quantity.se)
-        (low, high, method), doubts = quietly(lambda: quantity_ends(quantity, level, method))
+        values, errors = np.ravel(self.record.value), np.ravel(self.record.se)
+        (low, high, method), doubts = quietly(lambda: self._ends(level, method))
         shown = Excerpt.of(len(values), rows, tail=5)
-        scales = shown(precision(values, errors, low, high))
-        least = 2 * (quantity.functional.link.name != "identity")
+        scales, least = shown(precision(values, errors, low, high)), 2 * shown(low > 0)
+        columns = []
+        for name, at in self._labels.items():
+            cells = map(wording.cell_text, shown(at))
+            columns.append(
+                Column.of_numbers(name, cells) if at.dtype.kind in "iuf" else Column.of_text(name, cells)
+            )
         header = f"{percent(level)} {wording.INTERVALS[method]} interval"
-        columns = [
-            *(Column.of_numbers(name, map(exact, shown(at))) for name, at in self._labels().items()),
+        columns += [
             Column.of_measured("value", shown(values), scales, least),
             Column.of_measured("std. error", shown(errors), scales),
             Column.of_intervals(header, shown(low), shown(high), scales, least),
         ]
+        document = self._described()
+        return replace(document, tables=[Table(columns, shown)], doubts=[*document.doubts, *doubts])
+
+    def columns(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
+        low, high, _ = self._ends(level, method)
+        found = {
+            "value": np.ravel(self.record.value),
+            "se": np.ravel(self.record.se),
+            "low": low,
+            "high": high,
+        }
+        labels = self._labels
+        return dict(zip(wording.distinct_names(labels, found, "column"), labels.values())) | found
+
+    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
+        low, high, method = self._ends(level, method)
+        ends = [np.reshape(end, np.shape(self.record.value)) for end in (low, high)]
+        return (
+            self.named("name value se")
+            | {"labels": getattr(self.record, "labels", {})}
+            | {"confint": ends, "level": level, "interval_method": method}
+        )
+
+    def plots(self) -> Mapping[str, Callable[..., None]]:
+        return {"values": self._draw}
+
+    def _draw(self, ax: Axes, *, level: float = 0.95, method: str | None = None) -> None:
+        from ..plots.estimates import values_along
+
+        low, high, method = self._ends(level, method)
+        title = f"{percent(level)} {wording.INTERVALS[method]} intervals"
+        values_along(
+            ax, self.record.name, self._labels, np.array([np.ravel(self.record.value), low, high]), title
+        )
+
+    def panels(self) -> list[Panel]:
+        return [Panel("values", f"`{self.record.name}`, with intervals.")] * (np.size(self.record.value) > 2)
+
+
+class QuantityView(_ValuesView):
+    record: Derived
+
+    def _ends(self, level: float, method: str | None) -> tuple[np.ndarray, np.ndarray, str]:
+        return quantity_ends(self.record, level, method)
+
+    def _described(self) -> Document:
+        quantity = self.record
         steps = 'A quantile of counts moves in steps: `confint(method="bootstrap")` gives its interval.'
         return Document(
-            f"{quantity.name}, from the {wording.model_title(quantity.result)}",
-            tables=[Table(columns, shown)],
-            doubts=wording.fit_doubts(quantity.result) + doubts,
+            f"{_TITLES.get(quantity.name, quantity.name)}, from the {wording.model_title(quantity.result)}",
+            doubts=wording.fit_doubts(quantity.result),
             notes=[] if quantity.functional.smooth else [steps],
         )
 
-    def columns(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
-        quantity = self.record
-        low, high, _ = quantity_ends(quantity, level, method)
-        found = {"value": np.ravel(quantity.value), "se": np.ravel(quantity.se), "low": low, "high": high}
-        return self._labels() | found
 
-    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
-        quantity = self.record
-        low, high, method = quantity_ends(quantity, level, method)
-        ends = quantity.shaped(low), quantity.shaped(high)
-        return self.named("name value se") | {"confint": ends, "level": level, "interval_method": method}
+class AveragedQuantityView(_ValuesView):
+    def _ends(self, level: float, method: str | None) -> tuple[np.ndarray, np.ndarray, str]:
+        if method is not None:
+            raise LikelyError("An average has one kind of interval, so it takes no `method`.")
+        low, high = self.record.confint(level)
+        return np.ravel(low), np.ravel(high), "averaged"
 
-    def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import estimates
-
-        return {"values": partial(estimates.quantity, self.record, self._labels())}
-
-    def panels(self) -> list[Panel]:
-        return [Panel("values", "Each value with its 95% interval.")]
+    def _described(self) -> Document:
+        name = _TITLES.get(self.record.name, self.record.name)
+        return Document(f"{name}, averaged over {len(self.record.weights):,} models")
 
 
 class ProfileView(View[ProfileGrid]):
@@ -108,9 +161,9 @@ class ProfileView(View[ProfileGrid]):
 
     def columns(self) -> Mapping[str, Any]:
         grid = self.record
-        axes = zip(grid.names, np.meshgrid(*grid.values, indexing="ij"))
         heights = {"loglik": grid.loglik.ravel(), "relative": grid.relative.ravel()}
-        return {f"{name} (parameter)" if name in heights else name: at.ravel() for name, at in axes} | heights
+        axes = (axis.ravel() for axis in np.meshgrid(*grid.values, indexing="ij"))
+        return dict(zip(wording.distinct_names(grid.names, heights, "parameter"), axes)) | heights
 
     def attributes(self) -> Mapping[str, Any]:
         return self.named("names values loglik relative top")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ...inference.result import Result
 from ...model import Trouble
 from ..document import Column, Document, Excerpt, Table
 from ..numbers import decimals, exact, percent, pvalue
-from . import ROWS, View, wording
+from . import REPORT_ROWS, ROWS, Panel, View, wording
 
 _REMARKS = {
     Trouble.BOUND: "on its bound",
@@ -39,6 +40,21 @@ class FitView(View[Result]):
     ) -> Document:
         return self._document(self._estimates(level, method), rows, ml)
 
+    def full_document(
+        self,
+        *,
+        rows: int | None = REPORT_ROWS,
+        level: float = 0.95,
+        method: str | None = None,
+        ml: bool = False,
+    ) -> Document:
+        from . import findings
+
+        found = self._estimates(level, method)
+        document, paragraphs = self._document(found, rows, ml), findings.conclusion(self.record, found)
+        doubts = [*document.doubts, *findings.misfit(self.record)]
+        return replace(document, conclusion="\n".join(paragraphs), doubts=doubts)
+
     def _estimates(self, level: float, method: str | None) -> Estimates:
         if method == "bootstrap":
             raise LikelyError("For a table of bootstrap intervals, use `fit.bootstrap()`.")
@@ -55,7 +71,7 @@ class FitView(View[Result]):
             notes.append("These are Wald intervals. `confint()` gives profile intervals, which take longer.")
         if ml:
             plain = self._without_priors()
-            columns[3:3] = self._ml_columns(plain, estimates, excerpt)
+            columns[-1:-1] = self._ml_columns(plain, estimates, excerpt)
             if plain.status != "converged":
                 doubts.append(f"Without the priors the status is {plain.status}. {plain.message}")
         how = "maximum likelihood" if fit.logpost is None else "posterior mode (MAP)"
@@ -154,6 +170,16 @@ class FitView(View[Result]):
             "notes": [*fit.notes, *found.warnings],
             "cov": fit.cov,
         }
+
+    def plots(self) -> Mapping[str, Callable[..., None]]:
+        from . import fit_plots
+
+        return fit_plots.plots(self.record)
+
+    def panels(self) -> list[Panel]:
+        from . import fit_plots
+
+        return fit_plots.panels(self.record)
 
     def call(self) -> str:
         return wording.fit_call(self.record)

@@ -18,15 +18,10 @@ from . import ROWS, Panel, View, wording
 _ACROSS = 5
 
 
-def distinct_names(names: list[str], taken: Any, mark: str) -> list[str]:
-    """A parameter may be called `k` or `status`, as a column of the frame is."""
-    return [f"{name} ({mark})" if name in taken else name for name in names]
-
-
 class GroupFitsView(View[Grouped]):
     @property
     def index(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(distinct_names(list(self.record.by), self._measures, "group"))
+        return tuple(wording.distinct_names(self.record.by, self._measures, "group"))
 
     @property
     def _model(self) -> Model:
@@ -54,7 +49,7 @@ class GroupFitsView(View[Grouped]):
             "status": groups.statuses,
         }
         columns = {}
-        for name, i in zip(distinct_names(list(self._free), totals, "parameter"), self._free.values()):
+        for name, i in zip(wording.distinct_names(self._free, totals, "parameter"), self._free.values()):
             columns |= {name: self._estimates[:, i], f"se({name})": solutions.se[:, i]}
         return columns | totals
 

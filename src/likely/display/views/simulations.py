@@ -25,7 +25,8 @@ _RESAMPLING = {
     "clusters": "by resampling clusters",
 }
 # A study calls a difference real beyond this many Monte Carlo errors, as it makes many comparisons.
-_CLEAR = 3
+CLEAR = 3
+IN_BRACKETS = "Monte Carlo errors are in brackets."
 
 
 def _array(by_name: Mapping[str, Any]) -> np.ndarray:
@@ -127,8 +128,7 @@ class StudyView(View[Studied]):
         for measure in MEASURES[:-1]:
             values, errors = (Column.of_measured("", cut[key], scales) for key in (measure, f"{measure}_se"))
             columns.append(_with_errors(measure, values, errors))
-        shares = ([decimals(share, 3) for share in cut[key]] for key in ("coverage", "coverage_se"))
-        columns.append(_with_errors("coverage", *(Column.of_numbers("", cells) for cells in shares)))
+        columns.append(shares_with_errors("coverage", cut["coverage"], cut["coverage_se"]))
         counts = sum(map(Counter, study.counts_by_size), Counter[str]())
         left_out = "Infinite estimates count only in the coverage; unbounded and failed fits count nowhere."
         limiting = (
@@ -143,7 +143,7 @@ class StudyView(View[Studied]):
                 ("Replicates", f"{study.reps:,}{' at each sample size' * study.several}"),
                 ("Intervals", f"{percent(study.level)} {wording.INTERVALS[study.method]}"),
             ],
-            tables=[Table(columns, shown, "Monte Carlo errors are in brackets.")],
+            tables=[Table(columns, shown, IN_BRACKETS)],
             doubts=wording.status_doubts(counts, "replicates", left_out),
             notes=[limiting] * study.limiting,
         )
@@ -162,12 +162,12 @@ class StudyView(View[Studied]):
         biased = [
             f"`{name}` comes out too {'high' if bias > 0 else 'low'} by {number(abs(bias), 2)} on average"
             for name, bias, error in zip(study.names, at["bias"], at["bias_se"])
-            if abs(bias) > _CLEAR * error
+            if abs(bias) > CLEAR * error
         ]
         short = [
             name
             for name, share, error in zip(study.names, at["coverage"], at["coverage_se"])
-            if share < study.level - _CLEAR * error
+            if share < study.level - CLEAR * error
         ]
         intervals = f"the {percent(study.level)} intervals"
         coverage = (
@@ -216,6 +216,11 @@ class StudyView(View[Studied]):
         arguments += [option for option in wording.fit_options(model) if not option.startswith("weights=")]
         arguments += [f"level={study.level}", f"method={study.method!r}", "rng=seed"]
         return wording.call_text("lk.study", arguments)
+
+
+def shares_with_errors(header: str, shares: np.ndarray, errors: np.ndarray) -> Column:
+    values, spreads = (Column.of_numbers("", (decimals(v, 3) for v in each)) for each in (shares, errors))
+    return _with_errors(header, values, spreads)
 
 
 def _with_errors(header: str, values: Column, errors: Column) -> Column:

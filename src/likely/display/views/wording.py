@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ...errors import LikelyError
+from ...errors import LikelyError, listed
 from ...families import Family
-from ...inference.pictures.estimates import row_counts
 from ...inference.result import Result
 from ...model import Model
 from ...model.specification import MAIN
 from ...symbolic.tracing import Traced
 from ..numbers import exact
 
-INTERVALS = {"profile": "profile", "wald": "Wald", "bca": "BCa", "percentile": "percentile"}
+INTERVALS = {
+    "profile": "profile",
+    "wald": "Wald",
+    "bca": "BCa",
+    "percentile": "percentile",
+    "averaged": "averaged",
+}
 
 
 class _Named:
@@ -60,15 +65,6 @@ def formula_text(model: Model) -> str:
 
 def response_name(model: Model) -> str:
     return formula_text(model).partition("~")[0].strip().strip("`") or "y"
-
-
-def remembered_facts(result: Result) -> dict[str, Any]:
-    """What a summary reads from a fit's source, as JSON values: a saved fit keeps them in `remembered`."""
-    facts: dict[str, Any] = {"row_counts": dict(row_counts(result))}
-    if result.model is None:
-        priors = priors_of(result)
-        facts |= {"function": _function_name(result), "priors": priors_text(priors) if priors else ""}
-    return facts
 
 
 def _function_name(result: Result) -> str:
@@ -128,6 +124,25 @@ def status_doubts(counts: Mapping[str, int], noun: str, consequence: str) -> lis
         f"{sum(irregular.values()):,} of {total:,} {noun} have no regular maximum ({counts_text(irregular)}). "
         f"{consequence}"
     ]
+
+
+def left_out(reasons: Mapping[Any, str], most: int = 8) -> list[str]:
+    """One sentence for each reason, naming the models that share it."""
+    sharing: dict[str, list[Any]] = {}
+    for name, reason in reasons.items():
+        sharing.setdefault(reason, []).append(name)
+    sentences = [f"Left out {listed(names)}: {reason}" for reason, names in list(sharing.items())[:most]]
+    return sentences + ["`left_out` has the reasons for others."] * (len(sharing) > most)
+
+
+def distinct_names(names: Iterable[str], taken: Container[str], mark: str) -> list[str]:
+    """A user's name may be `k` or `value`, as a column of the frame is."""
+    return [f"{name} ({mark})" if name in taken else name for name in names]
+
+
+def cell_text(value: Any) -> str:
+    """A value of the user's table."""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def fit_doubts(result: Result) -> list[str]:

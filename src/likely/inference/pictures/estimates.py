@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -37,9 +38,15 @@ class Estimates:
     hurried: bool  # Wald intervals stand in for profile ones, which would take long
     warnings: tuple[str, ...]
 
-    @property
+    @cached_property
     def scales(self) -> np.ndarray:
         return precision(self.values, self.errors, self.low, self.high)
+
+    @cached_property
+    def distances(self) -> np.ndarray:
+        """How far each estimate is from zero, in units of its precision."""
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(np.abs(self.values / self.scales))
 
 
 def precision(values: np.ndarray, errors: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -59,6 +66,7 @@ def estimates_of(result: Result, level: float = 0.95, method: str | None = None)
         chosen = intervals.checked_method(result, method, {})
     if result.usable and names:
         (ends, chosen), doubts = quietly(lambda: _parameter_ends(result, level, method))
+    doubts += result.remembered.get("interval_warnings", ())
     # Zero is a hypothesis only for a coefficient, and with a prior the ratio is no test.
     tested = [
         result.parameters.reported[i].column is not None and result.logpost is None for i in result.free
@@ -102,7 +110,9 @@ def quantity_ends(quantity: Derived, level: float, method: str | None) -> tuple[
     if method is not None:
         low, high = quantity.interval(level, intervals.checked_method(result, method, {}))
     elif quantity.functional.smooth:
-        profile = count <= _FEW and result.source is not None and _is_quick(result)
+        profile = (
+            count <= _FEW and quantity.functional.profiled and result.source is not None and _is_quick(result)
+        )
         (low, high), method = _profile_or_wald(lambda way: quantity.interval(level, way), profile)
     else:
         low, high, method = np.full(count, np.nan), np.full(count, np.nan), "wald"
@@ -118,12 +128,16 @@ def quietly(work: Callable[[], Found]) -> tuple[Found, list[str]]:
 
 def row_counts(result: Result) -> Mapping[str, int]:
     """The rows "used", and those censored on the "right", on the "left" and to an "interval". Empty if unknown."""
-    if result.source is None or result.source.rows is None:
+    if result.source is None or (census := result.source.census) is None:
         return result.remembered.get("row_counts", {})
-    rows = result.source.rows
-    kinds = {"right": "above", "left": "below", "interval": "from"}
-    return {"used": rows.length} | {
-        kind: int(np.count_nonzero(~np.isnan(rows.columns[column])))
-        for kind, column in kinds.items()
-        if column in rows.columns
+    return {
+        kind: int(count) for kind in ("used", "right", "left", "interval") if (count := getattr(census, kind))
     }
+
+
+def ranked_with_limits(values: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The positions of the finite values from the least up, and the ends of their 95% Wald intervals."""
+    order = np.argsort(values)
+    order = order[np.isfinite(values[order])]
+    low, high = intervals.wald_ends(values[order], errors[order], 0.95)
+    return order, low, high

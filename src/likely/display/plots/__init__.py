@@ -1,0 +1,1 @@
+"""Drawing on matplotlib axes. Only `canvas` imports matplotlib, and only when it must make a figure."""

@@ -1,0 +1,177 @@
+"""A fit drawn over its data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...inference.pictures.checks import Residuals, residuals_for
+from ...inference.pictures.distributions import Bars, bars_of
+from ...inference.pictures.extremes import return_levels
+from ...inference.pictures.observed import Observed
+from ...inference.pictures.regression import Band, Regression, regression_of
+from ...inference.pictures.series import volatility_path
+from ...inference.pictures.survival import survival_curves
+from ...inference.result import Result
+from ..numbers import exact, number, percent
+from ..views import wording
+from .canvas import ACCENT, DATA, FITTED, PALE, colour, finish, literal, log_axis, name_columns
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def _response(fit: Result) -> str:
+    return wording.response_name(fit.require_model("plot of the data"))
+
+
+def _dots(count: int) -> dict[str, Any]:
+    return {"linestyle": "", "markersize": 4 if count < 300 else 2.5, "alpha": 0.75 if count < 300 else 0.45}
+
+
+def density(fit: Result, ax: Axes, *, bins: int | None = None) -> None:
+    bars, model = bars_of(fit, bins), fit.require_model("plot")
+    over_bars(ax, fit, {f"fitted {model.family.name}{', averaged over rows' * model.varies_by_row}": bars})
+
+
+def over_bars(ax: Axes, fit: Result, curves: Mapping[str, Bars]) -> None:
+    """The data of the first, under the curves of all."""
+    bars = next(iter(curves.values()))
+    widths = np.diff(bars.edges)
+    ax.bar(
+        bars.edges[1:] - widths / 2,
+        bars.heights,
+        widths * (0.8 if bars.discrete else 0.96),
+        color=PALE,
+        label="data",
+    )
+    for i, (label, own) in enumerate(curves.items()):
+        style = "o" if own.levels else "o-" if own.discrete else "-"
+        width = 0.8 if own.discrete else 1.3 if i else 2
+        ax.plot(
+            own.grid,
+            own.curve,
+            style,
+            color=colour(i),
+            markersize=4,
+            lw=width,
+            label=literal(label),
+            zorder=5 - i,
+        )
+    for j, part in enumerate(bars.parts if len(curves) == 1 else (), 1):
+        ax.plot(bars.grid, part, "--", color=colour(j), lw=1.2, label=f"component {j}", zorder=6)
+    if bars.levels:
+        name_columns(ax, bars.levels)
+    elif bars.discrete:
+        ax.locator_params("x", integer=True)
+    # A density with a pole would flatten the bars.
+    ax.set_ylim(0, min(ax.get_ylim()[1] * 1.08, 2 * bars.heights.max() or np.inf))
+    asides = [f"{number(100 * bars.beyond, 2)}% of the data lie beyond the axis"] * bool(bars.beyond > 1e-9)
+    if bars.atom:
+        asides.append(f"at {exact(bars.atom[0])}: {bars.atom[1]:.1%} of the data, {bars.atom[2]:.1%} fitted")
+    finish(ax, _response(fit), "probability" if bars.discrete else "density", "; ".join(asides), legend=True)
+
+
+def survival(fit: Result, ax: Axes, *, by: str | None = None) -> None:
+    observed = Observed.of(fit, "survival plot")
+    by = by or next(iter(observed.factors()), None)
+    method, curves = survival_curves(fit, by)
+    style = "steps-post" if observed.model.family.support.discrete else "default"
+    for i, (name, curve) in enumerate(curves.items()):
+        ink = colour(i) if by else DATA
+        ax.plot(curve.times, curve.shares, color=ink, lw=1, label=None if by else method)
+        ax.plot(*curve.marks, "|", color=ink, markersize=7)
+        label = literal(name if by else f"fitted {observed.model.family.name}")
+        ax.plot(curve.grid, curve.fitted, color=colour(i), lw=2.2, alpha=0.85, drawstyle=style, label=label)
+    ax.set_ylim(-0.02, 1.02)
+    title = f"thick: fitted {observed.model.family.name}; thin: {method}" if by else ""
+    finish(ax, _response(fit), "share above this value", title, legend=True, heading=by)
+
+
+def _sample_title(found: Residuals) -> str:
+    count = len(found.values)
+    return f"an even sample of {count:,} of the {found.total:,} rows" if count < found.total else ""
+
+
+def qq(fit: Result, ax: Axes) -> None:
+    found = residuals_for(fit)
+    expected, ordered, limits = found.quantile_plot()
+    ax.fill_between(expected, *limits, color=FITTED, alpha=0.15, lw=0, label="95% pointwise limits")
+    ax.plot(expected[[0, -1]], expected[[0, -1]], color=FITTED, lw=1)
+    ax.plot(expected, ordered, marker="o", color=DATA, mew=0, **_dots(len(ordered)))
+    finish(ax, "normal quantile", "quantile residual", _sample_title(found), legend=True)
+
+
+def residuals(fit: Result, ax: Axes, *, x: str | None = None) -> None:
+    found = residuals_for(fit, x)
+    beside, values = found.scatter()
+    for height, style in ((0, "-"), (-1.96, ":"), (1.96, ":")):
+        ax.axhline(height, color=FITTED, lw=1, linestyle=style)
+    ax.plot(beside, values, marker="o", color=DATA, mew=0, **_dots(len(values)))
+    if len((trend := found.trend())[0]) > 1:
+        ax.plot(*trend, color=ACCENT, lw=1.8, label="local mean")
+    if found.levels:
+        name_columns(ax, found.levels)
+    finish(ax, found.against, "quantile residual", _sample_title(found), legend=len(trend[0]) > 1)
+
+
+def regression(
+    fit: Result, ax: Axes, *, x: str | None = None, by: str | None = None, level: float = 0.95
+) -> None:
+    found = regression_of(fit, x, by, level)
+    for i, (name, band) in enumerate(found.bands.items()):
+        _band(ax, found, band, i, literal(name) or None)
+    if found.levels:
+        name_columns(ax, found.levels)
+        ax.set_xlim(-0.6, len(found.levels) - 0.4)
+    banded = any(np.isfinite(band.low).any() for band in found.bands.values())
+    title = f"fitted {found.feature}" + f" with {percent(level)} Wald limits" * banded
+    if found.held:
+        title += f", at {wording.some([f'{name} = {value}' for name, value in found.held.items()], most=2)}"
+    y = f"{found.feature} of {_response(fit)}" if found.feature in ("chance", "share") else _response(fit)
+    finish(ax, found.x, y, title, legend=len(found.bands) > 1, heading=found.by)
+
+
+def _band(ax: Axes, found: Regression, band: Band, position: int, label: str | None) -> None:
+    ink, x, count = colour(position), band.x, len(found.bands)
+    if found.levels:
+        shift = (position - (count - 1) / 2) * 0.7 / count
+        ax.vlines(found.grid + shift, band.low, band.high, color=ink, lw=2, zorder=3)
+        ax.plot(found.grid + shift, band.centre, "D", color=ink, markersize=6, label=label, zorder=3)
+        # Side by side with the estimate, and scattered so that equal values show.
+        x = x + shift + (0.12 + 0.2 * (np.arange(len(x)) * 0.618 % 1)) / count
+    else:
+        ax.fill_between(found.grid, band.low, band.high, color=ink, alpha=0.18, lw=0)
+        ax.plot(found.grid, band.centre, color=ink, lw=2, label=label, zorder=3)
+    ink = ink if count > 1 else DATA
+    if band.counts is not None:
+        ax.scatter(x, band.y, 8 + 32 * band.counts / band.counts.max(), color=ink, alpha=0.75, lw=0)
+    elif band.censored is not None:
+        dots = _dots(len(x) * count)
+        ax.plot(x[~band.censored], band.y[~band.censored], marker="o", color=ink, mew=0, **dots)
+        ax.plot(x[band.censored], band.y[band.censored], marker="^", color=ink, mfc="none", **dots)
+
+
+def returns(fit: Result, ax: Axes, *, level: float = 0.95) -> None:
+    found = return_levels(fit, level)
+    label = f"{percent(level)} {wording.INTERVALS[found.method]} interval"
+    ax.fill_between(found.periods, found.low, found.high, color=FITTED, alpha=0.18, lw=0, label=label)
+    ax.plot(found.periods, found.levels, color=FITTED, lw=2, label="fitted return level")
+    if found.points:
+        ax.plot(*found.points, marker="o", color=DATA, mew=0, label="data", **_dots(len(found.points[0])))
+    log_axis(ax)
+    # A heavy tail's upper limit can dwarf the curve itself.
+    bottom, top = ax.get_ylim()
+    seen = max(found.levels[-1], found.points[1][0] if found.points else -np.inf)
+    ax.set_ylim(bottom, min(top, seen + 1.5 * (seen - bottom)))
+    finish(ax, "return period, in observations (years, for annual maxima)", _response(fit), legend=True)
+
+
+def volatility(fit: Result, ax: Axes) -> None:
+    path = volatility_path(fit)
+    ax.vlines(path.rows, path.least, path.most, color=PALE, lw=0.8, label="data")
+    ax.plot(path.rows, path.high, color=FITTED, lw=1, label="mean \u00b1 2 conditional standard deviations")
+    ax.plot(path.rows, path.low, color=FITTED, lw=1)
+    finish(ax, "row", _response(fit), legend=True)

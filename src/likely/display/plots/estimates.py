@@ -1,0 +1,120 @@
+"""Estimates with their intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...errors import LikelyError
+from ...inference.pictures.estimates import estimates_of, ranked_with_limits
+from ...inference.pictures.observed import thinned
+from ...inference.result import Result
+from ...simulation.groups import Grouped
+from ..numbers import percent
+from ..views import wording
+from .canvas import DATA, FITTED, chosen, finish, name_rows
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# More rows than this cannot each be named on an axis.
+NAMED = 30
+
+
+def forest(ax: Axes, names: Sequence[object], values: Any, low: Any, high: Any, zero: bool = False) -> None:
+    """A dot and a line for each name. An infinite end or estimate is an arrowhead at the edge."""
+    values, low, high = np.array([values, low, high], float)
+    finite = [*(v for v in (*values, *low, *high) if np.isfinite(v)), *[0.0] * zero] or [0.0]
+    margin = (max(finite) - min(finite)) / 10 or abs(finite[0]) / 10 or 1.0
+    left, right, rows = min(finite) - margin, max(finite) + margin, np.arange(len(names))
+    if zero:
+        ax.axvline(0, color=DATA, lw=0.8, linestyle=":")
+    ax.hlines(rows, np.clip(low, left, right), np.clip(high, left, right), color=FITTED, lw=1.8)
+    ax.plot(values, rows, "o", color=FITTED, markersize=6 if len(rows) <= 16 else 4)
+    for edge, open_, marker in (
+        (left, np.fmin(low, values) == -np.inf, "<"),
+        (right, np.fmax(high, values) == np.inf, ">"),
+    ):
+        ax.plot(np.full(open_.sum(), edge), rows[open_], marker, color=FITTED, clip_on=False)
+    ax.set_xlim(left, right)
+    name_rows(ax, names)
+
+
+def coefficients(
+    fit: Result,
+    ax: Axes,
+    *,
+    names: Sequence[str] | None = None,
+    level: float = 0.95,
+    method: str | None = None,
+) -> None:
+    """The slopes, if there are any: an intercept or a scale is in other units."""
+    fit.require_maximum("plot")
+    found = estimates_of(fit, level, method)
+    chosen(None, found.names)
+    slopes = [i for i, name in enumerate(found.names) if fit.parameters.named(name).is_slope]
+    if names is not None:
+        rows = [found.names.index(chosen(name, found.names)) for name in np.atleast_1d(names).tolist()]
+    else:
+        rows = slopes or list(range(len(found.names)))
+    title = f"{percent(level)} {wording.INTERVALS[found.method]} intervals"
+    if names is None and len(rows) > NAMED:
+        title += f"; the {NAMED} of {len(rows):,} that are furthest from 0 in standard errors"
+        rows = sorted(sorted(rows, key=lambda i: -found.distances[i])[:NAMED])
+    zero = bool(set(rows) & set(slopes))
+    forest(ax, [found.names[i] for i in rows], found.values[rows], found.low[rows], found.high[rows], zero)
+    finish(ax, "coefficient, on the link scale" if set(rows) <= set(slopes) else "estimate", "", title)
+
+
+def caterpillar(
+    ax: Axes, labels: Sequence[object], values: np.ndarray, errors: np.ndarray, what: str, of: str
+) -> None:
+    order, low, high = ranked_with_limits(values, errors)
+    if not len(order):
+        raise LikelyError(f"No group has an estimate of {what} to draw.")
+    title = "95% Wald intervals"
+    if len(order) <= NAMED:
+        forest(ax, [labels[i] for i in order], values[order], low, high)
+        return finish(ax, what, of, title)
+    ranks = thinned(len(order), 400, 20)
+    ax.vlines(ranks + 1, low[ranks], high[ranks], color=FITTED, alpha=0.35, lw=1)
+    ax.plot(ranks + 1, values[order][ranks], "o", color=FITTED, markersize=2.5)
+    finish(
+        ax,
+        f"{of}, by rank",
+        what,
+        title + f"; {len(ranks)} of {len(order):,} shown" * (len(ranks) < len(order)),
+    )
+
+
+def by_group(groups: Grouped, names: list[str], ax: Axes, *, name: str | None = None) -> None:
+    name, solutions = chosen(name, names), groups.solutions
+    position = groups.source.parameters.position(name)
+    values = np.where(solutions.usable, solutions.estimates[:, position], np.nan)
+    caterpillar(ax, groups.labels, values, solutions.se[:, position], name, ", ".join(groups.by))
+
+
+def effects(fit: Result, ax: Axes) -> None:
+    record = fit.require_model("plot of effects").record
+    if record.random is None:
+        raise LikelyError("Only a fit with a random intercept, `(1 | group)`, has effects to plot.")
+    caterpillar(
+        ax, record.random_levels, fit.latent["effects"], fit.latent["spreads"], "effect", record.random
+    )
+
+
+def values_along(ax: Axes, name: str, labels: Mapping[str, np.ndarray], ends: np.ndarray, title: str) -> None:
+    """`ends` holds values, lower ends and upper ends: a curve if one number tells them apart, and else a list."""
+    varying = {key: at for key, at in labels.items() if (at != at[0]).any()}
+    (key, at), count = next(iter(varying.items()), ("", np.zeros(0))), ends.shape[1]
+    if len(varying) == 1 and key != "row" and at.dtype.kind in "iuf" and count > 5:
+        order = np.argsort(at)[thinned(count, 1000)]
+        ax.fill_between(at[order], ends[1, order], ends[2, order], color=FITTED, alpha=0.18, lw=0)
+        ax.plot(at[order], ends[0, order], color=FITTED, lw=2)
+        return finish(ax, key, name, title)
+    shown = range(min(count, NAMED))
+    names = [", ".join(f"{key} = {wording.cell_text(at[i])}" for key, at in labels.items()) for i in shown]
+    forest(ax, names, *ends[:, :NAMED])
+    finish(ax, name, "", title + f"; the first {NAMED} of {count:,}" * (count > NAMED))

@@ -1,0 +1,123 @@
+"""Likelihood curves and contours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...errors import LikelyError
+from ...inference.pictures.likelihood import interval_ends
+from ...inference.profiles import ProfileGrid, profile_grid
+from ...inference.result import Result, checked_level
+from ..numbers import measured, percent
+from .canvas import ACCENT, COLOURS, DATA, FITTED, chosen, finish, log_axis
+from .estimates import NAMED, forest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ...inference.posterior.record import PosteriorRecord
+
+
+def _spans_decades(values: np.ndarray) -> bool:
+    return bool(values[0] > 0 and values[-1] > 200 * values[0] and np.median(values) < values[-1] / 8)
+
+
+def curve(grid: ProfileGrid, ax: Axes, *, level: float = 0.95, log: bool = False) -> None:
+    """The likelihood as a share of its maximum, or with `log` its logarithm."""
+    (name,), (values,), fit = grid.names, grid.values, grid.result
+    low, high = interval_ends(grid, level)[:, 0]
+    heights, cutoff = (
+        (grid.loglik, grid.cutoff(level)) if log else (grid.relative, np.exp(grid.cutoff(level) - grid.top))
+    )
+    ax.plot(values, heights, color=FITTED, lw=2)
+    scale = (high - low) / 4 if np.isfinite(high - low) else np.nan
+    label = f"{percent(level)} interval: {measured(low, 10 * scale, 2)} to {measured(high, 10 * scale, 2)}"
+    ax.hlines(cutoff, max(low, values[0]), min(high, values[-1]), color=ACCENT, lw=2, label=label)
+    if values[0] <= (estimate := fit.params[name]) <= values[-1]:
+        ax.axvline(
+            estimate,
+            color=DATA,
+            lw=0.8,
+            linestyle=":",
+            label=f"estimate: {measured(estimate, 10 * scale, 2)}",
+        )
+    if _spans_decades(values):
+        log_axis(ax)
+    if not log:
+        ax.set_ylim(0, 1.22)
+        ax.set_yticks(np.linspace(0, 1, 6))
+    what = "likelihood" if fit.logpost is None else "posterior"
+    finish(ax, name, f"profile log-{what}" if log else f"relative {what}", legend=True)
+
+
+def contours(grid: ProfileGrid, ax: Axes, *, levels: Sequence[float] = (0.5, 0.8, 0.95, 0.99)) -> None:
+    """Joint confidence regions."""
+    names = {grid.cutoff(checked_level(level)): percent(level) for level in np.atleast_1d(levels).tolist()}
+    cuts = sorted(names)
+    # A cliff at an end of the support is drawn as a steep slope, since a contour stops at infinite values.
+    heights = np.fmax(grid.loglik.T, cuts[0] - 3 * (grid.top - cuts[0]))
+    ax.contourf(
+        *grid.values,
+        heights,
+        [*cuts, np.inf],
+        colors=[(FITTED, 0.5 * (i + 1) / len(cuts) - 0.04) for i in range(len(cuts))],
+    )
+    lines = ax.contour(*grid.values, heights, cuts, colors=FITTED, linewidths=1, linestyles="solid")
+    ax.clabel(lines, fmt=names, fontsize="small")
+    ax.plot(*(grid.result.params[name] for name in grid.names), "+", color=ACCENT, markersize=10, mew=2)
+    for values, rescale in zip(grid.values, (ax.set_xscale, ax.set_yscale)):
+        if _spans_decades(values):
+            rescale("log")
+    finish(ax, grid.names[0], grid.names[1], "joint confidence regions")
+
+
+def _interesting(fit: Result) -> list[str]:
+    """The free parameters, slopes first."""
+    return sorted(fit.params, key=lambda name: not fit.parameters.named(name).is_slope)
+
+
+def profile(
+    fit: Result, ax: Axes, *, name: str | None = None, level: float = 0.95, log: bool = False
+) -> None:
+    curve(profile_grid(fit, [name or chosen(None, _interesting(fit))], None), ax, level=level, log=log)
+
+
+def joint(
+    fit: Result,
+    ax: Axes,
+    *,
+    names: Sequence[str] | None = None,
+    levels: Sequence[float] = (0.5, 0.8, 0.95, 0.99),
+) -> None:
+    pair = _interesting(fit)[:2] if names is None else np.atleast_1d(names).tolist()
+    if len(pair) != 2:
+        raise LikelyError('Contours are of two free parameters, as in names=["scale", "shape"].')
+    contours(profile_grid(fit, pair, None), ax, levels=levels)
+
+
+def prior(of: Result | PosteriorRecord, ax: Axes, *, name: str | None = None) -> None:
+    from ...inference.posterior.contrast import curves
+
+    fit = of if isinstance(of, Result) else of.result
+    if of is fit and fit.logpost is None:
+        raise LikelyError('This fit has no priors. Plot "profile" for its likelihood.')
+    found = curves(of, name or chosen(None, _interesting(fit)))
+    if found.prior is not None:
+        ax.plot(found.grid, found.prior, ":", color=DATA, lw=1.8, label="prior")
+    profiled = "profile " * (len(fit.params) > 1)
+    ax.plot(found.grid, found.likelihood, "--", color=COLOURS[2], lw=1.8, label=f"{profiled}likelihood")
+    ax.plot(found.grid, found.posterior, color=FITTED, lw=2, label=f"{profiled * (of is fit)}posterior")
+    ax.set_ylim(0, min(ax.get_ylim()[1] * 1.15, 3 * found.posterior.max()))
+    finish(ax, found.name, "density", "each curve has area 1 over this range", legend=True)
+
+
+def credible(post: PosteriorRecord, ax: Axes, *, level: float = 0.95) -> None:
+    fit, ends = post.result, post.interval(level)
+    slopes = [name for name in ends if fit.parameters.named(name).is_slope]
+    names = (slopes or list(ends))[:NAMED]
+    low, high = zip(*(ends[name] for name in names))
+    forest(ax, names, [post.median[name] for name in names], low, high, zero=bool(slopes))
+    finish(ax, "posterior median", "", f"{percent(level)} credible intervals")

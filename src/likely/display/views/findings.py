@@ -1,0 +1,105 @@
+"""A fit's conclusion in plain words."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from ...errors import LikelyError, listed
+from ...inference.pictures.checks import residuals_for
+from ...inference.pictures.estimates import Estimates
+from ...inference.result import Result
+from ...model import Model, Reported
+from ..numbers import measured, number, percent
+
+_TOLD = 5
+
+
+def conclusion(fit: Result, found: Estimates) -> list[str]:
+    if not fit.usable:
+        return [f"This fit gives no estimates: its status is {fit.status}. {fit.message}"]
+    if not found.names:
+        return [f"Nothing was estimated: the stated model has a log-likelihood of {fit.loglik:.2f}."]
+    parameters = [fit.parameters.named(name) for name in found.names]
+    slopes = [i for i, parameter in enumerate(parameters) if parameter.is_slope]
+    clear = [i for i in slopes if found.low[i] > 0 or found.high[i] < 0]
+    told = sorted(sorted(clear, key=lambda i: -found.distances[i])[:_TOLD])
+    sentences = [_effect(fit, parameters[i], found, i) for i in told]
+    if told and len(slopes) > 1:
+        sentences.append("Each of these holds the other terms fixed.")
+    if len(clear) > _TOLD:
+        sentences.append(f"The intervals of {len(clear) - _TOLD:,} more coefficients exclude zero.")
+    if unclear := [found.names[i] for i in sorted(set(slopes) - set(clear))]:
+        sentences.append(f"For {listed(unclear, _TOLD)}, the data do not rule out an effect of zero.")
+    others = [i for i, p in enumerate(parameters) if not slopes or p.column is None]
+    values = [f"`{found.names[i]}` is estimated at {_with_interval(found, i)}." for i in others[:_TOLD]]
+    values += [f"The table has {len(others) - _TOLD:,} more parameters."] * (len(others) > _TOLD)
+    return list(filter(None, map(" ".join, (sentences, values))))
+
+
+def _with_interval(found: Estimates, i: int, as_factor: bool = False) -> str:
+    numbers, scale = np.array([found.values[i], found.low[i], found.high[i]]), 10 * found.scales[i]
+    if as_factor:
+        with np.errstate(all="ignore"):
+            numbers = np.exp(numbers)
+            scale = min(scale, 10.0) * numbers[0]
+    value, low, high = (measured(each, scale, 2) for each in numbers)
+    if not value:
+        return "no particular value"
+    return f"{value} ({percent(found.level)} interval {low} to {high})" if low and high else value
+
+
+def _effect(fit: Result, parameter: Reported, found: Estimates, i: int) -> str:
+    model = fit.require_model("effects")
+    slot = next(s for s in model.slots if s.entries.start <= (parameter.index or 0) < s.entries.stop)
+    change, link = _plain_change(model, slot.design or "", parameter.column or ""), slot.link.name
+    owner, response = f"`{parameter.owner}`", model.family.response
+    if change and np.isfinite(found.values[i]):
+        if response == "ordered":
+            return f"{change} multiplies the odds of a higher level by {_with_interval(found, i, True)}."
+        if link == "logit" or slot.name.startswith("log odds of "):
+            against = " against the first" * (link != "logit")
+            return f"{change} multiplies the odds of {owner}{against} by {_with_interval(found, i, True)}."
+        if link == "log":
+            return f"{change} multiplies {owner} by {_with_interval(found, i, True)}."
+        scale = f" on the {link} scale" * (link != "identity")
+        return f"{change} changes {owner}{scale} by {_with_interval(found, i)}."
+    return f"The coefficient of `{parameter.name}` is {_with_interval(found, i)}."
+
+
+def _plain_change(model: Model, design: str, column: str) -> str:
+    """What a coefficient is the effect of, if it can be read alone: not so in interactions or polynomials."""
+    terms, position = model.record.terms(design), model.record.names(design).index(column)
+    name = next((term.name for term in terms if position in term.columns), "")
+    elsewhere = " ".join(term.name for term in terms if term.name != name)
+    if name not in model.record.needs or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", elsewhere):
+        return ""
+    if column == name:
+        return f"One more unit of `{name}`"
+    level = re.fullmatch(rf"{re.escape(name)}\[T\.(.*)\]", column, re.DOTALL)
+    if level is None:
+        return ""
+    baseline = f"`{levels[0]}`" if (levels := model.record.learned.levels.get(name)) else "the first level"
+    return f"Going from {baseline} to `{level[1]}` in `{name}`"
+
+
+def misfit(fit: Result) -> list[str]:
+    """A doubt, if the residuals can be had and plainly contradict the model."""
+    try:
+        residuals = residuals_for(fit)
+    except LikelyError:
+        return []
+    if not residuals.misfit:
+        return []
+    family = fit.require_model("residuals").family
+    advice = "`gof()` tests this, and `lk.rank` compares other families."
+    if family.support.discrete and residuals.sd > 1.1:
+        advice = (
+            f"The counts vary more than it allows, which makes model-based intervals too narrow. {advice}"
+        )
+    return [
+        f"The data do not look like the fitted {family.name} model. Its quantile residuals should be standard "
+        f"normal, but have a spread of {number(residuals.sd, 3)}, and their distribution is off by up to "
+        f"{100 * residuals.gap:.1f} percentage points. {advice}"
+    ]

@@ -1,0 +1,107 @@
+"""Which plots suit a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from ...errors import LikelyError
+from ...families import GEV, Gumbel
+from ...inference.pictures.likelihood import can_draw_profiles
+from ...inference.pictures.observed import Observed
+from ...inference.pictures.regression import explanatory, shows_all
+from ...inference.result import Result
+from ..plots import data, estimates, likelihood
+from . import Panel
+
+# Each kind of plot, and its caption in a report.
+_KINDS: dict[str, tuple[Callable[..., None], str]] = {
+    "density": (
+        data.density,
+        "The data and the fitted distribution. A good fit follows the tops of the bars.",
+    ),
+    "survival": (
+        data.survival,
+        "The share above each value: fitted, and from the data with no family assumed.",
+    ),
+    "regression": (
+        data.regression,
+        "The fitted response. Dots are rows or their means; triangles are censored.",
+    ),
+    "volatility": (data.volatility, "The series within its fitted volatility. About 95% should lie inside."),
+    "return_levels": (data.returns, "The level that is exceeded once in each period, on average."),
+    "coefficients": (estimates.coefficients, "Estimates with their intervals. An arrowhead is an open end."),
+    "effects": (estimates.effects, "Each group's effect on the link scale."),
+    "qq": (data.qq, "If the model is right, the points follow the line and mostly stay in the band."),
+    "residuals": (
+        data.residuals,
+        "If the model is right there is no trend, and 95% lie between the dotted lines.",
+    ),
+    "profile": (
+        likelihood.profile,
+        "How well each value agrees with the data, with any other parameters at their best.",
+    ),
+    "contour": (likelihood.joint, "The pairs of values that agree with the data."),
+    "prior": (likelihood.prior, "The posterior is the likelihood times the prior."),
+}
+# A histogram or a Q-Q plot of fewer rows shows nothing.
+_FEWEST_ROWS = 5
+
+
+def plots(fit: Result) -> dict[str, Callable[..., None]]:
+    """Every kind: one that does not suit the fit says why when it is asked for."""
+    fit.require_maximum("plot")
+    return {kind: partial(_KINDS[kind][0], fit) for kind in (*_suited(fit, False), *_KINDS)}
+
+
+def panels(fit: Result) -> list[Panel]:
+    return (
+        [Panel(kind, _KINDS[kind][1]) for kind in _suited(fit, can_draw_profiles(fit))] if fit.usable else []
+    )
+
+
+def _suited(fit: Result, quick: bool) -> list[str]:
+    """The most telling first. With `quick`, the fit is small enough to draw its likelihood unasked."""
+    model, count = fit.model, len(fit.params)
+    slopes = any(fit.parameters.named(name).is_slope for name in fit.params)
+    try:
+        observed = Observed.of(fit, "plot")
+    except LikelyError:
+        observed = None
+    kinds = _over_data(observed) if observed and (observed.count >= _FEWEST_ROWS or not count) else []
+    if count and fit.source is not None and (quick or (not kinds and count <= 2)):
+        kinds += [
+            "prior" if fit.logpost is not None else "contour" if count == 2 and not slopes else "profile"
+        ]
+    if model and isinstance(model.family, GEV | Gumbel) and not model.varies_by_row:
+        kinds.insert(1, "return_levels")
+    if model and model.random is not None:
+        kinds.insert(1, "effects")
+    if count and (slopes or not kinds):
+        kinds.insert(1 if observed and _is_simple(observed) else 0, "coefficients")
+    return kinds
+
+
+def _is_simple(observed: Observed) -> bool:
+    """Whether one plot of the data shows the whole model."""
+    try:
+        return observed.series or shows_all(observed)
+    except LikelyError:  # the table has changed
+        return False
+
+
+def _over_data(observed: Observed) -> list[str]:
+    family = observed.model.family
+    if observed.series:
+        return ["volatility", "qq", "residuals"]
+    shape = ["survival" if observed.rows.censored else "density"]
+    try:
+        along = explanatory(observed)
+    except LikelyError:
+        along = []
+    if along and observed.rows.censored and along[0] in observed.factors():
+        shape = [*shape, "regression"]
+    elif along:
+        shape = ["regression", *shape * (family.response == "number" and not family.trials)]
+    # Residuals of yes or no, or of unordered levels, are mostly the noise that was added to them.
+    return shape + ["qq", "residuals"] * (family.response not in ("binary", "category"))

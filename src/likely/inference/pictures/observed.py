@@ -1,0 +1,174 @@
+"""A fit's own rows as plots read them: whole where that is cheap, and else as an even sample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...data import Table
+from ...data.column import Column
+from ...data.spreading import spread
+from ...errors import LikelyError, unknown
+from ...model import Model, Rows
+from ..prediction import GroupPredictor, Predictor
+from ..result import Result
+
+# A fitted curve of a regression is the average of this many rows' curves.
+_AVERAGED = 600
+# Up to this many levels get a curve each.
+MOST_CURVES = 6
+
+
+@dataclass(frozen=True)
+class Observed:
+    result: Result
+    model: Model
+    rows: Rows
+
+    @classmethod
+    def of(cls, result: Result, purpose: str) -> Observed:
+        model = result.require_model(purpose)
+        rows = result.require_source(purpose).require_rows(purpose)
+        if "y" not in rows.columns:
+            raise LikelyError(f"A response of several columns gives no {purpose}.")
+        return cls(result, model, rows)
+
+    @property
+    def series(self) -> bool:
+        return not self.model.family.independent
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.rows.columns["y"][0]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return np.ones(self.rows.length) if self.rows.weights is None else self.rows.weights[0]
+
+    @cached_property
+    def ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row says lower < Y <= upper, or where the two are equal that Y is that value."""
+        lower, upper = self.y, self.y
+        if self.rows.censored:
+            known = {name: values[0] for name, values in self.rows.columns.items()}
+            lower = np.fmax(
+                np.fmax(lower, known.get("above", np.nan)), np.fmax(known.get("from", np.nan), -np.inf)
+            )
+            upper = np.fmin(
+                np.fmin(upper, known.get("below", np.nan)), np.fmin(known.get("to", np.nan), np.inf)
+            )
+        return lower, upper
+
+    @property
+    def count(self) -> int:
+        """How many rows there would be if each were repeated by its weight."""
+        total = round(float(self.weights.sum()))
+        return max(total, self.rows.length) if (self.weights % 1).any() else total
+
+    def sample(self, most: int, among: np.ndarray | None = None) -> np.ndarray:
+        """Positions of up to `most` rows from all over the table, each as often as its weight says."""
+        among = np.arange(self.rows.length) if among is None else among
+        if self.rows.weights is None:
+            return among[spread(len(among), most)]
+        reach = np.cumsum(self.weights[among])
+        count = max(round(reach[-1]), len(among))
+        marks = (spread(count, most) + 0.5) * (reach[-1] / count)
+        return among[np.minimum(np.searchsorted(reach, marks), len(among) - 1)]
+
+    def predictor(self, positions: np.ndarray) -> Predictor:
+        rows = self.rows.at(positions)
+        if self.model.random is not None:
+            return GroupPredictor.on(self.result, self.model, rows)
+        return Predictor(self.model, rows, (rows.length,))
+
+    def fitted(self, positions: np.ndarray) -> Any:
+        """The distributions of these rows, with any levels as their positions."""
+        return self.predictor(positions).distribution(self.result.theta).coded()
+
+    def typical(self, among: np.ndarray | None = None) -> Any:
+        """The distributions of rows that, averaged, stand for all those `among`."""
+        if self.series:
+            raise LikelyError('Each row of a series has its own distribution. Plot "volatility" or "qq".')
+        return self.fitted(self.sample(_AVERAGED if self.model.varies_by_row else 1, among))
+
+    @cached_property
+    def _table(self) -> Table:
+        """The caller's table, checked against the fit's own copy: it may have been edited since."""
+        source = self.result.source
+        if source is None or (table := source.table) is None:
+            raise LikelyError(
+                "This fit no longer has its table, so its columns cannot be drawn. Fit it again."
+            )
+        some, names, theta = spread(self.rows.length, 500), self.model.record.needs, self.result.theta[None]
+        at = some if source.kept is None else source.kept[some]
+        try:
+            now = Predictor.of(self.result, table_of([table.column(name).take(at) for name in names]), "plot")
+        except IndexError:
+            now = None
+        then = Predictor.slots(self.predictor(some), theta)
+        if now is None or not all(
+            np.allclose(v, then[k], 1e-6, 1e-6 * np.ptp(v)) for k, v in Predictor.slots(now, theta).items()
+        ):
+            raise LikelyError(
+                "The table has changed since the fit, so its rows no longer line up. Fit it again."
+            )
+        return table
+
+    def column(self, name: str) -> Column:
+        """One of the columns that the model reads, in the fitted rows."""
+        if name not in self.model.record.needs:
+            raise unknown("column, in this model,", name, self.model.record.needs)
+        column, kept = self._table.column(name), self.result.source and self.result.source.kept
+        return column if kept is None else column.take(kept)
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether new rows can be made up: not so where a parameter was given as an array."""
+        source = self.result.source
+        arrays = any(map(np.ndim, self.model.constants.values()))
+        return bool(self.model.record.needs) and not (
+            arrays or self.series or not source or source.table is None
+        )
+
+    def factors(self) -> list[str]:
+        """The columns with few enough levels for a curve each."""
+        columns = map(self.column, self.model.record.needs if self.has_columns else ())
+        return [c.name for c in columns if is_factor(c) and len(c.levels or ()) <= MOST_CURVES]
+
+    def strata(self, by: str | None) -> dict[str, np.ndarray]:
+        """The positions of the rows of each level of `by`."""
+        if by is None:
+            return {"": np.arange(self.rows.length)}
+        column = self.column(by)
+        if len(values := np.unique(column.values)) > MOST_CURVES:
+            raise LikelyError(
+                f"`{by}` has {len(values):,} values, and a plot has room for {MOST_CURVES} curves."
+            )
+        return {
+            name: np.flatnonzero(column.values == v) for name, v in zip(level_names(column, values), values)
+        }
+
+
+def is_factor(column: Column) -> bool:
+    return column.levels is not None or column.kind == "boolean"
+
+
+def level_names(column: Column, values: np.ndarray) -> list[str]:
+    if column.levels is not None:
+        return [str(column.levels[code]) for code in values]
+    return [f"{value:.6g}" if column.kind == "float" else str(value) for value in values]
+
+
+def table_of(columns: list[Column]) -> Table:
+    return Table([column.name for column in columns], len(columns[0].values), columns.__getitem__)
+
+
+def thinned(count: int, most: int, tails: int = 0) -> np.ndarray:
+    """Even steps through `count` ordered things, with all of the first and last `tails`."""
+    if count <= most:
+        return np.arange(count)
+    steps = np.linspace(0, count - 1, most - 2 * tails).astype(np.intp)
+    return np.unique(np.r_[:tails, steps, count - tails : count])
