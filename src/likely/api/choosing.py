@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,7 +21,8 @@ from .presented import Presented
 
 __all__ = [
     "Average", "AveragedQuantity", "Choice", "Comparison", "Fork", "GoodnessOfFit", "Power", "SelectionRates",
-    "TermTests", "Test", "choose", "compare", "drop1", "gof", "lrt", "power", "rank", "selection_rates", "subsets",
+    "TermTests", "Test", "choose", "compare", "drop1", "gof", "lrt", "power", "rank",
+    "selection_rates", "subsets",
 ]  # fmt: skip
 
 
@@ -82,12 +81,6 @@ class Comparison(Presented, comparison.Compared):
     def average(self) -> Average:
         """Parameters and predictions, averaged with the models' weights."""
         return Average.like(averaging.average(self))
-
-    @cached_property
-    def gof(self) -> GoodnessOfFit | None:
-        """For a ranking, whether its winner fits; worked out when first read. None if that cannot be tested."""
-        found = self.check and self.check()
-        return GoodnessOfFit.like(found) if found else None
 
 
 def lrt(
@@ -169,7 +162,7 @@ def subsets(
 ) -> Comparison:
     """Compare every sub-model of the formula in which each interaction has its margins, on the same rows.
 
-    Every model has the terms in `keep`, and at most `max_terms` in all. Its name is its terms: "a + b", or "1".
+    Every model has the terms in `keep`, and at most `max_terms` in all. It is named "a + b", or "1".
     `options` are the `link`, `start`, `fixed` and `bounds` of `fit`.
     """
     specification = Specification.checked(as_family(family), **options)
@@ -208,7 +201,8 @@ def rank(
     chosen = None if families is None else {name: as_family(f) for name, f in _by_name(families).items()}
     if chosen == {}:
         raise LikelyError("`families` is empty. Leave it out to try all that suit the data.")
-    return Comparison.like(ranking.rank(Fit, as_table(data), formula, chosen, criterion, weights, missing))
+    found = ranking.rank(Fit, GoodnessOfFit.like, data, formula, chosen, criterion, weights, missing)
+    return Comparison.like(found)
 
 
 def drop1(
@@ -221,7 +215,7 @@ def drop1(
 def gof(
     fit: Fit, reps: int = 999, *, rng: Any = None, max_rows: int | None = None, executor: Any = None
 ) -> GoodnessOfFit:
-    """Tests of fit whose p-values come from refitting `reps` simulations, of at most `max_rows` random rows."""
+    """Tests of fit whose p-values come from refitting `reps` simulations, of at most `max_rows` rows."""
     return GoodnessOfFit.like(goodness.goodness_of_fit(fit, reps, rng, max_rows, executor))
 
 
@@ -240,8 +234,8 @@ def power(
 ) -> Power:
     """How often `lrt` rejects: under the simple model (its size), and under `truth` (its power).
 
-    Each model is a fit, a family, or a formula for the truth's family and table. `truth` is a distribution or a
-    fit, by default the complex one. A fit's design is repeated or thinned to `n` rows.
+    Each model is a fit, a family, or a formula for the truth's family and table. `truth` is a distribution
+    or a fit, by default the complex one. A fit's design is repeated or thinned to `n` rows.
     """
     return Power.like(
         rates.power(simple, complex, truth, n, Calibration(method, alpha, reps, rng, executor), nested)

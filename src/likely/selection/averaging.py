@@ -12,28 +12,40 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..errors import LikelyError
+from ..errors import LikelyError, listed
 from ..families import Family
 from ..families.blend import Blend
 from ..families.links import Link
+from ..inference.pictures.labels import labels_for
 from ..inference.prediction import Predictor
-from ..inference.quantities import Derived, Functional, OfRows
+from ..inference.quantities import Derived, OfRows
 from ..inference.result import ByName, Result, checked_level
 from .coefficients import Block, Column, Lineup
+from .comparability import describe
 from .comparison import Compared
 
 COLUMNS = ("estimate", "se", "conditional", "conditional_se", "weight")
 # Predictions use every model up to this many; beyond, the light ones are sampled by weight.
 MAX_MEMBERS = 4096
 _NEGLIGIBLE = 1e-12
+# Models whose value is infinite or missing are left out of an average if their weights total less than this.
+_SLIGHT = 1e-3
 _OFFER = "Average predictions instead: `predict`, `mean` or `quantile`."
 
 
 def unconditional(weights: np.ndarray, values: np.ndarray, se: np.ndarray) -> tuple[Any, Any]:
     """The weighted mean along the first axis, and an error that adds the spread between models."""
     with np.errstate(all="ignore"):
-        mean = weights @ values / weights.sum()
-        return mean, np.sqrt(weights @ (se**2 + (values - mean) ** 2) / weights.sum())
+        mean = _weighted_mean(weights, values)
+        return mean, np.sqrt(_weighted_mean(weights, se**2 + (values - mean) ** 2))
+
+
+def _weighted_mean(weights: np.ndarray, values: np.ndarray) -> Any:
+    finite = np.isfinite(values)
+    known, total = weights @ finite, weights.sum()
+    return np.where(
+        known > (1 - _SLIGHT) * total, weights @ np.where(finite, values, 0) / known, weights @ values / total
+    )
 
 
 class _Averages(ByName[Any]):
@@ -126,25 +138,33 @@ class Averaged:
 
     def average_of(self, name: str, newdata: Any, method: str, argument: Any) -> Blended:
         """Of each row's distribution's `method`, at `argument` if it takes one."""
+        predictors = self.predictors(newdata, name)
         each = [
             Derived(result, _feature(result, predictor, method, argument), name)
-            for (_, result), predictor in zip(self.members, self.predictors(newdata, name))
+            for (_, result), predictor in zip(self.members, predictors)
         ]
         shape = np.broadcast_shapes(*(one.functional.shape for one in each))
         values, errors = (
-            np.array([np.broadcast_to(getattr(one, a), shape) for one in each]) for a in ("value", "se")
+            np.array([np.broadcast_to(getattr(one, part), shape).ravel() for one in each])
+            for part in ("value", "se")
         )
-        errors, weights = (
-            errors * math.sqrt(self.comparison.c_hat or 1.0),
-            np.array([w for w, _ in self.members]),
-        )
-        links = [one.functional.link for one in each]
+        weights = np.array([weight for weight, _ in self.members])
+        notes = []
+        for what, found in (("finite value", values), ("standard error", errors)):
+            lacking = np.flatnonzero(~np.isfinite(found).all(axis=1))
+            if (share := weights[lacking].sum()) > 1e-6:
+                models = listed(dict.fromkeys(describe(each[i].result) for i in lacking), 3)
+                outcome = " They are left out." * bool(share < _SLIGHT)
+                notes.append(f"Models with a weight of {share:.2g} give no {what}: {models}.{outcome}")
+        widest = max(predictors, key=lambda predictor: predictor.model.parameters.size)
         return Blended(
-            name, shape, weights, values.reshape(len(each), -1), errors.reshape(len(each), -1), links
-        )
+            name, shape, weights, values, errors * math.sqrt(self.comparison.c_hat or 1.0),
+            [one.functional.link for one in each], tuple(notes),
+            labels_for(widest, newdata, {"ppf": "q", "sf": "t"}.get(method), argument),
+        )  # fmt: skip
 
 
-def _feature(result: Result, predictor: Any, method: str, argument: Any) -> Functional:
+def _feature(result: Result, predictor: Any, method: str, argument: Any) -> Any:
     if predictor.model.family.independent:
         return OfRows(result, predictor, method, argument)
     from ..inference.forecasts import OfSeries
@@ -168,7 +188,7 @@ def _thinned(weights: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Blended:
-    """The weighted mean of each model's own value of a quantity. `values` and `errors` are (models, targets)."""
+    """The weighted mean of each model's own value. `values` and `errors` are (models, targets)."""
 
     name: str
     shape: tuple[int, ...]
@@ -176,6 +196,8 @@ class Blended:
     values: np.ndarray
     errors: np.ndarray
     links: Sequence[Link]
+    notes: tuple[str, ...]
+    labels: Mapping[str, np.ndarray]  # what each target is of
 
     def _shaped(self, values: np.ndarray) -> Any:
         return values.reshape(self.shape) if self.shape else float(values.item())
@@ -192,13 +214,13 @@ class Blended:
     def confint(self, level: float = 0.95) -> tuple[Any, Any]:
         """The ends at which the models' weighted tail areas are (1 - level) / 2 (Turek and Fletcher 2012).
 
-        Each model's tail is that of its own Wald interval, on its link scale.
+        Each model's tail is that of its own Wald interval, on its link scale. A model that has none counts
+        as lying beyond both ends; if such models outweigh a tail, the ends are NaN.
         """
         tail = (1 - checked_level(level)) / 2
         with np.errstate(all="ignore"):
             groups = [self._on_link(link) for link in dict.fromkeys(self.links)]
-            low, high = (self._shaped(_solve_tail(groups, share)) for share in (tail, 1 - tail))
-        return low, high
+            return self._shaped(_end(groups, tail, -1)), self._shaped(_end(groups, tail, 1))
 
     def _on_link(self, link: Link) -> tuple[Link, np.ndarray, np.ndarray, np.ndarray]:
         mine = np.array([own is link for own in self.links])
@@ -206,21 +228,25 @@ class Blended:
         return link, self.weights[mine], centre, np.where(errors == 0, 0.0, errors / link.slope(centre))
 
 
-def _solve_tail(
-    groups: Sequence[tuple[Link, np.ndarray, np.ndarray, np.ndarray]], share: float
+def _end(
+    groups: Sequence[tuple[Link, np.ndarray, np.ndarray, np.ndarray]], tail: float, side: int
 ) -> np.ndarray:
-    """By bisection: the answer lies among the models' own ends."""
-    own = np.concatenate([link.inverse(centre + special.ndtri(share) * se) for link, _, centre, se in groups])
-    low, high = own.min(axis=0), own.max(axis=0)
-    for _ in range(50):
-        # Halving on a scale that is logarithmic far out, as one model's end may be vast.
-        unit = np.median(np.abs(own), axis=0) + 1e-300
-        middle, below = unit * np.sinh((np.arcsinh(low / unit) + np.arcsinh(high / unit)) / 2), 0.0
+    """The value with `tail` beyond it on this side, by bisection between the models' own ends."""
+    room = tail - sum(weights @ np.isnan(centre + se) for _, weights, centre, se in groups)
+    known = 1 - tail + room
+    z = -side * special.ndtri(room / known)
+    own = np.concatenate([link.inverse(centre + z * se) for link, _, centre, se in groups])
+    low, high = np.fmin.reduce(own).clip(-1e150, 1e150), np.fmax.reduce(own).clip(-1e150, 1e150)
+    # Halving on a scale that is logarithmic far out, as one model's end may be vast.
+    unit = np.where(np.minimum(abs(low), abs(high)) > 0, np.minimum(abs(low), abs(high)), 1e-100)
+    for _ in range(45):
+        middle, beyond = unit * np.sinh((np.arcsinh(low / unit) + np.arcsinh(high / unit)) / 2), 0.0
         for link, weights, centre, se in groups:
-            at = link.forward(middle.clip(link.inverse(-np.inf), link.inverse(np.inf)))
-            below = below + weights @ np.where(se > 0, special.ndtr((at - centre) / se), at >= centre)
-        low, high = np.where(below < share, middle, low), np.where(below < share, high, middle)
-    return np.where(np.isnan(own).any(axis=0), np.nan, high)
+            gap = side * (centre - link.forward(middle.clip(link.inverse(-np.inf), link.inverse(np.inf))))
+            beyond = beyond + weights @ np.nan_to_num(np.where(se == 0, gap > 0, special.ndtr(gap / se)))
+        rises = side * (beyond - room) > 0
+        low, high = np.where(rises, middle, low), np.where(rises, high, middle)
+    return high
 
 
 def _blocks(table: Compared) -> list[Block]:
@@ -270,12 +296,12 @@ def average(table: Compared) -> Averaged:
     for key, (_, parameter) in sorted(lineup.found.items(), key=lambda item: item[1][1].column is None):
         with np.errstate(all="ignore"):
             columns = list(lineup.columns(key))
-        name = parameter.name if uses[parameter.name] == 1 else key
+        name = parameter.name if uses[parameter.name] == 1 else parameter.long_name
         if reason := _why_not(columns):
             refused[name] = refused[parameter.name] = reason
         else:
             lines[name] = (
-                key,
+                parameter.long_name,
                 (parameter.lower, parameter.upper),
                 _line(blocks, columns, math.sqrt(table.c_hat or 1)),
             )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import LikelyError
 from ..inference.result import Result
 from ..model import Model, Rows, Solutions, Status, estimate, pose
 from ..optimize import Batch
@@ -28,6 +29,14 @@ class Candidate:
     def of(cls, result: Result, purpose: str) -> Candidate:
         model = result.require_model(purpose)
         return cls(model, result.require_source(purpose).require_rows(purpose), result.theta)
+
+    def sampler(self, n: int | None = None) -> Parametric:
+        try:
+            return Parametric(self.model, self.rows, self.theta, n)
+        except LikelyError as error:
+            # Its last sentence advises resampling rows, which simulates no model.
+            cause = str(error).rpartition(". ")[0]
+            raise LikelyError(f"The model cannot be simulated. {cause or error}.") from None
 
     def fit_to(
         self, responses: dict[str, np.ndarray], cells: int = 0, near: np.ndarray | None = None

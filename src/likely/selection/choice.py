@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import LikelyError, listed
+from ..errors import LikelyError, NoMaximum, listed
 from .comparability import Fitted, is_usable, named_fits, require_comparable, why_unusable
 from .ratio import Tested
 
@@ -51,6 +52,9 @@ def choose(
     require_comparable(fits)
     if tree is None:
         left_out = {name: why_unusable(fit) for name, fit in fits.items() if not is_usable(fit)}
+        if len(fits) - len(left_out) < 2:
+            error = NoMaximum if len(fits) > 1 else LikelyError
+            raise error("A choice needs at least two fits with a maximum, from the simplest up.")
         tree = _ladder([name for name in fits if name not in left_out])
     if not isinstance(tree, Fork):
         raise LikelyError('`tree` is a fork, such as lk.Fork("a", "b", rejected=lk.Fork("b", "c")).')
@@ -66,9 +70,7 @@ def choose(
 
 def _ladder(names: list[Any]) -> Fork:
     """Each model against the next, for as long as the simpler one is rejected."""
-    if len(names) < 2:
-        raise LikelyError("A choice needs at least two fits with a maximum, from the simplest up.")
     fork = Fork(*names[-2:])
-    for simple, larger in reversed(list(zip(names[:-2], names[1:]))):
+    for simple, larger in reversed(list(itertools.pairwise(names[:-1]))):
         fork = Fork(simple, larger, rejected=fork)
     return fork

@@ -87,15 +87,23 @@ def _on_link(model: Model, owner: str, link: str) -> str:
     return f"{_feature(model.family, owner)} through the {link} link"
 
 
+def _key(parameter: Reported) -> str:
+    """The long name, with an interaction's factors in one order."""
+    if parameter.column is None:
+        return parameter.name
+    return f"{parameter.owner}.{':'.join(sorted(parameter.column.split(':')))}"
+
+
 class Lineup:
-    """Every parameter of any block, by long name."""
+    """Every parameter of any block."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
+        self._names = [{_key(p): p.name for p in block.parameters.reported} for block in blocks]
         self.found: dict[str, tuple[Block, Reported]] = {}
         for block in blocks:
             for parameter in block.parameters.reported:
-                self.found.setdefault(parameter.long_name, (block, parameter))
+                self.found.setdefault(_key(parameter), (block, parameter))
         # Where one model has terms for a parameter, another's single value is an intercept.
         for owner in {
             parameter.owner for _, parameter in self.found.values() if parameter.column == "Intercept"
@@ -105,9 +113,9 @@ class Lineup:
     def columns(self, key: str) -> Iterator[Column | None]:
         """The parameter in each block; None where it has no counterpart."""
         first, wanted = self.found[key]
-        for block in self.blocks:
-            if key in block.parameters.positions and block.parameters.named(key).long_name == key:
-                yield _own(block, key)
+        for block, names in zip(self.blocks, self._names):
+            if key in names:
+                yield _own(block, names[key])
             else:
                 yield (
                     None

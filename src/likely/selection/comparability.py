@@ -78,8 +78,8 @@ def require_comparable(fits: Mapping[Any, Any]) -> tuple[str, ...]:
             raise LikelyError(f"`{name}` is a {type(fit).__name__}, not a fit. Make one with `lk.fit`.")
         if fit.logpost is not None if isinstance(fit, Result) else fit.source.priors:
             raise LikelyError(
-                f"`{name}` has priors, so its likelihood is not at its maximum and `k` overstates its freedom. "
-                "Fit it without priors, or compare the `log_evidence` of the posteriors."
+                f"`{name}` has priors, so its likelihood is not at its maximum and `k` overstates its "
+                "freedom. Fit it without priors, or compare the `log_evidence` of the posteriors."
             )
     prints = {
         name: fit.fingerprint if isinstance(fit, Result) else fit.source.fingerprint
@@ -123,8 +123,8 @@ def _require_same(first: Any, one: Fingerprint, second: Any, two: Fingerprint) -
                 "Jacobian. Keep one response: for `log(y)`, fit `y` with the log-normal family."
             )
         raise LikelyError(
-            f"`{first}` and `{second}` were fitted to different data: the response differs in its values, its "
-            "censoring or the order of its rows. Fit both to the same table."
+            f"`{first}` and `{second}` were fitted to different data: the response differs in its values, "
+            "its censoring or the order of its rows. Fit both to the same table."
         )
     if one.weights != two.weights:
         raise LikelyError(

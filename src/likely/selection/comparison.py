@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import LikelyError, listed, unknown
+from ..errors import LikelyError, NoMaximum, listed, unknown
 from ..inference.prediction import Predictor
 from ..inference.result import ByName, Result, checked_level, information_criterion
 from .comparability import Fitted, common_nobs, is_usable, require_comparable, status_of, why_unusable
@@ -96,7 +96,7 @@ class Compared:
 
     @cached_property
     def gof(self) -> Goodness | None:
-        """For a ranking, whether its winner fits; worked out when first read. None if that cannot be tested."""
+        """Whether a ranking's winner fits, worked out when first read; None if that cannot be tested."""
         return None if self.check is None else self.check()
 
 
@@ -139,7 +139,8 @@ def ranked(
     scores, label = scores_of(criterion, loglik, k, nobs, c_hat), CRITERIA[criterion]
     if not np.isfinite(scores).any():
         raise LikelyError(
-            f"{label} is infinite for every model: {nobs:g} observations are too few for {k.min()} parameters. "
+            f"{label} is infinite for every model: {nobs:g} observations are too few for {k.min()} "
+            "parameters. "
             'Fit smaller models, or use criterion="aic", which has no correction for small samples.'
         )
     order = np.lexsort((k, scores))
@@ -161,9 +162,9 @@ def ranked(
     return order, columns, tuple(notes)
 
 
-def overdispersion(general: Fitted, stated: float | None) -> tuple[float, tuple[str, ...]]:
+def overdispersion(stated: float | None, general: Callable[[], Fitted]) -> tuple[float, tuple[str, ...]]:
     """c-hat, with notes: Pearson's statistic over its degrees of freedom unless stated, and at least 1."""
-    c_hat = _pearson_ratio(general) if stated is None else float(stated)
+    c_hat = _pearson_ratio(general()) if stated is None else float(stated)
     origin = "as given" if stated is not None else "from the Pearson residuals of the largest model"
     return max(c_hat, 1.0), (f"c-hat is {c_hat:.4g}, {origin}{'; 1 is used' if c_hat < 1 else ''}.",)
 
@@ -174,12 +175,12 @@ def _pearson_ratio(fit: Fitted) -> float:
 
     if not isinstance(fit, Result) or fit.model is None or fit.source is None or fit.source.rows is None:
         raise refusal("the largest model holds no rows")
+    fit.require_maximum("c-hat")
     rows, family = fit.source.rows, fit.model.family
     if (
         not family.support.discrete
         or family.response != "number"
-        or np.all(rows.trials(fit.model) == 1)
-        and family.trials
+        or (np.all(rows.trials(fit.model) == 1) and family.trials)
     ):
         raise refusal("only counts can show overdispersion")
     if rows.censored or fit.model.random is not None:
@@ -205,11 +206,11 @@ def compare(
     )
     if not usable:
         causes = "".join(f" `{name}`: {reason}" for name, reason in list(reasons.items())[:3])
-        raise LikelyError(f"There is no fit with a maximum to compare.{causes}")
+        raise (NoMaximum if fits else LikelyError)(f"There is no fit with a maximum to compare.{causes}")
     members: Sequence[Fitted] = list(usable.values())
     nobs = common_nobs(members, nobs)
     if criterion == "qaicc":
-        c_hat, origin = overdispersion(max(members, key=lambda fit: (fit.k, fit.loglik)), c_hat)
+        c_hat, origin = overdispersion(c_hat, lambda: max(members, key=lambda fit: (fit.k, fit.loglik)))
         notes += origin
     if robust := [name for name, fit in usable.items() if getattr(fit, "sandwich", None)]:
         notes += (f"The criterion takes no account of the robust errors of {listed(robust)}.",)

@@ -12,7 +12,7 @@ import numpy as np
 from ..families import Family
 
 Values = Mapping[str, Any]
-# The larger family's parameter is a number, one of the smaller family's parameters, or a function of them all.
+# The larger family's parameter is a number, one of the smaller family's, or a function of those.
 Rule = float | str | Callable[[Values], Any]
 
 # By (smaller, larger). A parameter that is not listed is the one of the same name.

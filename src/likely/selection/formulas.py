@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from ..model import MAIN, Model, assemble
 def _written(expression: Expression) -> str:
     if expression.tree is None:
         return quote(expression.name)
-    return expression.name
+    return expression.name if isinstance(expression.tree, ast.Call) else f"{{{expression.name}}}"
 
 
 class Terms:
@@ -55,9 +56,9 @@ class Terms:
         that they share. Unless that is a margin of both, only the first has columns for it.
         """
         columns = self.model.record.names(self.design)
-        present = {term.factors for term in self.terms} | (
-            {frozenset()} if self.predictor.intercept else set()
-        )
+        present = {term.factors for term in self.terms}
+        if self.predictor.intercept:
+            present.add(frozenset())
         earlier: dict[frozenset[str], list[int]] = {}
         found = set()
         for position, term in enumerate(self.terms):
@@ -75,7 +76,7 @@ class Terms:
         parts = ["0"] * (not predictor.intercept)
         parts += [":".join(map(_written, predictor.terms[i])) for i in sorted(chosen)]
         parts = parts or ["1"]
-        parts += [f"offset({_written(offset)})" for offset in predictor.offsets]
+        parts += [f"offset({_written(offset).strip('{}')})" for offset in predictor.offsets]
         return " + ".join(parts + ([f"(1 | {quote(predictor.random)})"] if predictor.random else []))
 
 

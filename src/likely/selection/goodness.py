@@ -108,7 +108,7 @@ def _tested_rows(fitted: Candidate, most: int | None, rng: np.random.Generator) 
             "Weights that are not whole numbers count no observations, so they give no test of fit."
         )
     if most is None or total <= most:
-        return Parametric(fitted.model, rows, fitted.theta, censor=False).rows, True
+        return fitted.sampler().rows, True
     chosen = np.sort(rng.choice(int(total), most, replace=False))
     some = rows.at(
         chosen if rows.weights is None else np.searchsorted(rows.weights[0].cumsum(), chosen, "right")
@@ -137,7 +137,7 @@ def goodness_of_fit(result: Result, reps: int, rng: Any, max_rows: int | None, e
             raise LikelyError(f"The model has no maximum on {rows.length:,} of the rows. Raise `max_rows`.")
         fitted = replace(fitted, theta=again.theta[0])
         notes.append(f"The tests are of a random {rows.length:,} observations; `fit.gof()` uses all.")
-    sampler = Parametric(model, rows, fitted.theta)
+    sampler = fitted.sampler()
     with np.errstate(all="ignore"):
         residuals = _sorted_residuals(fitted, rows, fitted.theta[None], generator)
         observed = statistics_of(residuals)[0]

@@ -25,29 +25,35 @@ def agree(found: Any, wanted: Any) -> bool:
 
 
 class Span:
-    """The columns of a design that are not `held`. Coefficients `basis @ u` move the predictor by about |u|."""
+    """The columns that are not `held`. Coefficients `basis @ u` move the predictor by about |u|."""
 
     def __init__(self, matrix: Matrix, held: np.ndarray) -> None:
         self.matrix, root = conditioned_root(matrix, None)
-        self.basis = whiten(self.matrix, root, held[None], np.zeros(len(held), bool), False).basis[0]
+        self.basis = whiten(
+            self.matrix, root @ self.matrix.mixing, held[None], np.zeros(len(held), bool), False
+        ).basis[0]
         self._stored = self.matrix.mixing[0] @ self.basis
 
     def predictor(self, coefficients: np.ndarray) -> np.ndarray:
         return self.matrix.times(np.atleast_2d(coefficients) @ self.matrix.mixing[0].T)
 
-    def nearest(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Least squares for each row of `targets`: the coefficients, and what is left over."""
-        stored = self._stored
-        normal = np.linalg.pinv(stored.T @ self.matrix.gram(None, self.matrix)[0] @ stored, hermitian=True)
-        points, left = np.zeros((len(targets), len(stored))), targets
+    def matching(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients for each row of `targets`, and what they leave of the first."""
+        stored, length = self._stored, targets.shape[1]
+        # A few rows settle the coefficients, unless they miss a rare level.
+        for rows in (spread(length, max(2048, 12 * len(stored))), slice(None)):
+            matrix = self.matrix.block(slice(None), rows)
+            normal = stored.T @ matrix.gram(None, matrix)[0] @ stored
+            if np.linalg.matrix_rank(normal, rtol=1e-4, hermitian=True) == stored.any(axis=0).sum():
+                break
+        inverse, points = np.linalg.pinv(normal, hermitian=True), np.zeros((len(targets), len(stored)))
         for _ in range(2):  # once more removes what rounding left
-            points += self.matrix.project(np.ascontiguousarray(left)) @ stored @ normal
-            left = targets - self.matrix.times(points @ stored.T)
-        return points @ self.basis.T, left
+            points += matrix.project(targets[:, rows] - matrix.times(points @ stored.T)) @ stored @ inverse
+        return points @ self.basis.T, targets[:1] - self.matrix.times(points[:1] @ stored.T)
 
 
 class Curve:
-    """The parameters that a model computes from the names in its expressions, which are theta at `entries`."""
+    """The parameters that a model computes from names in expressions, which are theta at `entries`."""
 
     def __init__(self, model: Model, rows: Rows, theta: np.ndarray, entries: Sequence[int]) -> None:
         self._model, self._rows, self._theta, self._entries = model, rows, theta, entries

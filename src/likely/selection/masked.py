@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -53,8 +54,9 @@ class Parent:
         self, left_out: np.ndarray, keep: Callable[[Solutions], Kept], label: str, executor: Any = None
     ) -> list[Kept]:
         """What `keep` takes from each chunk of the sub-models."""
-        step = chunk_size(self.rows.length, self.model.parameters.size)
-        chunks = [left_out[first : first + step] for first in range(0, len(left_out), step)]
+        count = math.ceil(len(left_out) / chunk_size(self.rows.length, self.model.parameters.size))
+        # Equal chunks, and an even number of them, keep all threads busy to the end.
+        chunks = np.array_split(left_out, min(count + count % 2, len(left_out)) if count > 1 else 1)
         work = _Chunk(self, keep, len(left_out) * self.rows.length)
         return map_chunks(work, chunks, list(map(len, chunks)), label, executor)
 

@@ -170,7 +170,7 @@ class _Search:
         if slot.by_row:
             span = Span(self.rows.matrices[slot.design or ""], self.held[entries])
             rest = rest - span.predictor(origin) if origin.any() else rest
-            found, left = span.nearest(np.broadcast_to(rest, (2, self.rows.length)))
+            found, left = span.matching(np.broadcast_to(rest, (2, self.rows.length)))
             found, reach = origin + found, np.linalg.norm(span.basis, axis=1)
         else:
             found = origin[None] if self.held[entries][0] else rest[:, :1]
@@ -178,8 +178,8 @@ class _Search:
         allowed = slack(eta[0]) + slack(rest[0]) + 1e-12 * slot.link.unitless
         if not np.abs(left[0]).max() <= allowed:
             raise NotNested(
-                f"the simple model gives `{slot.name}` values that the complex one cannot (through another term, "
-                "offset, link or fixed value)"
+                f"the simple model gives `{slot.name}` values that the complex one cannot (through another "
+                "term, offset, link or fixed value)"
             )
         self.theta[:, entries], self.slack[entries] = found, allowed * reach
 

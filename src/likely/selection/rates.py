@@ -92,7 +92,7 @@ class Picks:
 
 
 class Setting:
-    """A truth and some models, on one design. A model is a fit, a family, or a formula for the truth's family."""
+    """A truth and some models on one design. Each is a fit, a family, or a formula."""
 
     def __init__(self, truth: Any, models: Mapping[Any, Any]) -> None:
         fits = {name: model for name, model in models.items() if isinstance(model, Result)}
@@ -119,7 +119,7 @@ class Setting:
         source = source or self.truth
         if n is None and not self.truth.rows.columns:
             raise LikelyError("Give the sample size, `n`.")
-        return Parametric(source.model, source.rows, source.theta, n)
+        return Candidate(source.model, source.rows, source.theta).sampler(n)
 
     def nearest(self, candidate: Candidate) -> Candidate:
         """The model at the values to which its estimates tend under the truth."""
@@ -248,8 +248,9 @@ def selection_rates(
                 raise LikelyError(f"With n = {sampler.length:,}, no model has a finite {criterion.upper()}.")
             table[i, j], counts[i, j] = np.bincount(best, minlength=len(models)) / len(best), len(best)
         lengths.append(sampler.length)
-        lost += np.count_nonzero(np.isnan(found.loglik).any(axis=1))
+        lost += int(np.isnan(found.loglik).any(axis=1).sum())
     return Picks(
         tuple(models), setting.truth.description, criteria, int(reps), tuple(lengths), bool(np.ndim(n)),  # type: ignore[arg-type]
-        table, _share_error(table, counts), _lost_note(lost, "a model had no maximum, and could not be picked"),
+        table, _share_error(table, counts),
+        _lost_note(lost, "a model had no maximum, and could not be picked"),
     )  # fmt: skip

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import LikelyError, listed, unknown, warn
+from ..errors import LikelyError, NoMaximum, listed, unknown, warn
 from ..inference.result import Result
 from ..model import estimate
 from ..model.search import Search
@@ -16,7 +16,6 @@ from ..model.solutions import conclude
 from ..model.starts import Candidate as Start
 from ..simulation.batches import checked_count
 from ..simulation.groups import Grouped
-from ..simulation.samplers import Parametric
 from .candidates import Candidate, refit_all
 from .comparability import Fitted, describe, is_usable, require_comparable, why_unusable
 from .nesting import MadeUpRows, Nesting, NotNested, nesting_of
@@ -56,7 +55,7 @@ class Tested:
 
 @dataclass(frozen=True)
 class Calibration:
-    """How a p-value is to be found. No `method` means the chi-square one where it holds, else the bootstrap."""
+    """How a p-value is to be found. By default from chi-square where that holds, else the bootstrap."""
 
     method: str | None = None
     alpha: float = 0.05
@@ -81,7 +80,7 @@ class Calibration:
         return self.method or "chi2", tuple(notes)
 
     def simulated(self, simple: Candidate, complex: Candidate) -> tuple[Simulated, tuple[str, ...]]:
-        sampler = Parametric(simple.model, simple.rows, simple.theta)
+        sampler = simple.sampler()
         draws = refit_all(
             sampler, [simple, complex], self.reps, self.rng, "test", self.executor
         ).ratio_statistics
@@ -102,7 +101,7 @@ def lrt(
     notes = require_comparable(dict(zip(labels, (simple, complex))))
     for label, fit in zip(labels, (simple, complex)):
         if not is_usable(fit):
-            raise LikelyError(f"`{label}` has no maximum to test. It is {why_unusable(fit)}")
+            raise NoMaximum(f"`{label}` has no maximum to test. It is {why_unusable(fit)}")
     nesting = _checked_nesting(simple, complex, nested, labels)
     top, k = complex.loglik, complex.k
     if simple.loglik > top + TIE:
@@ -132,7 +131,8 @@ def _for_bootstrap(fit: Fitted, nesting: Nesting) -> Candidate:
         return Candidate.of(fit, "bootstrap test")
     cause = f"No chi-square distribution holds, as {obstacle(nesting)}. " if obstacle(nesting) else ""
     raise LikelyError(
-        f"{cause}The bootstrap needs two single fits that hold their rows and their families: not loaded fits, "
+        f"{cause}The bootstrap needs two single fits that hold their rows and their families: not loaded "
+        "fits, "
         'fits by group, or functions given to `maximize`. Fit them with `lk.fit`, or use method="chi2".'
     )
 
@@ -149,16 +149,16 @@ def _checked_nesting(simple: Fitted, complex: Fitted, nested: bool | str, labels
             raise LikelyError(f"The models are nested in the other order. {swapped}") from None
         if not nested:
             raise LikelyError(
-                f"`{first}` is not nested in `{second}`: {cause}. `lk.compare` ranks models that are not nested. "
-                "If you know that it is a special case, say nested=True."
+                f"`{first}` is not nested in `{second}`: {cause}. `lk.compare` ranks models that are not "
+                "nested. If you know that it is a special case, say nested=True."
             ) from None
         nesting = Nesting(checked=False)
     if nested == "edge" and not nesting.edges:
         nesting = replace(nesting, edges=("one parameter",))
     if complex.k <= simple.k and not nesting.irregular:
         raise LikelyError(
-            f"`{second}` has no more identified parameters than `{first}` ({complex.k} and {simple.k}), so one is "
-            "not a smaller model nested in the other, and there is nothing to test."
+            f"`{second}` has no more identified parameters than `{first}` ({complex.k} and {simple.k}), so "
+            "one is not a smaller model nested in the other, and there is nothing to test."
         )
     return nesting
 
@@ -216,8 +216,9 @@ def _climbed_again(simple: Fitted, complex: Fitted, nesting: Nesting, labels: tu
         top = max(top, float(again.loglik[0])) if again.usable[0] else top
     if not checked and top < simple.loglik - 1e-3:
         raise LikelyError(
-            f"`{labels[0]}` has the higher log-likelihood ({simple.loglik:.6g} against {top:.6g}), so it is not "
-            f"nested in `{labels[1]}`, or that fit is not at its maximum. Start it from the simple estimates."
+            f"`{labels[0]}` has the higher log-likelihood ({simple.loglik:.6g} against {top:.6g}), so it is "
+            f"not nested in `{labels[1]}`, or that fit is not at its maximum. Start it from the simple "
+            "estimates."
         )
     top = max(top, simple.loglik)
     if top > complex.loglik + 1e-3:
@@ -248,7 +249,8 @@ def _exact_binomial(simple: Fitted, complex: Fitted, nesting: Nesting) -> float:
         or not _is_one_share(simple, complex)
     ):
         raise LikelyError(
-            "The exact test is of one binomial probability: `p` fixed in the simple model and free in the complex "
+            "The exact test is of one binomial probability: `p` fixed in the simple model and free in the "
+            "complex "
             'one, with no terms or censoring. Use method="bootstrap" for a small sample of any other model.'
         )
     null, free = (Candidate.of(fit, "exact test") for fit in (simple, complex))

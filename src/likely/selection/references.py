@@ -24,7 +24,7 @@ def checked_alpha(alpha: Any) -> float:
 
 @dataclass(frozen=True)
 class ChiSquare:
-    """With `edge`, an equal mixture of those with `df` and `df` - 1 degrees of freedom (Self and Liang 1987)."""
+    """With `edge`, an equal mixture of those with `df` and `df` - 1 (Self and Liang 1987)."""
 
     df: int
     edge: bool = False

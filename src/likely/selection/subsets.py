@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import numbers
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data import Table
 from ..data.terms import parse_terms
-from ..errors import LikelyError, unknown
+from ..errors import LikelyError, NoMaximum, unknown
 from ..inference.fitting import fit_frame
 from ..inference.result import Result
 from ..inference.source import Source
@@ -48,7 +48,7 @@ class Outcomes(Batch):
 
 @dataclass(frozen=True)
 class Coding:
-    """The sub-models at `members` that are masks on one `parent`, whose term for each entry is in `owners`."""
+    """The sub-models at `members`, as masks on one `parent`. `owners` has the term of each entry."""
 
     parent: Parent
     owners: np.ndarray
@@ -60,7 +60,7 @@ class Coding:
 
 @dataclass(frozen=True)
 class Submodels:
-    """`included` is (models, terms). `outcomes` follow `codings`, whose `members` are positions in `included`."""
+    """`included` is (models, terms). `outcomes` follow `codings`, whose `members` are its rows."""
 
     terms: tuple[str, ...]
     included: np.ndarray
@@ -68,9 +68,11 @@ class Submodels:
     outcomes: Sequence[Outcomes]
 
     def results(self, positions: np.ndarray) -> Iterator[tuple[int, Result]]:
-        """These models fitted again, each as its parent with coefficients held at zero. Far quicker than `fits`."""
+        """These models fitted again, as their parents with zeros: far quicker than one by one."""
         for coding in self.codings:
             mine, parent = np.intersect1d(coding.members, positions), coding.parent
+            if not len(mine):
+                continue
             source = Source(parent.model.parameters, parent.model, parent.rows)
             parts = parent.solve_all(coding.left_out(self.included[mine]), lambda found: found, "average")
             results = (Result.of(found, i, source, 0) for found in parts for i in range(len(found.k)))
@@ -147,8 +149,8 @@ def _kept_terms(terms: Terms, keep: Any) -> np.ndarray:
 def enumerate_subsets(terms: Terms, keep: Any, max_terms: Any) -> np.ndarray:
     """(models, terms). Each term in turn joins every model so far that has its margins and room for it."""
     kept = _kept_terms(terms, keep)
-    most = len(kept) if max_terms is None else max_terms
-    if not isinstance(most, numbers.Integral) or int(most) < kept.sum():
+    most: Any = len(kept) if max_terms is None else max_terms
+    if not isinstance(most, int | np.integer) or most < kept.sum():
         raise LikelyError(
             f"`max_terms` is a whole number, at least the {kept.sum()} that are kept; not {most!r}."
         )
@@ -159,8 +161,8 @@ def enumerate_subsets(terms: Terms, keep: Any, max_terms: Any) -> np.ndarray:
         hosts = np.flatnonzero(included[:count, terms.margins(position)].all(axis=1) & (sizes[:count] < most))
         if count + len(hosts) > limit:
             raise LikelyError(
-                f"These {len(kept):,} terms make more than {limit:,} models, the limit. Give `max_terms` to allow "
-                "only small models, or `keep` for the terms that every model must have."
+                f"These {len(kept):,} terms make more than {limit:,} models, the limit. Give `max_terms` to "
+                "allow only small models, or `keep` for the terms that every model must have."
             )
         new = slice(count, count := count + len(hosts))
         included[new], sizes[new] = included[hosts], sizes[hosts] + 1
@@ -168,21 +170,48 @@ def enumerate_subsets(terms: Terms, keep: Any, max_terms: Any) -> np.ndarray:
     return included[:count]
 
 
+def _touched(included: np.ndarray, block: int) -> np.ndarray:
+    """Whether each model has any of each run of `block` terms."""
+    return np.logical_or.reduceat(included, np.arange(0, included.shape[1], block), axis=1)
+
+
+def _groups(patterns: np.ndarray) -> np.ndarray:
+    """A code, from 0, for each distinct row."""
+    packed = np.packbits(patterns, axis=1)
+    return np.unique(np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+
+
+def _narrowing(terms: Terms, included: np.ndarray, length: int) -> np.ndarray:
+    """Small models of a wide formula are quicker as masks on narrow parents: the runs of terms each touches.
+
+    The length of a run is the one with the least cost, in rough microseconds.
+    """
+    count, columns = len(terms.names), terms.model.parameters.size
+    most = int(included.sum(axis=1).max())
+
+    def cost(runs: int) -> float:
+        parents = sum(math.comb(runs, touched) for touched in range(1, min(most, runs) + 1))
+        width = columns * min(most / runs, 1.0)
+        if runs > 1 and (parents > len(included) or parents * length * width > MAX_ESTIMATES):
+            return math.inf
+        return parents * (5000 + 0.1 * length * width) + len(included) * width**2 * (0.2 + 1e-4 * length)
+
+    runs = min(range(1, min(count, 64) + 1), key=cost, default=1)
+    return included[:, :0] if runs == 1 else _touched(included, math.ceil(count / runs))
+
+
 def _codings(terms: Terms, whole: Parent, rows: FittedRows, included: np.ndarray) -> Iterator[Coding]:
-    """One for each set of terms whose absence changes the columns of others: nearly always, just one."""
-    if not (lenders := terms.lenders()):
-        yield Coding(whole, terms.entries(), np.arange(len(included)))
+    """Models share a parent, unless a missing term recodes others, or narrower parents pay."""
+    patterns = np.c_[included[:, terms.lenders()], _narrowing(terms, included, whole.rows.length)]
+    if not patterns.size:
+        yield Coding(Parent.fitted(whole.model, whole.rows), terms.entries(), np.arange(len(included)))
         return
-    patterns, codes = np.unique(included[:, lenders], axis=0, return_inverse=True)
-    for code in range(len(patterns)):
-        members = np.flatnonzero(codes.ravel() == code)
+    codes = _groups(patterns)
+    for members in np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1]):
         chosen = np.flatnonzero(included[members].any(axis=0))
         model, frame = rows.with_terms(terms, chosen.tolist())
-        yield Coding(
-            Parent.fitted(model, checked_rows(model, frame)),
-            np.r_[chosen, -1][Terms(model).entries()],
-            members,
-        )
+        owners = np.r_[chosen, -1][Terms(model).entries()]
+        yield Coding(Parent.fitted(model, checked_rows(model, frame)), owners, members)
 
 
 def _names(terms: Terms, included: np.ndarray) -> list[str]:
@@ -217,7 +246,7 @@ def subsets(
         raise LikelyError('`subsets` needs a formula with terms to choose among, such as "y ~ a + b + c".')
     terms = Terms(model)
     included = enumerate_subsets(terms, keep, max_terms)
-    whole = Parent.fitted(model, checked_rows(model, frame))
+    whole = Parent(model, checked_rows(model, frame))
     nobs = common_nobs([], whole.rows.total(whole.rows.trials(model))[0] if nobs is None else nobs)
     rows, source = (
         FittedRows.of(model, table, frame.kept, frame.weights),
@@ -227,9 +256,7 @@ def subsets(
     if frame.n_missing:
         notes += (f"All models leave out the same {frame.n_missing:,} rows with missing values.",)
     if criterion == "qaicc":
-        general = fit_frame(kind, model, frame, table)
-        general.require_maximum("c-hat")
-        c_hat, origin = overdispersion(general, c_hat)
+        c_hat, origin = overdispersion(c_hat, lambda: fit_frame(kind, model, frame, table))
         notes += origin
 
     codings = list(_codings(terms, whole, rows, included))
@@ -243,7 +270,7 @@ def subsets(
     )
     usable, lost = np.flatnonzero(status < Status.unbounded), np.flatnonzero(status >= Status.unbounded)
     if not len(usable):
-        raise LikelyError("No sub-model has a maximum. Fit the smallest with `lk.fit` to see why.")
+        raise NoMaximum("No sub-model has a maximum. Fit the smallest with `lk.fit` to see why.")
     order, columns, more = ranked(
         criterion, loglik[usable], k[usable], STATUS_NAMES[status[usable]], nobs, c_hat
     )

@@ -29,7 +29,7 @@ COLUMNS = ("df", "loglik", "statistic", "pvalue", "delta_aic", "status")
 class Dropped:
     """`columns` has an array by term for each of `COLUMNS`.
 
-    "loglik" and "status" are of the model without the term, and "delta_aic" is its AIC less the whole model's.
+    "loglik" and "status" are of the model without the term; "delta_aic" is the rise in AIC.
     Terms of other parameters than the first are named as their coefficients are: `sigma.x`.
     """
 
@@ -67,8 +67,8 @@ def _recoded(result: Result, whole: Candidate, terms: Terms, position: int) -> t
     """Without this term another gets new columns, which only the table can give."""
     source, weights = result.require_source("term tests"), whole.rows.weights
     again = LikelyError(
-        f"Dropping `{terms.names[position]}` recodes other terms, which needs the table as it was fitted. Fit the "
-        "model again."
+        f"Dropping `{terms.names[position]}` recodes other terms, which needs the table as it was fitted. "
+        "Fit the model again."
     )
     if source.table is None or (source.kept is None and source.table.n_rows != whole.rows.length):
         raise again
@@ -126,7 +126,8 @@ def drop_each(result: Result, calibration: Calibration) -> Dropped:
         statistic = max(2 * (result.loglik - loglik), 0.0) if status < Status.unbounded else math.nan
         if status < Status.unbounded and loglik > result.loglik + 1e-3:
             warn(
-                f"The model is higher without `{one.name}`, so the fit is not at its best maximum. Give `start`."
+                f"The model is higher without `{one.name}`, so the fit is not at its best maximum. Give "
+                "`start`."
             )
         pvalue = math.nan
         if df > 0 and status < Status.unbounded:
