@@ -17,6 +17,10 @@ class LikelyError(ValueError):
     __module__ = "likely"
 
 
+class NoMaximum(LikelyError):
+    """The input was sound, but the fit that is needed is `unbounded` or `failed`."""
+
+
 class FitWarning(UserWarning):
     """A result that needs a second look: an irregular fit, or dropped rows."""
 

@@ -12,9 +12,10 @@ import numpy as np
 from ..errors import LikelyError
 from ..families import Family
 from ..inference import intervals, latent, profiles
+from ..inference.pictures.labels import labels_for
 from ..inference.prediction import Predictor
 from ..inference.profiles import ProfileGrid
-from ..inference.quantities import Derived, OfParameters, OfRows
+from ..inference.quantities import Derived, OfParameters, functional_of
 from ..inference.result import Result
 from ..model.specification import numbers_by_name
 from .presented import Presented
@@ -97,11 +98,13 @@ class Fit(Presented, Result):
 
     def _of_rows(self, name: str, newdata: Any, method: str, argument: Any = None) -> Quantity:
         predictor = Predictor.of(self, newdata, name)
-        if predictor.model.family.independent:
-            return Quantity(self, OfRows(self, predictor, method, argument), name)
-        from ..inference.forecasts import OfSeries
-
-        return Quantity(self, OfSeries(predictor, method, argument), name)  # type: ignore[arg-type]
+        functional = functional_of(self, predictor, method, argument)
+        return Quantity(
+            self,
+            functional,
+            name,
+            labels_for(predictor, newdata, {"ppf": "q", "sf": "t"}.get(method), argument),
+        )
 
     def mean(self, newdata: Any = None) -> Quantity:
         """The expected response of each row."""
@@ -113,7 +116,7 @@ class Fit(Presented, Result):
 
     def survival(self, t: Any, newdata: Any = None) -> Quantity:
         """The chance that the response exceeds `t`."""
-        return self._of_rows("survival", newdata, "sf", np.asarray(t, float))
+        return self._of_rows("survival", newdata, "sf", checked_values(t))
 
     def derive(self, formula: str | Callable[..., Any]) -> Quantity:
         """Any function of the parameters, as text such as "-Intercept / dose" or as a Python function."""
@@ -169,7 +172,9 @@ class Fit(Presented, Result):
             raise LikelyError("Only a model with a random intercept, `(1 | group)`, has effects.")
         levels, found = model.record.random_levels, self.latent
         present = np.flatnonzero(~np.isnan(found["effects"])).tolist()
-        return Effects(*({levels[i]: float(found[name][i]) for i in present} for name in ("effects", "spreads")))
+        return Effects(
+            *({levels[i]: float(found[name][i]) for i in present} for name in ("effects", "spreads"))
+        )
 
     def _series(self, steps: int, newdata: Any) -> SeriesPredictor:
         from ..inference.forecasts import SeriesPredictor
@@ -186,7 +191,9 @@ class Fit(Presented, Result):
         """For GARCH, the distribution of each of the next `steps` values, or of one for each row of `newdata`."""
         return self._series(steps, newdata).distribution(self.theta)
 
-    def value_at_risk(self, level: float = 0.99, steps: int = 1, newdata: Any = None, *, rng: Any = 0) -> float:
+    def value_at_risk(
+        self, level: float = 0.99, steps: int = 1, newdata: Any = None, *, rng: Any = 0
+    ) -> float:
         """For GARCH, the loss over the next `steps` values that is exceeded with chance 1 - `level`."""
         return self._series(steps, newdata).value_at_risk(level, rng)
 
@@ -215,8 +222,18 @@ class Fit(Presented, Result):
         save(self, path)
 
 
+def checked_values(given: Any) -> np.ndarray:
+    try:
+        values = np.asarray(given, float)
+    except (TypeError, ValueError):
+        values = np.array(np.nan)
+    if np.isnan(values).any():
+        raise LikelyError(f"This needs a number or an array of numbers, with none missing, not {given!r}.")
+    return values
+
+
 def checked_shares(q: Any) -> np.ndarray:
-    shares = np.asarray(q, float)
+    shares = checked_values(q)
     if not ((shares > 0) & (shares < 1)).all():
         raise LikelyError(f"A quantile's `q` is a share between 0 and 1, such as 0.99, not {q!r}.")
     return shares

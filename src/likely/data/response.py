@@ -18,7 +18,7 @@ from likely.data.selection import distinct
 from likely.data.wording import counted, row_name
 from likely.errors import LikelyError, listed
 
-KINDS = ("number", "binary", "category", "ordered", "vector")
+KINDS = ("number", "binary", "category", "declared", "ordered", "vector")
 # Not a column's name, so it cannot collide with the levels of a factor.
 _KEY = "~response"
 _PAIRS = (("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t"), ("0", "1"), ("failure", "success"))
@@ -75,7 +75,7 @@ def read_response(outcome: Outcome, kind: str, rows: Evaluator) -> Response:
         values = np.column_stack([rows.floats(part) for part in parts])
         return Response(name, values, components=tuple(part.name for part in parts))
     column = rows.single(parts[0])
-    if kind in ("category", "ordered"):
+    if kind in ("category", "declared", "ordered"):
         return _categories(name, column, kind, rows)
     if kind == "binary" and (column.levels is not None or _KEY in rows.learned.levels):
         return _binary(name, column, rows)
@@ -93,9 +93,10 @@ def _categories(name: str, column: Column, kind: str, rows: Evaluator) -> Respon
             )
         if kind == "ordered" and column.kind == "category":
             column = Column(name, "float", rows.numbers(column))
+        declared = column.levels if column.kind in ("category", "ordered") else None
         levels = tuple(
             int(level) if isinstance(level, float) and level.is_integer() else level
-            for level in distinct(column)[1]
+            for level in (declared if kind == "declared" and declared else distinct(column)[1])
         )
         if len(levels) > limits.DESIGN_COLUMNS:
             raise LikelyError(

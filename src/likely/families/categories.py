@@ -13,7 +13,7 @@ from scipy import special
 from ..errors import LikelyError, listed
 from ..symbolic import ZERO, Expr, ops
 from .base import Family
-from .parts import Shares, Start, Support, real
+from .parts import Shares, Start, Support, checked_shares, real
 from .sample import Sample
 
 MAX_LEVELS = 100
@@ -131,12 +131,14 @@ class Categorical(Levels):
 
     def __init__(self, *, p: Sequence[float] | Mapping[Any, float] | None = None) -> None:
         super().__init__()
-        self._stated = np.asarray(p, float).tolist() if isinstance(p, np.ndarray | tuple) else p
+        self._stated: Any = p
         if p is not None:
-            if isinstance(p, str) or callable(p):
-                raise LikelyError(
-                    '`p` of Categorical is a list of numbers. Terms go in the formula: "y ~ x".'
-                )
+            shares = checked_shares(
+                list(p.values()) if isinstance(p, Mapping) else p,
+                "`p` of Categorical",
+                "Terms go in the formula.",
+            )
+            self._stated = dict(zip(p, shares)) if isinstance(p, Mapping) else shares
             vars(self).update(vars(self.for_response(list(p) if isinstance(p, Mapping) else range(len(p)))))
 
     def __repr__(self) -> str:
@@ -167,9 +169,9 @@ class Categorical(Levels):
         family.shares = Shares(names, family.main)
         if stated is not None:
             p = np.asarray(stated, float)
-            if p.shape != (len(levels),) or not (p > 0).all() or abs(p.sum() - 1) > 1e-6:
+            if len(p) != len(levels):
                 raise LikelyError(
-                    f"`p` needs {len(levels)} positive numbers that sum to 1, for the levels {listed(levels)}. "
+                    f"`p` needs {len(levels)} numbers, for the levels {listed(levels)}. "
                     "If some levels do not occur in the data, give `p` as a mapping by level."
                 )
             family._given = dict(zip(family.main, np.log(p[1:] / p[0]).tolist()))

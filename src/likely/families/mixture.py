@@ -17,7 +17,7 @@ from ..symbolic import ZERO, Expr, ops
 from .base import Family
 from .inversion import invert
 from .links import link_named
-from .parts import REAL, Known, Numbers, Shape, Shares, Start, Support, real
+from .parts import REAL, Known, Numbers, Shape, Shares, Start, Support, checked_shares, real
 from .sample import Sample
 
 MAX_COMPONENTS = 12
@@ -37,10 +37,12 @@ class Mixture(Family):
         from .registry import as_family
 
         if not 2 <= len(components) <= MAX_COMPONENTS:
-            raise LikelyError(f"A Mixture has 2 to {MAX_COMPONENTS} components, as in Mixture(Normal(), Normal()).")
+            raise LikelyError(
+                f"A Mixture has 2 to {MAX_COMPONENTS} components, as in Mixture(Normal(), Normal())."
+            )
         self.components, self._weight = tuple(map(as_family, components)), weight
-        if isinstance(weight, np.ndarray | tuple):
-            self._weight = np.asarray(weight, float).tolist()
+        if weight is not None and not (isinstance(weight, str) and weight.lstrip().startswith("~")):
+            self._weight = checked_shares(weight, "`weight` of Mixture", 'Terms are written "~ x".')
         self.support = _common_support(self.components)
         names = tuple(f"weight[{j}]" for j in range(1, len(components) + 1))
         self.shares = Shares(names, tuple(f"log odds of {name}" for name in names[1:]))
@@ -49,22 +51,27 @@ class Mixture(Family):
             *(real(logit, label=name) for logit, name in zip(self.shares.logits, names[1:])),
         )
         self.limits = tuple(
-            replace(limit, parameter=f"{limit.parameter}[{j}]", becomes=f"one with {limit.becomes} as component {j}")
+            replace(
+                limit,
+                parameter=f"{limit.parameter}[{j}]",
+                becomes=f"one with {limit.becomes} as component {j}",
+            )
             for j, family in self._numbered
             for limit in family.limits
         )
         self.trials = next((f"{family.trials}[{j}]" for j, family in self._numbered if family.trials), None)
         self.traced = {f"{role}[{j}]": f for j, family in self._numbered for role, f in family.traced.items()}
-        self._given = {f"{name}[{j}]": value for j, family in self._numbered for name, value in family.params.items()}
-        self._given |= dict(zip(self.shares.logits, self._stated_logits(weight)))
+        self._given = {
+            f"{name}[{j}]": value for j, family in self._numbered for name, value in family.params.items()
+        }
+        self._given |= dict(zip(self.shares.logits, self._stated_logits(self._weight)))
 
     def _stated_logits(self, weight: Any) -> list[Any]:
-        if weight is None or (isinstance(weight, str) and weight.lstrip().startswith("~")):
+        if weight is None or isinstance(weight, str):
             return [] if weight is None else [weight] * len(self.components)
-        shares = np.array([] if isinstance(weight, str) or callable(weight) else weight, float)
-        if shares.shape != (len(self.components),) or not (shares > 0).all() or abs(shares.sum() - 1) > 1e-6:
-            raise LikelyError(f'`weight` is {len(self.components)} positive shares that sum to 1, or "~ terms".')
-        return np.log(shares[1:] / shares[0]).tolist()
+        if len(weight) != len(self.components):
+            raise LikelyError(f"`weight` needs one share for each of the {len(self.components)} components.")
+        return np.log(np.divide(weight[1:], weight[0])).tolist()
 
     @property
     def _numbered(self) -> Iterator[tuple[int, Family]]:
@@ -104,16 +111,24 @@ class Mixture(Family):
 
     def in_order(self) -> Mixture:
         """This distribution with its like components sorted by location, as a fit would report them."""
-        order, medians = np.arange(len(self.components)), np.array([family.median() for family in self.components])
+        order, medians = (
+            np.arange(len(self.components)),
+            np.array([family.median() for family in self.components]),
+        )
         for kind in {family.name for family in self.components}:
             alike = np.flatnonzero([family.name == kind for family in self.components])
             order[alike] = alike[np.argsort(medians[alike], kind="stable")]
-        return Mixture(*(self.components[j] for j in order), weight=self._weights(self._given)[order].tolist())
+        return Mixture(
+            *(self.components[j] for j in order), weight=self._weights(self._given)[order].tolist()
+        )
 
     def split(self, params: Mapping[str, Any]) -> list[tuple[Family, dict[str, Any]]]:
         """Each component with those of `params` that are its own, under its own names."""
         return [
-            (family, {p.name: params[f"{p.name}[{j}]"] for p in family.parameters if f"{p.name}[{j}]" in params})
+            (
+                family,
+                {p.name: params[f"{p.name}[{j}]"] for p in family.parameters if f"{p.name}[{j}]" in params},
+            )
             for j, family in self._numbered
         ]
 
@@ -130,7 +145,9 @@ class Mixture(Family):
 
     def component_densities(self, y: Expr, params: Mapping[str, Any]) -> list[Expr]:
         return [
-            family.log_density(y, **own) if family.support == self.support else family.anywhere("log_density", y, own)
+            family.log_density(y, **own)
+            if family.support == self.support
+            else family.anywhere("log_density", y, own)
             for family, own in self.split(params)
         ]
 
@@ -152,7 +169,10 @@ class Mixture(Family):
         return functools.reduce(np.minimum, lowest), functools.reduce(np.maximum, highest)
 
     def expectation(self, **params: Numbers) -> Numbers:
-        return sum(w * family.expectation(**own) for w, (family, own) in zip(self._weights(params), self.split(params)))
+        return sum(
+            w * family.expectation(**own)
+            for w, (family, own) in zip(self._weights(params), self.split(params))
+        )
 
     def variance(self, **params: Numbers) -> Numbers:
         mean = self.expectation(**params)
@@ -174,10 +194,16 @@ class Mixture(Family):
         ]
 
     def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
-        yield functools.reduce(operator.and_, self._impossible(y, known)), f"{self.support.needs} that a component allows"
+        yield (
+            functools.reduce(operator.and_, self._impossible(y, known)),
+            f"{self.support.needs} that a component allows",
+        )
 
     def canonical(self, values: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
-        each = (family.canonical(own) if len(own) == len(family.parameters) else own for family, own in self.split(values))
+        each = (
+            family.canonical(own) if len(own) == len(family.parameters) else own
+            for family, own in self.split(values)
+        )
         return {**values, **{f"{name}[{j}]": v for j, own in enumerate(each, 1) for name, v in own.items()}}
 
     def spurious(self, values: Mapping[str, Any], observations: np.ndarray) -> np.ndarray:  # type: ignore[override]
@@ -186,12 +212,26 @@ class Mixture(Family):
             return np.zeros(len(observations), bool)
         values = {**self._given, **values}
         # A parameter that varies by row is taken as 1: it is usually a location, which has no bearing on width.
-        plain = {p.name: v if isinstance(v := values.get(p.name), float | np.ndarray) else 1.0 for p in self.parameters}
-        plain = {name: np.broadcast_to(v if np.size(v) in (1, len(observations)) else np.mean(v), observations.shape) for name, v in plain.items()}
-        widths = np.array([family.quantile(0.75, **own) - family.quantile(0.25, **own) for family, own in self.split(plain)])
+        plain = {
+            p.name: v if isinstance(v := values.get(p.name), float | np.ndarray) else 1.0
+            for p in self.parameters
+        }
+        plain = {
+            name: np.broadcast_to(
+                v if np.size(v) in (1, len(observations)) else np.mean(v), observations.shape
+            )
+            for name, v in plain.items()
+        }
+        widths = np.array(
+            [family.quantile(0.75, **own) - family.quantile(0.25, **own) for family, own in self.split(plain)]
+        )
         counts, narrow = self._weights(plain) * observations, widths / widths.max(axis=0)
-        estimated = np.array([[len(family.parameters) - len(family.params) > 1] for family in self.components])
-        return (estimated & (counts > 0.5) & ((narrow < 0.05) & (counts < 4.5) | (narrow < 1e-3) & (counts < 10))).any(axis=0)
+        estimated = np.array(
+            [[len(family.parameters) - len(family.params) > 1] for family in self.components]
+        )
+        return (
+            estimated & (counts > 0.5) & ((narrow < 0.05) & (counts < 4.5) | (narrow < 1e-3) & (counts < 10))
+        ).any(axis=0)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         """Cut the sample into cells in several ways, and start each component on one cell."""
@@ -205,11 +245,15 @@ class Mixture(Family):
             values, shares, distance = {}, [], 0.0
             for j, ((family, own), cell) in enumerate(zip(parts, order)):
                 # A trace of every other value keeps each start wide enough to give all of them a density.
-                mine = sample.only(possible[j], np.nan_to_num(family.support.lower + 0.5), np.where(cells == cell, 1.0, 1e-3))
+                mine = sample.only(
+                    possible[j], np.nan_to_num(family.support.lower + 0.5), np.where(cells == cell, 1.0, 1e-3)
+                )
                 values |= {f"{name}[{j + 1}]": v for name, v in family.starts(mine, own)[0].values.items()}
                 distance += _distance(family, mine, own)
                 shares.append(sample.average(cells == cell) + 0.01)
-            starts.append(Start(values | {name: np.log(s / shares[0]) for name, s in zip(self.logits, shares[1:])}))
+            starts.append(
+                Start(values | {name: np.log(s / shares[0]) for name, s in zip(self.logits, shares[1:])})
+            )
             distances.append(distance)
         # The start nearest to what the user wrote goes first, and so keeps its labels in a tie.
         return [starts[i] for i in np.argsort(distances, kind="stable")]
@@ -220,9 +264,13 @@ def _distance(family: Family, cell: Sample, known: Known) -> float:
     stated = [p for p in family.parameters if p.name in known and not (p.required or p.edge)]
     if not stated:
         return 0.0
-    suited = family.starts(cell, {name: v for name, v in known.items() if name not in {p.name for p in stated}})[0]
+    suited = family.starts(
+        cell, {name: v for name, v in known.items() if name not in {p.name for p in stated}}
+    )[0]
     pairs = ((link_named(p.link).forward, suited.values[p.name], cell.typical(known[p.name])) for p in stated)
-    return float(np.nansum([np.abs(forward(own) - forward(written)).mean() for forward, own, written in pairs]))
+    return float(
+        np.nansum([np.abs(forward(own) - forward(written)).mean() for forward, own, written in pairs])
+    )
 
 
 def _common_support(components: Sequence[Family]) -> Support:
@@ -236,7 +284,9 @@ def _common_support(components: Sequence[Family]) -> Support:
             )
     supports = [family.support for family in components]
     if len({(support.discrete, support.atom) for support in supports}) > 1:
-        raise LikelyError("A Mixture cannot add probabilities of counts to densities. For extra zeros, use Hurdle.")
+        raise LikelyError(
+            "A Mixture cannot add probabilities of counts to densities. For extra zeros, use Hurdle."
+        )
     widest = min(supports, key=lambda support: (support.lower, -support.upper, not support.closed))
     return widest if widest.upper >= max(support.upper for support in supports) else REAL
 
@@ -263,6 +313,8 @@ def _cuttings(sample: Sample, count: int, most: int) -> list[np.ndarray]:
     cuttings = [by_count(sample, even), by_width(even), by_count(away, even**0.5)]
     cuttings += [by_count(sample, even**3), by_count(sample, 1 - (1 - even) ** 3), by_count(away, even**2)]
     uneven = np.sort(np.random.default_rng(0).uniform(0.02, 0.98, (most, count - 1)))
-    for turn, shares in enumerate(uneven[: min(most, 4 * count + 2) - len(cuttings) if most > len(cuttings) else 0]):
+    for turn, shares in enumerate(
+        uneven[: min(most, 4 * count + 2) - len(cuttings) if most > len(cuttings) else 0]
+    ):
         cuttings.append(by_width(shares) if turn % 2 else by_count(sample, shares))
     return cuttings[:most]

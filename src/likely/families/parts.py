@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..errors import LikelyError
+
 Numbers = Any  # a float, or an array that broadcasts against the other arguments
 Known = Mapping[str, Numbers]
 Shape = tuple[int, ...]
@@ -105,3 +107,13 @@ class Shares:
 
     names: tuple[str, ...]
     logits: tuple[str, ...]
+
+
+def checked_shares(given: Any, subject: str, hint: str) -> list[float]:
+    try:
+        shares = [float(share) for share in given]
+    except (TypeError, ValueError):
+        shares = []
+    if not all(share > 0 for share in shares) or not abs(sum(shares) - 1) < 1e-6:
+        raise LikelyError(f"{subject} is a list of positive numbers that sum to 1, not {given!r}. {hint}")
+    return shares

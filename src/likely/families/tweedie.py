@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from ..symbolic import Expr
 from ..symbolic.ops import exp, expm1, log, log1mexp, softplus, where
+from ..symbolic.special import digamma, trigamma
 from ..symbolic.stable import factorial_remainder, log1pmx, log_quotient, relative_gap
 from .base import Family
 from .counts import poisson_draws
@@ -90,7 +91,14 @@ class Tweedie(Family):
         # Minus the deviance over twice the dispersion, with its first-order terms cancelled.
         deviance = rate * (shape * log1pmx(expm1(t), t) - (1 + shape) * log1pmx(expm1(tilt), tilt))
         own_rate = _amounts(where(y == 0, math.nan, y), dispersion, power)[0]
-        return where(y == 0, -rate, deviance + _series(own_rate, shape) - log(y))
+        # With very many tiny amounts the series' derivatives drown in rounding, and its expansion takes over.
+        near_gamma = (shape < 1e-4) & (own_rate > 1e4)
+        total = where(near_gamma, own_rate * shape, math.nan)
+        expansion = log_gamma_constant(total) + 0.5 * total * shape * (
+            (log(total) - digamma(total)) ** 2 - trigamma(total)
+        )
+        series = where(near_gamma, expansion, _series(where(near_gamma, math.nan, own_rate), shape))
+        return where(y == 0, -rate, deviance + series - log(y))
 
     def log_odds(self, y: Expr, mean: Expr, dispersion: Expr, power: Expr) -> Expr:
         rate, shape = _amounts(mean, dispersion, power)

@@ -11,7 +11,7 @@ import numpy as np
 from ..optimize import FULL, Affine, Batch, Evaluation, Objective, Outcome, Request, Space, apply, climb, pick
 
 # The inner climbs need values, whose error is the cube of this, more than they need points.
-_PRECISION = 1e-4
+_PRECISION, _PASSES = 1e-4, 50
 
 
 @dataclass
@@ -35,6 +35,8 @@ class Surface:
     point: np.ndarray
     value: np.ndarray
     spread: np.ndarray
+    several: bool = False  # whether other maxima may overtake the top's own as a quantity moves
+    notable: float = 0.1  # the fall from which on that matters
 
     def of(self, name: str, targets: np.ndarray) -> np.ndarray:
         array = pick(getattr(self, name), targets)
@@ -92,7 +94,7 @@ class Linear:
         space = surface.space.take(targets)
         allowed = (space.clip(starts) == starts) | ~held | np.isclose(space.clip(starts), starts, 1e-12, 0)
         starts = np.where(held & allowed, space.clip(starts), starts)
-        ended = climb(objective, starts, local, space.holding(held, starts), _PRECISION, 150)
+        ended = climb(objective, starts, local, space.holding(held, starts), _PRECISION, _PASSES)
         gradient = space.smooth_piece(ended.point, ended.gradient)[0]
         outcome = np.where(allowed.all(axis=1), ended.outcome, Outcome.INFEASIBLE)
         return Points(at, ended.value, apply(mix.mT, gradient[pivots]), apply(basis, ended.point), outcome)
@@ -144,7 +146,12 @@ class Curved:
         aim = at[:, 0] - slope[:, 0] / stiffness
         objective = _Pulled(self.surface, self.function, targets, aim, stiffness)
         ended = climb(
-            objective, starts, np.arange(len(targets)), self.surface.space.take(targets), _PRECISION / 10, 150
+            objective,
+            starts,
+            np.arange(len(targets)),
+            self.surface.space.take(targets),
+            _PRECISION / 10,
+            _PASSES,
         )
         reached = self.function(ended.point, targets).value
         force = stiffness * (reached - aim)

@@ -97,5 +97,7 @@ def summary_method(result: Result) -> str:
     source = result.source
     if result.sandwich is not None or source is None or len(result.free) > _AT_ONCE:
         return "wald"
+    if source.model is not None and source.rows is None:
+        return "wald"  # each pass over a table in parts waits on a scheduler or a disk
     work = source.solved[0].stored.cost * len(result.free) ** 2
     return "profile" if work <= _SUMMARY_WORK else "wald"

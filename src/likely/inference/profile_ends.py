@@ -9,7 +9,9 @@ import numpy as np
 from ..optimize import Batch, Outcome, pick
 from .constrained import Holder, Points, step_towards, tangents, tops
 
-_MAX_STEPS = 80
+_MAX_STEPS = 120
+# As far as a logarithm or a logit can go.
+EXPONENT_LIMIT = 700.0
 
 
 @dataclass
@@ -20,11 +22,14 @@ class _Walks(Batch):
     target: np.ndarray
     side: np.ndarray
     height: np.ndarray  # the square root of twice the fall that is sought
+    exponent: np.ndarray  # whether the quantity is a logarithm or a logit
     unit: np.ndarray
     furthest: np.ndarray
     inside: np.ndarray
     outside: np.ndarray
     murky: np.ndarray  # where a step told nothing; the walk creeps up to it
+    lenient: np.ndarray  # past the murk, where such steps count as inside
+    pace: np.ndarray  # the last slope, times its distance
     next: np.ndarray
     tangent: np.ndarray
 
@@ -49,12 +54,12 @@ def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: n
     se = np.linalg.norm((gradient[:, None] @ surface.of("spread", target))[:, 0], axis=1)
     height, room = np.sqrt(2 * fall[target]), np.abs(limits[target, column] - centre)
     rows = pick(surface.space.observations, target)
-    first = np.minimum(
-        np.where(se > 1e-4 * unit / rows, np.minimum(height * se, 3 * unit), unit / np.sqrt(rows)), room
-    )
+    regular = se > 1e-4 * unit / rows
+    first = np.minimum(np.where(regular, np.minimum(height * se, 3 * unit), unit / np.sqrt(rows)), room)
     walks = _Walks(
-        np.arange(len(target)), target, side, height, unit, np.minimum(room, 1e10 * unit),
-        np.zeros(len(target)), *np.full((2, len(target)), np.inf), first, tangents(holder, target),
+        np.arange(len(target)), target, side, height, np.abs(limits[target, column]) == EXPONENT_LIMIT, unit, np.minimum(room, 1e10 * unit),
+        np.zeros(len(target)), *np.full((2, len(target)), np.inf), np.zeros(len(target), bool),
+        np.zeros(len(target)), first, tangents(holder, target),
     )  # fmt: skip
     distances, higher = np.where(first > 0, np.inf, 0.0), None
     walks = walks.take(first > 0)
@@ -86,13 +91,18 @@ def _update(holder: Holder, walks: _Walks, last: Points, found: Points, rise: np
     cliff, within = found.outcome == Outcome.INFEASIBLE, height < walks.height
     # A spike rules nothing out; an unfinished climb may be far below the profile; and where the profile
     # rises again after a long step, the step may have jumped the dip that holds the end.
-    jumped = within & (descent * distance < -1e-3) & (distance > 1.1 * walks.inside)
+    jumped = within & (descent * distance < -1e-3) & (distance > 1.1 * walks.inside) & ~walks.lenient
     blind = (found.outcome == Outcome.SPIKE) | (found.outcome == Outcome.STUCK) & ~within | jumped
-    within &= ~blind
-    stalled = within & (distance <= walks.inside * (1 + 1e-9)) & (walks.inside > 0)
+    distance = np.where(blind, walks.next, distance)
+    walks.lenient |= blind & (distance < 1.1 * walks.inside + 1e-3 * walks.unit)
+    creeping, within = blind & ~walks.lenient, np.where(blind, walks.lenient, within)
+    pace = np.abs(found.value - last.value) * distance / np.abs(found.at - last.at)[:, 0]
+    stalled = within & ~blind & (distance <= walks.inside * (1 + 1e-9)) & (walks.inside > 0)
     walks.inside = np.where(within, np.maximum(distance, walks.inside), walks.inside)
     walks.outside = np.where(within | blind, walks.outside, np.minimum(distance, walks.outside))
-    walks.murky = np.where(blind, walks.next, np.where(walks.inside >= 0.99 * walks.murky, np.inf, walks.murky))
+    walks.murky = np.where(
+        creeping, distance, np.where(walks.inside >= 0.99 * walks.murky, np.inf, walks.murky)
+    )
 
     # Continue from points inside, or close outside: one far outside may lie on another branch.
     follow = ~blind & ~cliff & (height < 1.5 * walks.height) & (found.at != last.at)[:, 0]
@@ -101,17 +111,35 @@ def _update(holder: Holder, walks: _Walks, last: Points, found: Points, rise: np
     last.put(follow, found.take(follow))
 
     bracketed = walks.outside < np.inf
-    trusted = (descent > 0) & (newton > walks.inside) & (newton < walks.outside)
-    wary = np.where(bracketed, (walks.inside + walks.outside) / 2, np.inf)
-    ahead = np.minimum(np.where(trusted, newton, wary), np.where(bracketed, np.inf, 4 * walks.inside))
-    walks.next = np.where(blind, (walks.inside + walks.murky) / 2, np.minimum(ahead, np.minimum(walks.furthest, walks.murky)))
+    trusted = (descent > 0) & (newton > walks.inside) & (newton < walks.outside) & ~blind
+    ahead = np.where(trusted, newton, (walks.inside + walks.outside) / 2)
+    # A link's exponent must grow in steps, or it would leap from the shoulder into rounding noise.
+    exponent = walks.exponent & (walks.inside < 40)
+    stride = np.where(exponent, np.minimum(4 * walks.inside, walks.inside + 3), 4 * walks.inside)
+    ahead = np.minimum(
+        np.minimum(ahead, np.where(bracketed, np.inf, stride)), np.minimum(walks.furthest, walks.murky)
+    )
+    walks.next = np.where(creeping, (walks.inside + walks.murky) / 2, ahead)
 
-    levelled = (np.abs(descent) * distance < 1e-5) & (distance > 8 * walks.unit) & (height > 0.01)
-    exhausted = ~bracketed & ((walks.inside >= walks.furthest * (1 - 1e-12)) | within & levelled)
-    closed = (walks.outside - walks.inside < 1e-9 * walks.inside) | blind & (walks.murky < 1.03 * walks.inside)
+    # The profile is nearing a limit, and what is left of its fall is far from enough. Coming back from a
+    # limit it is level too, but there it gathers pace.
+    slowing = (height > 0.01) & (pace <= 2 * walks.pace) & (distance > 3 * walks.unit) & ~blind
+    levelled = slowing & (pace < 2e-4 * (walks.height**2 - height**2))
+    walks.pace = np.where(blind, walks.pace, pace)
+    lost = blind & (walks.inside > 30 * walks.unit)
+    exhausted = ~bracketed & ((walks.inside >= walks.furthest * (1 - 1e-12)) | within & levelled | lost)
+    closed = walks.outside - walks.inside < np.where(
+        blind, 1e-2 * np.minimum(walks.inside, walks.unit), 1e-11 * walks.inside
+    )
     crossed = (np.abs(height - walks.height) < 3e-4) & (descent > 0) & ~blind
     return np.select(
         [cliff, crossed, closed, exhausted, stalled & ~bracketed],
-        [np.where(walks.inside > 30 * walks.unit, np.inf, walks.inside), newton, walks.outside, np.inf, walks.inside],
+        [
+            np.where(walks.inside > 30 * walks.unit, np.inf, walks.inside),
+            newton,
+            walks.outside,
+            np.inf,
+            walks.inside,
+        ],
         np.nan,
     )

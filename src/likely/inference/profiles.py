@@ -14,8 +14,9 @@ from ..model import Problem, Solutions, Trouble
 from ..model.parameters import function_of_theta
 from ..optimize import VALUE, Evaluation, Space, climb, pick
 from .constrained import Curved, Holder, Linear, Surface, profile_at
-from .profile_ends import profile_ends
+from .profile_ends import EXPONENT_LIMIT, profile_ends
 from .result import Result
+from .rivals import with_rivals
 
 # On a link scale this far out, a parameter cannot be told from its limit.
 _FAR = 60.0
@@ -28,8 +29,9 @@ def fall_for(level: float, df: int | np.ndarray = 1) -> np.ndarray:
 
 def surface_of(problem: Problem, solutions: Solutions, sets: np.ndarray) -> Surface:
     space = replace(problem.space.take(sets), unit=solutions.unit[sets])
+    point, value, spread = solutions.point[sets], solutions.value[sets], solutions.spread[sets]
     return Surface(
-        problem.objective, space, sets, solutions.point[sets], solutions.value[sets], solutions.spread[sets]
+        problem.objective, space, sets, point, value, spread, problem.sets == 1 and solutions.several[0]
     )
 
 
@@ -61,15 +63,17 @@ def in_coordinates(
     return lifted
 
 
-def linear_holder(problem: Problem, surface: Surface, indices: np.ndarray) -> Linear:
+def linear_holder(problem: Problem, surface: Surface, indices: np.ndarray) -> Holder:
     """Holds the entries `indices`, (targets, quantities), of theta."""
     coordinates, size = problem.coordinates, problem.parameters.size
     if coordinates.basis is None:
-        return Linear(surface, np.eye(size)[indices], np.zeros(indices.shape))
+        return with_rivals(Linear(surface, np.eye(size)[indices], np.zeros(indices.shape)), problem, indices)
     sets = surface.of("members", np.arange(len(indices)))[:, None]
-    return Linear(
-        surface, coordinates.basis[sets % len(coordinates.basis), indices], coordinates.origin[0, indices]
+    gradient, offset = (
+        coordinates.basis[sets % len(coordinates.basis), indices],
+        coordinates.origin[0, indices],
     )
+    return with_rivals(Linear(surface, gradient, offset), problem, indices)
 
 
 def holder_for(problem: Problem, surface: Surface, position: int, count: int = 1) -> Holder:
@@ -94,6 +98,7 @@ def _limits(problem: Problem, space: Space, position: int) -> np.ndarray:
 def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[int], float]) -> np.ndarray:
     """(positions, 2) on the natural scale. `fall(df)` is how far the log-likelihood falls at the ends."""
     problem, surface = only_surface(result, "profile intervals")
+    surface = replace(surface, notable=0.9 * fall(1))
     parameters, positions = result.parameters, list(positions)
     ends = np.tile([-np.inf, np.inf], (len(parameters.reported), 1))
     null = problem.coordinates.null
@@ -118,7 +123,7 @@ def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[
                 else linear_holder(problem, surface, np.array([[p.index] for p in reported]))
             )
             limits = np.array([_limits(problem, surface.space, i) for i in group])
-            reach = np.where([p.link.unitless for p in reported], 700.0, np.inf)[:, None]
+            reach = np.where([p.link.unitless for p in reported], EXPONENT_LIMIT, np.inf)[:, None]
             running = np.isin(result.trouble[group], (Trouble.RUNS_UP, Trouble.RUNS_DOWN))[:, None]
             heading = np.sign(
                 [p.link.forward(result.estimates[i]) - linked[i] for p, i in zip(reported, group)]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -22,9 +22,10 @@ from ..symbolic.tracing import trace
 from .constrained import Curved
 from .intervals import wald_ends
 from .prediction import GroupPredictor, Predictor
-from .profile_ends import profile_ends
+from .profile_ends import EXPONENT_LIMIT, profile_ends
 from .profiles import fall_for, in_coordinates, only_surface, profile_intervals, warn_if_higher
 from .result import Result, checked_level
+from .rivals import with_rivals
 
 _STEP = 1e-3
 
@@ -100,7 +101,9 @@ class OfRows:
         self.predictor, self.method, model = predictor, method, predictor.model
         support = model.family.support
         if model.family.response == "vector":
-            raise LikelyError("A vector response has no single such quantity. Use `predict().mean()`, or `derive`.")
+            raise LikelyError(
+                "A vector response has no single such quantity. Use `predict().mean()`, or `derive`."
+            )
         try:
             self.shape = np.broadcast_shapes(predictor.shape, np.shape(argument))
         except ValueError:
@@ -130,9 +133,7 @@ class OfRows:
 
     def _at(self, slots: list[Any], targets: Any) -> np.ndarray:
         predictor, row = self.predictor, self._row[targets]
-        inputs = {
-            name: v[:, row] if v.ndim else v for name, v in predictor.inputs().items()
-        }
+        inputs = {name: v[:, row] if v.ndim else v for name, v in predictor.inputs().items()}
         named = {slot.symbol: values for slot, values in zip(predictor.model.slots, slots)}
         distribution = predictor.given(inputs | named)
         values = getattr(distribution, self.method)(
@@ -187,10 +188,23 @@ class OfRows:
         forms = self._forms[targets]
         slots = list((forms @ theta[:, :, None]).transpose(1, 2, 0))
         steps = _STEP * np.array([scale[targets] for scale in self._scales])
-        moved = [slot + offsets[:, None] * step for slot, offsets, step in zip(slots, stencil(len(slots)).T, steps)]
+        moved = [
+            slot + offsets[:, None] * step for slot, offsets, step in zip(slots, stencil(len(slots)).T, steps)
+        ]
         values = self.link.forward(self._at(moved, targets))
         gradient, hessian = from_stencil(values, len(slots))
-        return Evaluation(values[0], (gradient / steps).T, (hessian / steps / steps[:, None]).T).through(forms)
+        return Evaluation(values[0], (gradient / steps).T, (hessian / steps / steps[:, None]).T).through(
+            forms
+        )
+
+
+def functional_of(result: Result, predictor: Predictor, method: str, argument: Any = None) -> Functional:
+    if predictor.model.family.independent:
+        return OfRows(result, predictor, method, argument)
+    from .forecasts import OfSeries, SeriesPredictor
+
+    assert isinstance(predictor, SeriesPredictor)
+    return OfSeries(predictor, method, argument)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -200,6 +214,7 @@ class Derived:
     result: Result
     functional: Functional
     name: str
+    labels: Mapping[str, np.ndarray] = field(default_factory=dict)  # what tells its values apart
 
     def shaped(self, values: np.ndarray) -> Any:
         return values.reshape(self.functional.shape).copy() if self.functional.shape else float(values.item())
@@ -219,7 +234,11 @@ class Derived:
                 result.theta, np.c_[result.root, result.loose[:, result.loose.any(axis=0)]]
             )
             spread, loose = changes[:, :size], changes[:, size:]
-            return np.where(undetermined(spread, loose), np.nan, np.hypot(np.linalg.norm(spread, axis=1), self.functional.own_error))
+            return np.where(
+                undetermined(spread, loose),
+                np.nan,
+                np.hypot(np.linalg.norm(spread, axis=1), self.functional.own_error),
+            )
 
     @property
     def value(self) -> Any:
@@ -247,7 +266,9 @@ class Derived:
                 'A quantile of counts moves in steps, so its interval needs method="bootstrap".'
             )
         if method == "profile" and not self.functional.profiled:
-            raise LikelyError('This quantity depends on the data as well as on the parameters: use method="wald".')
+            raise LikelyError(
+                'This quantity depends on the data as well as on the parameters: use method="wald".'
+            )
         with np.errstate(all="ignore"):
             ends = (
                 wald_ends(self._linked, self._link_errors, level)
@@ -271,11 +292,13 @@ class Derived:
         problem, surface = only_surface(result, "profile intervals")
         if not result.k:
             return np.array([self._linked, self._linked])
-        holder = Curved(surface, in_coordinates(problem, surface, self.functional), count)
+        holder = with_rivals(
+            Curved(surface, in_coordinates(problem, surface, self.functional), count), problem
+        )
         regular = np.linalg.norm(holder.gradient[:, 0] @ surface.spread[0], axis=1) > 0
         edges = any(parameter.edge for parameter in result.parameters.reported)
         finite = np.isfinite(holder.centre) & np.isfinite(holder.gradient).all(axis=2)
-        reach = np.inf if self.functional.link is IDENTITY else 700.0
+        reach = np.inf if self.functional.link is IDENTITY else EXPONENT_LIMIT
         limits = np.tile([-reach, reach], (count, 1))
         found = profile_ends(holder, fall_for(level, 1 + (edges & ~regular)), limits, finite & [True, True])
         warn_if_higher(problem, found.higher)

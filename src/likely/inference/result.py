@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from ..errors import LikelyError, unknown
+from ..errors import LikelyError, NoMaximum, unknown
 from ..model import Model, Parameters, Solutions, Status, Trouble
 from .latent import latent_state
 from .messages import SPIKES_IGNORED, explain
@@ -193,7 +193,7 @@ class Result:
 
     def require_maximum(self, purpose: str) -> None:
         if not self.usable:
-            raise LikelyError(f"This fit is {self.status}, so it gives no {purpose}. {self.message}")
+            raise NoMaximum(f"This fit is {self.status}, so it gives no {purpose}. {self.message}")
 
     def require_model(self, purpose: str) -> Model:
         self.require_maximum(purpose)

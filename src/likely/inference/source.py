@@ -56,13 +56,15 @@ class Source:
         return cls(model.parameters, model, rows, model.specification.priors, name, frame.kept, table, solved)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"table": None}
+        """A model is solved again when it is needed. That repeats exactly, and its kernels need not pickle."""
+        solved = self._solved if self.model is None else None
+        return vars(self) | {"table": None, "_solved": solved, "census": self.census}
 
     @property
     def solved(self) -> tuple[Problem, Solutions]:
         if self._solved is None:
-            assert self.model is not None and self.rows is not None
-            problem = pose(self.model, self.rows)
+            assert self.model is not None
+            problem = pose(self.model, self.require_rows("further look at its likelihood"))
             self._solved = problem, estimate(problem)
         return self._solved
 

@@ -41,7 +41,7 @@ def assemble(
         weights=weights,
         groupings=groupings,
         missing=missing,
-        response=family.response,
+        response=specification.response,
         needs_intercept=any(parameter.no_intercept for parameter in family.parameters),
     )
     assert frame.response is not None
@@ -54,20 +54,30 @@ def assemble(
 
 
 def assemble_parts(
-    parts: Parts, formula: str | None, specification: Specification, weights: Any = None, missing: str = "drop"
+    parts: Parts,
+    formula: str | None,
+    specification: Specification,
+    weights: Any = None,
+    missing: str = "drop",
 ) -> tuple[Model, Parts, Frame, Survey]:
     """The same for a table in parts: also gives the parts' used columns, and a weighted sample of the rows."""
     from ..data.survey import survey
 
     family, header = specification.family, parts.header
-    if not isinstance(weights, str | None) or any(isinstance(given, np.ndarray) for given in family.freed().params.values()):
+    if not isinstance(weights, str | None) or any(
+        isinstance(given, np.ndarray) for given in family.freed().params.values()
+    ):
         raise LikelyError("On a table in parts, weights and parameters that vary by row must be its columns.")
     columns = specification.columns_used(header.names)
-    request = request_for(header, formula, specification.terms, MAIN, columns, weights, (), missing, family.response)
+    request = request_for(
+        header, formula, specification.terms, MAIN, columns, weights, (), missing, specification.response
+    )
     plan = make_plan(request)
     if not family.independent or plan.random is not None:
         model = family.name if plan.random is None else f"A random intercept, `(1 | {plan.random})`,"
-        raise LikelyError(f"{model} ties rows together, so it cannot be split over partitions. Use `.compute()` first.")
+        raise LikelyError(
+            f"{model} ties rows together, so it cannot be split over partitions. Use `.compute()` first."
+        )
     parts = parts.select(plan.uses)
     found = survey(parts, request, map_blocks)
     sampled, frame = assemble(found.table, formula, specification, weights, missing)

@@ -6,9 +6,10 @@ import numpy as np
 
 from ..optimize import VALUE
 from .least_squares import refined_starts
+from .modes import find_mode
 from .problem import Problem
-from .search import Search, pilots
-from .solutions import Solutions, conclude
+from .search import pilots
+from .solutions import Solutions
 from .starts import Candidate, candidates
 
 
@@ -23,10 +24,10 @@ def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
         elif problem.model.nonlinear:
             small = rehearsals[0] if rehearsals else problem
             starts += [found for start in refined_starts(small) for found in candidates(small, start)]
-        solutions = conclude(problem, Search(problem, starts).run(rehearsals))
+        solutions = find_mode(problem, starts, rehearsals)
         if rehearsals and not solutions.usable.all():
             # What suits a subsample may put one of the other rows outside the support.
-            again = conclude(problem, Search(problem, candidates(problem.pilot or problem)).run())
+            again = find_mode(problem, candidates(problem.pilot or problem))
             solutions.put(lost := ~solutions.usable, again.take(lost))
         return solutions
 

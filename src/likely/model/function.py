@@ -12,11 +12,11 @@ from ..errors import LikelyError, unknown
 from ..families.links import between
 from ..optimize import FULL, VALUE, Evaluation, Request
 from ..symbolic.numeric import along_lines, from_stencil, stencil
+from .modes import find_mode
 from .parameters import Parameters, Reported
 from .priors import Prior
 from .problem import Coordinates, Problem, constraints, space_of
-from .search import Search
-from .solutions import Solutions, conclude
+from .solutions import Solutions
 from .specification import bounds_by_name, numbers_by_name
 from .starts import Candidate
 
@@ -78,7 +78,10 @@ class Function:
         steps, lines = map(np.array, zip(*(self._step(theta, j, centre) for j in range(size))))
         lengths = steps.diagonal()
         if stated and self.grad is not None:
-            slopes = [[self.stated_gradient(theta + multiple * step) for multiple in stencil(1)[1:]] for step in steps]
+            slopes = [
+                [self.stated_gradient(theta + multiple * step) for multiple in stencil(1)[1:]]
+                for step in steps
+            ]
             hessian = along_lines(np.array(slopes)) / lengths[:, None]
             return centre, self.stated_gradient(theta), (hessian + hessian.T) / 2
         diagonals = [self.value(theta + offsets * lengths) for offsets in stencil(size)[1 + 4 * size :]]
@@ -145,7 +148,7 @@ def maximize_function(
         problem = Problem(parameters, 1, coordinates, space, function, prior, stored=function)
         starts = [Candidate(space.clip(theta[None]))]
         starts.append(Candidate(_simplex_search(problem, starts[0].points[0], function.sizes)[None]))
-        return problem, conclude(problem, Search(problem, starts).run()), observations
+        return problem, find_mode(problem, starts), observations
 
 
 def _function(

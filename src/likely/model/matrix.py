@@ -81,11 +81,15 @@ class Matrix:
                     )
                     source = target
                 # A median, since an outlier would drag a mean far from the other values and drown them.
-                centre = np.partition(source[some], len(some) // 2)[len(some) // 2] if intercept else 0.0
+                centre = (
+                    np.partition(source[some], len(some) // 2)[len(some) // 2]
+                    if intercept and n_rows
+                    else 0.0
+                )
                 np.subtract(source, centre, out=target)
                 mixing[0, 0, position] += centre
 
-        per_task = max(1, 500_000 // n_rows)
+        per_task = max(1, 500_000 // max(n_rows, 1))
         kernels.map_blocks(
             fill, [range(len(columns))[i : i + per_task] for i in range(0, len(columns), per_task)]
         )
@@ -186,7 +190,9 @@ class Matrix:
             products[:, position] = np.add.reduceat(values * column[:, None], firsts, axis=2)
         for factor in self.factors:
             for node, part in enumerate(values.swapaxes(0, 1)):
-                totals = _totals(factor.codes * len(firsts) + owners, factor.weigh(part), (factor.count + 1) * len(firsts))
+                totals = _totals(
+                    factor.codes * len(firsts) + owners, factor.weigh(part), (factor.count + 1) * len(firsts)
+                )
                 products[:, factor.at, node] = totals.reshape(len(values), -1, len(firsts))[:, 1:]
         return products
 

@@ -104,6 +104,10 @@ class Parameters:
     def _indices(self) -> np.ndarray:
         return np.array([parameter.index or 0 for parameter in self.reported], int)
 
+    def of_entries(self, marked: np.ndarray) -> np.ndarray:
+        """From marks on the entries of theta to marks on the reported parameters that are those entries."""
+        return marked[:, self._indices] & np.array([p.index is not None for p in self.reported], bool)
+
     def linked(self, points: np.ndarray) -> np.ndarray:
         """The reported parameters on their link scales, (batch, reported), from theta."""
         values = points[:, self._indices]

@@ -34,7 +34,9 @@ class _Prepare:
         if frame is None or not frame.n_rows:
             return None
         rows = checked_rows(self.model, frame)
-        turned = {key: matrix.orthogonalised() for key, matrix in rows.matrices.items() if key in self.collinear}
+        turned = {
+            key: matrix.orthogonalised() for key, matrix in rows.matrices.items() if key in self.collinear
+        }
         return replace(rows, matrices={**rows.matrices, **turned})
 
 
@@ -75,17 +77,27 @@ class Partitioned:
         assert pilot.model is not None and pilot.rows is not None
         self.pilot, self.length, self.passes = pilot, length, 0
         self.kinked, self.differenced = pilot.stored.kinked, pilot.stored.differenced
-        self.cost = 1e9  # even a short pass waits on a scheduler or a disk
+        self.cost = float(length)
         self.census: Census | None = None
         matrices = pilot.rows.matrices
-        collinear = frozenset(key for key, matrix in matrices.items() if np.triu(matrix.mixing[0, 1:, 1:], 1).any())
+        collinear = frozenset(
+            key for key, matrix in matrices.items() if np.triu(matrix.mixing[0, 1:, 1:], 1).any()
+        )
         self._prepare = _Prepare(pilot.model, collinear)
         width = len(pilot.rows.columns) + sum(m.dense.shape[1] + len(m.factors) for m in matrices.values())
         self.parts = parts.keep(self._prepare, map_blocks) if parts.has_room(8 * length * width) else parts
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
         coordinates = self.pilot.coordinates
-        one = _Pass(self._prepare, coordinates.origin, coordinates.basis, self.length, points, request, self.census is None)
+        one = _Pass(
+            self._prepare,
+            coordinates.origin,
+            coordinates.basis,
+            self.length,
+            points,
+            request,
+            self.census is None,
+        )
         found = [part for part in self.parts.map(one, map_blocks) if part is not None]
         self.passes += 1
         self.census = self.census or functools.reduce(Census.plus, (census for _, census in found if census))
@@ -100,7 +112,9 @@ class _Spans:
         if (rows := self.prepare(batch)) is None:
             return {}
         conditioned = {key: conditioned_root(m, rows.weights, exact=True) for key, m in rows.matrices.items()}
-        return {key: (root @ m.mixing)[0] * np.sqrt(rows.total()[0]) for key, (m, root) in conditioned.items()}
+        return {
+            key: (root @ m.mixing)[0] * np.sqrt(rows.total()[0]) for key, (m, root) in conditioned.items()
+        }
 
 
 def pose_parts(model: Model, parts: Parts, sample: Rows, length: int) -> Problem:
@@ -109,7 +123,9 @@ def pose_parts(model: Model, parts: Parts, sample: Rows, length: int) -> Problem
         # Columns may differ in a few rows only. Triangular roots of the parts stack to that of the whole.
         found = [spans for spans in parts.map(_Spans(_Prepare(model, frozenset())), map_blocks) if spans]
         scale = np.sqrt(sample.total()[0])
-        spans = {key: np.linalg.qr(np.vstack([each[key] for each in found]) / scale, "r")[None] for key in found[0]}
+        spans = {
+            key: np.linalg.qr(np.vstack([each[key] for each in found]) / scale, "r")[None] for key in found[0]
+        }
         pilot = pose(model, sample, cells=length, spans=spans)
     whole = Partitioned(parts, pilot, length)
     return replace(pilot, likelihood=whole, stored=whole, rows=None, to_stored=None, pilot=pilot)

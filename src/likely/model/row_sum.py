@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..families import Family
 from ..kernels import map_blocks, worth_compiling
 from ..optimize import FULL, Evaluation, Request, pick
 from ..symbolic import Expr, symbol
@@ -21,7 +22,9 @@ from .rows import Rows
 _BLOCK_CELLS, _BLOCK_DESIGN_CELLS, _NUMPY_BLOCK_CELLS = 65_536, 720_000, 16_384
 
 
-def stored_coefficients(slots: Sequence[Slot], matrices: Mapping[str, Matrix], theta: np.ndarray) -> np.ndarray:
+def stored_coefficients(
+    slots: Sequence[Slot], matrices: Mapping[str, Matrix], theta: np.ndarray
+) -> np.ndarray:
     """A batch of theta as coefficients of one set's stored columns."""
     stored = np.array(theta)
     for slot in slots:
@@ -108,9 +111,6 @@ class RowSum:
                 np.nan_to_num(np.nanstd(rows.columns["y"], axis=1, keepdims=True)) + 1e-300
             )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kernels": {}}
-
     @property
     def differenced(self) -> bool:
         return bool(self.model.obstacles)
@@ -122,7 +122,11 @@ class RowSum:
 
     def subsample(self, size: int) -> np.ndarray:
         """Rows that can stand for all."""
-        return spread(self.rows.length, size)
+        positions, y = spread(self.rows.length, size), self.rows.columns.get("y")
+        if y is None or len(y) > 1 or type(self.model.family).ends is Family.ends or self.rows.censored:
+            return positions
+        # Where the support moves with the parameters, it is the extremes that hold it.
+        return np.union1d(positions, [y.argmin(), y.argmax()])
 
     def smoothed(self) -> Expr:
         # A kink in a residual that a scale has already standardised needs no units.

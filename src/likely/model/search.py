@@ -28,6 +28,7 @@ class Found:
     origin: np.ndarray
     start: np.ndarray
     candidates: Sequence[Candidate]
+    unit: np.ndarray  # from an ordinary start, as the curvature at a limit suits nowhere else
     spiked: np.ndarray  # whether any of its climbs ran into a spike
 
 
@@ -42,7 +43,10 @@ def pilots(problem: Problem) -> list[Problem]:
     sizes = [least] * (length > 5 * least) + [length // 16] * (length > 100 * least)
     subsamples = [rows.at(problem.stored.subsample(size)) for size in sizes]
     cells = rows.sets * length
-    return [problem.with_likelihood(likelihood_of(model, some, cells, length / some.length), some) for some in subsamples]
+    return [
+        problem.with_likelihood(likelihood_of(model, some, cells, length / some.length), some)
+        for some in subsamples
+    ]
 
 
 class Search:
@@ -102,15 +106,26 @@ class Search:
             points = self.rehearse(pilot, points)
         wide = problem.length > _LONG and problem.parameters.size > _WIDE
         ended = self._climb(problem, points, _WIDE_PRECISION if wide else PRECISION)
-        ended.outcome[_spurious(problem, ended, self.members[self.alive])] = Outcome.SPIKE
+        self._mark_spikes(ended)
         if (ended.outcome != Outcome.PEAK).any():
             self._persist(ended)
         if len(self.candidates) == 1:
-            found = Found(ended, np.zeros(problem.sets, int), self.points, self.candidates, ended.outcome == Outcome.SPIKE)
+            found = Found(
+                ended,
+                np.zeros(problem.sets, int),
+                self.points,
+                self.candidates,
+                ended.unit,
+                ended.outcome == Outcome.SPIKE,
+            )
         else:
             found = self._choose(ended)
         self._make_canonical(found.best)
         return found
+
+    def _mark_spikes(self, ended: Climb) -> None:
+        flank = spurious(self.problem, ended.point, self.members[self.alive])
+        ended.outcome[flank & (ended.outcome != Outcome.INFEASIBLE)] = Outcome.SPIKE
 
     def _make_canonical(self, best: Climb) -> None:
         """Move to the twin of each maximum that is reported, such as the same angle within one turn."""
@@ -136,7 +151,7 @@ class Search:
             ended.put(
                 stuck, climb(objective, ended.point[stuck], members[stuck], space.take(stuck), max_passes=150)
             )
-            ended.outcome[_spurious(self.problem, ended, members)] = Outcome.SPIKE
+            self._mark_spikes(ended)
         look_beyond(objective, ended, members, space)
 
     def _choose(self, ended: Climb) -> Found:
@@ -162,20 +177,23 @@ class Search:
         candidates = [
             c if self.pinned[i * shape[1]] else replace(c, limit=None) for i, c in enumerate(self.candidates)
         ]
-        return Found(best, origin, self.points[flat], candidates, spike.any(axis=0))
+        ordinary = np.minimum(np.searchsorted(self.alive, np.arange(shape[1])), len(self.alive) - 1)
+        unit = np.where(self.pinned[flat, None], ended.unit[ordinary], best.unit)
+        return Found(best, origin, self.points[flat], candidates, unit, spike.any(axis=0))
 
 
-def _spurious(problem: Problem, ended: Climb, members: np.ndarray) -> np.ndarray | bool:
-    """Ends that lie on the flank of a spike. Bounds or priors are the user's own guard against those."""
-    if problem.model is None or problem.model.family.spurious is None:
-        return False
-    if problem.prior is not None or problem.model.specification.bounds:
-        return False
-    theta = problem.coordinates.theta(ended.point, members)
+def spurious(problem: Problem, points: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Points on the flank of a spike. Bounds or priors are the user's own guard against those."""
+    model = problem.model
+    if (
+        model is None
+        or model.family.spurious is None
+        or problem.prior is not None
+        or model.specification.bounds
+    ):
+        return np.zeros(len(points), bool)
+    theta = problem.coordinates.theta(points, members)
     values = {
-        slot.name: slot.link.inverse(theta[:, slot.entries.start])
-        for slot in problem.model.slots
-        if not slot.by_row
+        slot.name: slot.link.inverse(theta[:, slot.entries.start]) for slot in model.slots if not slot.by_row
     }
-    observations = np.broadcast_to(problem.space.observations, problem.sets)[members]
-    return problem.model.family.spurious(values, observations) & (ended.outcome != Outcome.INFEASIBLE)
+    return model.family.spurious(values, np.broadcast_to(problem.space.observations, problem.sets)[members])

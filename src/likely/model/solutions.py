@@ -62,6 +62,7 @@ class Solutions(Batch):
     status: np.ndarray
     passes: np.ndarray
     spiked: np.ndarray
+    several: np.ndarray  # whether the model may have several maxima
 
     @property
     def usable(self) -> np.ndarray:
@@ -86,11 +87,16 @@ def conclude(problem: Problem, found: Found) -> Solutions:
     loglik = ended.value if problem.prior is None else problem.likelihood(ended.point, sets, VALUE).value
     k = parameters.size - coordinates.held.sum(axis=1) - shape.flat
     solutions = Solutions(
-        ended.point, ended.unit, shape.root, theta, root, shape.loose, estimates, se, np.zeros(se.shape, np.int8),
-        ended.value, loglik, k, np.zeros(problem.sets, np.int8), ended.passes, found.spiked,
+        ended.point, found.unit, shape.root, theta, root, shape.loose, estimates, se, np.zeros(se.shape, np.int8),
+        ended.value, loglik, k, np.zeros(problem.sets, np.int8), ended.passes, found.spiked, np.full(problem.sets, len(found.candidates) > 1),
     )  # fmt: skip
-    if ended.outcome.any() or ended.pressed.any() or not shape.concave.all() or shape.loose.any():
+    held = coordinates.held
+    stopped = coordinates.aliased.any() or (ended.pressed & ~held).any()
+    if stopped or ended.outcome.any() or not shape.concave.all() or shape.loose.any():
         _diagnose(problem, found, shape, at_limit, solutions)
+    elif held.any():
+        fixed = np.broadcast_to(parameters.of_entries(held), se.shape)
+        se[fixed], solutions.trouble[fixed] = np.nan, Trouble.FIXED
     return solutions
 
 
@@ -121,7 +127,7 @@ def _diagnose(
         return parameters.carry(theta, coordinates.carry(directions, sets))
 
     def of_reported(mask: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(mask, theta.shape)[:, index] & direct
+        return parameters.of_entries(np.broadcast_to(mask, theta.shape))
 
     loose = coordinates.carry(shape.loose, sets)
     if coordinates.null is not None:

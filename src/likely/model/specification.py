@@ -59,6 +59,12 @@ class Specification:
         )
 
     @property
+    def response(self) -> str:
+        """How to read the response. A prior on the shares gives a level that never occurred its due."""
+        on_shares = isinstance(self.priors, Mapping) and "p" in self.priors
+        return "declared" if self.family.response == "category" and on_shares else self.family.response
+
+    @property
     def terms(self) -> dict[str, str]:
         return {name: given for name, given in self.family.params.items() if is_terms(given)}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,27 +49,37 @@ def _beyond_the_ends(y: np.ndarray, rows: Rows, least: float) -> np.ndarray:
     return np.where(np.isnan(rows.columns.get("above", np.nan)), y, y + room)
 
 
-def candidates(problem: Problem, expression_start: dict[str, Any] | None = None) -> list[Candidate]:
+def candidates(problem: Problem, expression_start: Mapping[str, Any] | None = None) -> list[Candidate]:
     """The user's start first, if there is one, then the family's own."""
-    model, rows = problem.model, problem.rows
-    assert model is not None and rows is not None
-    chosen = model.specification.start | (expression_start or {})  # type: ignore[operator]
-    in_expressions = {slot.name: chosen[slot.name] for slot in model.slots if slot.parameter is None}
-    found = _Starter(problem, model, rows, chosen).candidates()
+    model = problem.model
+    assert model is not None
+    stated = {**model.specification.start, **(expression_start or {})}
+    named = {
+        model.parameters.direct(name, "start"): value
+        for name, value in stated.items()
+        if name not in model.fixed
+    }
+    chosen = {parameter.index or 0: parameter.to_link(value, "start") for parameter, value in named.items()}
+    in_expressions = {
+        slot.entries.start: chosen[slot.entries.start] for slot in model.slots if slot.parameter is None
+    }
+    found = _Starter(problem, chosen).candidates()
     if len(chosen) > len(in_expressions) and not model.family.starts_as_written:
-        found += _Starter(problem, model, rows, in_expressions).candidates()
+        found += _Starter(problem, in_expressions).candidates()
     return found
 
 
+def candidates_at(problem: Problem, entries: list[int], values: np.ndarray) -> list[Candidate]:
+    """The family's starts, given that these entries of theta have each set's `values`."""
+    return _Starter(problem, {entry: values[:, [i]] for i, entry in enumerate(entries)}).candidates()
+
+
 class _Starter:
-    def __init__(self, problem: Problem, model: Model, rows: Rows, chosen: dict[str, Any]) -> None:
-        self.problem, self.model, self.rows = problem, model, rows
-        named = [
-            (model.parameters.direct(name, "start"), value)
-            for name, value in chosen.items()
-            if name not in model.fixed
-        ]
-        self.chosen = {parameter.index: parameter.to_link(value, "start") for parameter, value in named}
+    """`chosen` holds the entries of theta that start at given values."""
+
+    def __init__(self, problem: Problem, chosen: dict[int, Any]) -> None:
+        assert problem.model is not None and problem.rows is not None
+        self.problem, self.model, self.rows, self.chosen = problem, problem.model, problem.rows, chosen
         self.known = self._known()
         self._regressions: dict[str, _Regression] = {}
 

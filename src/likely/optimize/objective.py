@@ -74,6 +74,8 @@ class Affine:
         basis = pick(self.basis, members)
         owners = members if self.owners is None else self.owners[members]
         found = self.inner(pick(self.origin, members) + apply(basis, points), owners, request)
+        if request.order == 1:
+            return found._replace(gradient=apply(basis.mT, found.gradient))
         return found.through(basis) if request.order else found
 
 

@@ -23,6 +23,7 @@ def read_table(
     header: int | None = None,
     na: str | Iterable[str] | None = None,
     encoding: str = "utf-8",
+    verbatim: bool = False,
 ) -> Table:
     """Read a CSV, TSV, Excel or Parquet file, a folder of Parquet files, or a binary stream.
 
@@ -34,6 +35,7 @@ def read_table(
     header: the line that holds the column names, from 1; 0 if there is none.
     na: the words that mark a missing value, in place of NA, N/A, NaN and NULL. An empty cell always does.
     encoding: of a text file, such as "cp1252" or "utf-16".
+    verbatim: keep text cells as text, so that an identifier such as 007 is not made a number.
     """
     import pyarrow as pa
 
@@ -44,7 +46,7 @@ def read_table(
     if header is not None and (not isinstance(header, int) or header < 0):
         raise LikelyError(f"`header` is the line of the column names, from 1, or 0 for none; not {header!r}.")
     words = None if na is None else frozenset(map(str, na if isinstance(na, Iterable) else [na]))
-    spelling = Spelling(decimal, frozenset([na]) if isinstance(na, str) else words)
+    spelling = Spelling(decimal, frozenset([na]) if isinstance(na, str) else words, verbatim=verbatim)
     path = os.path.expanduser(source) if isinstance(source, str | os.PathLike) else None
     label = "The input" if path is None else f"`{path}`"
     try:

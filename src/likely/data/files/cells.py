@@ -37,6 +37,7 @@ class Spelling(NamedTuple):
     likely_decimal: str | None = None
     # The mark that may be taken as decimal when nothing speaks against it.
     usual_decimal: str | None = None
+    verbatim: bool = False
 
     @property
     def missing(self) -> frozenset[str]:
@@ -75,6 +76,8 @@ def interpret(name: str, cells: list[Any], spelling: Spelling) -> list[Any]:
     """
     missing = spelling.missing
     cells = [None if cell in missing else cell for cell in map(tidy, cells)]
+    if spelling.verbatim:
+        return cells
     texts = {cell for cell in cells if isinstance(cell, str)}
     if texts and all(text.lower() in _BOOLEANS for text in texts):
         return [_BOOLEANS[cell.lower()] if cell in texts else cell for cell in cells]

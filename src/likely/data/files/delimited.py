@@ -192,7 +192,7 @@ def _cells(
             pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
             pyarrow.csv.ParseOptions(delimiter=sep, newlines_in_values=quoted),
             pyarrow.csv.ConvertOptions(
-                column_types=None if point else dict.fromkeys(names, pa.string()),
+                column_types=None if point and not spelling.verbatim else dict.fromkeys(names, pa.string()),
                 null_values=[*spelling.missing, " "],
                 strings_can_be_null=True,
                 true_values=[],

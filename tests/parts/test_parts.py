@@ -1,0 +1,185 @@
+"""Tables in parts, on a real cluster of worker processes and from Parquet files."""
+
+import os
+import signal
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from support import quiet_fit, quietly, regression_table, values
+
+import likely as lk
+from likely.data import parts, survey
+from likely.model.partitioned import Partitioned
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, processes=True, **options) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as connected:
+        yield connected
+
+
+@pytest.fixture(autouse=True)
+def small_sample(monkeypatch):
+    """So that the passes, and not the sample, must do the work."""
+    monkeypatch.setattr(survey, "_SAMPLE_CELLS", 5000)
+
+
+@pytest.fixture(scope="module")
+def df():
+    table = regression_table(6000).sort_values("x", ignore_index=True)
+    table.loc[len(table) - 40 :, "g"] = "a last level"
+    return table.assign(w=np.arange(len(table)) % 3, word=np.where(table.binary, "yes", "no"))
+
+
+def split(df):
+    """Uneven parts, two of them empty."""
+    cuts = [0, 0, 1, 900, 900, 4000, len(df)]
+    return dd.from_map(lambda piece: piece, [df.iloc[a:b] for a, b in zip(cuts, cuts[1:])], meta=df.iloc[:0])
+
+
+def assert_same(found, expected):
+    assert (found.status, found.k, found.nobs, list(found.params)) == (
+        expected.status,
+        expected.k,
+        expected.nobs,
+        list(expected.params),
+    )
+    assert found.loglik == pytest.approx(expected.loglik, rel=1e-12, abs=1e-8)
+    assert values(found.params) == pytest.approx(values(expected.params), rel=1e-8, nan_ok=True)
+    assert values(found.se) == pytest.approx(values(expected.se), rel=1e-8, nan_ok=True)
+    assert found.fingerprint[:4] == expected.fingerprint[:4]
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("word ~ x + z + g", "bernoulli", {}),
+        ("count ~ scale(x) * g + offset(z)", "negative_binomial", {"weights": "w"}),
+        ("real ~ bs(x, df=5) + poly(z, 2) + C(w)", lk.Normal(sigma="~ center(z)"), {}),
+        ("surv(time, event) ~ x + g", "weibull", {"priors": {"slopes": lk.Normal(mu=0, sigma=0.1)}}),
+        ("real", "student_t", {}),
+        ("positive", "pareto", {}),
+        ("g ~ z", "categorical", {}),
+        ("real ~ x + z + I(x - z)", "normal", {}),
+        ("real ~ z + I(z + (cluster == 17))", "normal", {}),
+    ],
+)
+def test_a_cluster_gives_the_in_memory_fit(client, df, formula, family, options):
+    assert_same(quiet_fit(split(df), formula, family, **options), quiet_fit(df, formula, family, **options))
+
+
+def test_intervals_comparisons_and_predictions(client, df):
+    table, new = split(df), {"x": [40.0], "g": ["a last level"]}
+    simple, full = (lk.fit(table, formula, "bernoulli") for formula in ("binary ~ x", "binary ~ x + g"))
+    here = [lk.fit(df, formula, "bernoulli") for formula in ("binary ~ x", "binary ~ x + g")]
+    assert values(simple.confint()) == pytest.approx(values(here[0].confint()), rel=1e-7)
+    assert full.mean(new).value == pytest.approx(here[1].mean(new).value, rel=1e-8)
+    assert lk.lrt(simple, full).pvalue == pytest.approx(lk.lrt(*here).pvalue, rel=1e-6)
+    assert (
+        lk.compare({"simple": simple, "full": full}).best
+        == lk.compare(dict(zip(("simple", "full"), here))).best
+    )
+    families = ["weibull", "gamma", "log_normal", "poisson"]
+    ranked, expected = lk.rank(table, "positive", families), lk.rank(df, "positive", families)
+    assert dict(ranked.delta) == pytest.approx(dict(expected.delta), abs=1e-7)
+    assert "6,000" in str(full)
+
+
+def test_statuses_and_missing_values(client, df):
+    table = df.assign(binary=df.binary * (df.g != "a last level"), z=df.z.where(df.index % 500 > 0))
+    with pytest.warns(lk.FitWarning) as caught:
+        fit = lk.fit(split(table), "binary ~ z + C(g, Treatment('a'))", "bernoulli")
+    assert (fit.status, fit.n_missing, fit.nobs) == ("separated", 12, 5988)
+    assert "Dropped 12 of 6,000 rows" in str(caught[0].message)
+
+
+def test_what_cannot_be_split_is_refused_by_name(df):
+    with pytest.raises(lk.LikelyError, match="GARCH ties rows"):
+        lk.fit(split(df), "real", "garch")
+    with pytest.raises(lk.LikelyError, match=r"\(1 \| cluster\)"):
+        lk.fit(split(df), "real ~ x + (1 | cluster)")
+    with pytest.raises(lk.LikelyError, match="whole numbers"):
+        lk.fit(split(df.assign(count=df["count"].where(df.index != 4321, 0.5))), "count ~ x", "poisson")
+
+
+def test_random_results_are_the_same_on_any_workers(client, df, monkeypatch):
+    fit = lk.fit(df[:900], "count ~ z", "negative_binomial")
+
+    def results(executor):
+        with quietly():
+            return np.r_[
+                fit.bootstrap(1000, rng=1, executor=executor).draws["size"],
+                lk.study(fit, n=700, reps=1200, rng=2, executor=executor).estimates["z"],
+                lk.fit_groups(df, "positive ~ z", "weibull", by="cluster", executor=executor).loglik,
+                values(lk.subsets(df[:900], "real ~ x + z + g", executor=executor).delta),
+            ]
+
+    here = results(None)
+    np.testing.assert_array_equal(results(client), here)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        np.testing.assert_array_equal(results(pool), here)
+    monkeypatch.setenv("LIKELY_THREADS", "1")
+    np.testing.assert_array_equal(results(None), here)
+
+
+def test_losing_a_worker_changes_nothing(client, df, monkeypatch):
+    expected = lk.fit(split(df), "count ~ x + g", "negative_binomial")
+    evaluate, ended = Partitioned.__call__, []
+
+    def fatal(self, *arguments):
+        if self.passes == 1:
+            held = client.has_what()
+            ended.append(client.run(os.getpid)[max(held, key=lambda worker: len(held[worker]))])
+            os.kill(ended[0], signal.SIGTERM)  # a worker of this test's own cluster
+        return evaluate(self, *arguments)
+
+    monkeypatch.setattr(Partitioned, "__call__", fatal)
+    fit = lk.fit(split(df), "count ~ x + g", "negative_binomial")
+    assert ended and ended[0] not in client.run(os.getpid).values()
+    assert (fit.loglik, dict(fit.params), dict(fit.se)) == (
+        expected.loglik,
+        dict(expected.params),
+        dict(expected.se),
+    )
+
+
+@pytest.mark.parametrize("room", [0, 1e9])
+def test_parquet_streams_with_no_cluster(df, tmp_path, monkeypatch, room):
+    monkeypatch.setattr(parts, "STREAM_FROM_CELLS", 100)
+    monkeypatch.setattr(parts, "_PART_CELLS", 15_000)
+    monkeypatch.setattr(parts, "_KEPT_BYTES", room)
+    df.to_parquet(tmp_path / "one.parquet", row_group_size=700)
+    (tmp_path / "folder").mkdir()
+    for number, first in enumerate(range(0, len(df), 2500)):
+        df[first : first + 2500].to_parquet(tmp_path / "folder" / f"{number}.parquet")
+    for path in ("one.parquet", "folder"):
+        fit = lk.fit(tmp_path / path, "binary ~ scale(x) + g", "bernoulli")
+        assert fit.source.rows is None
+        assert_same(fit, lk.fit(df, "binary ~ scale(x) + g", "bernoulli"))
+    assert lk.fit(tmp_path / "one.parquet", "real ~ x + (1 | g)").source.rows is not None
+
+
+def test_parquet_goes_to_the_cluster_if_there_is_one(client, df, tmp_path):
+    df.to_parquet(tmp_path / "one.parquet", row_group_size=700)
+    fit = lk.fit(tmp_path / "one.parquet", "count ~ x", "poisson")
+    assert fit.source.solved[0].stored.parts.lazy
+    assert_same(fit, lk.fit(df, "count ~ x", "poisson"))
+
+
+def test_a_dask_series_is_a_sample():
+    x = pd.Series(np.random.default_rng(0).gamma(3, size=2000), name="x")
+    assert_same(lk.fit(dd.from_pandas(x, npartitions=3), family="gamma"), lk.fit(x, family="gamma"))
