@@ -92,7 +92,7 @@ class Blend(Family):
             atom=any(support.atom for support in supports),
         )
         self.response, self.levels = first.response, getattr(first, "levels", ())
-        self.components = getattr(first, "components", ())
+        self.components = first.components if isinstance(first, Vectors) else ()
         self._count = sum(part.weights.shape[1] for part in self.parts)
 
     @property

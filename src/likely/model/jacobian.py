@@ -42,12 +42,14 @@ class Jacobian:
         )
 
     def __call__(self, points: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
-        """Without an `order`, only the value means anything."""
-        basis = self.coordinates.basis
-        found = function_of_theta(self._links)(self.coordinates.theta(points, members), 2 if order else 0)
-        if order and basis is not None:
-            found = found.through(pick(basis, members))
-        return found._replace(value=found.value + pick(self._of_basis, members))
+        count, size = points.shape
+        level = pick(self._of_basis, members) + np.zeros(count)
+        flat = Evaluation(level, np.zeros((count, size)), np.broadcast_to(0.0, (count, size, size)))
+        if self._links is ZERO:
+            return flat
+        # Coefficients have no links, so the entries that do are their own coordinates.
+        found = function_of_theta(self._links)(self.coordinates.theta(points, members), order)
+        return Evaluation(level + found.value, found.gradient, found.hessian if order == 2 else flat.hessian)
 
 
 def _log_slope(link: str, natural: Expr, index: int) -> Expr:

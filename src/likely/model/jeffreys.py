@@ -149,11 +149,11 @@ class Jeffreys:
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
         size, slots = points.shape[1], len(self.model.slots)
-        order = 3 if request.order else 1
+        order = request.order + 1  # of the log-density's derivatives
         few = type(self.model.family) in (Bernoulli, Binomial, Normal, Poisson)
         per_row = 3 * size + (5 if few else 200) * (4 + slots**order)
         step = max(1, min(self.rows.length, _BLOCK_CELLS // per_row))
-        batch = max(1, _BLOCK_CELLS // (step * per_row + size**order))
+        batch = max(1, _BLOCK_CELLS // (step * per_row + size ** max(order, 2)))
         parts = [slice(first, first + step) for first in range(0, self.rows.length, step)]
         done = map_blocks(
             lambda first: self._of_members(
@@ -163,10 +163,7 @@ class Jeffreys:
         )
         found = Evaluation(*map(np.concatenate, zip(*done)))
         # So far it is the information of u, which differs from that wanted by the squared Jacobian.
-        jacobian = self.jacobian(points, members, request.order)
-        if not request.order:
-            return found._replace(value=found.value - jacobian.value)
-        return found.plus(Evaluation(*(-part for part in jacobian)))
+        return Evaluation(*map(np.subtract, found, self.jacobian(points, members, request.order)))
 
     def _of_members(
         self, points: np.ndarray, members: np.ndarray, parts: list[slice], order: int
@@ -189,40 +186,43 @@ class Jeffreys:
             return Evaluation(value, np.zeros((count, size)), np.zeros((count, size, size)))
         inverse = np.linalg.inv(np.where(sound[:, None, None], information, np.eye(size))) * free
 
-        def changes_of(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-            return self._changes(whole or self._block(stored, members, rows, 3), inverse)
+        def changes_of(rows: slice) -> list[np.ndarray]:
+            return self._changes(whole or self._block(stored, members, rows, order), inverse)
 
-        slopes, bend = (sum(part) for part in zip(*map_blocks(changes_of, parts)))
-        turned = inverse[:, None] @ slopes
+        gradient, *more = (sum(part) for part in zip(*map_blocks(changes_of, parts)))
+        if not more:
+            return Evaluation(value, 0.5 * gradient, np.zeros((count, size, size)))
+        turned = inverse[:, None] @ more[0]
         products = turned.reshape(count, size, -1) @ turned.mT.reshape(count, size, -1).mT
-        return Evaluation(value, 0.5 * np.trace(turned, axis1=2, axis2=3), 0.5 * (bend - products))
+        return Evaluation(value, 0.5 * gradient, 0.5 * (more[1] - products))
 
-    def _changes(self, block: _Block, inverse: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The information's derivative by each coordinate, and its second derivatives traced with `inverse`."""
-        design, weights, (s, second, third) = block
-        one_sided = np.einsum("acmrn,bmrn->abcmr", second, s * weights)
-        change = one_sided + one_sided.swapaxes(0, 1) + np.einsum("amrn,bmrn,cmrn->abcmr", s * weights, s, s)
-        slopes = [self._gram(design, change[:, :, c] * design[:, :, j]) for j, c in enumerate(self.owner)]
-
+    def _changes(self, block: _Block, inverse: np.ndarray) -> list[np.ndarray]:
+        """The information's derivatives traced with `inverse`. Given third derivatives, also those derivatives
+        whole, and the second ones traced."""
+        design, weights, (s, second, *third) = block
         entries = [slot.entries for slot in self.model.slots]
         leverage = np.array(
             [[np.vecdot(design[..., a] @ inverse[:, a, b], design[..., b]) for b in entries] for a in entries]
         )
+        one_sided = np.einsum("acmrn,bmrn->abcmr", second, s * weights)
+        change = one_sided + one_sided.swapaxes(0, 1) + np.einsum("amrn,bmrn,cmrn->abcmr", s * weights, s, s)
+        traced = np.einsum("jmr,mrj->mj", np.einsum("abmr,abcmr->cmr", leverage, change)[self.owner], design)
+        if not third:
+            return [traced]
+
+        slopes = [self._gram(design, change[:, :, c] * design[:, :, j]) for j, c in enumerate(self.owner)]
         pull = np.einsum("abmr,bmrn->amrn", leverage, s) * weights
         length = (pull * s).sum(axis=0)
-        mixed = np.einsum(
-            "cmrn,dmrn->cdmr", 2 * np.einsum("amrn,acmrn->cmrn", pull, second) + length * s / 2, s
-        )
+        along = 2 * np.einsum("amrn,acmrn->cmrn", pull, second) + length * s / 2
+        mixed = np.einsum("cmrn,dmrn->cdmr", along, s)
+        levered = np.einsum("abmr,bdmrn->admrn", leverage, second)
         bend = (
-            2 * np.einsum("amrn,acdmrn->cdmr", pull, third)
-            + 2
-            * np.einsum(
-                "acmrn,admrn->cdmr", second * weights, np.einsum("abmr,bdmrn->admrn", leverage, second)
-            )
+            2 * np.einsum("amrn,acdmrn->cdmr", pull, third[0])
+            + 2 * np.einsum("acmrn,admrn->cdmr", second * weights, levered)
             + np.einsum("mrn,cdmrn->cdmr", length, second)
             + (mixed + mixed.swapaxes(0, 1))
         )
-        return np.stack(slopes, axis=1), self._gram(design, bend)
+        return [traced, np.stack(slopes, axis=1), self._gram(design, bend)]
 
     def _gram(self, design: np.ndarray, by_slots: np.ndarray) -> np.ndarray:
         """Sums over rows of (slots, slots, members, rows), carried to coordinates."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..families import Cauchy, Dirichlet, Family, Laplace, Normal, StudentT, Uniform
 from ..families.foreign import Foreign
-from ..optimize import Request, climb
+from ..optimize import VALUE, Request, climb
 from .parameters import Reported
 from .priors import support_of
 from .problem import Problem
@@ -29,14 +29,49 @@ def find_mode(problem: Problem, starts: Sequence[Candidate], rehearsals: Sequenc
         return conclude(problem, Search(problem, starts).run(rehearsals))
     if problem.prior.ranges:
         starts = [replace(start, points=_inside(problem, start.points)) for start in starts]
-    solutions = conclude(problem, Search(problem, starts).run(rehearsals))
+    solutions = _searched(problem, starts, rehearsals)
     if rivals := _rivals(problem, solutions, starts[0].points):
-        again = conclude(problem, Search(problem, [Candidate(points) for points in rivals]).run())
+        again = _searched(problem, [Candidate(points) for points in rivals])
         better = again.usable & ~(solutions.usable & (solutions.value > again.value - 1e-6))
         solutions.put(better, again.take(better))
     if not solutions.usable.all():
         _settle_on_edges(problem, solutions)
     return solutions
+
+
+def _searched(problem: Problem, starts: Sequence[Candidate], rehearsals: Sequence[Problem] = ()) -> Solutions:
+    solutions = conclude(problem, Search(problem, starts).run(rehearsals))
+    if solutions.status.any():
+        _confirm_finite(problem, solutions)
+        _mark_overflows(problem, solutions)
+    return solutions
+
+
+def _confirm_finite(problem: Problem, solutions: Solutions) -> None:
+    """A long last step under a weak prior looks like a run to infinity, which a proper prior rules out.
+    A climb that starts where it ended shows the difference."""
+    assert problem.prior is not None
+    proper = [
+        p.column is not None and p.name in problem.prior.distributions for p in problem.parameters.reported
+    ]
+    if (mistaken := (np.isinf(solutions.estimates) & proper).any(axis=1)).any():
+        again = conclude(problem, Search(problem, [Candidate(solutions.point.copy())]).run())
+        solutions.put(mistaken, again.take(mistaken))
+
+
+def _mark_overflows(problem: Problem, solutions: Solutions) -> None:
+    """A density that is a power of a parameter rises in a straight line on its link scale. With no curvature,
+    that looks level where the arithmetic gives out."""
+    far = (np.abs(solutions.point) > 3 * _FAR) & (problem.space.unit > 0)
+    far &= (solutions.status == Status.unidentified)[:, None]
+    if far.any():
+        sets = np.arange(problem.sets)
+        points = (np.where(far, share * solutions.point, solutions.point) for share in (0.4, 0.5, 0.6))
+        first, second = np.diff([problem.objective(at, sets, VALUE).value for at in points], axis=0)
+        rising = far.any(axis=1) & (first > 1e-3) & np.isclose(first, second, 1e-3)
+        solutions.status[rising], solutions.loglik[rising] = Status.unbounded, np.inf
+        solutions.se[rising] = np.nan
+        solutions.trouble[rising[:, None] & (solutions.trouble != Trouble.FIXED)] = Trouble.NO_MAXIMUM
 
 
 @functools.lru_cache(maxsize=256)

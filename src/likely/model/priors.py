@@ -182,19 +182,16 @@ class _Terms:
         terms = self.prior.terms(theta)
         if self.held is not None:
             terms = np.where(pick(self.held, members), 0.0, terms)
-        joint = [
-            function_of_theta(expression)(theta, 2 if request.order else 0)
-            for expression in self.prior._joint
-        ]
+        joint = [function_of_theta(expression)(theta, request.order) for expression in self.prior._joint]
         value = sum((term.value for term in joint), terms[0].sum(axis=1))
-        if not request.order:
-            return Evaluation(value, np.zeros((count, size)), np.broadcast_to(0.0, (count, size, size)))
-        hessian = np.zeros((count, size, size))
-        hessian.reshape(count, -1)[:, :: size + 1] = terms[2]
-        total = functools.reduce(Evaluation.plus, joint, Evaluation(value, terms[1], hessian))._replace(
-            value=value
-        )
-        return total if coordinates.basis is None else total.through(pick(coordinates.basis, members))
+        gradient = sum((term.gradient for term in joint), terms[1])
+        basis = None if coordinates.basis is None else pick(coordinates.basis, members)
+        if basis is not None:
+            gradient = (gradient[:, None, :] @ basis)[:, 0]
+        if request.order < 2:
+            return Evaluation(value, gradient, np.broadcast_to(0.0, (count, size, size)))
+        hessian = sum((term.hessian for term in joint), terms[2][:, :, None] * np.eye(size))
+        return Evaluation(value, gradient, hessian if basis is None else basis.mT @ hessian @ basis)
 
 
 @functools.lru_cache(maxsize=256)

@@ -16,7 +16,7 @@ from .proposal import Proposal
 
 SETTLED = 1.01  # the R-hat to reach
 _WALKERS = 40
-_WARM_UP = (15, 15, 30, 30, 60, 60)
+_WARM_UP = (10, 10, 15, 20, 30, 30)
 _MOST_PASSES = 40_000  # over the rows, for all walkers at once
 _MOST_VALUES = 40_000_000
 
@@ -48,7 +48,7 @@ class _Hamiltonian:
             return np.nan_to_num(gradient @ self.root, posinf=0.0, neginf=0.0)
 
         step = self.step * np.exp(random.uniform(-1.0, 0.4, (len(z), 1)))
-        count = min(40, math.ceil(2.2 / self.step))
+        count = min(32, math.ceil(2.2 / self.step))
         first = random.standard_normal(z.shape)
         at, momentum = z, first + 0.5 * step * force(z)
         for leap in range(count):
@@ -58,6 +58,18 @@ class _Hamiltonian:
         gain = 0.5 * (np.vecdot(first, first) - np.vecdot(momentum, momentum))
         lost = ~np.isfinite(gain + at.sum(axis=1))
         return np.where(lost[:, None], z, at), np.where(lost, -np.inf, gain)
+
+    def tune(self, chain: np.ndarray, accepted: float) -> None:
+        """Shape the metric like the spread within each walker, which leaves out that between modes."""
+        size = len(self.root)
+        moves = (chain - chain.mean(axis=0)).reshape(-1, size) @ np.linalg.inv(self.root).T
+        lengths = np.linalg.norm(moves, axis=1, keepdims=True)
+        # Trips into a heavy tail must not set the scale.
+        moves *= np.minimum(1.0, 1.5 * np.median(lengths) / (lengths + 1e-300))
+        root = np.linalg.cholesky((moves.T @ moves + 10 * size * np.eye(size)) / (len(moves) + 10 * size))
+        growth = float(np.exp(np.log(root.diagonal()).mean()))
+        self.root = self.root @ root / min(growth, 1.0)
+        self.step = min(1.2, self.step * math.exp(2 * (accepted - 0.75)) / max(growth, 1.0))
 
 
 def run_chains(
@@ -75,9 +87,15 @@ def run_chains(
         new = proposal.draw(rng, len(z))
         return new, proposal.log(z) - proposal.log(new)
 
+    def outward(z: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        # Scaling the distance from the centre crosses a heavy tail in a few moves.
+        logs = rng.standard_normal(len(z)) * 1.5 * (2 * size) ** rng.uniform(-0.5, 0, len(z))
+        return centre + (z - centre) * np.exp(logs)[:, None], size * logs
+
+    centre = proposal.centres[proposal.shares.argmax()]
     # Gradients that come from differences cost more than they save; the ensemble's own moves need none.
     local = emcee.moves.MHMove(leapfrog) if smooth else emcee.moves.DEMove()
-    moves = [(local, 0.8), (emcee.moves.MHMove(afresh), 0.2)]
+    moves = [(local, 0.4), (emcee.moves.MHMove(afresh), 0.3), (emcee.moves.MHMove(outward), 0.3)]
     seed = np.random.RandomState(rng.integers(2**32)).get_state()
     # The Gumbel trick: the best by noisy weight are a weighted sample without repeats.
     starts = trial.z[np.argsort(-(trial.log_ratios + rng.gumbel(size=len(trial.z))))[:walkers]]
@@ -95,19 +113,11 @@ def run_chains(
     for steps in _WARM_UP:
         sampler = advance(steps if smooth else 5 * steps, local)
         seen = sampler.get_chain(flat=True)
-        even = np.full(len(seen), 1 / len(seen))
-        proposal = proposal.refitted(seen, even, 4)
-        # Within each walker, as the spread between modes is no guide to a step.
-        whitened = (sampler.get_chain() - sampler.get_chain().mean(axis=0)) @ np.linalg.inv(leapfrog.root).T
-        scatter = np.einsum("swi,swj->ij", whitened, whitened) + 10 * size * np.eye(size)
-        accepted = float(sampler.acceptance_fraction.mean())
-        if steps != _WARM_UP[-1] or steps_taken < sum(_WARM_UP):
-            root = np.linalg.cholesky(scatter / (len(seen) + 10 * size))
-            growth = np.exp(np.log(root.diagonal()).mean())
-            leapfrog.root = leapfrog.root @ root / (growth if accepted < 0.6 else 1.0)
-        leapfrog.step = min(1.2, leapfrog.step * math.exp(2 * (accepted - 0.8)))
+        proposal = proposal.refitted(seen, np.full(len(seen), 1 / len(seen)), 4)
+        leapfrog.tune(sampler.get_chain(), float(sampler.acceptance_fraction.mean()))
+        advance(steps, moves[1:])
 
-    z, logs, steps = np.empty((0, walkers, size)), np.empty((0, walkers)), max(200, 2 * wanted // walkers)
+    z, logs, steps = np.empty((0, walkers, size)), np.empty((0, walkers)), max(400, 4 * wanted // walkers)
     while True:
         sampler = advance(steps, moves)
         z, logs = np.r_[z, sampler.get_chain()], np.r_[logs, sampler.get_log_prob()]

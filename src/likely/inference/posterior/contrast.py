@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...errors import LikelyError
-from ...families import Beta, Dirichlet
+from ...families import Beta, Dirichlet, Family
 from ...model import Model, Problem, estimate, pose
 from ...model.modes import find_mode
 from ...model.problem import constraints, space_of
@@ -67,12 +67,11 @@ def curves(of: Result | PosteriorRecord, name: str, points: int = 201) -> Curves
         low, high = of.interval(0.99)[name]
     else:
         low, high = profile_grid(result, [name], 3).values[0][[0, -1]]
-    # Wide enough to show where the likelihood alone would put it, unless that is far out of sight.
+    # Wide enough to show where the likelihood or the prior alone would put it, unless far out of sight.
     width, centre, error = high - low, plain.params[name], plain.se[name]
-    if np.isfinite(centre + error):
-        low, high = np.clip(
-            [min(low, centre - 3 * error), max(high, centre + 3 * error)], low - 3 * width, high + 3 * width
-        )
+    stated = _prior_of(result, name)
+    marks = [low, high, centre - 3 * error, centre + 3 * error, *(stated.interval(0.8) if stated else ())]
+    low, high = np.clip([np.nanmin(marks), np.nanmax(marks)], low - 3 * width, high + 3 * width)
     low, high = max(low - width / 5, parameter.lower), min(high + width / 5, parameter.upper)
     grid = low + (high - low) * (np.arange(points) + 0.5) / points
 
@@ -83,7 +82,7 @@ def curves(of: Result | PosteriorRecord, name: str, points: int = 201) -> Curves
         return heights / np.trapezoid(heights, grid)
 
     with np.errstate(all="ignore"):
-        prior = _log_prior(result, name, grid)
+        prior = None if stated is None else stated.logpdf(grid)
         likelihood = profile_values(plain if plain.usable else result, [name], grid[:, None])[0]
         if isinstance(of, PosteriorRecord):
             posterior = _log_marginal(of, list(result.params).index(name), grid)
@@ -94,7 +93,7 @@ def curves(of: Result | PosteriorRecord, name: str, points: int = 201) -> Curves
         )
 
 
-def _log_prior(result: Result, name: str, grid: np.ndarray) -> np.ndarray | None:
+def _prior_of(result: Result, name: str) -> Family | None:
     assert result.source is not None
     prior = result.source.solved[0].prior
     if prior is None or (distribution := prior.distributions.get(name)) is None:
@@ -103,7 +102,7 @@ def _log_prior(result: Result, name: str, grid: np.ndarray) -> np.ndarray | None
         shares = [other for other, one in prior.distributions.items() if one is distribution]
         own = distribution.concentration[shares.index(name)]
         distribution = Beta(a=own, b=distribution.concentration.sum() - own)
-    return distribution.logpdf(grid)
+    return distribution
 
 
 def _log_marginal(record: PosteriorRecord, position: int, grid: np.ndarray) -> np.ndarray:

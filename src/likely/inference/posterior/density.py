@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from ...families import Dirichlet
+from ...families import Dirichlet, Mixture
 from ...model import Problem, Solutions
 from ...model.jacobian import Jacobian
+from ...model.labels import in_order
 from ...model.problem import likelihood_of
 from ...optimize import FULL, VALUE, Evaluation, Request, Space
 
@@ -44,15 +47,24 @@ class Density:
                 turn = self._mode[index] + np.array([-math.pi, math.pi])
                 lower[index], upper[index] = max(lower[index], turn[0]), min(upper[index], turn[1])
         self._box = lower, upper
-        self._unit = np.nan_to_num(solutions.unit[0], nan=1.0)[self.free]
+        self._unit = np.where(solutions.usable[0], solutions.unit[0], 1.0)[self.free]
         ends = np.array(self._box)[:, self.free]
         self._lower, self._upper = ends
         self._below, self._above = np.abs(ends - self._mode[self.free]) < _OUT_OF_SIGHT * self._unit
         self.opened, self.upper_bounded = self._below | self._above, self._above
         self.logarithmic = self.opened | (problem.space.unit[0, self.free] > 0)
         observations = problem.space.observations
-        self.space = Space(observations, np.where(self.logarithmic, 1.0, self._unit)[None])
+        unit = self._unit if solutions.usable[0] else np.nan
+        self.space = Space(observations, np.where(self.logarithmic, 1.0, unit)[None])
         self._batch = 4096 if rows is None else int(np.clip(4_000_000 // rows.length, 16, 4096))
+
+    @cached_property
+    def labellings(self) -> int:
+        """How many orders of a mixture's components are the same model. The density keeps to the reported one."""
+        model, theta = self.problem.model, self._mode[None]
+        if model is None or not isinstance(model.family, Mixture) or in_order(model, theta) is theta:
+            return 1
+        return math.prod(map(math.factorial, Counter(map(repr, model.family.components)).values()))
 
     def _has_prior(self, index: int) -> bool:
         return self.problem.prior is not None and bool(self.problem.prior.covers[index])
@@ -87,6 +99,11 @@ class Density:
         """Values alone, for any number of points. Outside the domain they are -inf."""
         parts = np.split(z, range(self._batch, len(z), self._batch))
         values = np.concatenate([self(part, np.zeros(len(part), int), VALUE).value for part in parts])
+        if self.labellings > 1:
+            assert self.problem.model is not None
+            theta = self.theta(z)
+            ordered = np.isclose(in_order(self.problem.model, theta), theta, 1e-12, 1e-12).all(axis=1)
+            values = np.where(ordered, values + math.log(self.labellings), -np.inf)
         return np.where(np.isfinite(values), values, -np.inf)
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -14,8 +14,8 @@ from .proposal import Proposal
 # Above this, the weights' tail is too heavy for averages to settle (Vehtari and others, 2024).
 MAX_PARETO_K = 0.7
 # Below this share of effective draws, MCMC is the cheaper way.
-_LEAST_EFFICIENCY = 0.025
-_ROUNDS, _MOST_COMPONENTS = 7, 8
+_LEAST_EFFICIENCY = 0.01
+_ROUNDS, _MOST_COMPONENTS, _MOST_VALUES = 8, 16, 50_000_000
 
 
 def pareto_k(values: np.ndarray) -> float:
@@ -85,13 +85,26 @@ def adapted(density: Density, proposal: Proposal, rng: np.random.Generator) -> t
         hopeless = attempt > 2 and size > 20 and trial.efficiency < _LEAST_EFFICIENCY / 4
         if score > 0.6 - 0.05 * attempt or not trial.ess() or hopeless:
             break
-        # Flattened weights move the proposal part of the way, where the true ones rest on a few draws.
-        power = next((p for p in 0.8 ** np.arange(30) if trial.ess(p) > 50 + 10 * size), 0.001)
-        if attempt and 2 * len(proposal.shares) <= min(_MOST_COMPONENTS, trial.ess() / (20 * size)):
-            proposal = proposal.split()
-        possible = trial.weights(power) > 0
-        proposal = proposal.refitted(trial.z[possible], trial.weights(power)[possible], 12 if attempt else 4)
+        proposal = _improved(proposal, trial, split=attempt > 0)
     return max(tried, key=lambda entry: entry[0])[1:]
+
+
+def _improved(proposal: Proposal, found: Weighted, split: bool) -> Proposal:
+    size = found.z.shape[1]
+    # Flattened weights move the proposal part of the way, where the true ones rest on a few draws.
+    power = next((p for p in 0.8 ** np.arange(30) if found.ess(p) > 50 + 10 * size), 0.001)
+    if split and 2 * len(proposal.shares) <= min(_MOST_COMPONENTS, found.ess() / (15 * size)):
+        proposal = proposal.split()
+    weights = found.weights(power)
+    # A large sample is thinned by its weights, which keeps the fit quick.
+    kept, counts = np.unique(systematic(weights, 8000, 0.5), return_counts=True)
+    return proposal.refitted(found.z[kept], counts / counts.sum(), 15 if split else 4)
+
+
+def systematic(weights: np.ndarray, count: int, offset: float) -> np.ndarray:
+    """Positions, each repeated as nearly in proportion to its weight as whole numbers allow."""
+    totals = np.cumsum(weights)
+    return np.searchsorted(totals, (np.arange(count) + offset) * (totals[-1] / count), "right")
 
 
 def sample(
@@ -99,10 +112,19 @@ def sample(
 ) -> tuple[Weighted, bool]:
     """Fresh draws until `wanted` are effective, and whether they pass the checks. The trial sample is not
     reused, as it was chosen for looking good."""
-    if trial.efficiency < _LEAST_EFFICIENCY:
-        return trial, False
-    found = Weighted.drawn(density, proposal, rng, math.ceil(1.05 * wanted / trial.efficiency))
-    while found.ess() < wanted and found.efficiency >= _LEAST_EFFICIENCY and found.pareto_k <= MAX_PARETO_K:
-        missing = (1.05 * wanted - found.ess()) / found.efficiency
-        found = found.plus(Weighted.drawn(density, proposal, rng, math.ceil(missing)))
-    return found, found.ess() >= wanted and found.pareto_k <= MAX_PARETO_K
+    found = trial
+    for attempt in range(3):
+        needed = 1.05 * wanted / max(found.efficiency, 1e-300)
+        if found.efficiency < _LEAST_EFFICIENCY or needed * len(density.free) > _MOST_VALUES:
+            break
+        if attempt:
+            # The failed sample shows where the proposal was thin; a little more width covers the tail.
+            proposal = _improved(proposal, found, split=True)
+            proposal = replace(proposal, roots=1.15 * proposal.roots)
+        found = Weighted.drawn(density, proposal, rng, math.ceil(needed))
+        while found.efficiency >= _LEAST_EFFICIENCY and found.pareto_k <= MAX_PARETO_K:
+            if found.ess() >= wanted:
+                return found, True
+            missing = (1.05 * wanted - found.ess()) / found.efficiency
+            found = found.plus(Weighted.drawn(density, proposal, rng, math.ceil(missing)))
+    return found, False

@@ -11,7 +11,7 @@ from scipy import special
 from ...model import Solutions
 from ...model.modes import at_prior_medians
 from ...model.starts import candidates
-from ...optimize import climb
+from ...optimize import climb, runs_away
 from .density import Density
 
 # Each component has a wide, heavy-tailed halo, which keeps weights bounded where its core falls short.
@@ -64,7 +64,10 @@ class Proposal:
         )
 
     def log(self, z: np.ndarray) -> np.ndarray:
-        return np.logaddexp.reduce(self._parts(self.distances(z)).reshape(-1, len(z)), axis=0)
+        blocks = np.split(z, range(8192, len(z), 8192))
+        return np.concatenate(
+            [special.logsumexp(self._parts(self.distances(x)), axis=(0, 1)) for x in blocks]
+        )
 
     def refitted(self, z: np.ndarray, weights: np.ndarray, steps: int) -> Proposal:
         """By the EM algorithm on a weighted sample (Cappé and others, 2008)."""
@@ -107,18 +110,21 @@ def root_of(hessian: np.ndarray, unit: np.ndarray) -> np.ndarray:
 
 def around_modes(density: Density, solutions: Solutions) -> Proposal:
     """A component at each mode of the density that carries weight. Without one, a rough guess."""
-    problem, starts = density.problem, [solutions.point]
+    problem = density.problem
+    starts = [solutions.point] if solutions.usable[0] or problem.rows is None else []
     if problem.model is not None and problem.rows is not None:
         starts += [start.points for start in candidates(problem) if start.limit is None]
     if problem.prior is not None and problem.prior.distributions:
         starts.append(at_prior_medians(problem, starts[-1]))
     z = density.locate(np.concatenate(starts))
     ended = climb(density, z, np.zeros(len(z), int), density.space, 1e-3, 100)
-    found = ended.settled & np.isfinite(ended.value)
-    unit = density.space.unit[0]
+    found = ended.settled & np.isfinite(density.log(ended.point)) & ~runs_away(ended)
     if not found.any():
-        centre = z[len(z) - 1 - np.argmax(np.isfinite(density.log(z))[::-1])]
-        return Proposal(np.ones(1), centre[None], np.diag(unit / np.sqrt(density.space.observations))[None])
+        best = np.argmax(density.log(z))
+        return Proposal(
+            np.ones(1), z[[best]], np.diag(ended.unit[best] / np.sqrt(density.space.observations))[None]
+        )
+    unit = ended.unit[found]
     centres, roots = ended.point[found], root_of(ended.hessian[found], unit)
     mass = ended.value[found] + np.linalg.slogdet(roots).logabsdet
     distances, kept = Proposal(mass, centres, roots).distances(centres), []

@@ -14,7 +14,7 @@ from .density import Density
 from .proposal import Proposal, root_of
 
 # Two distances on a log scale. A proper posterior has less mass per unit at the second than at the first.
-_ALONE, _WITH_OTHERS = np.array([25.0, 50.0]), np.array([12.0, 24.0])
+_ALONE = np.array([25.0, 50.0])
 # Beyond this many observations more than parameters, the others cannot make up for what one loses far out.
 _FEW = 30
 
@@ -40,7 +40,7 @@ def flat_parameters(problem: Problem) -> list[Reported]:
             continue
         ends = parameter.link.inverse(np.array([lower[index], upper[index]]))
         fixed = coordinates.held[0, index] and not coordinates.aliased[0, index]
-        if not fixed and np.isinf(ends).any() or coordinates.aliased[0, index]:
+        if (not fixed and np.isinf(ends).any()) or coordinates.aliased[0, index]:
             flat.append(parameter)
     return flat
 
@@ -123,13 +123,15 @@ def _marginal_stays(density: Density, mode: np.ndarray, j: int) -> bool:
     held, point, mass = np.arange(len(mode)) == j, mode[None], []
     side = -1.0 if density.upper_bounded[j] else 1.0
     space = density.space
-    for distance in np.arange(3.0, _WITH_OTHERS[1] + 1, 3.0):
+    # An integral over random effects loses its digits sooner than a plain density.
+    model = density.problem.model
+    stride = 3.0 if model is None or model.random is None else 1.25
+    for distance in stride * np.arange(1, 9):
         start = np.where(held, mode[j] + side * distance, point)
         ended = climb(density, start, np.zeros(1, int), space.holding(held[None], start), 1e-2, 40)
         if not ended.settled[0]:
             return False
         point = ended.point
-        root = root_of(ended.hessian[0][~held][:, ~held], space.unit[0, ~held])
-        if distance in _WITH_OTHERS:
-            mass.append(ended.value[0] + np.linalg.slogdet(root).logabsdet)
-    return bool(mass[1] > mass[0] - 0.5)
+        root = root_of(ended.hessian[0][~held][:, ~held], ended.unit[0, ~held])
+        mass.append(ended.value[0] + np.linalg.slogdet(root).logabsdet)
+    return bool(mass[7] > mass[3] - 0.5)

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from ...errors import LikelyError, listed, unknown, warn
+from ...families import Mixture
 from ...model import Problem, Solutions
+from ...model.labels import in_order
 from ..result import Result
 from . import importance
 from .chains import SETTLED, bridged, run_chains
 from .conjugate import Conjugate, conjugate
 from .density import Density, log_joint, log_prior_mass
-from .importance import MAX_PARETO_K, Weighted, pareto_k
+from .importance import Weighted
 from .proposal import Proposal, around_modes
 from .propriety import check_fit, check_tails, flat_parameters
 from .record import EXACT, IMPORTANCE, MCMC, PosteriorRecord
@@ -98,9 +100,7 @@ def _from_weights(
 ) -> PosteriorRecord:
     weights = found.weights()
     weights, z = weights[weights > 0], found.z[weights > 0]
-    # Systematic resampling repeats no draw more often than its weight calls for.
-    chosen = np.searchsorted(np.cumsum(weights), (np.arange(draws) + rng.random()) / draws)
-    chosen = rng.permutation(np.minimum(chosen, len(z) - 1))[None]
+    chosen = rng.permutation(importance.systematic(weights, draws, rng.uniform(0.001, 0.999)))[None]
     return PosteriorRecord(
         result, IMPORTANCE, density.theta(z), weights, chosen, found.ess(), found.log_integral, found.pareto_k
     )
@@ -142,17 +142,22 @@ def _from_chains(
 def _remarks(record: PosteriorRecord, problem: Problem) -> list[str]:
     result, model, notes = record.result, problem.model, []
     if record.exact is None:
-        squares = record.weights[:, None] * (record.values - list(record.median.values())) ** 2
-        if heavy := [
-            name for name, column in zip(result.params, squares.T) if pareto_k(column) > MAX_PARETO_K
-        ]:
+        squares = (record.values - list(record.median.values())) ** 2
+        outer = squares > np.quantile(squares, 0.99, axis=0, weights=record.weights, method="inverted_cdf")
+        # The outer 1% hold a twelfth of a normal variance, and about a third of that of t with 3 degrees.
+        shares = (record.weights @ (squares * outer)) / (record.weights @ squares)
+        if heavy := [name for name, share in zip(result.params, shares) if not share < 0.4]:
             notes.append(
                 f"The tails of {listed(heavy)} are so heavy that a mean and an sd may not exist, and those shown "
                 "are unsteady. Use the median and the interval."
             )
-    if model is not None and model.family.shares and model.family.response not in ("category", "ordered"):
+    if (
+        model is not None
+        and isinstance(model.family, Mixture)
+        and in_order(model, record.theta) is record.theta
+    ):
         notes.append(
-            "Components keep the labels that they have at the mode. If the priors allow them to swap, the "
+            "Components keep the labels that they have at the mode. If the priors let them swap, the "
             "evidence covers only the labellings that the draws reached."
         )
     if result.sandwich:
