@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import stats
+from scipy import optimize, stats
 
 import likely as lk
 from likely.cli import main
@@ -40,13 +40,21 @@ def test_the_help_lists_every_family():
     assert set(re.findall(r"\w+", FAMILIES)) >= set(lk.families.FAMILIES)
 
 
-def test_the_hundred_year_level_of_port_pirie(values):
-    # Coles (2001), An Introduction to Statistical Modeling of Extreme Values, section 3.4.1.
+def test_the_hundred_year_level_agrees_with_scipy(values):
     found = values("fit example:portpirie sea_level --family gev --quantile 0.99,0.9")
-    assert list(found["params"].values()) == pytest.approx([3.87, 0.198, -0.050], abs=0.005)
-    assert found["quantile"]["0.99"]["value"] == pytest.approx(4.69, abs=0.005)
-    assert found["quantile"]["0.99"]["confint"] == pytest.approx([4.50, 5.27], abs=0.015)
-    assert found["quantile"]["0.9"]["value"] == pytest.approx(4.30, abs=0.005)
+    sea = pd.read_csv(lk.example("portpirie")).sea_level
+    peer = stats.genextreme(*stats.genextreme.fit(sea, 0.1))
+    assert [level["value"] for level in found["quantile"].values()] == pytest.approx(
+        peer.ppf([0.99, 0.9]), abs=1e-3
+    )
+
+    def loss(point, level):
+        c, scale = point
+        return stats.genextreme.nnlf((c, level - stats.genextreme.ppf(0.99, c, 0, scale), scale), sea)
+
+    for end in found["quantile"]["0.99"]["confint"]:
+        profile = -optimize.minimize(loss, [-0.05, 0.2], args=(end,), method="Nelder-Mead").fun
+        assert 2 * (found["loglik"] - profile) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.01)
 
 
 def test_clustered_errors_agree_with_statsmodels(values):
@@ -179,6 +187,14 @@ def test_predictions_agree_with_statsmodels(run, values):
     assert values("predict cars.json --at speed=20")["mean"] == pytest.approx(expected.predicted_mean[1:])
 
 
+def test_predictions_copy_other_columns_as_written(run):
+    run("fit example:cars 'dist ~ speed' --save cars.json")
+    rows = ["007,10,NA,TRUE", "9007199254740993,12,1.10,", ",14,,FALSE"]
+    printed = run("predict cars.json -", input="\n".join(["id,speed,code,ok", *rows, "Total,36,,"])).stdout
+    assert [",".join(line.split(",")[:4]) for line in printed.splitlines()[1:]] == rows
+    assert "no rows" in run("predict cars.json -", 2, "speed\n").stderr
+
+
 def test_predictions_of_levels(run, values):
     run("fit example:warpbreaks tension -f categorical --weights breaks --save levels.json")
     found, shares = (
@@ -233,6 +249,7 @@ def test_file_options_and_formats(values):
 def test_a_cluster_gives_the_same_results(values, run):
     from distributed import LocalCluster, default_client
 
+    CARS.to_parquet("cars.parquet")
     lines = [
         "study 'gamma(mean=1, shape=2)' --n 10 --reps 50",
         "fit example:warpbreaks breaks -f poisson --by wool",
@@ -243,6 +260,11 @@ def test_a_cluster_gives_the_same_results(values, run):
         for line in lines:
             before = cluster.scheduler.n_tasks
             assert values(f"{line} --scheduler {cluster.scheduler_address}") == values(line)
+            assert cluster.scheduler.n_tasks > before
+        for line in ("fit cars.parquet 'dist ~ speed' -f gamma", "rank cars.parquet dist -f gamma,weibull"):
+            before, key = cluster.scheduler.n_tasks, "params" if line.startswith("fit") else "weights"
+            spread = values(f"{line} --scheduler {cluster.scheduler_address}")
+            assert spread[key] == pytest.approx(values(line)[key])
             assert cluster.scheduler.n_tasks > before
         with pytest.raises(ValueError, match="No clients"):
             default_client()

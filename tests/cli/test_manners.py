@@ -1,6 +1,7 @@
 """Exit codes, messages, streams and the safety of files."""
 
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ COMMAND = [sys.executable, "-m", "likely"]
     ("line", "message"),
     [
         ("fit nothing.csv y", "no file `nothing.csv`"),
+        ("fit example:cars dist ~ speed", "single quotes"),
         ("fit example:car dist", "Did you mean `cars`"),
         ("fit example:cars", "`speed` and `dist`"),
         ("fit example:cars 'dist ~ sped'", "Did you mean `speed`"),
@@ -78,6 +80,19 @@ def test_a_warning_is_one_plain_line_however_many_fits_raise_it(run):
     table = "y,x\n1,1\n,2\n2,3\n4,4\n8,5\n3,6\n"
     assert len(run("compare - y -f normal,gamma", input=table).stderr.splitlines()) == 1
     assert "--missing drop" in run("fit - y --missing raise", 2, table).stderr
+
+
+def test_a_new_row_that_changes_nothing_is_pointed_out(run):
+    assert "does not use `speed`" in run("fit example:cars dist --at speed=10").stderr
+
+
+def test_a_scheduler_that_does_not_answer_is_explained(run):
+    import dask
+
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "100ms"}):
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        assert "Cannot reach" in run(f"fit example:precip --scheduler {address}", 2).stderr
 
 
 def test_control_codes_in_a_file_never_reach_the_terminal(run):

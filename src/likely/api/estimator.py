@@ -33,17 +33,16 @@ except ImportError as error:
 
 
 class _Estimator(BaseEstimator):
-    family: Any
-
     def __init__(
         self,
-        family: Any,
-        terms: str | None,
-        link: str | Mapping[str, str] | None,
-        priors: Mapping[str, Any] | str | None,
-        start: Mapping[str, float] | None,
-        fixed: Mapping[str, float] | None,
-        bounds: Mapping[str, Any] | None,
+        family: FamilyLike | None = None,
+        *,
+        terms: str | None = ".",
+        link: str | Mapping[str, str] | None = None,
+        priors: Mapping[str, Any] | str | None = None,
+        start: Mapping[str, float] | None = None,
+        fixed: Mapping[str, float] | None = None,
+        bounds: Mapping[str, Any] | None = None,
     ) -> None:
         self.family, self.terms, self.link = family, terms, link
         self.priors, self.start, self.fixed, self.bounds = priors, start, fixed, bounds
@@ -120,7 +119,7 @@ def _weights(sample_weight: Any, y: np.ndarray) -> np.ndarray | None:
 
 
 class LikelyRegressor(RegressorMixin, _Estimator):
-    """Regression with any family. `predict` gives the mean, and `predict_distribution` the rest.
+    """Regression with any `family`, by default normal. `predict` gives the mean.
 
     `terms` is the right side of a formula, in a data frame's columns or an array's x0, x1, ...; it is None
     for a family that has an expression. The other arguments are those of `likely.fit`. `sample_weight` counts
@@ -134,26 +133,13 @@ class LikelyRegressor(RegressorMixin, _Estimator):
         Those of `terms`, on the link scale.
     """
 
-    def __init__(
-        self,
-        family: FamilyLike = "normal",
-        *,
-        terms: str | None = ".",
-        link: str | Mapping[str, str] | None = None,
-        priors: Mapping[str, Any] | str | None = None,
-        start: Mapping[str, float] | None = None,
-        fixed: Mapping[str, float] | None = None,
-        bounds: Mapping[str, Any] | None = None,
-    ) -> None:
-        super().__init__(family, terms, link, priors, start, fixed, bounds)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = as_family(self.family).support.lower == 0
+        tags.target_tags.positive_only = as_family(self.family or "normal").support.lower == 0
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        table, family = self._table(X, reset=True), as_family(self.family)
+        table, family = self._table(X, reset=True), as_family(self.family or "normal")
         y = self._target(y, table, np.float64)
         weights = _weights(sample_weight, y)
         whole = predicting = self._fitted(table, y, weights, family)
@@ -176,19 +162,6 @@ class LikelyClassifier(ClassifierMixin, _Estimator):
     `family` is by default "bernoulli" for two classes and "categorical" for more. "ordinal" takes the classes
     in their sorted order, or in that of an ordered pandas categorical. See `LikelyRegressor` for the rest.
     """
-
-    def __init__(
-        self,
-        family: FamilyLike | None = None,
-        *,
-        terms: str | None = ".",
-        link: str | Mapping[str, str] | None = None,
-        priors: Mapping[str, Any] | str | None = None,
-        start: Mapping[str, float] | None = None,
-        fixed: Mapping[str, float] | None = None,
-        bounds: Mapping[str, Any] | None = None,
-    ) -> None:
-        super().__init__(family, terms, link, priors, start, fixed, bounds)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         table = self._table(X, reset=True)

@@ -13,13 +13,17 @@ import likely as lk
 
 from . import inputs, options, outputs, purposes, values
 from .outputs import Shown
-from .running import NoMaximum, taken, together
+from .running import taken, together
 
-_averages = together(
+_shared = together(
     click.option("--average", is_flag=True, help="Average the parameters over the models, by their weights."),
     options.mean,
     options.targets,
     options.level,
+    options.output,
+    options.save("the best fit"),
+    options.file,
+    options.scheduler,
 )
 _AVERAGED = "--mean, --quantile and --survival are averaged over the models, by their weights."
 
@@ -29,10 +33,10 @@ def _finish(table: Any, given: dict[str, Any], tests: Mapping[str, Shown] | None
     if given["average"]:
         extras["average"] = Shown(table.average(), level=given["level"])
     if purposes.asks_of_rows(given):
-        if table.kind == "subsets" and given["at"] is None:
+        if table.kind != "subsets":
+            purposes.check_at(table.fits.values(), given["at"], "Say where, with")
+        elif given["at"] is None:
             raise lk.LikelyError("The answer depends on the terms. Say where, with --at COLUMN=VALUE,...")
-        if given["at"] is None:
-            purposes.require_rows(table.fits.values(), "Say where, with")
         extras |= purposes.of_rows(table.average(), given, level=given["level"])
     outputs.finish(Shown(table), extras, given, table.fits[table.best] if given["save"] else None)
 
@@ -60,11 +64,7 @@ Examples:
 )
 @options.criterion
 @options.rows
-@_averages
-@options.output
-@options.save("the best fit")
-@options.file
-@options.scheduler
+@_shared
 def rank(source: str, formula: str | None, families: list[str], **given: Any) -> None:
     """Fit many families to the data in FILE, and rank them.
 
@@ -101,17 +101,13 @@ Examples:
 @options.c_hat
 @click.option("--nobs", type=float, help="The number of observations, for AICc and BIC.")
 @click.option(
-    "--lrt", is_flag=True, help="Test each model against the next. They must be nested, simplest first."
+    "--lrt", is_flag=True, help="Test nested models, from the simplest up, until one is not rejected."
 )
 @options.method("chi2", "bootstrap", "exact", help="Of --lrt. By default it suits the models.")
 @click.option("--alpha", type=options.SHARE, help="The size of the tests of --lrt; by default 0.05.")
 @click.option("--reps", type=int, help="How many replicates, for a bootstrap test.")
 @options.seed
-@_averages
-@options.output
-@options.save("the best fit")
-@options.file
-@options.scheduler
+@_shared
 def compare(arguments: tuple[str, ...], **given: Any) -> None:
     """Fit each FORMULA with each --family to the data in FILE, and compare the fits. Or compare saved fits.
 
@@ -125,8 +121,6 @@ def compare(arguments: tuple[str, ...], **given: Any) -> None:
     outputs.check_paths(arguments if saved else arguments[:1], given)
     executor = inputs.cluster(given["scheduler"])
     fits = _loaded(arguments, given) if saved else _fitted(arguments[0], arguments[1:], given, executor)
-    if not any(getattr(fitted, "usable", True) for fitted in fits.values()):
-        raise NoMaximum("None of the models has a maximum to compare.")
     table = lk.compare(fits, **taken(given, ("criterion", "nobs", "c_hat")))
     tests = {}
     if given["lrt"]:
@@ -150,7 +144,8 @@ def _require_several(names: Sequence[Any]) -> None:
 
 
 def _fitted(source: str, formulas: Sequence[str], given: dict[str, Any], executor: Any) -> dict[str, Any]:
-    crossed = itertools.product(formulas or [None], given["family"] or ["normal"])
+    none: list[Any] = [None]  # a file of one column needs no formula
+    crossed = itertools.product([*formulas] or none, given["family"] or ["normal"])
     models = list(dict.fromkeys([*(crossed if formulas or given["family"] else ()), *given["models"]]))
     _require_several([*models, *given["by"][:1]])
     varying = [len(set(side)) > 1 for side in zip(*models)]
@@ -162,7 +157,7 @@ def _fitted(source: str, formulas: Sequence[str], given: dict[str, Any], executo
             fits[name] = lk.fit(data, formula, family, **stated)
             if by := given["by"]:
                 grouped = f"{name}, by {', '.join(by)}".removeprefix("pooled, ")
-                fits[grouped] = lk.fit_groups(data, formula, family, by=by, executor=executor, **stated)  # type: ignore[arg-type]
+                fits[grouped] = lk.fit_groups(data, formula, family, by=by, executor=executor, **stated)
         except lk.LikelyError as error:
             raise lk.LikelyError(f"In the model `{name}`: {error}") from None
     return fits
@@ -197,11 +192,7 @@ Examples:
 @options.c_hat
 @options.parameters
 @options.rows
-@_averages
-@options.output
-@options.save("the best fit")
-@options.file
-@options.scheduler
+@_shared
 def subsets(source: str, formula: str, family: str, **given: Any) -> None:
     """Fit every subset of the terms of FORMULA to the data in FILE; rank the models and weigh the terms."""
     outputs.check_paths([source], given)

@@ -95,13 +95,12 @@ def _extras(fitted: Any, given: dict[str, Any], executor: Any) -> dict[str, Any]
     extras: dict[str, Any] = {}
     level, reps = given["level"], taken(given, ["reps"])
     if purposes.asks_of_rows(given):
-        if given["at"] is None:
-            purposes.require_rows([fitted], "Say where, with")
+        purposes.check_at([fitted], given["at"], "Say where, with")
         extras |= purposes.of_rows(fitted, given, **_intervals(given))
     if given["derive"]:
         extras["derive"] = {text: Shown(fitted.derive(text), **_intervals(given)) for text in given["derive"]}
     if given["drop1"]:
-        extras["drop1"] = Shown(fitted.drop1())
+        extras["drop1"] = Shown(fitted.drop1(rng=given["seed"], executor=executor))
     if given["gof"]:
         extras["gof"] = Shown(fitted.gof(rng=given["seed"], executor=executor, **reps))
     if given["bootstrap"]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -26,10 +28,26 @@ def is_saved(source: str) -> bool:
 def read(source: str, options: dict[str, Any]) -> Any:
     if is_saved(source):
         raise lk.LikelyError(f"`{source}` is JSON, and data is wanted here: CSV, TSV, Excel or Parquet.")
+    stated = taken(options, ("sep", "decimal", "sheet", "header", "na", "encoding"))
+    return lk.read(_stream(source) or path_of(source), **stated)
+
+
+def as_written(source: str, options: dict[str, Any]) -> Any:
+    """The same table with its text left as text, for columns that are only to be copied."""
+    stated = taken(options, ("sep", "decimal", "sheet", "header", "encoding"))
+    return lk.read(_stream(source) or path_of(source), na=[], verbatim=True, **stated)
+
+
+def _stream(source: str) -> io.BytesIO | None:
+    """The bytes of standard input or of a named pipe, which come only once. None for a file."""
+    if source != "-" and not Path(source).is_fifo():
+        return None
     if source == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise lk.LikelyError("`-` reads standard input, and nothing is piped in. Give the path of a file.")
-    stated = taken(options, ("sep", "decimal", "sheet", "header", "na", "encoding"))
-    return lk.read(sys.stdin.buffer if source == "-" else path_of(source), **stated)
+    kept = click.get_current_context().meta
+    if "piped" not in kept:
+        kept["piped"] = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+    return io.BytesIO(kept["piped"])
 
 
 def data_for_fitting(source: str, options: dict[str, Any]) -> Any:

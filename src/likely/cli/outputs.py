@@ -61,7 +61,7 @@ def check_paths(sources: Sequence[str], options: dict[str, Any]) -> None:
         if option != "save" and target.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".pdf"):
             kind = "HTML" if option == "report" else "CSV"
             raise LikelyError(f"--{option} writes {kind}, so `{given}` should end in .{kind.lower()}.")
-    if options.get("report") and not (find_spec("matplotlib") and find_spec("jinja2")):
+    if options.get("report") and not find_spec("matplotlib"):
         raise LikelyError('--report needs the plotting extra: pip install "likely[plot]".')
 
 
@@ -91,8 +91,8 @@ def finish(
     if options["table"]:
         write_table(main.result.to_frame(**main.options), options["table"])
     if options["report"]:
-        also = [shown.result for shown in _each(extras)]
-        main.result.report(options["report"], command=typed_command(), also=also)
+        also = [(shown.result, shown.options) for shown in _each(extras)]
+        main.result.report(options["report"], command=typed_command(), also=also, **main.options)
     click.echo(text)
     announce(options)
     if not usable:

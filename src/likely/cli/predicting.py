@@ -11,7 +11,6 @@ import click
 import likely as lk
 
 from . import inputs, options, outputs, purposes
-from .running import NoMaximum
 
 
 @click.command(
@@ -48,18 +47,18 @@ def predict(saved: str, source: str | None, **given: Any) -> None:
         raise click.UsageError("--output writes CSV. To keep JSON, redirect it: --json > FILE")
     outputs.check_paths([saved] if source is None else [saved, source], given)
     fitted = lk.load(saved)
-    rows = given["at"] if source is None else inputs.read(source, given)
-    if not fitted.usable:
-        raise NoMaximum(f"This fit is {fitted.status}, so it gives no predictions.")
-    if rows is None:
-        purposes.require_rows([fitted], "Give a file of new rows, or")
     series = not fitted.require_model("predictions").family.independent
+    rows = given["at"] if source is None else inputs.read(source, given)
+    if source is None:
+        purposes.check_at([fitted], rows, "Give a file of new rows, or")
+    elif not len(rows):
+        raise lk.LikelyError(f"`{source}` has no rows to predict.")
     predicted = (
         _forecast(fitted, rows, given)
         if series or given["steps"] is not None
         else _predicted(fitted, rows, given)
     )
-    columns = {} if rows is None else {name: rows[name] for name in rows.names}
+    columns = {} if rows is None else _copied(rows, fitted, source, given)
     prefix = ""
     while any(prefix + name in columns for name in predicted):
         prefix += "fitted_"
@@ -72,6 +71,23 @@ def predict(saved: str, source: str | None, **given: Any) -> None:
     write_table(columns, given["output"] or sys.stdout)
     sys.stdout.flush()
     outputs.announce(given)
+
+
+def _copied(rows: Any, fitted: Any, source: str | None, given: dict[str, Any]) -> dict[str, Any]:
+    """What the model reads, as it was read. The rest stays as written: 007 may be an identifier."""
+    import numpy as np
+
+    needs = {name.casefold() for name in fitted.model.record.needs}
+    others = [name for name in rows.names if name.casefold() not in needs]
+    written = inputs.as_written(source, given) if others and source is not None else rows
+    columns = {}
+    for name in rows.names:
+        table = written if name in others else rows
+        column = table.column(name)
+        gaps = column.kind in ("integer", "boolean") and column.missing is not None
+        # A last row of totals is not among `rows`.
+        columns[name] = (np.where(column.missing, None, column.values) if gaps else table[name])[: len(rows)]
+    return columns
 
 
 def _predicted(fitted: Any, rows: Any, given: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from likely import LikelyError
-from likely.errors import listed
+from likely.errors import listed, warn
 
 from .outputs import Shown
 
@@ -19,12 +19,16 @@ def asks_of_rows(options: dict[str, Any]) -> bool:
     return bool(options["mean"] or options["quantile"] or options["survival"] or options["at"] is not None)
 
 
-def require_rows(fits: Iterable[Any], remedy: str) -> None:
-    """The library would answer for every fitted row, which is no use in a terminal."""
-    needs = dict.fromkeys(name for fit in fits if fit.model for name in fit.model.record.needs)
-    if needs:
-        example = ",".join(f"{name}=VALUE" for name in list(needs)[:3])
+def check_at(fits: Iterable[Any], rows: Any, remedy: str) -> None:
+    """Without rows the library would answer for every fitted one, which is no use in a terminal."""
+    records = [fit.model.record for fit in fits if fit.model]
+    needs = list(dict.fromkeys(name for record in records for name in record.needs))
+    if rows is None and needs:
+        example = ",".join(f"{name}=VALUE" for name in needs[:3])
         raise LikelyError(f"The answer depends on {listed(needs)}. {remedy} --at {example}")
+    used = {name.casefold() for name in (*needs, *(record.random or "" for record in records))}
+    if idle := [name for name in (() if rows is None else rows.names) if name.casefold() not in used]:
+        warn(f"The model does not use {listed(idle)}, so its value in --at changes nothing.")
 
 
 def of_rows(model: Any, options: dict[str, Any], **shown: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from likely import FitWarning, LikelyError
+from likely.errors import FitWarning, LikelyError, NoMaximum
 
 from .wording import for_the_shell
 
@@ -21,10 +21,6 @@ NO_MAXIMUM, BAD_INPUT = 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class NoMaximum(click.ClickException):
-    exit_code = NO_MAXIMUM
 
 
 class Commands(click.Group):
@@ -43,7 +39,12 @@ class Commands(click.Group):
                 warnings.showwarning = _Warner()
                 return super().invoke(ctx)
         except LikelyError as error:
-            _fail(ctx, str(error))
+            _fail(ctx, str(error), NO_MAXIMUM if isinstance(error, NoMaximum) else BAD_INPUT)
+        except click.UsageError as error:
+            if "extra argument" not in error.message:
+                raise
+            hint = "Put a formula, or a family with arguments, in single quotes: 'y ~ x'"
+            raise click.UsageError(f"{error.message}. {hint}", error.ctx) from None
         except MemoryError:
             _fail(ctx, "There is not enough memory for this. A Parquet file is fitted a part at a time.")
         except KeyboardInterrupt:
@@ -75,9 +76,9 @@ def say(text: str) -> None:
     click.echo(visible(text), err=True)
 
 
-def _fail(ctx: click.Context, message: str) -> NoReturn:
+def _fail(ctx: click.Context, message: str, code: int = BAD_INPUT) -> NoReturn:
     say(f"Error: {for_the_shell(message)}")
-    ctx.exit(BAD_INPUT)
+    ctx.exit(code)
 
 
 def typed_command() -> str:

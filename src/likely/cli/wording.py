@@ -24,6 +24,7 @@ def for_the_shell(text: str) -> str:
 
 _PHRASES = {
     "`confint()` gives": "--method profile gives",
+    '`confint(method="bootstrap")` gives': 'in Python, `confint(method="bootstrap")` gives',
     "give `newdata` with": "give a file, or --at, with",
 }
 

@@ -20,6 +20,11 @@ Fitted = TypeVar("Fitted", bound=Result)
 
 def to_text(result: Result) -> str:
     fit = result_to(result)
+    try:
+        result_from(Result, fit)
+    except ValueError as error:
+        # Found now, while the fit still exists, and not when the file is needed.
+        raise LikelyError(f"This fit cannot be saved so that it loads again ({error}). Pickle it.") from error
     head = {"kind": _KIND, "format": FORMAT, "written_by": f"likely {metadata.version('likely')}"}
     return _laid_out({**head, "checksum": checksum(fit), "fit": fit}, "") + "\n"
 

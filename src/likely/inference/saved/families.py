@@ -45,7 +45,10 @@ def _call(family: Family) -> tuple[list[Family], dict[str, Any]]:
     if isinstance(family, Combinator):
         return [family.inner], {word: family.params.get(name) for name, word in family._keywords.items()}
     if isinstance(family, Mixture):
-        return list(family.components), {"weight": _listed(family._weight)}
+        weight = family._weight
+        if weight is None and "weight[1]" in family.params:  # those of a fit's prediction
+            weight = [family.params[f"weight[{j + 1}]"] for j in range(len(family.components))]
+        return list(family.components), {"weight": _listed(weight)}
     if isinstance(family, GARCH):
         return [], {"p": family.p, "q": family.q, "noise": family.noise, **family.params}
     if isinstance(family, Vectors):
