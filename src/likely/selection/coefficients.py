@@ -21,6 +21,8 @@ _SHARED = {
     "loc": {"Gumbel", "GEV"},
     "scale": {"Gumbel", "GEV"},
 }
+# These change what the inner parameters describe. Extra zeros or a truncation leave the process underneath.
+_APART = {"Shifted": " above a shift", "Hurdle": " beyond a hurdle"}
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,8 @@ class Column(NamedTuple):
 def _feature(family: Family, name: str) -> str:
     """What a family's parameter stands for, in words that are equal where the meaning is."""
     inner: Any = getattr(family, "inner", None)
-    # Extra zeros or a truncation leave the parameters those of the process underneath.
     if inner is not None and any(parameter.name == name for parameter in inner.parameters):
-        return _feature(inner, name) + " above a shift" * (kind(family) == "Shifted")
+        return _feature(inner, name) + _APART.get(kind(family), "")
     if kind(family) != "Custom" and (name == "mean" or kind(family) in _SHARED.get(name, ())):
         return f"`{name}`" if name == "mean" else f"`{name}` of {min(_SHARED[name])} and its kin"
     return f"`{name}` of {family.name if inner is None else kind(family)}"

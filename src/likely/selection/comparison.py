@@ -139,9 +139,8 @@ def ranked(
     scores, label = scores_of(criterion, loglik, k, nobs, c_hat), CRITERIA[criterion]
     if not np.isfinite(scores).any():
         raise LikelyError(
-            f"{label} is infinite for every model: {nobs:g} observations are too few for {k.min()} "
-            "parameters. "
-            'Fit smaller models, or use criterion="aic", which has no correction for small samples.'
+            f"{label} is infinite for every model, as {nobs:g} observations are no more than k + 1. Fit "
+            'smaller models, or use criterion="aic", which has no correction for small samples.'
         )
     order = np.lexsort((k, scores))
     delta = scores[order] - scores[order[0]]
