@@ -18,6 +18,7 @@ COMMAND = [sys.executable, "-m", "likely"]
     [
         ("fit nothing.csv y", "no file `nothing.csv`"),
         ("fit example:cars dist ~ speed", "single quotes"),
+        ("fit example:warpbreaks breaks --by wool --mean --report a.html", "estimates only"),
         ("fit example:car dist", "Did you mean `cars`"),
         ("fit example:cars", "`speed` and `dist`"),
         ("fit example:cars 'dist ~ sped'", "Did you mean `speed`"),

@@ -117,6 +117,10 @@ def _of_groups(groups: Any, given: dict[str, Any], executor: Any) -> dict[str, A
     asked = [name for name in ("derive", "drop1", "gof", "bootstrap", "posterior") if given[name]]
     if not asked and not purposes.asks_of_rows(given):
         return {}
+    if given["report"]:
+        raise click.UsageError(
+            "The report of --by has the groups' estimates only. Ask for the rest without it."
+        )
     if len(groups) > _MOST_GROUPS:
         raise lk.LikelyError(
             f"Quantities and tests are for up to {_MOST_GROUPS} groups, and --by makes {len(groups):,}. "

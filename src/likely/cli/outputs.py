@@ -34,7 +34,7 @@ class Shown:
             part: list(map(for_the_shell, getattr(summary.document, part))) for part in ("doubts", "notes")
         }
         text = str(replace(summary, document=replace(summary.document, **advice)))
-        return text.replace(" more; to_frame() has them all", " more; --table FILE.csv writes them all")
+        return text.replace(" more; to_frame() has them all", " more; --json has them all")
 
     def values(self) -> dict[str, Any]:
         return self.result.to_dict(**self.options)
