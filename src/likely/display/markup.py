@@ -16,8 +16,8 @@ STYLE = """
 .likely caption { caption-side: top; text-align: left; color: inherit; padding: .3em 0; min-width: 24em }
 .likely th, .likely td { text-align: left; padding: .2em .7em; vertical-align: top; max-width: none }
 .likely thead th { border-bottom: 1px solid #8889; vertical-align: bottom }
-.likely .number { text-align: right; font-variant-numeric: tabular-nums }
-.likely td.number { white-space: pre }
+.likely .number { text-align: right }
+.likely td.number { white-space: pre; font-family: ui-monospace, Menlo, Consolas, monospace }
 .likely .gap { opacity: .7; font-style: italic }
 .likely .facts th { padding-left: 0; white-space: nowrap }
 .likely .facts tr { background: none }
@@ -50,11 +50,8 @@ def scores(entries: Facts) -> str:
 
 
 def _cell(tag: str, column: Column, text: str) -> str:
-    if not column.numeric:
-        return f"<{tag}>{escaped(text)}</{tag}>"
-    if tag == "td":  # a figure space is as wide as a digit, which keeps the points in line
-        text = " to ".join(part.replace(" ", "\u2007") for part in text.split(" to "))
-    return f'<{tag} class="number">{escaped(text)}</{tag}>'
+    kind = ' class="number"' * column.numeric
+    return f"<{tag}{kind}>{escaped(text)}</{tag}>"
 
 
 def table(content: Table) -> str:

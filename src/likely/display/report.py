@@ -8,9 +8,9 @@ import io
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from typing import Any
 
-from .. import __version__
 from ..data.writing import write_atomically
 from ..errors import LikelyError
 from . import markup
@@ -66,7 +66,7 @@ def write_report(
         *map(_further, others),
         _section("Plots", f'<div class="plots">{"".join(figures)}</div>' if figures else ""),
         '<h2 id="doubts">Doubts</h2>',
-        markup.paragraphs(doubts, "doubt") or markup.paragraphs(["None was found."]),
+        markup.paragraphs(doubts, "doubt") or markup.paragraphs(["The checks that were run raise none."]),
         markup.paragraphs(notes),
         _section("How to repeat it", _repeat(view, command)),
     ]
@@ -93,7 +93,7 @@ def _further(document: Document) -> str:
 
 
 def _repeat(view: View[Any], command: str | None) -> str:
-    code, made = command, f"Made with likely {__version__}."
+    code, made = command, f"Made with likely {version('likely')}."
     if code is None and (call := view.call()):
         code, made = (
             f"import likely as lk\n\nresult = {call}",

@@ -73,7 +73,7 @@ def finish(
     ax.spines[["top", "right"]].set_visible(False)
     if legend:
         ax.legend(
-            frameon=False, fontsize="small", title=heading and literal(heading, 30), title_fontsize="small"
+            edgecolor="none", fontsize="small", title=heading and literal(heading, 30), title_fontsize="small"
         )
 
 

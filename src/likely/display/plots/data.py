@@ -171,7 +171,7 @@ def returns(fit: Result, ax: Axes, *, level: float = 0.95) -> None:
 
 def volatility(fit: Result, ax: Axes) -> None:
     path = volatility_path(fit)
-    ax.vlines(path.rows, path.least, path.most, color=PALE, lw=0.8, label="data")
-    ax.plot(path.rows, path.high, color=FITTED, lw=1, label="mean \u00b1 2 conditional standard deviations")
+    ax.vlines(path.rows, path.least, path.most, color=PALE, lw=0.8)
+    ax.plot(path.rows, path.high, color=FITTED, lw=1)
     ax.plot(path.rows, path.low, color=FITTED, lw=1)
-    finish(ax, "row", _response(fit), legend=True)
+    finish(ax, "row", _response(fit), "the data, and their mean \u00b1 2 conditional standard deviations")

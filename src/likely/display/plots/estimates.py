@@ -37,7 +37,7 @@ def forest(ax: Axes, names: Sequence[object], values: Any, low: Any, high: Any, 
         (left, np.fmin(low, values) == -np.inf, "<"),
         (right, np.fmax(high, values) == np.inf, ">"),
     ):
-        ax.plot(np.full(open_.sum(), edge), rows[open_], marker, color=FITTED, clip_on=False)
+        ax.plot(np.full(open_.sum(), edge), rows[open_], marker, color=FITTED, clip_on=False, in_layout=False)
     ax.set_xlim(left, right)
     name_rows(ax, names)
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def _spans_decades(values: np.ndarray) -> bool:
-    return bool(values[0] > 0 and values[-1] > 200 * values[0] and np.median(values) < values[-1] / 8)
+    return bool(values[0] > 0 and values[-1] > 50 * values[0] and np.median(values) < values[-1] / 5)
 
 
 def curve(grid: ProfileGrid, ax: Axes, *, level: float = 0.95, log: bool = False) -> None:
@@ -33,7 +33,7 @@ def curve(grid: ProfileGrid, ax: Axes, *, level: float = 0.95, log: bool = False
         (grid.loglik, grid.cutoff(level)) if log else (grid.relative, np.exp(grid.cutoff(level) - grid.top))
     )
     ax.plot(values, heights, color=FITTED, lw=2)
-    scale = (high - low) / 4 if np.isfinite(high - low) else np.nan
+    scale = (high - low) / 4 if np.isfinite(high - low) else min(abs(low), abs(high)) / 10
     label = f"{percent(level)} interval: {measured(low, 10 * scale, 2)} to {measured(high, 10 * scale, 2)}"
     ax.hlines(cutoff, max(low, values[0]), min(high, values[-1]), color=ACCENT, lw=2, label=label)
     if values[0] <= (estimate := fit.params[name]) <= values[-1]:

@@ -153,33 +153,37 @@ class ComparisonView(View[Compared]):
         ]
 
     def call(self) -> str:
-        table, criterion = self.record, f"criterion={self.record.criterion!r}"
-        extra = [criterion] + [f"c_hat={table.c_hat!r}"] * bool(table.c_hat)
-        if table.kind == "subsets":
-            best = self._best_view()
-            model = best and best.record.model
-            assert model is not None and table.submodels is not None
-            everything = " + ".join(table.submodels.terms)
-            formula = f"{wording.formula_text(model).partition('~')[0].strip()} ~ {everything}"
+        table, best = self.record, self._best_view()
+        model = best and best.record.model
+        settings = [f"criterion={table.criterion!r}", *[f"c_hat={table.c_hat!r}"] * bool(table.c_hat)]
+        if model and table.submodels is not None:
             arguments = [
                 "data",
                 "formula",
                 f"family={wording.family_code(model.family)}",
-                *extra,
+                *settings,
                 "**options",
             ]
-            return f"{wording.call_text('lk.subsets', arguments)}\n# The terms tried: {formula}"
-        fits = itertools.islice(table.fits.items(), ROWS)
-        entries = [
-            f"{name!r}: {wording.fit_call(fit) if isinstance(fit, Result) else 'fits_by_group'}"
-            for name, fit in fits
-        ]
-        entries += ["**others"] * (len(table.fits) > ROWS)
-        listing = "".join(f"\n{entry}," for entry in entries).replace("\n", "\n    ")
-        return wording.call_text(
-            "lk.compare",
-            [f"{{{listing}\n}}", *extra, *[f"nobs={table.nobs!r}"] * bool(np.isfinite(table.nobs))],
-        )
+            return (
+                f"{wording.call_text('lk.subsets', arguments)}\n# Terms: {' + '.join(table.submodels.terms)}"
+            )
+        fits = dict(itertools.islice(table.fits.items(), ROWS))
+        others = len(table.fits) > ROWS
+        if model and table.kind == "rank":
+            families = {name: wording.family_code(fit.model.family) for name, fit in fits.items()}
+            weighing = [option for option in wording.fit_options(model) if option.startswith("weights=")]
+            arguments = ["data", repr(model.record.formula), _mapping(families, others), *settings, *weighing]
+            return wording.call_text("lk.rank", arguments)
+        calls = {
+            name: wording.fit_call(fit) if isinstance(fit, Result) else "groups" for name, fit in fits.items()
+        }
+        nobs = [f"nobs={table.nobs!r}"] * bool(np.isfinite(table.nobs))
+        return wording.call_text("lk.compare", [_mapping(calls, others), *settings, *nobs])
+
+
+def _mapping(code: Mapping[Any, str], others: bool) -> str:
+    entries = [*(f"{name!r}: {value}" for name, value in code.items()), *["**others"] * others]
+    return "{" + "".join(f"\n{entry}," for entry in entries).replace("\n", "\n    ") + "\n}"
 
 
 class AverageView(View[Averaged]):

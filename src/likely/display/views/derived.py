@@ -36,10 +36,7 @@ class _ValuesView(View[Any]):
     @property
     def _labels(self) -> dict[str, np.ndarray]:
         shape = np.shape(self.record.value)
-        return {
-            name: np.broadcast_to(at, shape).ravel()
-            for name, at in getattr(self.record, "labels", {}).items()
-        }
+        return {name: np.broadcast_to(at, shape).ravel() for name, at in self.record.labels.items()}
 
     def document(
         self, *, rows: int | None = ROWS // 2, level: float = 0.95, method: str | None = None
@@ -77,11 +74,11 @@ class _ValuesView(View[Any]):
     def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
         low, high, method = self._ends(level, method)
         ends = [np.reshape(end, np.shape(self.record.value)) for end in (low, high)]
-        return (
-            self.named("name value se")
-            | {"labels": getattr(self.record, "labels", {})}
-            | {"confint": ends, "level": level, "interval_method": method}
-        )
+        return self.named("name labels value se") | {
+            "confint": ends,
+            "level": level,
+            "interval_method": method,
+        }
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
         return {"values": self._draw}
@@ -124,7 +121,11 @@ class AveragedQuantityView(_ValuesView):
 
     def _described(self) -> Document:
         name = _TITLES.get(self.record.name, self.record.name)
-        return Document(f"{name}, averaged over {len(self.record.weights):,} models")
+        lacking = "There is no error or interval where a model that has weight gives none, as on a boundary."
+        return Document(
+            f"{name}, averaged over {len(self.record.weights):,} models",
+            notes=[lacking] * bool(np.isnan(self.record.se).any()),
+        )
 
 
 class ProfileView(View[ProfileGrid]):
@@ -177,3 +178,6 @@ class ProfileView(View[ProfileGrid]):
 
     def panels(self) -> list[Panel]:
         return [Panel(kind, "Values inside the marked limits agree with the data.") for kind in self.plots()]
+
+    def call(self) -> str:
+        return f"{wording.fit_call(self.record.result)}.profile({', '.join(map(repr, self.record.names))})"

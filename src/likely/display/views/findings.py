@@ -7,11 +7,13 @@ import re
 import numpy as np
 
 from ...errors import LikelyError, listed
-from ...inference.pictures.checks import residuals_for
+from ...inference.pictures.checks import contradicting
+from ...inference.pictures.distributions import central_range
 from ...inference.pictures.estimates import Estimates
 from ...inference.result import Result
 from ...model import Model, Reported
-from ..numbers import measured, number, percent
+from ..numbers import exact, measured, number, percent
+from . import wording
 
 _TOLD = 5
 
@@ -27,7 +29,7 @@ def conclusion(fit: Result, found: Estimates) -> list[str]:
     told = sorted(sorted(clear, key=lambda i: -found.distances[i])[:_TOLD])
     sentences = [_effect(fit, parameters[i], found, i) for i in told]
     if told and len(slopes) > 1:
-        sentences.append("Each of these holds the other terms fixed.")
+        sentences.append("That is with the other terms held fixed.")
     if len(clear) > _TOLD:
         sentences.append(f"The intervals of {len(clear) - _TOLD:,} more coefficients exclude zero.")
     if unclear := [found.names[i] for i in sorted(set(slopes) - set(clear))]:
@@ -35,7 +37,19 @@ def conclusion(fit: Result, found: Estimates) -> list[str]:
     others = [i for i, p in enumerate(parameters) if not slopes or p.column is None]
     values = [f"`{found.names[i]}` is estimated at {_with_interval(found, i)}." for i in others[:_TOLD]]
     values += [f"The table has {len(others) - _TOLD:,} more parameters."] * (len(others) > _TOLD)
-    return list(filter(None, map(" ".join, (sentences, values))))
+    return list(filter(None, map(" ".join, (_spread(fit), sentences, values))))
+
+
+def _spread(fit: Result) -> list[str]:
+    """What the fitted distribution of a sample says of the values themselves."""
+    if (found := central_range(fit)) is None or fit.model is None:
+        return []
+    whole = fit.model.family.support.discrete
+    low, median, high = (exact(v) if whole else measured(v, np.ptp(found), 2) for v in found)
+    return [
+        f"By the fitted {fit.model.family.name} distribution, a typical `{wording.response_name(fit.model)}` (the "
+        f"median) is {median}, and {'at least ' * whole}95% of values lie from {low} to {high}."
+    ]
 
 
 def _with_interval(found: Estimates, i: int, as_factor: bool = False) -> str:
@@ -54,17 +68,24 @@ def _effect(fit: Result, parameter: Reported, found: Estimates, i: int) -> str:
     model = fit.require_model("effects")
     slot = next(s for s in model.slots if s.entries.start <= (parameter.index or 0) < s.entries.stop)
     change, link = _plain_change(model, slot.design or "", parameter.column or ""), slot.link.name
-    owner, response = f"`{parameter.owner}`", model.family.response
+    response, name = model.family.response, wording.response_name(model)
+    owner = f"the `{parameter.owner}` of `{name}`"
     if change and np.isfinite(found.values[i]):
         if response == "ordered":
             return f"{change} multiplies the odds of a higher level by {_with_interval(found, i, True)}."
-        if link == "logit" or slot.name.startswith("log odds of "):
-            against = " against the first" * (link != "logit")
-            return f"{change} multiplies the odds of {owner}{against} by {_with_interval(found, i, True)}."
+        if slot.name.startswith("log odds of "):
+            odds = f"the odds of `{parameter.owner}` against the first"
+            return f"{change} multiplies {odds} by {_with_interval(found, i, True)}."
+        if link == "logit":
+            chance = f"`{name if response == 'binary' else parameter.owner}`"
+            return f"{change} multiplies the odds of {chance} by {_with_interval(found, i, True)}."
         if link == "log":
             return f"{change} multiplies {owner} by {_with_interval(found, i, True)}."
         scale = f" on the {link} scale" * (link != "identity")
         return f"{change} changes {owner}{scale} by {_with_interval(found, i)}."
+    if np.isinf(found.values[i]):
+        side, end = ("below", found.high[i]) if found.values[i] < 0 else ("above", found.low[i])
+        return f"The coefficient of `{parameter.name}` has no finite estimate: the data put it {side} {number(end, 3)}."
     return f"The coefficient of `{parameter.name}` is {_with_interval(found, i)}."
 
 
@@ -87,10 +108,10 @@ def _plain_change(model: Model, design: str, column: str) -> str:
 def misfit(fit: Result) -> list[str]:
     """A doubt, if the residuals can be had and plainly contradict the model."""
     try:
-        residuals = residuals_for(fit)
+        residuals = contradicting(fit)
     except LikelyError:
         return []
-    if not residuals.misfit:
+    if residuals is None:
         return []
     family = fit.require_model("residuals").family
     advice = "`gof()` tests this, and `lk.rank` compares other families."

@@ -65,6 +65,11 @@ class PowerView(View[Rejections]):
             )
         ]
 
+    def call(self) -> str:
+        found = self.record
+        settings = f"n={list(found.sizes)}, reps={found.reps}, alpha={found.alpha}"
+        return f"lk.power(simple, complex, truth, {settings}, rng=seed)"
+
 
 class SelectionRatesView(View[Picks]):
     index = ("criterion", "n", "model")
@@ -110,3 +115,7 @@ class SelectionRatesView(View[Picks]):
     def panels(self) -> list[Panel]:
         caption = "How often {} picks each model."
         return [Panel("rates", caption.format(CRITERIA[c]), {"criterion": c}) for c in self.record.criteria]
+
+    def call(self) -> str:
+        found = self.record
+        return f"lk.selection_rates(truth, models, n={list(found.sizes)}, reps={found.reps}, rng=seed)"

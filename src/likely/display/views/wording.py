@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...data.plan import make_plan
 from ...errors import LikelyError, listed
 from ...families import Family
 from ...inference.result import Result
@@ -64,7 +65,11 @@ def formula_text(model: Model) -> str:
 
 
 def response_name(model: Model) -> str:
-    return formula_text(model).partition("~")[0].strip().strip("`") or "y"
+    """For an axis: of `surv(time, event)`, the time."""
+    outcome = make_plan(model.record.request).outcome
+    if outcome.form == "interval":
+        return " to ".join(part.name for part in outcome.parts)
+    return outcome.parts[0].name if outcome.form == "surv" else outcome.name
 
 
 def _function_name(result: Result) -> str:

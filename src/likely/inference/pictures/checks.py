@@ -39,7 +39,7 @@ class Residuals:
 
     def trend(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean residual in slices of equally many rows."""
-        return binned(self.beside, self.values, min(len(self.values) // 15, 20))[:2]
+        return binned(self.beside, self.values, min(int(np.sqrt(len(self.values)) / 2), 20))[:2]
 
     @property
     def gap(self) -> float:
@@ -52,11 +52,21 @@ class Residuals:
     def sd(self) -> float:
         return float(np.sqrt(np.mean(np.clip(self.values, -40, 40) ** 2)))
 
-    @property
-    def misfit(self) -> bool:
-        """Whether `gap` or `sd` is beyond chance at about 1% even for known parameters: fitting shrinks both."""
-        root = np.sqrt(len(self.values))
-        return bool(self.gap * root > 1.63 or abs(self.sd - 1) * root * np.sqrt(2) > 2.81)
+
+def contradicting(result: Result) -> Residuals | None:
+    """The residuals, if their `gap` or `sd` is beyond chance at about 1% even for known parameters."""
+    observed, found = Observed.of(result, "residuals"), residuals_for(result)
+    # Repeats of one measurement share a residual, while those of a count each draw their own.
+    count = (
+        len(found.values)
+        if observed.model.family.support.discrete
+        else min(len(found.values), len(observed.y))
+    )
+    excess = (found.sd - 1) * np.sqrt(2 * count)
+    if observed.model.random is not None or 20 * result.k > count:
+        # Many fitted effects pull the residuals in, so only too wide a spread tells.
+        return found if excess > 2.58 else None
+    return found if found.gap * np.sqrt(count) > 1.63 or abs(excess) > 2.81 else None
 
 
 def binned(x: np.ndarray, y: np.ndarray, slices: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

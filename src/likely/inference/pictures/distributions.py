@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import LikelyError
 from ...families import Mixture
+from ..prediction import Predictor
 from ..result import Result
 from .observed import Observed
 
@@ -46,7 +47,11 @@ def bar_edges(values: np.ndarray, count: int | None = None, bins: int | None = N
     """For a histogram of `count` finite values like these. Rounded values get bars that each hold equally many."""
     low, high = window(values)
     if bins is None:
-        bins = int(np.clip(2.5 * (count or len(values)) ** (1 / 3), 5, _MOST_BARS))
+        # Freedman and Diaconis's rule where the tails are long, and else Rice's.
+        bulk = np.ptp(np.quantile(values, [0.25, 0.75])) or np.inf
+        bins = int(
+            np.clip(max(2.2, (high - low) / (2 * bulk)) * (count or len(values)) ** (1 / 3), 5, _MOST_BARS)
+        )
         distinct = np.unique(values[(values >= low) & (values <= high)])
         if 1 < len(distinct) < len(values) / 2 and (step := np.diff(distinct).min()) > (high - low) / 500:
             width = step * max(1, round((high - low) / bins / step))
@@ -65,6 +70,19 @@ def histogram(values: np.ndarray, bins: int | None = None) -> tuple[np.ndarray, 
     return edges, np.histogram(finite, edges)[0] / np.diff(edges) / len(values)
 
 
+def central_range(result: Result) -> np.ndarray | None:
+    """The fitted 2.5%, 50% and 97.5% points, where all rows share one distribution of numbers."""
+    model = result.model
+    if (
+        model is None
+        or model.varies_by_row
+        or model.family.response != "number"
+        or not model.family.independent
+    ):
+        return None
+    return Predictor.of(result, None, "quantiles").distribution(result.theta).ppf([0.025, 0.5, 0.975])
+
+
 def bars_of(result: Result, bins: int | None = None) -> Bars:
     """Where the rows differ, the fitted curve is the average of theirs."""
     observed = Observed.of(result, "plot of the density")
@@ -80,7 +98,7 @@ def _masses(observed: Observed) -> Bars:
     if not levels:
         low = max(min(low, np.min(fitted.ppf(0.005), initial=low)), low - max(high - low, 30))
         high = min(max(high, np.median(fitted.ppf(0.995))), high + max(high - low, 30))
-    width = 1 if levels else np.ceil((high - low + 1) / _MOST_BARS)
+    width = 1 if levels else np.ceil((high - low + 1) / np.clip(observed.count / 3, 20, _MOST_BARS))
     edges = low - 0.5 + width * np.arange((high - low) // width + 2)
     shares = np.histogram(observed.y, edges, weights=observed.weights)[0] / observed.weights.sum()
     below = fitted.cdf(np.floor(edges)[:, None]).mean(axis=1)

@@ -21,4 +21,5 @@ def can_draw_profiles(result: Result) -> bool:
     """Whether a thousand constrained fits come at once. A robust fit does not trust its likelihood's shape."""
     if result.source is None or result.sandwich is not None:
         return False
-    return result.source.solved[0].stored.cost * len(result.free) <= _DRAWING_WORK
+    stored = result.source.solved[0].stored
+    return not stored.differenced and stored.cost * len(result.free) <= _DRAWING_WORK

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ...data.column import Column
 from ...errors import LikelyError
+from ..intervals import wald_ends
 from ..prediction import Predictor
 from ..quantities import Derived, OfRows
 from ..result import Result
@@ -139,7 +141,7 @@ def _bands(
     observed: Observed, predictor: Predictor, level: float, places: np.ndarray, among: np.ndarray
 ) -> tuple[str, dict[str, Band]]:
     result, model, many = observed.result, observed.model, observed.sample(100_000, among)
-    slices = int(np.clip(len(many) // 12, 3, 15))
+    slices = int(np.clip(np.sqrt(len(many)) / 2, 3, 15))
     if model.family.response in ("category", "ordered"):
         chances = predictor.distribution(result.theta).probabilities.T
         means = (binned(places[many], observed.y[many] == j, slices) for j in range(len(chances)))
@@ -155,9 +157,13 @@ def _bands(
             "median",
             Derived(result, OfRows(result, predictor, "ppf", np.array(0.5)), "median"),
         )
-    curves = np.array([quantity.value, *quantity.interval(level, "wald")]) / np.ravel(
-        predictor.rows.trials(model)
-    )
+    curves = np.array([quantity.value, *quantity.interval(level, "wald")])
+    if model.family.trials:
+        # On the log odds, so that the band stays between 0 and 1.
+        share, error = np.array([quantity.value, quantity.se]) / np.ravel(predictor.rows.trials(model))
+        curves = np.array(
+            [share, *special.expit(wald_ends(special.logit(share), error / (share * (1 - share)), level))]
+        )
     if model.family.response == "binary":
         x, y, counts = binned(places[many], observed.y[many], slices)
         return "chance", {"": Band(curves[0], curves[1], curves[2], x, y, counts=counts)}
