@@ -18,7 +18,7 @@ from ..families.blend import Blend
 from ..families.links import Link
 from ..inference.pictures.labels import labels_for
 from ..inference.prediction import Predictor
-from ..inference.quantities import Derived, OfRows
+from ..inference.quantities import Derived, functional_of
 from ..inference.result import ByName, Result, checked_level
 from .coefficients import Block, Column, Lineup
 from .comparability import describe
@@ -140,7 +140,7 @@ class Averaged:
         """Of each row's distribution's `method`, at `argument` if it takes one."""
         predictors = self.predictors(newdata, name)
         each = [
-            Derived(result, _feature(result, predictor, method, argument), name)
+            Derived(result, functional_of(result, predictor, method, argument), name)
             for (_, result), predictor in zip(self.members, predictors)
         ]
         shape = np.broadcast_shapes(*(one.functional.shape for one in each))
@@ -162,14 +162,6 @@ class Averaged:
             [one.functional.link for one in each], tuple(notes),
             labels_for(widest, newdata, {"ppf": "q", "sf": "t"}.get(method), argument),
         )  # fmt: skip
-
-
-def _feature(result: Result, predictor: Any, method: str, argument: Any) -> Any:
-    if predictor.model.family.independent:
-        return OfRows(result, predictor, method, argument)
-    from ..inference.forecasts import OfSeries
-
-    return OfSeries(predictor, method, argument)
 
 
 def _has_plain_rows(model: Any) -> bool:
