@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -216,10 +218,10 @@ def test_groups_equal_separate_fits(priors):
         )
 
 
-@pytest.mark.filterwarnings("ignore:.*boundary:likely.FitWarning")
 @pytest.mark.parametrize(("priors", "added"), [({"p": lk.Beta(a=5, b=5)}, 4), ("jeffreys", -0.5)])
 def test_a_study_measures_the_bias_that_a_prior_brings(priors, added):
-    study = lk.study(lk.Bernoulli(p=0.8), n=5, reps=3000, priors=priors, rng=0)
+    with warnings.catch_warnings(action="ignore", category=lk.FitWarning):  # five heads are a boundary
+        study = lk.study(lk.Bernoulli(p=0.8), n=5, reps=3000, priors=priors, rng=0)
     heads = np.arange(6)
     bias = stats.binom(5, 0.8).pmf(heads) @ np.clip((heads + added) / (5 + 2 * added), 0, 1) - 0.8
     assert study.bias["p"] == pytest.approx(bias, abs=4 * study.sd["p"] / 3000**0.5)

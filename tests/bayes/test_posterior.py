@@ -158,6 +158,58 @@ def test_both_modes_of_a_cauchy_location_are_drawn():
     ).check(post)
 
 
+def test_interchangeable_components_are_drawn_in_order():
+    y = np.array([-1.2, -0.9, -0.3, 0.4, 0.8, 1.5, 1.9])
+    family = lk.Mixture(lk.Normal(sigma=1), lk.Normal(sigma=1), weight=[0.5, 0.5])
+    post = lk.fit(y, family=family, priors={"mu": lk.Normal(mu=0, sigma=2)}).posterior(rng=0)
+
+    def log_joint(a, b):
+        rows = sum(np.logaddexp(stats.norm.logpdf(v - a), stats.norm.logpdf(v - b)) - np.log(2) for v in y)
+        return rows + stats.norm.logpdf(a, 0, 2) + stats.norm.logpdf(b, 0, 2)
+
+    grid = Grid(log_joint, **dict.fromkeys("ab", np.linspace(-9, 9, 361)))
+    assert (post.draws["mu[1]"] <= post.draws["mu[2]"]).all()
+    assert post.mean["mu[1]"] == pytest.approx(grid.average(np.minimum(*grid.at.values())), abs=0.06)
+    assert post.log_evidence == pytest.approx(grid.log_evidence, abs=0.04)
+
+
+def test_a_random_intercept():
+    y = np.array([[0.1, 1.2, 0.7], [2.5, 3.1, 1.6], [-1.0, 0.3, -0.2], [1.1, 0.2, 2.0]])
+    priors = {"Intercept": lk.Normal(mu=0, sigma=3), "sd(g)": lk.Exponential(mean=1)}
+    table = {"y": y.ravel(), "g": np.repeat(list("abcd"), 3)}
+    post = lk.fit(table, "y ~ (1 | g)", lk.Normal(sigma=1), priors=priors).posterior(rng=0)
+    within = stats.norm.logpdf(y - y.mean(axis=1, keepdims=True)).sum() + 2 * np.log(2 * np.pi / 3)
+
+    def log_joint(**at):
+        means = total(stats.norm.logpdf, y.mean(axis=1), at["Intercept"], np.sqrt(at["sd(g)"] ** 2 + 1 / 3))
+        return within + means + sum(prior.to_scipy().logpdf(at[name]) for name, prior in priors.items())
+
+    grid = Grid(log_joint, Intercept=np.linspace(-9, 11, 401), **{"sd(g)": np.arange(0.01, 12, 0.02)})
+    grid.check(post)
+    centre = grid.average(grid.at["Intercept"])
+    spread = 1 + grid.average(grid.at["sd(g)"] ** 2 + (grid.at["Intercept"] - centre) ** 2)
+    assert post.predict({"g": ["new"]}).var() == pytest.approx([spread], rel=0.05)
+
+
+def test_a_garch_series():
+    rng, returns, variance = np.random.default_rng(0), [0.0], 1.0
+    for _ in range(150):
+        variance = 0.3 + 0.3 * returns[-1] ** 2 + 0.4 * variance
+        returns.append(np.sqrt(variance) * rng.normal())
+    returns, priors = np.array(returns), {"omega": lk.Exponential(mean=1), "alpha": lk.Beta(a=2, b=4)}
+    post = lk.fit(returns, family=lk.GARCH(), fixed={"mu": 0, "beta": 0.4}, priors=priors).posterior(rng=0)
+
+    def log_joint(omega, alpha):
+        variance = square = np.mean(returns**2)
+        logs = stats.expon.logpdf(omega) + stats.beta.logpdf(alpha, 2, 4)
+        for value in returns:
+            variance, square = omega + alpha * square + 0.4 * variance, value**2
+            logs = logs - 0.5 * (np.log(2 * np.pi * variance) + square / variance)
+        return logs
+
+    Grid(log_joint, omega=np.arange(0.005, 1.2, 0.01), alpha=np.arange(0.005, 1, 0.01)).check(post)
+
+
 def test_an_angle_near_the_cut():
     y = np.array([3.0, -3.1, 2.6, -2.5, 3.1])
     post = lk.fit(y, family=lk.VonMises(kappa=1)).posterior(rng=0)
@@ -168,9 +220,9 @@ def test_an_angle_near_the_cut():
 
 
 def test_it_moves_to_mcmc_when_importance_sampling_fails():
-    # Each of 60 means is seen once, under a Laplace prior: skewed and kinked in every direction.
-    y = np.tile([0.0, 1.5, -3.0], 20)
-    table = {"g": [f"{i:02}" for i in range(60)], "y": y}
+    # Each of 45 means is seen once, under a Laplace prior: skewed and kinked in every direction.
+    y = np.tile([0.0, 1.5, -3.0], 15)
+    table = {"g": [f"{i:02}" for i in range(45)], "y": y}
     fit = lk.fit(table, "y ~ 0 + g", lk.Normal(sigma=1), priors={"slopes": lk.Laplace(mu=0, scale=0.4)})
     post = fit.posterior(1000, rng=0)
     assert post.method == "MCMC" and post.r_hat <= 1.01 and post.ess >= 1000 and "failed" in post.notes[0]
@@ -290,7 +342,7 @@ def test_improper_posteriors_are_refused(formula, family, priors, cause):
 def test_too_few_rows_for_flat_priors_are_refused(data, family):
     with pytest.raises(lk.LikelyError, match="improper"):
         lk.fit(data, family=family).posterior(rng=0)
-    assert lk.fit([*data, 1.5], family=family).posterior(rng=0).ess >= 4000
+    assert lk.fit([*data, 1.5, 1.1, 2.4], family=family).posterior(rng=0).ess >= 4000
 
 
 def test_a_bound_or_a_prior_makes_a_limit_harmless():

@@ -179,9 +179,12 @@ class Jeffreys:
         held = pick(self.problem.coordinates.held, members)
         free = ~(held[:, :, None] | held[:, None, :])
         information = np.where(free, sum(map_blocks(information_of, parts)), np.eye(size))
-        sign, log_determinant = np.linalg.slogdet(information)
-        sound = (sign > 0) & np.isfinite(log_determinant)
-        value = np.where(sound, 0.5 * log_determinant, -np.inf)
+        diagonal = information.diagonal(0, 1, 2)
+        scaled = information / np.sqrt(diagonal[:, :, None]) / np.sqrt(diagonal[:, None, :])
+        spectrum = np.linalg.eigvalsh(np.nan_to_num(scaled, posinf=0.0, neginf=0.0))
+        # Far out, a few rows hold all the information, and the determinant is only rounding error.
+        sound = (spectrum > 1e-13).all(axis=1)
+        value = np.where(sound, 0.5 * (np.log(spectrum) + np.log(diagonal)).sum(axis=1), -np.inf)
         if order == 1:
             return Evaluation(value, np.zeros((count, size)), np.zeros((count, size, size)))
         inverse = np.linalg.inv(np.where(sound[:, None, None], information, np.eye(size))) * free
@@ -197,7 +200,7 @@ class Jeffreys:
         return Evaluation(value, 0.5 * gradient, 0.5 * (more[1] - products))
 
     def _changes(self, block: _Block, inverse: np.ndarray) -> list[np.ndarray]:
-        """The information's derivatives traced with `inverse`. Given third derivatives, also those derivatives
+        """The information's derivatives, traced with `inverse`. Given third derivatives, also those
         whole, and the second ones traced."""
         design, weights, (s, second, *third) = block
         entries = [slot.entries for slot in self.model.slots]

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from ..families import Cauchy, Dirichlet, Family, Laplace, Normal, StudentT, Uniform
+from ..families import Categorical, Cauchy, Dirichlet, Family, Laplace, Normal, StudentT, Uniform
 from ..families.foreign import Foreign
-from ..optimize import VALUE, Request, climb
+from ..optimize import FULL, VALUE, Evaluation, Request, climb, pick
 from .parameters import Reported
 from .priors import support_of
 from .problem import Problem
@@ -27,6 +29,8 @@ def find_mode(problem: Problem, starts: Sequence[Candidate], rehearsals: Sequenc
     """The best regular maximum of the objective, with or without a prior."""
     if problem.prior is None:
         return conclude(problem, Search(problem, starts).run(rehearsals))
+    if emptied := _with_empty_levels(problem, starts):
+        return emptied
     if problem.prior.ranges:
         starts = [replace(start, points=_inside(problem, start.points)) for start in starts]
     solutions = _searched(problem, starts, rehearsals)
@@ -74,9 +78,16 @@ def _mark_overflows(problem: Problem, solutions: Solutions) -> None:
         solutions.trouble[rising[:, None] & (solutions.trouble != Trouble.FIXED)] = Trouble.NO_MAXIMUM
 
 
+class _Landmarks(NamedTuple):
+    median: float
+    height: float  # the log density there
+    width: float  # between the quartiles
+
+
 @functools.lru_cache(maxsize=256)
-def _quartiles(distribution: Family) -> np.ndarray:
-    return distribution.ppf(np.array([0.25, 0.5, 0.75]))
+def _landmarks(distribution: Family) -> _Landmarks:
+    low, median, high = distribution.ppf(np.array([0.25, 0.5, 0.75])).tolist()
+    return _Landmarks(median, float(distribution.logpdf(median)), high - low)
 
 
 def _single_priors(problem: Problem) -> list[tuple[Reported, int, Family]]:
@@ -92,7 +103,7 @@ def at_prior_medians(problem: Problem, points: np.ndarray, which: np.ndarray | N
     sets = np.arange(problem.sets)
     theta = problem.coordinates.theta(points, sets).copy()
     for parameter, index, distribution in _single_priors(problem):
-        if np.isfinite(median := parameter.link.forward(_quartiles(distribution)[1])):
+        if np.isfinite(median := parameter.link.forward(_landmarks(distribution).median)):
             theta[slice(None) if which is None else which[:, index], index] = median
     return problem.space.clip(problem.coordinates.locate(theta, sets))
 
@@ -118,18 +129,15 @@ def _rivals(problem: Problem, solutions: Solutions, start: np.ndarray) -> list[n
     if not kinds or (usable and simple and kinds <= {Normal, Laplace, Uniform}):
         return []
     # A second maximum needs a prior that pulls about as hard as the data do.
-    information = (problem.space.observations / 16)[:, None]
-    terms = prior.terms(solutions.theta)
-    pull = (terms[1] ** 2 / np.maximum(np.abs(terms[2]), 1e-300)) + prior.kink_rate * np.abs(
-        solutions.theta - prior.kink_at
-    )
-    conflict = not usable or (pull > np.maximum(information, 4.0)).any()
-    sharp = not kinds.isdisjoint(_HEAVY_TAILED) and any(
-        (
-            solutions.se[:, problem.parameters.positions[p.name]] > 0.15 * np.ptp(_quartiles(distribution))
-        ).any()
-        for p, _, distribution in _single_priors(problem)
-        if isinstance(distribution, _HEAVY_TAILED)
+    held = problem.coordinates.held.all(axis=0).tolist()
+    singles = [entry for entry in _single_priors(problem) if not held[entry[1]]]
+    shortfall = sum(_landmarks(one).height for *_, one in singles) - (solutions.value - solutions.loglik)
+    conflict = not usable or (shortfall > 2 + problem.space.observations / 32).any()
+    errors = solutions.se.max(axis=0, where=np.isfinite(solutions.se), initial=0.0).tolist()
+    sharp = any(
+        errors[problem.parameters.positions[p.name]] > 0.15 * _landmarks(one).width
+        for p, _, one in singles
+        if type(one) in _HEAVY_TAILED
     )
     rivals = []
     if conflict or sharp:
@@ -168,7 +176,7 @@ def _settle_on_edges(problem: Problem, solutions: Solutions) -> None:
 def _hold_at_edges(
     problem: Problem, ended: Solutions, edges: np.ndarray, held: np.ndarray, at: np.ndarray
 ) -> None:
-    """Enter the reported `edges` that climbs ran to, and the coordinates to be `held` `at` a point near them."""
+    """Enter the reported `edges` that climbs ran to, and the coordinates to be `held` `at` points nearby."""
     assert problem.prior is not None
     basis, reported, point = problem.coordinates.basis, problem.parameters.reported, ended.point
     for position, parameter in enumerate(reported):
@@ -185,12 +193,42 @@ def _hold_at_edges(
                 there = np.abs(point[:, index] - end / scale) < 1e-10 * unit
                 edges[there, position], at[there, index] = end, (end / scale + inward * unit)[there]
                 held[there, index] = True
-    if shares := [position for position, parameter in enumerate(reported) if parameter.index is None]:
-        entries = sorted(int(name[6:]) for name in reported[shares[0]].natural.symbols)
-        logits = np.c_[np.zeros(len(point)), point[:, entries]]
-        logits -= logits.max(axis=1, keepdims=True)
-        vanished, logits = logits <= -_FAR, np.maximum(logits, -_FAR - 1)
-        edges[:, shares] = np.where(vanished, 0.0, edges[:, shares])
-        at[:, entries] = logits[:, 1:] - logits[:, :1]
-        # The first share vanishes when all log odds against it grow, so then the greatest is held.
-        held[:, entries] |= vanished[:, 1:] | vanished[:, :1] & (logits[:, 1:] == 0)
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """The log-likelihood of `counts` of each level, (sets, levels), as an `Objective` in the log odds."""
+
+    counts: np.ndarray
+    kinked = False
+
+    def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
+        counts, logs = (
+            pick(self.counts, members),
+            special.log_softmax(np.c_[np.zeros(len(points)), points], 1),
+        )
+        total, p = counts.sum(axis=1, keepdims=True), np.exp(logs[:, 1:])
+        hessian = (total * p)[:, :, None] * (p[:, None, :] - np.eye(p.shape[1]))
+        return Evaluation(np.vecdot(counts, logs), counts[:, 1:] - total * p, hessian)
+
+
+def _with_empty_levels(problem: Problem, starts: Sequence[Candidate]) -> Solutions | None:
+    """A Dirichlet density with concentrations below 1 is infinite wherever the share of an unseen level is 0.
+    The mode is then the limit as those levels' counts rise to where it is finite."""
+    model, rows, prior = problem.model, problem.rows, problem.prior
+    assert prior is not None
+    if model is None or rows is None or not isinstance(model.family, Categorical) or rows.matrices:
+        return None
+    stated = next(iter(prior.distributions.values()), None)
+    if any(slot.design for slot in model.slots) or not (prior.jeffreys or isinstance(stated, Dirichlet)):
+        return None
+    counts = np.stack([rows.total(rows.columns["y"] == j) for j in range(len(model.family.levels))], axis=1)
+    powers = counts - 1 + (stated.concentration if isinstance(stated, Dirichlet) else 0.5)
+    if not (lacking := powers < 0).any():
+        return None
+    solutions = find_mode(replace(problem, likelihood=_Tally(np.maximum(powers, 0.0)), prior=None), starts)
+    sets = np.arange(problem.sets)
+    solutions.loglik = problem.likelihood(solutions.point, sets, VALUE).value
+    finite = problem.objective(solutions.point, sets, VALUE).value
+    solutions.value = np.where(lacking.any(axis=1), np.inf, finite)
+    return solutions

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import LikelyError, listed, unknown
-from ..families import Dirichlet, Family, Laplace, Normal, Uniform
+from ..families import Dirichlet, Family, Gamma, Laplace, Normal, Uniform
 from ..families.foreign import as_distribution
 from ..families.links import Link
+from ..kernels import Kernel
 from ..optimize import FULL, Evaluation, Objective, Request, pick
-from ..symbolic import Expr, as_expr, constant, ops, symbol
-from .density import RowKernel, row_kernel
+from ..symbolic import Expr, as_expr, constant, differentiate, ops, symbol
 from .parameters import Parameters, Reported, function_of_theta
 
 if TYPE_CHECKING:
@@ -27,13 +27,14 @@ if TYPE_CHECKING:
 class _Alike:
     """One distribution on several entries of theta that have the same link."""
 
-    kernel: RowKernel
+    kernel: Kernel
     indices: list[int] = field(default_factory=list)
 
     def add_to(self, terms: np.ndarray, points: np.ndarray) -> None:
-        x = points.take(self.indices, axis=1)
-        for label, values in zip(self.kernel.kept, self.kernel.kernel({"x": x}, x.shape)[0]):
-            terms[len(label)][:, self.indices] += values
+        first, last = self.indices[0], self.indices[-1]
+        entries = slice(first, last + 1) if self.indices == list(range(first, last + 1)) else self.indices
+        x = points[:, entries]
+        terms[:, :, entries] += self.kernel({"x": x}, x.shape)[0]
 
 
 def _log_prior(distribution: Family, value: Any) -> Expr:
@@ -42,8 +43,18 @@ def _log_prior(distribution: Family, value: Any) -> Expr:
 
 
 @functools.lru_cache(maxsize=256)
-def _kernel(distribution: Family, link: Link) -> RowKernel:
-    return row_kernel(_log_prior(distribution, link.inverse(symbol("x"))), ("x",), None, 2, False)
+def _kernel(distribution: Family, link: Link) -> Kernel:
+    """The log density, its slope and its curvature on the link scale."""
+    value, params = link.inverse(symbol("x")), distribution.params
+    outputs = [_log_prior(distribution, value)]
+    if type(distribution) is Gamma and params["shape"] < 1e3:
+        # The form that holds for any shape takes several times as long as a small fit's whole pass.
+        shape, rate = params["shape"], params["shape"] / params["mean"]
+        level = shape * math.log(rate) - math.lgamma(shape)
+        outputs = [as_expr(level + (shape - 1) * ops.log(value) - rate * value)]
+    for _ in range(2):
+        outputs += differentiate(outputs[-1:], "x")
+    return Kernel(outputs, [])
 
 
 class Prior:
@@ -55,7 +66,7 @@ class Prior:
 
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
-        self.jeffreys = False
+        self.jeffreys = self._normal = False
         self.distributions: dict[str, Family] = {}  # by reported name; a Dirichlet, by each of its shares
         self.covers = np.zeros(parameters.size, bool)
         self.kink_at, self.kink_rate = np.zeros((2, parameters.size))
@@ -107,10 +118,10 @@ class Prior:
         low, high = support_of(distribution)
         if kind is not Uniform:
             # Rounding on the way through a link must not take an end outside the support.
-            low, high = (end * (1 + 1e-14 * np.sign(end) * side) for end, side in ((low, 1), (high, -1)))
+            low, high = (end + 1e-14 * side * min(abs(end), 1e300) for end, side in ((low, 1), (high, -1)))
         for target in targets:
             index, plain = target.index, target.link.name == "identity"
-            if low > target.lower or high < target.upper - 2e-14 * abs(high):
+            if low > target.lower or high + 2e-14 * abs(high) < target.upper:
                 self.ranges.append((self.parameters.direct(target.name, "a prior's support"), low, high))
             if index is None:
                 self._add_joint(_log_prior(distribution, target.natural))
@@ -119,6 +130,7 @@ class Prior:
             if kind is Uniform:
                 self._constants[index] -= math.log(high - low)
             elif kind is Normal and plain:
+                self._normal = True
                 self.centre[index], self.precision[index] = params["mu"], params["sigma"] ** -2
                 self._constants[index] = -math.log(params["sigma"] * math.sqrt(2 * math.pi))
             elif kind is Laplace and plain:
@@ -134,8 +146,8 @@ class Prior:
             raise LikelyError(f"A Dirichlet prior is for all of a set of shares that sum to 1, not {names}.")
         if alpha.shape != (len(targets),):
             raise LikelyError(
-                f"The Dirichlet prior has {alpha.size} components, for the {len(targets)} shares {names}. If a "
-                "level does not occur in the data, declare it: pd.Categorical(values, categories=[...])."
+                f"The Dirichlet prior has {alpha.size} components, for the {len(targets)} shares {names}. "
+                "If a level does not occur in the data, declare it: pd.Categorical(values, categories=[...])."
             )
         scale = math.lgamma(alpha.sum()) - sum(map(math.lgamma, alpha))
         terms = ((a - 1) * ops.log(target.natural) for a, target in zip(alpha.tolist(), targets))
@@ -157,10 +169,12 @@ class Prior:
 
     def terms(self, theta: np.ndarray) -> np.ndarray:
         """Each entry's own log prior, its slope and its curvature: (3, batch, size)."""
-        terms, gap = np.empty((3, *theta.shape)), theta - self.centre
-        terms[2] = -self.precision
-        np.multiply(gap, terms[2], out=terms[1])
-        terms[0] = self._constants + 0.5 * gap * terms[1]
+        terms = np.zeros((3, *theta.shape))
+        terms[0] = self._constants
+        if self._normal:
+            gap = theta - self.centre
+            terms[2] = -self.precision
+            terms[0] += 0.5 * gap * np.multiply(gap, terms[2], out=terms[1])
         for alike in self._alike.values():
             alike.add_to(terms, theta)
         return terms
@@ -182,15 +196,19 @@ class _Terms:
         terms = self.prior.terms(theta)
         if self.held is not None:
             terms = np.where(pick(self.held, members), 0.0, terms)
-        joint = [function_of_theta(expression)(theta, request.order) for expression in self.prior._joint]
-        value = sum((term.value for term in joint), terms[0].sum(axis=1))
-        gradient = sum((term.gradient for term in joint), terms[1])
+        value, gradient, hessian = terms[0].sum(axis=1), terms[1], None
+        if request.order == 2:
+            hessian = np.zeros((count, size, size))
+            hessian.reshape(count, -1)[:, :: size + 1] = terms[2]
+        for expression in self.prior._joint:
+            joint = function_of_theta(expression)(theta, request.order)
+            value, gradient = value + joint.value, gradient + joint.gradient
+            hessian = None if hessian is None else hessian + joint.hessian
         basis = None if coordinates.basis is None else pick(coordinates.basis, members)
         if basis is not None:
             gradient = (gradient[:, None, :] @ basis)[:, 0]
-        if request.order < 2:
+        if hessian is None:
             return Evaluation(value, gradient, np.broadcast_to(0.0, (count, size, size)))
-        hessian = sum((term.hessian for term in joint), terms[2][:, :, None] * np.eye(size))
         return Evaluation(value, gradient, hessian if basis is None else basis.mT @ hessian @ basis)
 
 

@@ -48,7 +48,7 @@ class _Hamiltonian:
             return np.nan_to_num(gradient @ self.root, posinf=0.0, neginf=0.0)
 
         step = self.step * np.exp(random.uniform(-1.0, 0.4, (len(z), 1)))
-        count = min(32, math.ceil(2.2 / self.step))
+        count = min(32, math.ceil(2.0 / self.step))
         first = random.standard_normal(z.shape)
         at, momentum = z, first + 0.5 * step * force(z)
         for leap in range(count):
@@ -69,7 +69,64 @@ class _Hamiltonian:
         root = np.linalg.cholesky((moves.T @ moves + 10 * size * np.eye(size)) / (len(moves) + 10 * size))
         growth = float(np.exp(np.log(root.diagonal()).mean()))
         self.root = self.root @ root / min(growth, 1.0)
-        self.step = min(1.2, self.step * math.exp(2 * (accepted - 0.75)) / max(growth, 1.0))
+        self.step = min(1.2, self.step * math.exp(2 * (accepted - 0.68)) / max(growth, 1.0))
+
+
+class _Ensemble:
+    """emcee's walkers and their moves: a local one, fresh draws of the proposal, and changes of scale."""
+
+    def __init__(
+        self, density: Density, proposal: Proposal, trial: Weighted, rng: np.random.Generator
+    ) -> None:
+        import emcee
+
+        self.density, self.proposal, self.rng, self.steps = density, proposal, rng, 0
+        self.size, self.smooth = len(density.free), not density.problem.stored.differenced
+        self.walkers = _WALKERS * (1 if self.smooth else math.ceil((2 * self.size + 2) / _WALKERS))
+        main = proposal.shares.argmax()
+        self.centre, self.leapfrog = proposal.centres[main], _Hamiltonian(density, proposal.roots[main])
+        # Gradients that come from differences cost more than they save; the ensemble's own move needs none.
+        self.local = emcee.moves.MHMove(self.leapfrog) if self.smooth else emcee.moves.DEMove()
+        self.jumps = [(emcee.moves.MHMove(move), 0.3) for move in (self._afresh, self._rescaled)]
+        # The Gumbel trick: the best by noisy weight are a weighted sample without repeats.
+        starts = trial.z[np.argsort(-(trial.log_ratios + rng.gumbel(size=len(trial.z))))[: self.walkers]]
+        self.state = emcee.State(starts, random_state=np.random.RandomState(rng.integers(2**32)).get_state())
+
+    def _afresh(self, z: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        new = self.proposal.draw(self.rng, len(z))
+        return new, self.proposal.log(z) - self.proposal.log(new)
+
+    def _rescaled(self, z: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Scaling the distance from the centre crosses a heavy tail in a few moves."""
+        logs = self.rng.standard_normal(len(z)) * 1.5 * (2 * self.size) ** self.rng.uniform(-0.5, 0, len(z))
+        return self.centre + (z - self.centre) * np.exp(logs)[:, None], self.size * logs
+
+    @property
+    def passes(self) -> int:
+        return self.leapfrog.passes + self.steps * (1 if self.smooth else 4)
+
+    def advance(self, steps: int, moves: Any = None) -> Any:
+        from emcee import EnsembleSampler
+
+        moves = moves or [(self.local, 0.4), *self.jumps]
+        sampler = EnsembleSampler(self.walkers, self.size, self.density.log, moves=moves, vectorize=True)
+        self.state = sampler.run_mcmc(self.state, steps, skip_initial_state_check=True)
+        self.steps += steps
+        return sampler
+
+    def warm_up(self) -> None:
+        for steps in _WARM_UP:
+            sampler = self.advance(steps if self.smooth else 5 * steps, self.local)
+            seen = sampler.get_chain(flat=True)
+            self.proposal = self.proposal.refitted(seen, np.full(len(seen), 1 / len(seen)), 4)
+            self.leapfrog.tune(sampler.get_chain(), float(sampler.acceptance_fraction.mean()))
+            self.advance(steps, self.jumps)
+            # A walker that started far below the others may never get out: give it another's place.
+            state = self.state
+            low, high = np.quantile(state.log_prob, [0.25, 0.75])
+            stray = state.log_prob < low - 4 * (high - low)
+            source = self.rng.choice(np.flatnonzero(~stray), stray.sum())
+            state.coords[stray], state.log_prob[stray] = state.coords[source], state.log_prob[source]
 
 
 def run_chains(
@@ -77,55 +134,23 @@ def run_chains(
 ) -> tuple[Chains, Proposal]:
     """Run until `wanted` draws are effective and the walkers agree, or the budget is spent. Also gives the
     proposal as refitted to the walkers."""
-    import emcee
-
-    size, smooth = len(density.free), not density.problem.stored.differenced
-    walkers = _WALKERS * (1 if smooth else math.ceil((2 * size + 2) / _WALKERS))
-    leapfrog = _Hamiltonian(density, proposal.roots[proposal.shares.argmax()])
-
-    def afresh(z: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-        new = proposal.draw(rng, len(z))
-        return new, proposal.log(z) - proposal.log(new)
-
-    def outward(z: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-        # Scaling the distance from the centre crosses a heavy tail in a few moves.
-        logs = rng.standard_normal(len(z)) * 1.5 * (2 * size) ** rng.uniform(-0.5, 0, len(z))
-        return centre + (z - centre) * np.exp(logs)[:, None], size * logs
-
-    centre = proposal.centres[proposal.shares.argmax()]
-    # Gradients that come from differences cost more than they save; the ensemble's own moves need none.
-    local = emcee.moves.MHMove(leapfrog) if smooth else emcee.moves.DEMove()
-    moves = [(local, 0.4), (emcee.moves.MHMove(afresh), 0.3), (emcee.moves.MHMove(outward), 0.3)]
-    seed = np.random.RandomState(rng.integers(2**32)).get_state()
-    # The Gumbel trick: the best by noisy weight are a weighted sample without repeats.
-    starts = trial.z[np.argsort(-(trial.log_ratios + rng.gumbel(size=len(trial.z))))[:walkers]]
-    state, steps_taken = emcee.State(starts, random_state=seed), 0
-
-    def advance(steps: int, using: Any) -> Any:
-        nonlocal state, steps_taken
-        sampler = emcee.EnsembleSampler(walkers, size, density.log, moves=using, vectorize=True)
-        state, steps_taken = (
-            sampler.run_mcmc(state, steps, skip_initial_state_check=True),
-            steps_taken + steps,
-        )
-        return sampler
-
-    for steps in _WARM_UP:
-        sampler = advance(steps if smooth else 5 * steps, local)
-        seen = sampler.get_chain(flat=True)
-        proposal = proposal.refitted(seen, np.full(len(seen), 1 / len(seen)), 4)
-        leapfrog.tune(sampler.get_chain(), float(sampler.acceptance_fraction.mean()))
-        advance(steps, moves[1:])
-
-    z, logs, steps = np.empty((0, walkers, size)), np.empty((0, walkers)), max(400, 4 * wanted // walkers)
+    ensemble, budget = _Ensemble(density, proposal, trial, rng), _MOST_PASSES * max(1, wanted / 4000)
+    z, logs = np.empty((0, ensemble.walkers, ensemble.size)), np.empty((0, ensemble.walkers))
+    restarts = 3
     while True:
-        sampler = advance(steps, moves)
+        if not len(z):
+            ensemble.warm_up()
+        sampler = ensemble.advance(max(400, len(z) // 3))
         z, logs = np.r_[z, sampler.get_chain()], np.r_[logs, sampler.get_log_prob()]
         chains = Chains(z, logs, *diagnose(np.dstack([z, logs])))
-        spent = leapfrog.passes + steps_taken * (1 if smooth else 4) > _MOST_PASSES * max(1, wanted / 4000)
-        if (chains.ess >= wanted and chains.r_hat <= SETTLED) or spent or z.size > _MOST_VALUES:
-            return chains, proposal
-        steps = len(z) // 2
+        spent = ensemble.passes > budget or z.size > _MOST_VALUES
+        if (chains.ess >= wanted and chains.r_hat <= SETTLED) or spent:
+            return chains, ensemble.proposal
+        if chains.r_hat > 1.25:
+            if not (restarts := restarts - 1):
+                return chains, ensemble.proposal
+            # The walkers were still on their way, so the tuning suits where they no longer are.
+            z, logs = z[:0], logs[:0]
 
 
 def diagnose(chains: np.ndarray) -> tuple[float, float]:
@@ -145,7 +170,7 @@ def diagnose(chains: np.ndarray) -> tuple[float, float]:
             # Walkers that differ more than their autocorrelation explains count for as little as they agree.
             time = np.nan_to_num(integrated_time(scores, tol=0)[0], nan=steps)
             ess = min(ess, view.size / max(time, 0.7 * half * between / scores.var(), 1.0))
-    return ess, r_hat
+    return float(ess), float(r_hat)
 
 
 def bridged(density: Density, proposal: Proposal, chains: Chains, rng: np.random.Generator) -> float | None:

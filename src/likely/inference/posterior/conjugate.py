@@ -44,7 +44,7 @@ class Conjugate(Protocol):
 
 @dataclass(frozen=True)
 class _Shares:
-    """Dirichlet(`alpha`) for the chances of levels, or of failure and success, when only `last` is reported."""
+    """Dirichlet(`alpha`) for the chances of levels; of failure and success if only the `last` is reported."""
 
     alpha: np.ndarray
     last: bool

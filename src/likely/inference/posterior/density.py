@@ -60,7 +60,7 @@ class Density:
 
     @cached_property
     def labellings(self) -> int:
-        """How many orders of a mixture's components are the same model. The density keeps to the reported one."""
+        """How many orders of a mixture's components are one model. The density keeps to the reported one."""
         model, theta = self.problem.model, self._mode[None]
         if model is None or not isinstance(model.family, Mixture) or in_order(model, theta) is theta:
             return 1

@@ -24,8 +24,9 @@ def _refuse(parameters: list[Reported], cause: str) -> NoReturn:
     example = "lk.Gamma(mean=..., shape=2)" if first.lower == 0 else "lk.Normal(mu=0, sigma=2.5)"
     key = "slopes" if first.is_slope else first.name
     raise LikelyError(
-        f"The posterior is improper: {cause}, and a flat prior on {listed(p.name for p in parameters)} leaves "
-        f"infinite mass there. Fit again with a proper prior, such as priors={{{key!r}: {example}}}."
+        f"The posterior is improper: {cause}, and a flat prior on {listed(p.name for p in parameters)} "
+        f"leaves infinite mass there. Fit again with a proper prior, such as "
+        f"priors={{{key!r}: {example}}}."
     )
 
 

@@ -127,7 +127,8 @@ def _from_chains(
         warn(notes[-1])
     evidence = None
     if log_prior_mass(density.problem) is not None:
-        if (evidence := bridged(density, proposal, chains, rng)) is None:
+        evidence = bridged(density, proposal, chains, rng)
+        if evidence is None:
             notes.append("The evidence could not be estimated reliably from these draws.")
     steps, walkers, size = chains.z.shape
     count = steps * walkers
@@ -148,8 +149,8 @@ def _remarks(record: PosteriorRecord, problem: Problem) -> list[str]:
         shares = (record.weights @ (squares * outer)) / (record.weights @ squares)
         if heavy := [name for name, share in zip(result.params, shares) if not share < 0.4]:
             notes.append(
-                f"The tails of {listed(heavy)} are so heavy that a mean and an sd may not exist, and those shown "
-                "are unsteady. Use the median and the interval."
+                f"The tails of {listed(heavy)} are so heavy that a mean and an sd may not exist, and "
+                "those shown are unsteady. Use the median and the interval."
             )
     if (
         model is not None
