@@ -173,6 +173,29 @@ class Custom(Family):
             return super().expectation(**params)
         return evaluate(self.traced["mean"].expression, params)
 
+    def total_mass(self, centre: float, width: float, params: Mapping[str, float]) -> float:
+        """The sum or integral of the density, on a grid about `centre`. It is NaN if that does not settle."""
+        low, high = self.support.lower, self.support.upper
+        if self.support.discrete:
+            y = np.arange(max(low, math.floor(centre - 2000)), min(high, centre + 2000) + 1)
+            terms = np.exp(self.at("log_density", y, params))
+            return (
+                terms.sum() if len(y) < 2000 or max(terms[-1], terms[0] * (y[0] > low)) < 1e-9 else math.nan
+            )
+        link, t = between(low, high), np.linspace(-6, 6, 601)
+        stretch = 1.0 if link.unitless else width
+        eta = link.forward(centre) + stretch * np.sinh(t)
+        terms = (
+            np.exp(self.at("log_density", link.inverse(eta), params))
+            * link.slope(eta)
+            * stretch
+            * np.cosh(t)
+            * 0.02
+        )
+        terms = np.where(np.isfinite(terms), terms, 0.0)
+        settled = abs(2 * terms[::2].sum() / terms.sum() - 1) < 1e-4 and max(terms[0], terms[-1]) < 1e-6
+        return terms.sum() if settled else math.nan
+
     def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
         stated = self.definition.start
         if callable(stated):

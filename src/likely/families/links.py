@@ -49,7 +49,12 @@ LINKS = {
         Link("log", np.log, ops.exp),
         Link("logit", special.logit, ops.expit),
         Link("probit", special.ndtri, ndtr),
-        Link("cloglog", lambda p: np.log(-np.log1p(-p)), lambda eta: -ops.expm1(-ops.exp(eta))),
+        # Capped where p has long been 1, so that the square of the exponential stays finite.
+        Link(
+            "cloglog",
+            lambda p: np.log(-np.log1p(-p)),
+            lambda eta: -ops.expm1(-ops.exp(ops.minimum(eta, 300.0))),
+        ),
         Link("inverse", lambda x: np.divide(1, x), lambda eta: ops.divide(1, eta), unitless=False),
         Link("sqrt", np.sqrt, lambda eta: ops.where(eta < 0, np.nan, eta * eta), unitless=False),
         # Linear near 0 and logarithmic far out, for a real parameter whose limits matter.

@@ -87,7 +87,9 @@ class Mixture(Family):
         return f"Mixture({', '.join(family.name for family in self.components)})"
 
     def __repr__(self) -> str:
-        weight = [] if self._weight is None else [f"weight={self._weight!r}"]
+        known = all(isinstance(self._given.get(name), float) for name in self.logits)
+        stated = self._weights(self._given).tolist() if known and self._weight is None else self._weight
+        weight = [] if stated is None else [f"weight={stated!r}"]
         return f"Mixture({', '.join([*map(repr, self.components), *weight])})"
 
     @property

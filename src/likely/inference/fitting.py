@@ -9,10 +9,14 @@ import numpy as np
 
 from ..data import Frame, Table, as_table, describe_row
 from ..data.parts import Parts, as_parts
-from ..errors import LikelyError, listed
-from ..model import Model, Problem, Solutions, Specification, assemble, checked_rows, estimate, pose
+from ..data.spreading import spread
+from ..errors import LikelyError, listed, warn
+from ..families.custom import Custom
+from ..model import Model, Problem, Rows, Solutions, Specification, assemble, checked_rows, estimate, pose
 from ..model.assembly import assemble_parts
 from ..model.row_sum import RowSum
+from ..model.starts import typical_values
+from .prediction import Predictor
 from .result import Result
 from .source import Source
 
@@ -20,10 +24,17 @@ Fitted = TypeVar("Fitted", bound=Result)
 
 
 def fit_data(
-    kind: type[Fitted], data: Any, formula: str | None, specification: Specification, weights: Any, missing: str
+    kind: type[Fitted],
+    data: Any,
+    formula: str | None,
+    specification: Specification,
+    weights: Any,
+    missing: str,
 ) -> Fitted:
     """Any table, in memory or in parts. Irregular statuses are left for the caller to warn of."""
-    splits = specification.family.independent and not (isinstance(formula, str) and re.search(r"\(\s*1\s*\|", formula))
+    splits = specification.family.independent and not (
+        isinstance(formula, str) and re.search(r"\(\s*1\s*\|", formula)
+    )
     if (parts := as_parts(data, may_load=not splits)) is not None:
         return _fit_parts(kind, parts, formula, specification, weights, missing)
     table = as_table(data)
@@ -39,11 +50,19 @@ def fit_frame(kind: type[Fitted], model: Model, frame: Frame, table: Table | Non
     assert problem.rows is not None
     source = Source.of(model, problem.rows, frame, table, (problem, solutions))
     nobs = problem.rows.total(problem.rows.trials(model))[0]
-    return kind.of(solutions, 0, source, nobs, frame.notes + _tracing_notes(model), frame.n_missing)
+    notes = frame.notes + _tracing_notes(model)
+    if isinstance(model.family, Custom) and solutions.usable[0] and model.random is None:
+        notes += _mass_notes(model, model.family, problem.rows, solutions.theta)
+    return kind.of(solutions, 0, source, nobs, notes, frame.n_missing)
 
 
 def _fit_parts(
-    kind: type[Fitted], parts: Parts, formula: str | None, specification: Specification, weights: Any, missing: str
+    kind: type[Fitted],
+    parts: Parts,
+    formula: str | None,
+    specification: Specification,
+    weights: Any,
+    missing: str,
 ) -> Fitted:
     from ..model.partitioned import pose_parts
 
@@ -53,12 +72,33 @@ def _fit_parts(
             rows = checked_rows(model, sample)
         except LikelyError as error:
             # The row that the message names is one of the sample, which means nothing to the caller.
-            raise LikelyError(re.sub(r"has [\d,]+ (impossible value)s?, first in row \d+", r"has an \1", str(error))) from None
+            raise LikelyError(
+                re.sub(r"has [\d,]+ (impossible value)s?, first in row \d+", r"has an \1", str(error))
+            ) from None
         problem = pose_parts(model, parts, rows, survey.n_rows)
         solutions = estimate(problem)
     source = Source.of(model, None, sample, None, (problem, solutions))
     nobs = problem.stored.census.observations
     return kind.of(solutions, 0, source, nobs, sample.notes + _tracing_notes(model), sample.n_missing)
+
+
+def _mass_notes(model: Model, family: Custom, rows: Rows, theta: np.ndarray) -> tuple[str, ...]:
+    """A user's density that lacks a constant would win or lose comparisons for no reason. One row shows it."""
+    some = rows.at(spread(rows.length, 15))
+    predictor, y = Predictor(model, some, (some.length,)), typical_values(some)[0]
+    middle = int(np.argsort(y)[len(y) // 2])
+    with np.errstate(all="ignore"):
+        natural = predictor.natural(predictor.inputs() | predictor.slots(theta))
+        params = {name: values.flat[middle % values.size] for name, values in natural.items()}
+        mass = family.total_mass(y[middle], float(np.ptp(y)) / 3 or 1.0, params)
+    if not abs(mass - 1) > 0.02:
+        return ()
+    note = (
+        f"The density of {family.name} integrates to {mass:.4g}, not 1. Add its missing constant, or state its "
+        "`support`: until then its log-likelihood cannot be compared with another family's."
+    )
+    warn(note)
+    return (note,)
 
 
 def _tracing_notes(model: Model) -> tuple[str, ...]:

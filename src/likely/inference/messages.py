@@ -54,6 +54,11 @@ def explain(
             f"The likelihood is flat along a combination of {listed(loose)}: other values fit equally well. "
             "Fix one of them, simplify the model, or give a prior."
         )
+    elif loose and not running and model is not None and model.guarded:
+        sentences.append(
+            f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in some row, so "
+            f"{listed(loose)} have no standard errors. A link that keeps it in range would avoid that."
+        )
     elif loose:
         sentences.append(
             f"In that limit {listed(loose)} {'have' if len(loose) > 1 else 'has'} no standard error."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..optimize import VALUE
+from .barrier import slide_along_cliffs
 from .least_squares import refined_starts
 from .modes import find_mode
 from .problem import Problem
@@ -29,6 +30,7 @@ def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
             # What suits a subsample may put one of the other rows outside the support.
             again = find_mode(problem, candidates(problem.pilot or problem))
             solutions.put(lost := ~solutions.usable, again.take(lost))
+        slide_along_cliffs(problem, starts, solutions)
         return solutions
 
 

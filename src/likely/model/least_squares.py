@@ -22,7 +22,11 @@ def refined_starts(problem: Problem) -> list[dict[str, Any]]:
     first = model.family.parameters[0]
     curve = model.natural[first.name]
     slots = [slot for slot in model.slots if slot.symbol in curve.symbols]
-    if first.role is None or not slots or any(slot.parameter is not None for slot in slots):
+    if (
+        (first.role is None and first.name != "mean")
+        or not slots
+        or any(slot.parameter is not None for slot in slots)
+    ):
         return []
     from scipy.optimize import least_squares
 

@@ -67,7 +67,7 @@ class Model:
         self.parameters = Parameters(self._size, self._final_names())
         for option in ("start", "bounds", "fixed"):
             for name in getattr(specification, option):
-                if name not in self.parameters.positions and name not in self.fixed:
+                if name not in self.parameters.positions and f"fixed:{name}" not in self.constants:
                     raise unknown(f"parameter, for `{option}`,", name, self.parameters.names)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -105,7 +105,9 @@ class Model:
         elif name in self._expressions:
             self._add_computed(parameter)
         elif given is not None or name in self.specification.fixed:
-            value = family.checked_number(parameter, self.specification.fixed[name]) if given is None else given
+            value = (
+                family.checked_number(parameter, self.specification.fixed[name]) if given is None else given
+            )
             if self.specification.fixed.get(name, value) is not value and given is not None:
                 raise LikelyError(f"`{name}` is fixed twice: in {family.name}(...) and in `fixed`.")
             self.natural[name] = self._constant(name, value)
@@ -213,6 +215,12 @@ class Model:
     @cached_property
     def nonlinear(self) -> bool:
         return any(slot.parameter is None for slot in self.slots)
+
+    @property
+    def angles(self) -> list[str]:
+        return [
+            slot.name for slot in self.slots if slot.parameter and slot.parameter.angle and not slot.design
+        ]
 
     @cached_property
     def varies_by_row(self) -> bool:

@@ -113,7 +113,13 @@ def likelihood_of(model: Model, rows: Rows, cells: int = 0, scale: float = 1.0) 
     return RowSum(model, rows.tallied() if model.family.support.discrete else rows, cells, scale)
 
 
-def pose(model: Model, rows: Rows, left_out: np.ndarray | None = None, cells: int = 0, spans: Mapping[str, np.ndarray] | None = None) -> Problem:
+def pose(
+    model: Model,
+    rows: Rows,
+    left_out: np.ndarray | None = None,
+    cells: int = 0,
+    spans: Mapping[str, np.ndarray] | None = None,
+) -> Problem:
     """`left_out`, of shape (sets, size), marks coefficients that are zero in each set's own model.
 
     Where `rows` are a sample of a larger table, `spans` may give that table's columns as `whiten` takes them.
@@ -125,7 +131,7 @@ def pose(model: Model, rows: Rows, left_out: np.ndarray | None = None, cells: in
     lower, upper = _within_edges(model, rows, lower, upper)
     unit = np.full((1, parameters.size), np.nan)
     for slot in model.slots:
-        if slot.link.unitless:
+        if slot.link.unitless or (slot.parameter is not None and slot.parameter.angle):
             unit[0, slot.entries] = 1.0
 
     coordinates, to_stored = Coordinates(origin, held, np.zeros_like(held)), None
@@ -135,7 +141,9 @@ def pose(model: Model, rows: Rows, left_out: np.ndarray | None = None, cells: in
         rows, coordinates, to_stored = _standardised(model, rows, coordinates, apart, prior, spans)
     if rising := _unordered_cuts(model, rows):
         sums = np.eye(parameters.size)
-        sums[rising[0] : rising[-1] + 1, rising[0] - 1 : rising[-1] + 1] = np.tri(len(rising), len(rising) + 1, 1)
+        sums[rising[0] : rising[-1] + 1, rising[0] - 1 : rising[-1] + 1] = np.tri(
+            len(rising), len(rising) + 1, 1
+        )
         basis = sums[None] if coordinates.basis is None else coordinates.basis @ sums
         to_stored = (origin, basis) if to_stored is None else (to_stored[0], to_stored[1] @ sums)
         coordinates, lower[:, rising] = replace(coordinates, basis=basis, rising=rising), 0.0
@@ -218,12 +226,19 @@ def _extreme(rows: Rows, names: tuple[str, ...], choose: Any, nothing: float, su
             values = np.where(values == support.lower, np.nan, values) if support.atom else values
             values = values if rows.weights is None else np.where(rows.weights > 0, values, np.nan)
             found = choose.reduce(values, axis=1, keepdims=True, initial=nothing)
-            extreme = choose(extreme, found if support.closed and name == "y" else np.nextafter(found, -nothing))
+            extreme = choose(
+                extreme, found if support.closed and name == "y" else np.nextafter(found, -nothing)
+            )
     return extreme
 
 
 def _standardised(
-    model: Model, rows: Rows, plain: Coordinates, apart: np.ndarray, prior: Prior | None, spans: Mapping[str, np.ndarray] | None
+    model: Model,
+    rows: Rows,
+    plain: Coordinates,
+    apart: np.ndarray,
+    prior: Prior | None,
+    spans: Mapping[str, np.ndarray] | None,
 ) -> tuple[Rows, Coordinates, tuple[np.ndarray, np.ndarray]]:
     conditioned = {key: conditioned_root(matrix, rows.weights) for key, matrix in rows.matrices.items()}
     size = model.parameters.size

@@ -154,6 +154,16 @@ class Search:
             self._mark_spikes(ended)
         look_beyond(objective, ended, members, space)
 
+    def _strayed(self, ended: Climb, value: np.ndarray) -> np.ndarray:
+        """Free climbs that crawled most of the way to a limit and stopped, in rounding noise, no higher than it."""
+        strayed = np.zeros(value.shape, bool)
+        for i, candidate in enumerate(self.candidates):
+            if candidate.limit is not None and not self.problem.space.unit[0, candidate.pinned] > 0:
+                home, far = (c.points[:, candidate.pinned] for c in (self.candidates[0], candidate))
+                share = (self._by_set(ended.point[:, candidate.pinned], np.nan) - home) / (far - home)
+                strayed |= (share > 0.01) & (value < value[i] + 0.05) & self.pinned.reshape(value.shape)[i]
+        return strayed & ~self.pinned.reshape(value.shape)
+
     def _choose(self, ended: Climb) -> Found:
         shape = (len(self.candidates), self.problem.sets)
         value = self._by_set(np.nan_to_num(ended.value, nan=-np.inf, neginf=-np.inf), -np.inf)
@@ -164,8 +174,15 @@ class Search:
             axis=0
         )
         regular = (outcome <= Outcome.LEVEL) & ~(pinned & hopeless)
+        strayed = self._strayed(ended, np.where(regular | ~pinned, value, -np.inf))
+        regular &= ~strayed
         top = np.where(regular, value, -np.inf).max(axis=0)
-        beaten = (outcome == Outcome.STUCK) & (value > top + 1e-3) & ~((top == -np.inf) & spike.any(axis=0))
+        beaten = (
+            (outcome == Outcome.STUCK)
+            & (value > top + 1e-3)
+            & ~strayed
+            & ~((top == -np.inf) & spike.any(axis=0))
+        )
         tied = regular & (value >= top - _TIE)
         rank = np.select(
             [beaten, tied & ~pinned, tied, spike & ~pinned, outcome == Outcome.STUCK], [5, 4, 3, 2, 1], 0

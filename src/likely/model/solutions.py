@@ -111,7 +111,12 @@ def _add_limits(problem: Problem, found: Found, shape: Shape) -> np.ndarray:
             follow = apply(root @ root.mT, ended.hessian[sets, :, j])
             follow[:, j] = 1.0
             stride = ended.unit[sets, j] if problem.space.unit[0, j] > 0 else np.abs(ended.point[sets, j])
-            shape.loose[sets, :, -1] = follow * (side * stride)[:, None]
+            shape.loose[sets, :, j] += follow * (side * stride)[:, None]
+    if (limited := at_limit.any(axis=1) | shape.heading.any(axis=1)).any():
+        # What a limit grips far tighter than an ordinary start did has become an edge, with no error.
+        errors = np.linalg.norm(shape.root, axis=2) * np.sqrt(problem.space.observations)[:, None]
+        gripped = limited[:, None] & (errors > 0) & (errors < 1e-4 * found.unit)
+        shape.loose += np.eye(len(gripped.T)) * (gripped * found.unit)[:, None, :]
     return at_limit
 
 
@@ -138,6 +143,9 @@ def _diagnose(
     reach = np.linalg.norm(changes(np.eye(parameters.size) * ended.unit[:, None, :]), axis=2)
     distance = np.abs(shape.heading / ended.unit).max(axis=1, initial=0.0)[:, None]
     pace = np.where(level & (np.abs(pace) > 1e-3 * reach * distance), pace, 0.0) + at_limit[:, index] * direct
+    # A location or an angle that merely wanders while a scale collapses goes nowhere.
+    wanders = np.array([p.column is None and not p.link.unitless for p in reported], bool)
+    pace[wanders & ((np.abs(pace) < reach) | _angles(problem)) & (at_limit[:, index] == 0)] = 0.0
     rising = pace * np.where(parameters.slopes(0 * pace) < 0, -1, 1)
 
     held, aliased = of_reported(coordinates.held), of_reported(coordinates.aliased)
@@ -196,6 +204,10 @@ def _diagnose(
             [loose, np.eye(parameters.size) * (ended.pressed * edges * ended.unit)[:, None, :]], axis=2
         )
     solutions.loose = _compact(loose, parameters.size)
+
+
+def _angles(problem: Problem) -> np.ndarray:
+    return np.isin(problem.parameters.names, () if problem.model is None else problem.model.angles)
 
 
 def _compact(directions: np.ndarray, size: int) -> np.ndarray:

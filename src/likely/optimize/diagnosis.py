@@ -12,7 +12,7 @@ from .space import Space
 from .steps import SINGULAR, without
 
 # Along a way to infinity the curvature falls with the remaining gain, to far below this.
-_VANISHED = 1e-6
+_VANISHED, _NOTABLE_DRIFT = 1e-6, 0.05
 # Curvatures that come from differences are no surer than this.
 _DIFFERENCED = 3e-7
 
@@ -39,6 +39,9 @@ def runs_away(ended: Climb) -> np.ndarray:
     The size of the estimates plays no part. A finite maximum, however far out, ends in short steps.
     """
     far = np.abs(ended.drift) > np.maximum(ended.unit, 0.02 * np.abs(ended.point))
+    # Where the gain dies faster than exponentially the steps are short, but the curvature dies with it.
+    faded = np.abs(ended.hessian.diagonal(0, 1, 2)) * ended.unit**2 < _VANISHED
+    far |= faded & (np.abs(ended.drift) > _NOTABLE_DRIFT * ended.unit)
     return (ended.outcome == Outcome.LEVEL) & far.any(axis=1)
 
 
@@ -78,7 +81,7 @@ def _split(ended: Climb, information: np.ndarray, differenced: bool) -> Shape:
     loose = directions * (level / np.linalg.norm(directions, axis=1))[:, None, :]
     drift = apply(axes.mT, ended.drift / ended.unit / scale)
     heading = apply(directions, drift * level) * away[:, None]
-    away &= np.abs(heading).max(axis=1) > 0.5
+    away &= np.abs(heading).max(axis=1) > _NOTABLE_DRIFT
     return Shape(
         root,
         loose * ended.unit[:, :, None],

@@ -240,25 +240,27 @@ def _judge(now: _Walkers, space: Space, move: _Move, precision: float, exhausted
     peak = move.plain & (move.length**2 <= allowed) & (move.gain <= 10 * allowed * rows)
     outcome = peak - 1
     # Far from any trouble, which is nearly always, the tests below need not run.
-    calm = (peak | (move.gain > 1e-7) | (move.gain < 1e-3 * now.last_gain)) & (move.grain < 1e-12) & (now.share >= 1)
-    if calm.all() and not exhausted:
+    gaining = (move.gain > 1e-7) | move.plain & (move.gain < 1e-3 * now.last_gain)
+    if ((peak | gaining) & (move.grain < 1e-12) & (now.share >= 1)).all() and not exhausted:
         now.idle = 0 * now.idle
         return outcome
-    negligible = (move.gain <= _NEGLIGIBLE_GAIN + 16 * move.grain) & ~(
-        (move.gain > 1.5 * now.last_gain) & (move.length > 0.3)  # coming back from a plateau
-    )
-    now.idle = np.where(negligible, now.idle + 1, 0)
+    # Against a cliff the radius shrinks, and the gain with it: judge by what a whole unit would promise.
+    reined = ~move.plain & (move.length > 0.2 * now.radius)
+    gain = move.gain / np.where(reined, np.minimum(now.radius, 1.0), 1.0)
+    returning = (move.gain > 1.5 * now.last_gain) & (move.length > 0.3)  # from a plateau
+    now.idle = np.where((gain <= _NEGLIGIBLE_GAIN + 16 * move.grain) & ~returning, now.idle + 1, 0)
     blocked = (now.share < 1e-12) | (now.share * move.length < 1e-15) & (now.share < 1)
     # A line search cannot see gains below the noise in the objective's value.
-    within_noise = (now.share < 0.01) & (move.gain < 1e-6 + np.sqrt(move.grain))
+    within_noise = (now.share < 0.01) & (gain < 1e-6 + np.sqrt(move.grain))
     outcome[blocked | exhausted] = Outcome.STUCK
-    outcome[(now.idle >= 3) | within_noise | exhausted & (move.gain < 1e-8)] = Outcome.LEVEL
+    outcome[(now.idle >= 3) | within_noise | exhausted & (gain < 1e-8)] = Outcome.LEVEL
     outcome[peak] = Outcome.PEAK
-    unresolved = (move.grain > 1e-3 * rows) | (move.grain > 0.3) & (now.value > now.first_value + 10)
+    unresolved = (move.grain > 1e-2 * rows) | (move.grain > 0.3) & (now.value > now.first_value + 10)
     # Leaving a wall, where the objective falls to -inf, the curvature is huge too, but it shrinks.
     unresolved &= (move.grain > 0.5 * now.last_grain) | (outcome >= 0)
     now.last_grain = move.grain
-    outcome[unresolved & (move.gain < 100 * rows) | (now.value == np.inf)] = Outcome.SPIKE
+    ending = (move.gain < 100 * rows) | (outcome == Outcome.LEVEL)
+    outcome[unresolved & ending | (now.value == np.inf)] = Outcome.SPIKE
     return outcome
 
 

@@ -164,11 +164,7 @@ class Resampled:
 
 def unwrapped(model: Model | None, names: list[str], estimates: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """Estimates of an angle as the turn nearest to `centre`, so that they can be averaged."""
-    angles = (
-        []
-        if model is None
-        else [slot.name for slot in model.slots if slot.parameter and slot.parameter.angle]
-    )
+    angles = [] if model is None else model.angles
     circular = np.isin(names, angles)
     return (
         np.where(circular, centre + (estimates - centre + np.pi) % (2 * np.pi) - np.pi, estimates)
