@@ -33,8 +33,8 @@ class Presented:
     def summary(self, **options: Any) -> Summary:
         """The result at a glance: text when printed, and tables in a notebook.
 
-        `rows` is how many rows of a long table to show, or None for all. A fit also takes `level` and `method`
-        for its intervals, and with priors `ml=True`, which sets the maximum likelihood estimates beside its own.
+        `rows` is how many rows of a long table to show, or None for all. A fit also takes `level` and
+        `method` for its intervals, and with priors `ml=True`, which shows the ML estimates beside its own.
         """
         from ..display import Summary
         from ..display.options import called
@@ -48,7 +48,7 @@ class Presented:
         return self.summary()._repr_html_()
 
     def to_frame(self, **options: Any) -> pd.DataFrame:
-        """The summary's main table, whole and unrounded. A fit takes `level` and `method` for its intervals."""
+        """The summary's main table, whole and unrounded. Intervals take `level` and `method`."""
         import pandas as pd
 
         from ..display.options import called
@@ -80,8 +80,8 @@ class Presented:
     ) -> None:
         """Write one self-contained HTML page: conclusion, tables, plots, doubts, and how to repeat it.
 
-        `command` is shown in place of the equivalent Python call, and `options` are those of `summary`. `also`
-        lists further results for the page, such as `fit.quantile(0.99)`, each alone or paired with its options.
+        `command` is shown in place of the equivalent Python call, and `options` are those of `summary`.
+        `also` lists further results, such as `fit.quantile(0.99)`, each alone or paired with its options.
         """
         from ..display.report import write_report
 

@@ -57,7 +57,7 @@ def write_table(table: Any, target: str | os.PathLike[str] | TextIO) -> None:
 
 def _cells(values: Any) -> list[Any]:
     if hasattr(values, "isna") and not (isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf"):
-        values = values.astype(object).where(~values.isna(), None)
+        values = np.where(values.isna(), None, values.astype(object))
     array = np.asarray(values, None if hasattr(values, "dtype") else object)
     if array.dtype.kind in "biuf":
         return np.where(np.isnan(array), None, array).tolist()  # type: ignore[call-overload]

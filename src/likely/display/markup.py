@@ -63,7 +63,8 @@ def table(content: Table) -> str:
         rows.insert(content.gap[0], f'<td class="gap" colspan="{len(columns)}">{content.gap[1]}</td>')
     caption = content.caption and f"<caption>{escaped(content.caption)}</caption>"
     body = "\n".join(f"<tr>{row}</tr>" for row in rows)
-    return f'<div class="scroll"><table>{caption}<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    parts = f"{caption}<thead><tr>{head}</tr></thead><tbody>{body}</tbody>"
+    return f'<div class="scroll"><table>{parts}</table></div>'
 
 
 def results(document: Document) -> str:

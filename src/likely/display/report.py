@@ -43,7 +43,7 @@ _SVG = {"svg.fonttype": "none", "svg.hashsalt": "likely", "font.size": 11}
 def write_report(
     path: str | os.PathLike[str], shown: Sequence[tuple[View[Any], Mapping[str, Any]]], command: str | None
 ) -> None:
-    """`shown` are results with the options of their summaries. The page is of the first; the others follow it."""
+    """`shown` are results with the options of their summaries. The page is of the first."""
     style = matplotlib_module("matplotlib.style")
     for each, options in shown:
         check_options(each.document, options, "report")

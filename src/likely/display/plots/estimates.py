@@ -106,7 +106,7 @@ def effects(fit: Result, ax: Axes) -> None:
 
 
 def values_along(ax: Axes, name: str, labels: Mapping[str, np.ndarray], ends: np.ndarray, title: str) -> None:
-    """`ends` holds values, lower ends and upper ends: a curve if one number tells them apart, and else a list."""
+    """`ends` are values, lower ends and upper ends. They make a curve if one number tells them apart."""
     varying = {key: at for key, at in labels.items() if (at != at[0]).any()}
     (key, at), count = next(iter(varying.items()), ("", np.zeros(0))), ends.shape[1]
     if len(varying) == 1 and key != "row" and at.dtype.kind in "iuf" and count > 5:

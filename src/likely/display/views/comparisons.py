@@ -102,7 +102,7 @@ class ComparisonView(View[Compared]):
             doubts=[*document.doubts, *(f"Of `{table.best}`: {doubt}" for doubt in own.doubts)],
             notes=[
                 *document.notes,
-                "The weights rank these models against each other, and say nothing of any that was not tried. The "
+                "The weights rank these models against each other, and say nothing of any others. The "
                 "best model's intervals do not allow for its having been chosen; `average()` does.",
             ],
         )
@@ -212,8 +212,8 @@ class AverageView(View[Averaged]):
             _shares("weight", cut["weight"]),
         ]
         reading = (
-            "An estimate counts an absent term as 0, and its error includes the spread between models. A conditional "
-            "one is over only the models that estimate the parameter, which together have the weight shown."
+            "An estimate counts an absent term as 0, and its error includes the spread between models. A "
+            "conditional one is over only the models that estimate the parameter, with the weight shown."
         )
         refused = [f"`{name}` is not averaged: {reason}" for name, reason in average.refused.items()]
         offer = "`predict`, `mean`, `quantile` and `survival` average the models' predictions."

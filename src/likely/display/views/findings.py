@@ -44,10 +44,10 @@ def _spread(fit: Result) -> list[str]:
     """What the fitted distribution of a sample says of the values themselves."""
     if (found := central_range(fit)) is None or fit.model is None:
         return []
-    whole = fit.model.family.support.discrete
+    whole, name = fit.model.family.support.discrete, wording.response_name(fit.model)
     low, median, high = (exact(v) if whole else measured(v, np.ptp(found), 2) for v in found)
     return [
-        f"By the fitted {fit.model.family.name} distribution, a typical `{wording.response_name(fit.model)}` (the "
+        f"By the fitted {fit.model.family.name} distribution, a typical `{name}` (the "
         f"median) is {median}, and {'at least ' * whole}95% of values lie from {low} to {high}."
     ]
 
@@ -85,7 +85,8 @@ def _effect(fit: Result, parameter: Reported, found: Estimates, i: int) -> str:
         return f"{change} changes {owner}{scale} by {_with_interval(found, i)}."
     if np.isinf(found.values[i]):
         side, end = ("below", found.high[i]) if found.values[i] < 0 else ("above", found.low[i])
-        return f"The coefficient of `{parameter.name}` has no finite estimate: the data put it {side} {number(end, 3)}."
+        known = f": the data put it {side} {number(end, 3)}" * bool(np.isfinite(end))
+        return f"The coefficient of `{parameter.name}` has no finite estimate{known}."
     return f"The coefficient of `{parameter.name}` is {_with_interval(found, i)}."
 
 
@@ -120,7 +121,7 @@ def misfit(fit: Result) -> list[str]:
             f"The counts vary more than it allows, which makes model-based intervals too narrow. {advice}"
         )
     return [
-        f"The data do not look like the fitted {family.name} model. Its quantile residuals should be standard "
-        f"normal, but have a spread of {number(residuals.sd, 3)}, and their distribution is off by up to "
-        f"{100 * residuals.gap:.1f} percentage points. {advice}"
+        f"The data do not look like the fitted {family.name} model. Its quantile residuals should be "
+        f"standard normal, but have a spread of {number(residuals.sd, 3)}, and their distribution is off by "
+        f"up to {100 * residuals.gap:.1f} percentage points. {advice}"
     ]

@@ -48,7 +48,7 @@ class GroupFitsView(View[Grouped]):
             "nobs": groups.nobs,
             "status": groups.statuses,
         }
-        columns = {}
+        columns: dict[str, Any] = {}
         for name, i in zip(wording.distinct_names(self._free, totals, "parameter"), self._free.values()):
             columns |= {name: self._estimates[:, i], f"se({name})": solutions.se[:, i]}
         return columns | totals

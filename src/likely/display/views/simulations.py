@@ -169,9 +169,9 @@ class StudyView(View[Studied]):
             for name, share, error in zip(study.names, at["coverage"], at["coverage_se"])
             if share < study.level - CLEAR * error
         ]
-        intervals = f"the {percent(study.level)} intervals"
+        intervals, least = f"the {percent(study.level)} intervals", np.nanmin(at["coverage"])
         coverage = (
-            f"{intervals} of {listed(short, 4)} cover too seldom, as little as {np.nanmin(at['coverage']):.1%}"
+            f"{intervals} of {listed(short, 4)} cover too seldom, as little as {least:.1%}"
             if short
             else f"{intervals} do not clearly fall short of that level"
         )

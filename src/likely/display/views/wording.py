@@ -126,8 +126,8 @@ def status_doubts(counts: Mapping[str, int], noun: str, consequence: str) -> lis
         return []
     total = sum(counts.values())
     return [
-        f"{sum(irregular.values()):,} of {total:,} {noun} have no regular maximum ({counts_text(irregular)}). "
-        f"{consequence}"
+        f"{sum(irregular.values()):,} of {total:,} {noun} have no regular maximum "
+        f"({counts_text(irregular)}). {consequence}"
     ]
 
 
@@ -173,7 +173,7 @@ def fit_options(model: Model) -> list[str]:
     """The keyword arguments of `fit` that made this model."""
     specification, options = model.specification, []
     if links := dict(specification.links):
-        options.append(f"link={links[MAIN] if MAIN in links else links!r}")
+        options.append(f"link={links.get(MAIN, links)!r}")
     if model.record.request.weights:
         options.append(f"weights={model.record.request.weights!r}")
     if isinstance(priors := specification.priors, Mapping) and priors:

@@ -62,6 +62,7 @@ def contradicting(result: Result) -> Residuals | None:
         if observed.model.family.support.discrete
         else min(len(found.values), len(observed.y))
     )
+    count = min(count, 8000)  # more would flag departures too slight to matter
     excess = (found.sd - 1) * np.sqrt(2 * count)
     if observed.model.random is not None or 20 * result.k > count:
         # Many fitted effects pull the residuals in, so only too wide a spread tells.
@@ -70,7 +71,7 @@ def contradicting(result: Result) -> Residuals | None:
 
 
 def binned(x: np.ndarray, y: np.ndarray, slices: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The means of x and of y, and the count, in slices of x that hold about equally many. Ties stay together."""
+    """The means of x and y, and the count, in slices of x of about equal counts. Ties stay together."""
     cuts = np.unique(x)
     if len(cuts) > slices:
         cuts = np.unique(np.quantile(x, np.arange(max(slices, 1)) / max(slices, 1), method="lower"))

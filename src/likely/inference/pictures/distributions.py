@@ -44,7 +44,7 @@ def window(values: np.ndarray) -> tuple[float, float]:
 
 
 def bar_edges(values: np.ndarray, count: int | None = None, bins: int | None = None) -> np.ndarray:
-    """For a histogram of `count` finite values like these. Rounded values get bars that each hold equally many."""
+    """For `count` finite values like these. Where they are rounded, each bar spans equally many steps."""
     low, high = window(values)
     if bins is None:
         # Freedman and Diaconis's rule where the tails are long, and else Rice's.

@@ -24,7 +24,7 @@ _FEW = 40
 
 @dataclass(frozen=True)
 class Estimates:
-    """One entry for each free parameter. `warnings` are those that seeking the intervals would have raised."""
+    """One entry for each free parameter. `warnings` are those that seeking the intervals gave."""
 
     names: list[str]
     values: np.ndarray
@@ -50,7 +50,7 @@ class Estimates:
 
 
 def precision(values: np.ndarray, errors: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The standard error, or where there is none a stand-in from the interval: what digits are worth showing."""
+    """The standard error, or else a stand-in from the interval: it decides which digits are shown."""
     with np.errstate(all="ignore"):
         reach = np.abs([low - values, high - values])
         reach = np.where(np.isfinite(reach), reach, 0.0).max(axis=0) / 2
@@ -127,7 +127,7 @@ def quietly(work: Callable[[], Found]) -> tuple[Found, list[str]]:
 
 
 def row_counts(result: Result) -> Mapping[str, int]:
-    """The rows "used", and those censored on the "right", on the "left" and to an "interval". Empty if unknown."""
+    """The rows "used", and any censored on the "right", the "left" or to an "interval". Empty if unknown."""
     if result.source is None or (census := result.source.census) is None:
         return result.remembered.get("row_counts", {})
     return {

@@ -18,7 +18,7 @@ def interval_ends(grid: ProfileGrid, level: float) -> np.ndarray:
 
 
 def can_draw_profiles(result: Result) -> bool:
-    """Whether a thousand constrained fits come at once. A robust fit does not trust its likelihood's shape."""
+    """Whether a thousand constrained fits come at once. A robust fit distrusts its likelihood."""
     if result.source is None or result.sandwich is not None:
         return False
     stored = result.source.solved[0].stored

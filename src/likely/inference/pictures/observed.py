@@ -121,7 +121,7 @@ class Observed:
         """One of the columns that the model reads, in the fitted rows."""
         if name not in self.model.record.needs:
             raise unknown("column, in this model,", name, self.model.record.needs)
-        column, kept = self._table.column(name), self.result.source and self.result.source.kept
+        column, kept = self._table.column(name), self.result.require_source("plot").kept
         return column if kept is None else column.take(kept)
 
     @property

@@ -83,7 +83,7 @@ def _second(observed: Observed, x: str) -> str | None:
 
 
 def regression_of(result: Result, x: str | None, by: str | None, level: float) -> Regression:
-    """Other columns are held at their median, or their commonest level. The band is Wald's, on the link scale."""
+    """Other columns are held at their median, or their commonest level. The band is Wald's."""
     observed = Observed.of(result, "regression plot")
     if not (names := explanatory(observed)):
         raise LikelyError("A regression plot needs a model with columns, in a fit that still has its table.")
@@ -100,7 +100,8 @@ def regression_of(result: Result, x: str | None, by: str | None, level: float) -
         for name, column in typical.items()
         if name not in (x, by, _trials_column(observed))
     }
-    bands, features = {}, set()
+    bands: dict[str, Band] = {}
+    features = set()
     places = np.searchsorted(grid.values, along.values) if levels else along.values
     for name, among in observed.strata(by).items():
         fixed = typical | ({by: observed.column(by).take(among[:1])} if by else {})
@@ -143,11 +144,12 @@ def _bands(
     result, model, many = observed.result, observed.model, observed.sample(100_000, among)
     slices = int(np.clip(np.sqrt(len(many)) / 2, 3, 15))
     if model.family.response in ("category", "ordered"):
-        chances = predictor.distribution(result.theta).probabilities.T
+        fitted: Any = predictor.distribution(result.theta)
+        chances = fitted.probabilities.T
         means = (binned(places[many], observed.y[many] == j, slices) for j in range(len(chances)))
         return "chance", {
             str(name): Band(p, p * np.nan, p * np.nan, x, y, counts=counts)
-            for name, p, (x, y, counts) in zip(model.family.levels, chances, means)  # type: ignore[attr-defined]
+            for name, p, (x, y, counts) in zip(fitted.levels, chances, means)
         }
     feature, quantity = "mean", Derived(result, OfRows(result, predictor, "mean"), "mean")
     if not np.isfinite(quantity.value).all() or (

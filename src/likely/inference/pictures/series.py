@@ -16,7 +16,7 @@ _STRETCHES = 1000
 
 @dataclass(frozen=True)
 class VolatilityPath:
-    """For the stretch that starts at each of `rows`: the extremes of the data, and of mean +- 2 volatilities."""
+    """For the stretch from each of `rows`: the extremes of the data, and of mean +- 2 volatilities."""
 
     rows: np.ndarray
     least: np.ndarray

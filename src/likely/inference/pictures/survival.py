@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -54,9 +55,10 @@ def turnbull(
     totals = np.bincount(first * cells + last, weights)
     first, last = np.divmod(np.flatnonzero(totals), cells)
     totals = totals[totals > 0]
-    entering = (
-        np.zeros(1) if entry is None else np.bincount(2 * np.searchsorted(ends, entry, "right") - 2, weights)
-    )
+    entering = np.zeros(1)
+    if entry is not None:
+        before = np.searchsorted(ends, entry, side="right") - 1
+        entering = np.bincount(2 * before + (ends[before] < entry), weights)
     starts, stops = np.unique(first), np.union1d(last, np.flatnonzero(entering[1:]))
     # Only a stretch from a row's start to the next stop, with no start between, can hold mass.
     stops = stops[np.searchsorted(stops, starts)]
@@ -74,7 +76,7 @@ def turnbull(
 def _self_consistent(
     first: np.ndarray, past: np.ndarray, totals: np.ndarray, entering: np.ndarray
 ) -> np.ndarray:
-    """Rows cover the stretches from `first` to before `past`. A late entrant stands also for those it outlived."""
+    """Rows cover the stretches from `first` to before `past`. A late entrant stands for others too."""
     size = len(entering)
     mass = np.full(size, 1 / size)
     for _ in range(3000):
@@ -109,10 +111,10 @@ def _curve(observed: Observed, among: np.ndarray, simple: bool) -> SurvivalCurve
         raise LikelyError("No row has a finite end, so there is no curve to draw.")
     start, stop = known.min(), known.max()
     start = support.lower if start - support.lower < stop - start else start - (stop - start) / 20
-    entry = observed.rows.known(observed.model).get(_ENTRY)
+    entry: Any = observed.rows.known(observed.model).get(_ENTRY)
     if np.ndim(entry) and "truncated_above" not in observed.model.natural:
         # With delayed entry, both curves are of those who reached the earliest entry.
-        entry = np.ravel(entry)[among]  # type: ignore[arg-type]
+        entry = np.ravel(entry)[among]
         fitted, start = fitted.given(**{_ENTRY: entry.min()}), max(start, entry.min())
     else:
         entry = None
