@@ -143,6 +143,28 @@ def test_a_sparse_dirichlet_prior_empties_unseen_levels(empty):
     assert_allclose(estimates(fit), mode / mode.sum(), atol=1e-7)
 
 
+def test_intervals_do_not_shrink_to_an_edge_where_the_prior_is_infinite():
+    with pytest.warns(lk.FitWarning, match="boundary"):
+        fit = lk.fit([0] * 5, family="bernoulli", priors="jeffreys")
+    # Without the rise of half a log odds, (1 - p)^4 is left.
+    assert fit.confint()["p"] == pytest.approx((0, 1 - np.exp(-stats.chi2(1).ppf(0.95) / 8)), abs=1e-5)
+
+
+def test_more_columns_than_rows_with_a_free_sigma():
+    _, _, table, formula = design(12, 20)
+    priors = {"slopes": lk.Normal(mu=0, sigma=0.3), "sigma": lk.LogNormal(mu=0, sigma=0.5)}
+    assert lk.fit(table, formula, priors=priors).status == "converged"
+
+
+def test_a_sparse_prior_on_a_mixtures_weights_does_not_overflow():
+    y = np.random.default_rng(0).normal([0, 0, 4], size=(30, 3)).ravel()
+    with warnings.catch_warnings(action="ignore", category=lk.FitWarning):
+        fit = lk.fit(
+            y, family=lk.Mixture(*[lk.Normal()] * 3), priors={"weight": lk.Dirichlet(alpha=[0.3] * 3)}
+        )
+    assert fit.status in ("converged", "boundary", "unbounded")
+
+
 def test_a_spike_of_the_likelihood_stays_unbounded():
     with pytest.warns(lk.FitWarning, match="unbounded"):
         lk.fit([2.0, 2.0, 2.0], priors={"sigma": lk.Exponential(mean=1)})

@@ -160,16 +160,17 @@ def test_both_modes_of_a_cauchy_location_are_drawn():
 
 def test_interchangeable_components_are_drawn_in_order():
     y = np.array([-1.2, -0.9, -0.3, 0.4, 0.8, 1.5, 1.9])
-    family = lk.Mixture(lk.Normal(sigma=1), lk.Normal(sigma=1), weight=[0.5, 0.5])
-    post = lk.fit(y, family=family, priors={"mu": lk.Normal(mu=0, sigma=2)}).posterior(rng=0)
+    family = lk.Mixture(lk.Normal(sigma=1), lk.Normal(sigma=1))
+    priors = {"mu": lk.Normal(mu=0, sigma=2), "weight": lk.Dirichlet(alpha=[2, 2])}
+    post = lk.fit(y, family=family, priors=priors).posterior(rng=0)
 
-    def log_joint(a, b):
-        rows = sum(np.logaddexp(stats.norm.logpdf(v - a), stats.norm.logpdf(v - b)) - np.log(2) for v in y)
-        return rows + stats.norm.logpdf(a, 0, 2) + stats.norm.logpdf(b, 0, 2)
+    def log_joint(a, b, w):
+        rows = sum(np.log(w * stats.norm.pdf(v - a) + (1 - w) * stats.norm.pdf(v - b)) for v in y)
+        return rows + stats.norm.logpdf(a, 0, 2) + stats.norm.logpdf(b, 0, 2) + np.log(6 * w * (1 - w))
 
-    grid = Grid(log_joint, **dict.fromkeys("ab", np.linspace(-9, 9, 361)))
+    grid = Grid(log_joint, **dict.fromkeys("ab", np.linspace(-8, 8, 81)), w=np.arange(0.02, 1, 0.04))
     assert (post.draws["mu[1]"] <= post.draws["mu[2]"]).all()
-    assert post.mean["mu[1]"] == pytest.approx(grid.average(np.minimum(*grid.at.values())), abs=0.06)
+    assert post.mean["mu[1]"] == pytest.approx(grid.average(np.minimum(grid.at["a"], grid.at["b"])), abs=0.06)
     assert post.log_evidence == pytest.approx(grid.log_evidence, abs=0.04)
 
 

@@ -128,7 +128,7 @@ class Blend(Family):
     def _over_rows(
         self, each: Callable[..., Any], reduce: Callable[..., Any], row: Numbers, *arguments: Numbers
     ) -> np.ndarray:
-        """`reduce(values, weights)` of every component's `each(family, parameters, *arguments)`, by blocks."""
+        """`reduce(values, weights)` of each component's `each(family, params, *arguments)`, by blocks."""
         row, *columns = np.broadcast_arrays(np.asarray(row, np.intp), *arguments)
         rows, flat = row.ravel(), [column.reshape(-1, 1) for column in columns]
         step = max(1, _CELLS // (self._count * (1 + len(self.levels) + len(self.components) ** 2)))

@@ -22,7 +22,7 @@ class Jacobian:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.coordinates, held = problem.coordinates, problem.coordinates.held.all(axis=0)
+        self.coordinates, held = problem.coordinates, np.logical_and.reduce(problem.coordinates.held)
         terms: dict[int | str, Expr] = {}
         for parameter in problem.parameters.reported:
             index, natural = parameter.index, parameter.natural

@@ -183,7 +183,7 @@ class Jeffreys:
         scaled = information / np.sqrt(diagonal[:, :, None]) / np.sqrt(diagonal[:, None, :])
         spectrum = np.linalg.eigvalsh(np.nan_to_num(scaled, posinf=0.0, neginf=0.0))
         # Far out, a few rows hold all the information, and the determinant is only rounding error.
-        sound = (spectrum > 1e-13).all(axis=1)
+        sound = spectrum.min(axis=1, initial=1.0) > 1e-13
         value = np.where(sound, 0.5 * (np.log(spectrum) + np.log(diagonal)).sum(axis=1), -np.inf)
         if order == 1:
             return Evaluation(value, np.zeros((count, size)), np.zeros((count, size, size)))
@@ -192,7 +192,7 @@ class Jeffreys:
         def changes_of(rows: slice) -> list[np.ndarray]:
             return self._changes(whole or self._block(stored, members, rows, order), inverse)
 
-        gradient, *more = (sum(part) for part in zip(*map_blocks(changes_of, parts)))
+        gradient, *more = (np.sum(part, axis=0) for part in zip(*map_blocks(changes_of, parts)))
         if not more:
             return Evaluation(value, 0.5 * gradient, np.zeros((count, size, size)))
         turned = inverse[:, None] @ more[0]

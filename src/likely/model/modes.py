@@ -12,7 +12,7 @@ from scipy import special
 
 from ..families import Categorical, Cauchy, Dirichlet, Family, Laplace, Normal, StudentT, Uniform
 from ..families.foreign import Foreign
-from ..optimize import FULL, VALUE, Evaluation, Request, climb, pick
+from ..optimize import FULL, VALUE, Evaluation, Objective, Request, Sum, climb, pick
 from .parameters import Reported
 from .priors import support_of
 from .problem import Problem
@@ -58,7 +58,8 @@ def _confirm_finite(problem: Problem, solutions: Solutions) -> None:
     proper = [
         p.column is not None and p.name in problem.prior.distributions for p in problem.parameters.reported
     ]
-    if (mistaken := (np.isinf(solutions.estimates) & proper).any(axis=1)).any():
+    unexplained = (solutions.status == Status.boundary) & (solutions.trouble <= Trouble.FIXED).all(axis=1)
+    if (mistaken := unexplained | (np.isinf(solutions.estimates) & proper).any(axis=1)).any():
         again = conclude(problem, Search(problem, [Candidate(solutions.point.copy())]).run())
         solutions.put(mistaken, again.take(mistaken))
 
@@ -129,7 +130,7 @@ def _rivals(problem: Problem, solutions: Solutions, start: np.ndarray) -> list[n
     if not kinds or (usable and simple and kinds <= {Normal, Laplace, Uniform}):
         return []
     # A second maximum needs a prior that pulls about as hard as the data do.
-    held = problem.coordinates.held.all(axis=0).tolist()
+    held = np.logical_and.reduce(problem.coordinates.held)
     singles = [entry for entry in _single_priors(problem) if not held[entry[1]]]
     shortfall = sum(_landmarks(one).height for *_, one in singles) - (solutions.value - solutions.loglik)
     conflict = not usable or (shortfall > 2 + problem.space.observations / 32).any()
@@ -232,3 +233,33 @@ def _with_empty_levels(problem: Problem, starts: Sequence[Candidate]) -> Solutio
     finite = problem.objective(solutions.point, sets, VALUE).value
     solutions.value = np.where(lacking.any(axis=1), np.inf, finite)
     return solutions
+
+
+@dataclass(frozen=True)
+class _Tilt:
+    """A plane through each set's `point`."""
+
+    point: np.ndarray
+    slope: np.ndarray
+    kinked = False
+
+    def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
+        slope = self.slope[members]
+        level = np.zeros((*points.shape, points.shape[1]))
+        return Evaluation(np.vecdot(points - self.point[members], slope), slope, level)
+
+
+def with_finite_tops(problem: Problem, solutions: Solutions) -> tuple[Objective, np.ndarray]:
+    """The objective to profile, and its value at each top.
+
+    A prior that is infinite at an edge rises towards it in a straight line on the link scale. Every interval
+    would shrink to that edge, so the line is taken out.
+    """
+    infinite = (solutions.value == np.inf) & solutions.usable
+    if problem.prior is None or not infinite.any():
+        return problem.objective, solutions.value
+    with np.errstate(all="ignore"):
+        value, gradient, _ = problem.objective(solutions.point, np.arange(problem.sets))
+    linked = (problem.space.unit > 0) | isinstance(problem.model and problem.model.family, Categorical)
+    tilt = _Tilt(solutions.point, np.where(infinite[:, None] & linked, -gradient, 0.0))
+    return Sum(problem.objective, tilt), np.where(infinite, value, solutions.value)

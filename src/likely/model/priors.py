@@ -151,7 +151,11 @@ class Prior:
             )
         scale = math.lgamma(alpha.sum()) - sum(map(math.lgamma, alpha))
         terms = ((a - 1) * ops.log(target.natural) for a, target in zip(alpha.tolist(), targets))
-        self._add_joint(sum(terms, scale))
+        density = sum(terms, scale)
+        if alpha.min() < 1:
+            # It rises without end as a share vanishes: stop a climb before its steps overflow.
+            density = ops.where(sum(ops.log(target.natural) for target in targets) < -700, -math.inf, density)
+        self._add_joint(density)
         for target in targets:
             self.covers[[int(name[6:]) for name in target.natural.symbols]] = True
 

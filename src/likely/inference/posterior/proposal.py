@@ -127,7 +127,8 @@ def around_modes(density: Density, solutions: Solutions) -> Proposal:
     unit = ended.unit[found]
     centres, roots = ended.point[found], root_of(ended.hessian[found], unit)
     mass = ended.value[found] + np.linalg.slogdet(roots).logabsdet
-    distances, kept = Proposal(mass, centres, roots).distances(centres), []
+    distances = Proposal(mass, centres, roots).distances(centres)
+    kept: list[int] = []
     for mode in np.argsort(-ended.value[found]):
         if mass[mode] > mass.max() - 15 and all(distances[other, mode] > 0.25 for other in kept):
             kept.append(mode)

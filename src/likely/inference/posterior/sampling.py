@@ -34,8 +34,8 @@ def posterior_of(result: Result, draws: int, rng: Any, method: str) -> Posterior
     if method not in METHODS:
         raise unknown("posterior method", method, METHODS)
     # With priors a posterior can be sound although its density has no finite top.
-    with_priors = result.source is not None and result.source.priors
-    problem, solutions = (result.source if with_priors else result.require_source("posterior")).solved
+    source = result.source if result.source and result.source.priors else result.require_source("posterior")
+    problem, solutions = source.solved
     if not len(result.free):
         raise LikelyError(
             "This model has no free parameters, so it has no posterior. Its evidence is `loglik`."
