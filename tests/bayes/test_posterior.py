@@ -324,7 +324,7 @@ TABLE = {"x": X, "twice": 2 * X, "y": np.sin(9 * X), "up": X > 0, "count": COUNT
         ("up ~ x", "bernoulli", None, "separated"),
         ("up ~ x", "bernoulli", {"Intercept": lk.Normal(mu=0, sigma=1)}, "separated"),
         ("y ~ x + twice", "normal", None, "determined by others"),
-        ("y ~ x + twice", lk.Normal(sigma=1), {"Intercept": lk.Normal(mu=0, sigma=1)}, "level"),
+        ("y ~ x + twice", lk.Normal(sigma=1), {"Intercept": lk.Normal(mu=0, sigma=1)}, "determined"),
         ("y", "student_t", None, "`nu` goes to inf"),
         ("count", "negative_binomial", {"mean": lk.Exponential(mean=5)}, "`size` goes to inf"),
         ("count", lk.NegativeBinomial(size="~ 1"), {"mean": lk.Exponential(mean=5)}, "size.Intercept"),
