@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import resource
 import sys
 import time
@@ -77,7 +78,9 @@ def timed(entrant: Entrant) -> tuple[float, float, Any]:
 
     first, result = call()
     later: list[float] = []
-    while not entrant.once and (len(later) < (1 if first > 3 else 2) or (sum(later) < 1 and len(later) < 300)):
+    while not entrant.once and (
+        len(later) < (1 if first > 3 else 2) or (sum(later) < 1 and len(later) < 300)
+    ):
         later.append(call()[0])
     return first, min(later, default=first), result
 
@@ -88,6 +91,8 @@ def peak_megabytes() -> float:
 
 
 def measure(name: str) -> dict[str, Any]:
+    importlib.import_module("likely.api.fitting")  # the first call is timed without imports
+    importlib.import_module("llvmlite.binding")
     race = JOBS[name].build()
     if isinstance(race, str):
         return {"text": race}

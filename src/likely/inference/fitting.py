@@ -12,10 +12,10 @@ from ..data.parts import Parts, as_parts
 from ..data.spreading import spread
 from ..errors import LikelyError, listed, warn
 from ..families.custom import Custom
+from ..kernels import numerics
 from ..model import Model, Problem, Rows, Solutions, Specification, assemble, checked_rows, estimate, pose
 from ..model.assembly import assemble_parts
 from ..model.row_sum import RowSum
-from ..model.starts import typical_values
 from .prediction import Predictor
 from .result import Result
 from .source import Source
@@ -42,7 +42,7 @@ def fit_data(
 
 
 def fit_frame(kind: type[Fitted], model: Model, frame: Frame, table: Table | None) -> Fitted:
-    with np.errstate(all="ignore"):
+    with numerics(frame.n_rows, model.parameters.size):
         problem = pose(model, checked_rows(model, frame))
         solutions = estimate(problem)
         if not solutions.value[0] > -np.inf:
@@ -67,7 +67,7 @@ def _fit_parts(
     from ..model.partitioned import pose_parts
 
     model, parts, sample, survey = assemble_parts(parts, formula, specification, weights, missing)
-    with np.errstate(all="ignore"):
+    with numerics(survey.n_rows, model.parameters.size):
         try:
             rows = checked_rows(model, sample)
         except LikelyError as error:
@@ -85,7 +85,7 @@ def _fit_parts(
 def _mass_notes(model: Model, family: Custom, rows: Rows, theta: np.ndarray) -> tuple[str, ...]:
     """A user's density that lacks a constant would win or lose comparisons for no reason. One row shows it."""
     some = rows.at(spread(rows.length, 15))
-    predictor, y = Predictor(model, some, (some.length,)), typical_values(some)[0]
+    predictor, y = Predictor(model, some, (some.length,)), some.typical_values()[0]
     middle = int(np.argsort(y)[len(y) // 2])
     with np.errstate(all="ignore"):
         natural = predictor.natural(predictor.inputs() | predictor.slots(theta))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from ..errors import LikelyError, warn
+from ..kernels import numerics
 from ..model import Problem, Solutions, Trouble
 from ..model.parameters import function_of_theta
 from ..optimize import VALUE, Evaluation, Space, climb, pick
@@ -113,7 +114,7 @@ def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[
     groups = [direct[i : i + batch] for i in range(0, len(direct), batch)] + [
         [i] for i in sought if i not in direct
     ]
-    with np.errstate(all="ignore"):
+    with numerics(problem.length, parameters.size):
         linked = parameters.linked(result.theta[None])[0]
         for group in groups:
             reported = [parameters.reported[i] for i in group]
@@ -168,7 +169,7 @@ def profile_values(
     for parameter in reported:
         if result.trouble[parameters.position(parameter.name)] in (Trouble.FIXED, Trouble.ALIASED):
             raise LikelyError(f"`{parameter.name}` is not estimated in this fit, so it has no profile.")
-    with np.errstate(all="ignore"):
+    with numerics(problem.length, parameters.size):
         at = np.column_stack(
             [p.to_link(column, "the profile", closed=True) for p, column in zip(reported, values.T)]
         )

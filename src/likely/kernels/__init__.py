@@ -2,13 +2,14 @@
 
 from .kernel import Kernel, evaluate, worth_compiling
 from .linear import gram, predictor, project
-from .threads import map_blocks, thread_count
+from .threads import map_blocks, numerics, thread_count
 
 __all__ = [
     "Kernel",
     "evaluate",
     "gram",
     "map_blocks",
+    "numerics",
     "predictor",
     "project",
     "thread_count",

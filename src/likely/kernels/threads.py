@@ -87,6 +87,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.reset)
 
 
+@contextlib.contextmanager
+def numerics(rows: int = 10**6, parameters: int = 0) -> Iterator[None]:
+    """The setting for a fit: no floating-point warnings, and BLAS on one thread.
+
+    Its threads spin while ours work, and on a busy machine they make a small product a hundred times slower.
+    Tiny jobs never start them, and only the algebra of very many parameters gains from them.
+    """
+    serial = (rows > 2000 or parameters > 30) and parameters < 600
+    with np.errstate(all="ignore"), _shared.serial_blas() if serial else contextlib.nullcontext():
+        yield
+
+
 def map_blocks(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, in order, on all cores and with floating-point warnings silenced.
 

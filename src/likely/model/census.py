@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .model import Model
-from .rows import CENSORED, Rows
+from .rows import STATED, Rows
 
 _BASE, _MIXER, _MODULUS = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 2**64
 
@@ -39,10 +39,13 @@ class Census(NamedTuple):
     @classmethod
     def of(cls, model: Model, rows: Rows) -> Census:
         columns = rows.columns
-        response = [name for name in columns if name in ("y", *CENSORED) or name.startswith("y[")]
+        response = [name for name in columns if name in ("y", *STATED) or name.startswith("y[")]
         return cls(
             rows.length,
-            *(int(np.count_nonzero(~np.isnan(columns.get(name, np.nan)))) for name in ("above", "below", "from")),
+            *(
+                int(np.count_nonzero(~np.isnan(columns.get(name, np.nan))))
+                for name in ("above", "below", "from")
+            ),
             int(np.count_nonzero(columns.get("y", 1.0) == 0)),
             float(rows.total(rows.trials(model))[0]),
             sum(digest(columns[name], zlib.crc32(name.encode())) for name in response) % _MODULUS,

@@ -13,7 +13,6 @@ from ..kernels import Kernel
 from ..optimize import pick
 from ..symbolic import differentiate
 from .problem import Problem
-from .starts import typical_values
 
 
 def refined_starts(problem: Problem) -> list[dict[str, Any]]:
@@ -31,7 +30,7 @@ def refined_starts(problem: Problem) -> list[dict[str, Any]]:
     from scipy.optimize import least_squares
 
     kernel = Kernel([curve, *(differentiate([curve], slot.symbol)[0] for slot in slots)], [])
-    y = typical_values(rows)
+    y = rows.typical_values()
     y = np.log(y) if first.role == "log_location" else y
     roots = np.ones((1, 1)) if rows.weights is None else np.sqrt(rows.weights)
     inputs, entries = rows.inputs(model), [slot.entries.start for slot in slots]

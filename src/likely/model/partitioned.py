@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data import Table
 from ..data.parts import Parts
-from ..kernels import map_blocks
+from ..kernels import map_blocks, numerics
 from ..optimize import FULL, Affine, Evaluation, Request, apply
 from .assembly import checked_rows
 from .census import Census
@@ -54,7 +54,7 @@ class _Pass:
 
     def __call__(self, batch: Any) -> tuple[Evaluation, Census | None] | None:
         model = self.prepare.model
-        with np.errstate(all="ignore"):
+        with numerics():
             if (rows := self.prepare(batch)) is None:
                 return None
             objective = likelihood_of(model, rows, self.cells)

@@ -107,9 +107,7 @@ class RowSum:
         self._by_row = tuple(slot.by_row for slot in model.slots)
         self._kernels: dict[tuple[int, bool], RowKernel] = {}
         if self.kinked:
-            self._inputs["spread"] = (
-                np.nan_to_num(np.nanstd(rows.columns["y"], axis=1, keepdims=True)) + 1e-300
-            )
+            self._inputs["spread"] = rows.typical_values().std(axis=1, keepdims=True) + 1e-300
 
     @property
     def differenced(self) -> bool:

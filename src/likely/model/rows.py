@@ -18,6 +18,8 @@ from .model import Model
 
 # Each kind of censored row has its own columns, which are NaN in all other rows, as "y" is in these.
 CENSORED = ("above", "below", "from", "to")
+# The ends as the user gave them, whatever the family's support. Only the fingerprint reads them.
+STATED = ("stated lower", "stated upper")
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,21 @@ class Rows:
             return np.array([float(values) * self.length])
         weighted = values if self.weights is None else self.weights * values
         return weighted.sum(axis=1)
+
+    def typical_values(self) -> np.ndarray:
+        """The response with a stand-in for each censored value: its end, or its interval's middle."""
+        columns = self.columns
+        if "y" not in columns:
+            return np.stack(
+                np.broadcast_arrays(*(v for name, v in columns.items() if name.startswith("y["))), axis=2
+            )
+        y = columns["y"]
+        if self.censored:
+            middle = [0.5 * (columns["from"] + columns["to"])] if "to" in columns else []
+            for stand_in in middle + [columns[end] for end in ("above", "below") if end in columns]:
+                y = np.where(np.isnan(y), stand_in, y)
+            y = np.where(np.isnan(y), np.nan_to_num(np.fmax.reduce(y, axis=1, keepdims=True), nan=0.5), y)
+        return y
 
     def trials(self, model: Model) -> Any:
         """How many observations each row is, before its weight."""
@@ -172,4 +189,5 @@ def response_columns(response: Response, support: Support) -> dict[str, np.ndarr
     both = has_lower & has_upper
     kinds = zip(CENSORED, (has_lower & ~both, has_upper & ~both, both, both), (lower, upper, lower, upper))
     columns = {name: np.where(rows, end, np.nan) for name, rows, end in kinds if rows.any()}
-    return {"y": response.values} | (columns or {"above": nowhere})
+    stated = {name: end for name, end in zip(STATED, (response.lower, response.upper)) if end is not None}
+    return {"y": response.values} | (columns or {"above": nowhere}) | stated

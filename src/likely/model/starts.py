@@ -26,22 +26,6 @@ class Candidate:
     pinned: int = 0
 
 
-def typical_values(rows: Rows) -> np.ndarray:
-    """The response with a stand-in for each censored value: its end, or its interval's middle."""
-    columns = rows.columns
-    if "y" not in columns:
-        return np.stack(
-            np.broadcast_arrays(*(v for name, v in columns.items() if name.startswith("y["))), axis=2
-        )
-    y = columns["y"]
-    if rows.censored:
-        middle = [0.5 * (columns["from"] + columns["to"])] if "to" in columns else []
-        for stand_in in middle + [columns[end] for end in ("above", "below") if end in columns]:
-            y = np.where(np.isnan(y), stand_in, y)
-        y = np.where(np.isnan(y), np.nan_to_num(np.fmax.reduce(y, axis=1, keepdims=True), nan=0.5), y)
-    return y
-
-
 def _beyond_the_ends(y: np.ndarray, rows: Rows, least: float) -> np.ndarray:
     """An end of the support that starts on a censored row's own end would leave that row no probability."""
     room = 0.2 * Sample(y).sd
@@ -103,7 +87,7 @@ class _Starter:
         return self._regressions[slot.name]
 
     def candidates(self) -> list[Candidate]:
-        family, y = self.model.family, typical_values(self.rows)
+        family, y = self.model.family, self.rows.typical_values()
         if family.support.discrete and self.rows.censored:
             y = np.maximum(np.ceil(y), family.support.lower)
         elif self.rows.censored and any(parameter.edge for parameter in family.parameters):
@@ -178,7 +162,7 @@ class _Starter:
             return 0.5
         return (
             0.5
-            * Sample(slot.link.forward(typical_values(self.rows)).clip(-1e150, 1e150), self.rows.weights).sd
+            * Sample(slot.link.forward(self.rows.typical_values()).clip(-1e150, 1e150), self.rows.weights).sd
         )
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..errors import LikelyError
-from ..kernels import map_blocks
+from ..kernels import map_blocks, numerics
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -63,7 +63,8 @@ def map_chunks(
             advance(sizes[position])
             return done
 
-        return map_blocks(counted, range(len(items)))
+        with numerics():
+            return map_blocks(counted, range(len(items)))
 
 
 def _on_executor(
@@ -104,8 +105,8 @@ class _Holding:
 
 
 def _run(work: Callable[[Any], Done], item: _Holding) -> Done:
-    # As one of two items it sees BLAS and the threads just as a local chunk does, and so rounds alike.
-    return map_blocks(lambda real: work(item()) if real else None, [True, False])[0]  # type: ignore[return-value]
+    with numerics():  # as for a local chunk, so that it rounds alike
+        return work(item())
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ..inference.prediction import Predictor
 from ..inference.result import Result
 from ..model import Model, Rows
 from ..data.spreading import spread
-from ..model.rows import CENSORED
+from ..model.rows import CENSORED, STATED
 from .censoring import Censoring
 
 MAX_ROWS = 50_000_000
@@ -82,7 +82,7 @@ class Parametric:
 
 
 def with_responses(design: Rows, responses: dict[str, np.ndarray]) -> Rows:
-    columns = {name: values for name, values in design.columns.items() if name not in CENSORED}
+    columns = {name: values for name, values in design.columns.items() if name not in CENSORED + STATED}
     return replace(design, sets=len(next(iter(responses.values()))), columns=columns | responses)
 
 

@@ -1,0 +1,158 @@
+"""Latent variables and series. The random-intercept job needs R with glmmTMB and lme4 (`Rscript` on the PATH)."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import Entrant, Race, clock, job, loglik, peak_megabytes, table
+from scipy import special
+
+import likely as lk
+
+
+def mixture_sample(rows):
+    rng = np.random.default_rng(1)
+    which = rng.choice(3, rows, p=[0.5, 0.3, 0.2])
+    return np.sort(rng.normal(np.array([20, 32, 50])[which], np.array([4, 3, 7])[which]))
+
+
+def fit_mixture(x):
+    return lk.fit(x, family=lk.Mixture("normal", "normal", "normal"))
+
+
+@job("three normal components, 400,000 values", 5)
+def mixture():
+    from sklearn.mixture import GaussianMixture
+
+    x = mixture_sample(400_000)[:, None]
+    # The loosest tolerance at which EM gets within 0.05 of the maximum.
+    peer = Entrant(
+        lambda: GaussianMixture(3, tol=1e-8, max_iter=999, random_state=0).fit(x),
+        lambda m: m.score(x) * len(x),
+    )
+    return Race(Entrant(lambda: fit_mixture(x), loglik), {"scikit-learn": peer})
+
+
+def grouped_table(rows, groups):
+    rng = np.random.default_rng(2)
+    df, _, predictor = table(rng, rows, 5)
+    df["g"] = rng.integers(groups, size=rows)
+    df["y"] = (rng.random(rows) < special.expit(predictor + 0.8 * rng.normal(size=groups)[df["g"]])).astype(
+        int
+    )
+    return df
+
+
+GROUPED = "y ~ x0 + x1 + x2 + x3 + x4 + (1 | g)"
+
+
+@job("logistic, 5,000 random intercepts on 100,000 rows", 20, slow=True)
+def random_intercepts():
+    df = grouped_table(100_000, 5000)
+
+    def in_r(package, call):
+        def run():
+            with tempfile.TemporaryDirectory() as folder:
+                df.to_csv(Path(folder) / "rows.csv", index=False)
+                script = (
+                    f"library({package}); d <- read.csv('rows.csv'); d$g <- factor(d$g);"
+                    f"t <- system.time(f <- {call}({GROUPED}, d, family = binomial));"
+                    "cat(t[['elapsed']], unlist(fixef(f))[2:6])"
+                )
+                seconds, *slopes = map(
+                    float, subprocess.check_output(["Rscript", "-e", script], cwd=folder).split()
+                )
+            return seconds, slopes
+
+        return Entrant(run, lambda slopes: np.divide(slopes, errors), self_timed=True, once=True)
+
+    # Both use the Laplace approximation, whose likelihood differs, so compare slopes in standard errors.
+    errors = list(lk.fit(df, GROUPED, "bernoulli").se.values())[1:6]
+    ours = Entrant(
+        lambda: lk.fit(df, GROUPED, "bernoulli"),
+        lambda fit: np.divide(list(fit.params.values())[1:6], errors),
+    )
+    return Race(ours, {"glmmTMB": in_r("glmmTMB", "glmmTMB"), "lme4": in_r("lme4", "glmer")}, 0.2)
+
+
+def inflated_table(rows):
+    rng = np.random.default_rng(3)
+    df, names, predictor = table(rng, rows, 10)
+    df["y"] = rng.poisson(np.exp(1 + 0.5 * predictor) * rng.gamma(2, 0.5, rows)) * (rng.random(rows) > 0.25)
+    return df, names
+
+
+def fit_inflated(df, names):
+    return lk.fit(df, "y ~ " + " + ".join(names), lk.ZeroInflated("negative_binomial"))
+
+
+@job("zero-inflated negative binomial, 100,000 x 10", 10)
+def zero_inflated():
+    import statsmodels.api as sm
+
+    df, names = inflated_table(100_000)
+
+    def peer():
+        # It finds the maximum only on standardised columns.
+        x = sm.add_constant((df[names] - df[names].mean()) / df[names].std())
+        return sm.ZeroInflatedNegativeBinomialP(df["y"], x).fit(maxiter=500, disp=0)
+
+    return Race(
+        Entrant(lambda: fit_inflated(df, names), loglik), {"statsmodels": Entrant(peer, lambda fit: fit.llf)}
+    )
+
+
+def returns(rows):
+    return lk.GARCH(mu=0.03, omega=0.02, alpha=0.09, beta=0.89).rvs(rows, rng=4)
+
+
+@job("GARCH(1,1), 50,000 returns", 2)
+def garch():
+    from arch import arch_model
+
+    x = returns(50_000)
+
+    def peer():
+        fit = arch_model(x).fit(disp="off", cov_type="classic", backcast=x.var())
+        return fit.loglikelihood, fit.std_err
+
+    return Race(
+        Entrant(lambda: lk.fit(x, family="garch"), loglik), {"arch": Entrant(peer, lambda found: found[0])}
+    )
+
+
+def growth(make, fit):
+    """Seconds and added memory at the usual size and at ten times it."""
+    found = []
+    for factor in (1, 10):
+        data = make(factor)
+        before = peak_megabytes()
+        found.append(
+            (min(clock(lambda data=data: fit(data))[0] for _ in range(3)), peak_megabytes() - before)
+        )
+    (small, _), (large, added) = found
+    return f"{large:.2f} s, {large / small:.1f} times as long; at most {added:,.0f} MB more"
+
+
+@job("ten times larger: mixture")
+def mixture_growth():
+    return growth(lambda factor: mixture_sample(400_000 * factor), fit_mixture)
+
+
+@job("ten times larger: random intercepts, rows and groups")
+def random_growth():
+    return growth(
+        lambda factor: grouped_table(100_000 * factor, 5000 * factor),
+        lambda df: lk.fit(df, GROUPED, "bernoulli"),
+    )
+
+
+@job("ten times larger: zero-inflated")
+def inflated_growth():
+    return growth(lambda factor: inflated_table(100_000 * factor), lambda data: fit_inflated(*data))
+
+
+@job("ten times larger: GARCH")
+def garch_growth():
+    return growth(lambda factor: returns(50_000 * factor), lambda x: lk.fit(x, family="garch"))
