@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -94,8 +94,9 @@ def numerics(rows: int = 10**6, parameters: int = 0) -> Iterator[None]:
     Its threads spin while ours work, and on a busy machine they make a small product a hundred times slower.
     Tiny jobs never start them, and only the algebra of very many parameters gains from them.
     """
-    serial = (rows > 2000 or parameters > 30) and parameters < 600
-    with np.errstate(all="ignore"), _shared.serial_blas() if serial else contextlib.nullcontext():
+    with np.errstate(all="ignore"), contextlib.closing(_SerialBlas()) as serial:
+        if (rows > 2000 or parameters > 30) and parameters < 600:
+            serial.ensure()
         yield
 
 
