@@ -6,12 +6,13 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
-from scipy.optimize import isotonic_regression
+from scipy.optimize import isotonic_regression, minimize
 
 import likely as lk
 from likely.inference.pictures.checks import contradicting, residuals_for
 from likely.inference.pictures.distributions import bars_of
 from likely.inference.pictures.extremes import return_levels
+from likely.inference.pictures.likelihood import curves_to_draw, grid_to_draw
 from likely.inference.pictures.regression import regression_of
 from likely.inference.pictures.survival import kaplan_meier, survival_curves, turnbull
 
@@ -96,9 +97,16 @@ def test_return_levels_are_quantiles_with_profile_intervals():
     fit = lk.fit(lk.example("portpirie"), "sea_level", "gev")
     found, (loc, scale, xi) = return_levels(fit, 0.95), fit.params.values()
     np.testing.assert_allclose(found.levels, stats.genextreme.isf(1 / found.periods, -xi, loc, scale))
-    # Coles (2001), section 3.4.1: the 100-year level has the profile interval 4.50 to 5.27.
-    ends = [np.interp(np.log(100), np.log(found.periods), end) for end in (found.low, found.high)]
-    assert found.method == "profile" and ends == pytest.approx([4.50, 5.27], abs=0.02)
+    sea, period = pd.read_csv(lk.example("portpirie")).sea_level, found.periods[28]
+
+    def fall(others, level):
+        shape, width = others
+        centre = level - stats.genextreme.isf(1 / period, shape, 0, width)
+        return fit.loglik - np.nan_to_num(stats.genextreme.logpdf(sea, shape, centre, width).sum(), nan=-1e9)
+
+    for end in (found.low[28], found.high[28]):
+        least = minimize(fall, [-xi, scale], args=(end,), method="Nelder-Mead").fun
+        assert least == pytest.approx(stats.chi2.ppf(0.95, 1) / 2, abs=1e-3)
     assert (found.points[0][0], found.points[1][0]) == (66, 4.69)
 
 
@@ -107,3 +115,16 @@ def test_misfit_is_flagged_where_there_is_one_and_seldom_otherwise(table):
     assert contradicting(lk.fit(table, "z ~ x + (1 | site)")) is None
     rng = np.random.default_rng(4)
     assert sum(bool(contradicting(lk.fit(rng.poisson(3, 100), family="poisson"))) for _ in range(100)) <= 3
+
+
+def test_the_likelihood_of_many_rows_is_interpolated_closely():
+    values = np.random.default_rng(5).weibull(2, 100_000)
+    grid = grid_to_draw(lk.fit(values, family="weibull"), ["scale", "shape"])
+    for i, j in ((17, 100), (60, 55), (141, 20)):
+        exact = stats.weibull_min.logpdf(values, grid.values[1][j], scale=grid.values[0][i]).sum()
+        assert grid.loglik[i, j] == pytest.approx(exact, abs=1e-3)
+    found = curves_to_draw(
+        lk.fit(values, family="normal", priors={"mu": lk.Normal(mu=0.9, sigma=0.01)}), "mu"
+    )
+    expected = stats.norm.pdf(found.grid, values.mean(), values.std() / 100_000**0.5)
+    np.testing.assert_allclose(found.likelihood, expected, atol=expected.max() / 100)

@@ -127,6 +127,12 @@ def test_the_founding_example():
     assert "`free` is best, with 92% of the weight" in str(table)
 
 
+def test_a_study_does_not_call_infinite_estimates_unbiased():
+    with pytest.warns(lk.FitWarning):
+        study = lk.study(lk.NegativeBinomial(mean=2, size=5), n=4, reps=100, rng=0)
+    assert f"`size` is infinite in {study.infinite['size']}.0% of the replicates" in str(study)
+
+
 def test_a_quantity_says_what_it_is_of(results):
     assert results["Quantity"].to_frame().q.tolist() == [0.5, 0.9, 0.99]
     assert results["AveragedQuantity"].to_frame().g.tolist() == ["a", "b"]

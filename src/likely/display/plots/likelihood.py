@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...errors import LikelyError
-from ...inference.pictures.likelihood import interval_ends
-from ...inference.profiles import ProfileGrid, profile_grid
+from ...inference.pictures.likelihood import curves_to_draw, grid_to_draw, interval_ends
+from ...inference.profiles import ProfileGrid
 from ...inference.result import Result, checked_level
 from ..numbers import measured, percent
 from .canvas import ACCENT, COLOURS, DATA, FITTED, chosen, finish, log_axis
@@ -82,7 +82,7 @@ def _interesting(fit: Result) -> list[str]:
 def profile(
     fit: Result, ax: Axes, *, name: str | None = None, level: float = 0.95, log: bool = False
 ) -> None:
-    curve(profile_grid(fit, [name or chosen(None, _interesting(fit))], None), ax, level=level, log=log)
+    curve(grid_to_draw(fit, [name or chosen(None, _interesting(fit))]), ax, level=level, log=log)
 
 
 def joint(
@@ -95,16 +95,14 @@ def joint(
     pair = _interesting(fit)[:2] if names is None else np.atleast_1d(names).tolist()
     if len(pair) != 2:
         raise LikelyError('Contours are of two free parameters, as in names=["scale", "shape"].')
-    contours(profile_grid(fit, pair, None), ax, levels=levels)
+    contours(grid_to_draw(fit, pair), ax, levels=levels)
 
 
 def prior(of: Result | PosteriorRecord, ax: Axes, *, name: str | None = None) -> None:
-    from ...inference.posterior.contrast import curves
-
     fit = of if isinstance(of, Result) else of.result
     if of is fit and fit.logpost is None:
         raise LikelyError('This fit has no priors. Plot "profile" for its likelihood.')
-    found = curves(of, name or chosen(None, _interesting(fit)))
+    found = curves_to_draw(of, name or chosen(None, _interesting(fit)))
     if found.prior is not None:
         ax.plot(found.grid, found.prior, ":", color=DATA, lw=1.8, label="prior")
     profiled = "profile " * (len(fit.params) > 1)

@@ -81,7 +81,7 @@ class _ValuesView(View[Any]):
         }
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        return {"values": self._draw}
+        return {"values": self._draw} if np.size(self.record.value) else {}
 
     def _draw(self, ax: Axes, *, level: float = 0.95, method: str | None = None) -> None:
         from ..plots.estimates import values_along

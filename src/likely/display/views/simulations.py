@@ -159,10 +159,14 @@ class StudyView(View[Studied]):
         at = {key: values[size] for key, values in study.table.items()}
         if np.isnan(at["coverage"]).all():
             return "no replicate has a maximum"
+        # The mean of the finite estimates says little when others are infinite.
+        infinite = np.isinf(study.draws[size]).mean(axis=0)
         biased = [
-            f"`{name}` comes out too {'high' if bias > 0 else 'low'} by {number(abs(bias), 2)} on average"
-            for name, bias, error in zip(study.names, at["bias"], at["bias_se"])
-            if abs(bias) > CLEAR * error
+            f"`{name}` is infinite in {share:.1%} of the replicates"
+            if share
+            else f"`{name}` is too {'high' if bias > 0 else 'low'} by {number(abs(bias), 2)} on average"
+            for name, bias, error, share in zip(study.names, at["bias"], at["bias_se"], infinite)
+            if share or abs(bias) > CLEAR * error
         ]
         short = [
             name

@@ -111,7 +111,10 @@ def quantity_ends(quantity: Derived, level: float, method: str | None) -> tuple[
         low, high = quantity.interval(level, intervals.checked_method(result, method, {}))
     elif quantity.functional.smooth:
         profile = (
-            count <= _FEW and quantity.functional.profiled and result.source is not None and _is_quick(result)
+            0 < count <= _FEW
+            and quantity.functional.profiled
+            and result.source is not None
+            and _is_quick(result)
         )
         (low, high), method = _profile_or_wald(lambda way: quantity.interval(level, way), profile)
     else:

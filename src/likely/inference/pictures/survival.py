@@ -55,7 +55,7 @@ def turnbull(
     totals = np.bincount(first * cells + last, weights)
     first, last = np.divmod(np.flatnonzero(totals), cells)
     totals = totals[totals > 0]
-    entering = np.zeros(1)
+    entering: np.ndarray = np.zeros(1)
     if entry is not None:
         before = np.searchsorted(ends, entry, side="right") - 1
         entering = np.bincount(2 * before + (ends[before] < entry), weights)
