@@ -35,7 +35,9 @@ def values(mapping):
 def regression_table(rows=300, seed=0):
     """One table with a response of each kind."""
     rng = np.random.default_rng(seed)
-    df = pd.DataFrame({"x": rng.normal(50, 8, rows), "z": rng.random(rows), "g": rng.choice(list("abc"), rows)})
+    df = pd.DataFrame(
+        {"x": rng.normal(50, 8, rows), "z": rng.random(rows), "g": rng.choice(list("abc"), rows)}
+    )
     eta = (df.x - 50) / 16 + 0.4 * (df.g == "b") - 0.3 * df.z
     life, stop = np.exp(eta) * rng.weibull(1.6, rows), rng.uniform(0.3, 3, rows)
     return df.assign(

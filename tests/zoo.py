@@ -32,7 +32,9 @@ def random_truths(rng):
         "inverse_gaussian": lk.InverseGaussian(mean=unit, shape=unit * shape),
         "gpd": lk.GPD(scale=unit, xi=rng.uniform(-0.5, 0.8)),
         "pareto": lk.Pareto(alpha=shape, xmin=unit),
-        "tweedie": lk.Tweedie(mean=unit, dispersion=unit ** (0.8 - 0.6 * share) * 3 / shape, power=1.2 + 0.6 * share),
+        "tweedie": lk.Tweedie(
+            mean=unit, dispersion=unit ** (0.8 - 0.6 * share) * 3 / shape, power=1.2 + 0.6 * share
+        ),
         "uniform": lk.Uniform(lower=centre, upper=centre + unit),
         "beta": lk.Beta(mean=share, precision=shape / min(share, 1 - share)),
         "von_mises": lk.VonMises(mu=rng.uniform(-3, 3), kappa=shape),
@@ -45,7 +47,9 @@ def random_truths(rng):
         "shifted_weibull": lk.Shifted(lk.Weibull(scale=unit, shape=1.2 + shape / 4), shift=centre),
         "shifted_gamma": lk.Shifted(lk.Gamma(mean=unit, shape=1.2 + shape), shift=centre),
         "shifted_log_normal": lk.Shifted(lk.LogNormal(mu=np.log(unit), sigma=share), shift=centre),
-        "truncated_normal": lk.Truncated(lk.Normal(mu=centre, sigma=unit), lower=centre + unit * (2 * share - 1)),
+        "truncated_normal": lk.Truncated(
+            lk.Normal(mu=centre, sigma=unit), lower=centre + unit * (2 * share - 1)
+        ),
         "zero_inflated": lk.ZeroInflated(lk.NegativeBinomial(mean=1 + mean / 10, size=shape), zero=share / 2),
         "hurdle": lk.Hurdle(lk.Gamma(mean=unit, shape=shape), zero=share / 2),
     }
@@ -63,7 +67,9 @@ def independent_search(truth, x, starts):
     best = (-np.inf, {})
     for start in starts:
         with np.errstate(all="ignore"):
-            origin = np.nan_to_num([link.forward(start[p.name]) for p, link in zip(free, links)], posinf=9, neginf=-9)
+            origin = np.nan_to_num(
+                [link.forward(start[p.name]) for p, link in zip(free, links)], posinf=9, neginf=-9
+            )
 
         def values(step, origin=origin):
             return {p.name: link.inverse(eta) for p, link, eta in zip(free, links, origin + units * step)}
@@ -80,10 +86,35 @@ def independent_search(truth, x, starts):
 
 
 def on_a_spike(truth, x, values):
-    """Whether parameters lie where the likelihood is unbounded, so that a higher value there means nothing."""
+    """Whether parameters lie where the likelihood is unbounded, so that a higher value there means
+    nothing."""
     return (
         values.get("xi", 0) < -0.95
         or ("shift" in values and x.min() - values["shift"] < 1e-4 * np.std(x))
         or values.get("nu", 9) < 0.3
         or values.get("power", 2) < 1.05
     )
+
+
+def scipy_fit(truth, x):
+    """SciPy's own fit of the same model at default settings, as a frozen distribution.
+
+    It has no default fit for counts, so those get Nelder-Mead on its `logpmf`, from the true values.
+    """
+    frozen = truth.to_scipy()
+    if truth.name == "Truncated(Normal)" or truth.support.discrete:
+        free = [p for p in truth.parameters if not p.required]
+        links = [link_named(p.link) for p in free]
+
+        def at(etas):
+            return truth.given(**{p.name: link.inverse(eta) for p, link, eta in zip(free, links, etas)}).to_scipy()
+
+        start = [link.forward(truth.params[p.name]) for p, link in zip(free, links)]
+        return at(optimize.minimize(lambda etas: -scipy_loglik(at(etas), x), start, method="Nelder-Mead").x)
+    held = {"floc": 0} if truth.support.lower == 0 else {}
+    held |= {"fscale": 1} if truth.name in ("Beta", "VonMises") else {}
+    return frozen.dist(*frozen.dist.fit(x, **held))
+
+
+def scipy_loglik(frozen, x):
+    return np.nan_to_num((frozen.logpmf if hasattr(frozen, "logpmf") else frozen.logpdf)(x).sum(), nan=-np.inf, neginf=-np.inf)

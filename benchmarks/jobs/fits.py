@@ -28,8 +28,12 @@ def weibull_race(rows):
         return np.sum(np.exp(z) - z) - len(x) * np.log(shape)
 
     peers = {
-        "SciPy": Entrant(lambda: stats.weibull_min.fit(x, floc=0), lambda p: stats.weibull_min.logpdf(x, *p).sum()),
-        "iminuit": Entrant(lambda: minuit(cost, (x.mean(), 1), (1e-9, None)), lambda m: -m.fval - np.log(x).sum()),
+        "SciPy": Entrant(
+            lambda: stats.weibull_min.fit(x, floc=0), lambda p: stats.weibull_min.logpdf(x, *p).sum()
+        ),
+        "iminuit": Entrant(
+            lambda: minuit(cost, (x.mean(), 1), (1e-9, None)), lambda m: -m.fval - np.log(x).sum()
+        ),
     }
     return Race(Entrant(lambda: lk.fit(x, family="weibull"), loglik), peers)
 

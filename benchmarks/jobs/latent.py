@@ -1,4 +1,5 @@
-"""Latent variables and series. The random-intercept job needs R with glmmTMB and lme4 (`Rscript` on the PATH)."""
+"""Latent variables and series. The random-intercept job needs R with glmmTMB and lme4 (`Rscript` on the
+PATH)."""
 
 import subprocess
 import tempfile

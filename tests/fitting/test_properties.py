@@ -19,7 +19,16 @@ def sample(name, size, seed=0):
 
 
 def test_the_zoo_has_every_scalar_family():
-    others = {"categorical", "ordinal", "dirichlet", "multivariate_normal", "mixture", "garch", "shifted", "truncated"}
+    others = {
+        "categorical",
+        "ordinal",
+        "dirichlet",
+        "multivariate_normal",
+        "mixture",
+        "garch",
+        "shifted",
+        "truncated",
+    }
     assert set(lk.families.FAMILIES) - others <= set(NAMES)
 
 
@@ -35,7 +44,9 @@ def test_no_independent_search_beats_a_fit(name):
             assert fit.predict().logpdf(x).sum() == pytest.approx(fit.loglik, abs=1e-6)
 
 
-@pytest.mark.parametrize("name", [n for n in NAMES if not sample(n, 1)[0].support.discrete and n not in UNITLESS])
+@pytest.mark.parametrize(
+    "name", [n for n in NAMES if not sample(n, 1)[0].support.discrete and n not in UNITLESS]
+)
 @pytest.mark.parametrize("size", [15, 60])
 def test_units_change_no_conclusion(name, size):
     truth, x = sample(name, size)
@@ -89,11 +100,18 @@ def test_censored_rows_contribute_their_probability(name):
     middle = np.quantile(x, [0.4, 0.55], method="lower")
     binned = (x >= middle[0]) & (x <= middle[1]) & (middle[0] < middle[1])
     left, right = (x <= low) & ~binned & (low < x.max()) & (low > 0), (x >= high) & ~binned & (high > x.min())
-    lo, hi = np.select([binned, right, left], [middle[0], high, np.nan], x), np.select([binned, right, left], [middle[1], np.nan, low], x)
+    lo, hi = (
+        np.select([binned, right, left], [middle[0], high, np.nan], x),
+        np.select([binned, right, left], [middle[1], np.nan, low], x),
+    )
     fit = quiet_fit({"lo": lo, "hi": hi}, "interval(lo, hi)", truth.freed())
 
     def by_hand(distribution):
-        below = np.where(lo == 0, -1, lo - distribution.support.discrete) if distribution.support.atom else lo - distribution.support.discrete
+        below = (
+            np.where(lo == 0, -1, lo - distribution.support.discrete)
+            if distribution.support.atom
+            else lo - distribution.support.discrete
+        )
         chance = np.nan_to_num(distribution.cdf(hi), nan=1) - np.nan_to_num(distribution.cdf(below))
         return np.log(np.where(lo == hi, distribution.pdf(lo), chance)).sum()
 

@@ -149,7 +149,7 @@ def test_a_product_of_parameters_is_unidentified():
         *[
             ([0.3] * size, None, name)
             for size in (1, 30)
-            for name in "normal gamma weibull uniform pareto beta laplace von_mises".split()
+            for name in ["normal", "gamma", "weibull", "uniform", "pareto", "beta", "laplace", "von_mises"]
         ],
         (np.zeros(9), None, "exponential"),
         (np.r_[np.full(7, 2.0), 0.4, 1.1, 3.5, 6], None, "cauchy"),

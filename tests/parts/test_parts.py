@@ -1,5 +1,6 @@
 """Tables in parts, on a real cluster of worker processes and from Parquet files."""
 
+import itertools
 import os
 import signal
 from concurrent.futures import ProcessPoolExecutor
@@ -48,7 +49,9 @@ def df():
 def split(df):
     """Uneven parts, two of them empty."""
     cuts = [0, 0, 1, 900, 900, 4000, len(df)]
-    return dd.from_map(lambda piece: piece, [df.iloc[a:b] for a, b in zip(cuts, cuts[1:])], meta=df.iloc[:0])
+    return dd.from_map(
+        lambda piece: piece, [df.iloc[a:b] for a, b in itertools.pairwise(cuts)], meta=df.iloc[:0]
+    )
 
 
 def assert_same(found, expected):

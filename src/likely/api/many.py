@@ -37,7 +37,8 @@ class GroupFits(Presented, Grouped, Mapping[Any, Fit]):
 
 
 class Bootstrap(Presented, Resampled):
-    """Bootstrap replicates: `draws`, `se`, `bias`, `corrected` and `confint` by name, and `counts` of statuses."""
+    """Bootstrap replicates: `draws`, `se`, `bias`, `corrected` and `confint` by name, and `counts` of
+    statuses."""
 
     def _own(self, quantity: Derived | str) -> Derived:
         quantity = Fit.like(self.result).derive(quantity) if isinstance(quantity, str) else quantity

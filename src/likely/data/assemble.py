@@ -28,7 +28,9 @@ def observed_rows(
         if not rows.n_rows:
             raise _no_rows_error(table, gaps)
         for name in request.groupings:
-            rows.learned.levels[f"~by {name}"] = _all_levels(table.column(name), None if frequencies is None else frequencies != 0)
+            rows.learned.levels[f"~by {name}"] = _all_levels(
+                table.column(name), None if frequencies is None else frequencies != 0
+            )
     response = read_response(plan.outcome, request.response, rows)
     groupings = {name: _grouping(f"~by {name}", name, rows) for name in request.groupings}
     random = None if plan.random is None else _grouping("~random", plan.random, rows)

@@ -92,7 +92,9 @@ class Parts:
             return replace(self, pieces=pieces)
         from dask import delayed
 
-        return replace(self, pieces=[delayed(functools.partial(list, piece))() for piece in pieces], lazy=True)
+        return replace(
+            self, pieces=[delayed(functools.partial(list, piece))() for piece in pieces], lazy=True
+        )
 
     def _delayed(self, function: Callable[[Any], Any]) -> list[Any]:
         from dask import delayed

@@ -35,7 +35,8 @@ def prepare(
 
     The right side of `formula` becomes `designs[main]`, and each of `terms` a design under its own key.
     `columns` are read as numbers and `groupings` as levels. `weights` is a column's name or an array.
-    `response` is "number", "binary", "category", "declared" (which keeps unused levels), "ordered" or "vector".
+    `response` is "number", "binary", "category", "declared" (which keeps unused levels), "ordered" or
+    "vector".
     """
     table = as_table(data)
     if not isinstance(missing, str):

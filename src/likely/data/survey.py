@@ -48,7 +48,9 @@ class Survey:
     def whole(self, record: Record) -> Record:
         """A record learned from `table`, with its transforms as all rows would have taught them."""
         calls = _transforms(make_plan(record.request))
-        states = {key: _state(call, self.arguments[key], record.learned.states[key]) for key, call in calls.items()}
+        states = {
+            key: _state(call, self.arguments[key], record.learned.states[key]) for key, call in calls.items()
+        }
         return replace(record, learned=Learned(record.learned.levels, states))
 
 
@@ -92,7 +94,11 @@ class _Look:
         if self.request.response in ("number", "vector") or plan.outcome.form != "value":
             if not any(_calls(part) for part in plan.outcome.parts):
                 response = read_response(plan.outcome, self.request.response, rows)
-                numbers += [v for v in (response.values, response.lower, response.upper) if v is not None and v.ndim == 1]
+                numbers += [
+                    v
+                    for v in (response.values, response.lower, response.upper)
+                    if v is not None and v.ndim == 1
+                ]
         else:
             factors.append(rows.single(plan.outcome.parts[0]))
         for operand in _operands(plan):
@@ -120,7 +126,9 @@ def _operands(plan: Plan) -> list[Expression]:
 def _argument(call: ast.Call) -> Expression:
     argument = syntax.parse_expression(ast.unparse(call.args[0]))
     if _calls(argument):
-        raise LikelyError(f"On a table in parts, `{ast.unparse(call)}` cannot hold a transform that learns from the rows.")
+        raise LikelyError(
+            f"On a table in parts, `{ast.unparse(call)}` cannot hold a transform that learns from the rows."
+        )
     return argument
 
 
@@ -132,7 +140,11 @@ def _calls(expression: Expression) -> list[ast.Call]:
 def _transforms(plan: Plan) -> dict[str, ast.Call]:
     """The transforms that learn from the rows."""
     offsets = [offset for predictor in plan.predictors.values() for offset in predictor.offsets]
-    calls = [call for expression in (*plan.outcome.parts, *_operands(plan), *offsets) for call in _calls(expression)]
+    calls = [
+        call
+        for expression in (*plan.outcome.parts, *_operands(plan), *offsets)
+        for call in _calls(expression)
+    ]
     return {ast.unparse(call): call for call in calls}
 
 
@@ -144,25 +156,37 @@ def _state(call: ast.Call, parts: list[np.ndarray], state: dict[str, Any]) -> di
         TRANSFORMS[name](np.concatenate(parts), **options, _state=(state := {}))
         return state
     counts, means, variances = np.array(parts).T
-    state = state | ({"center": np.average(means, weights=counts)} if options.get("center", True) is True else {})
+    state = state | (
+        {"center": np.average(means, weights=counts)} if options.get("center", True) is True else {}
+    )
     if name != "center" and options.get("scale", options.get("rescale", True)) is True:
         centre = 0.0 if state["center"] is None else state["center"]
-        state["scale"] = np.sqrt(counts @ (variances + (means - centre) ** 2) / (counts.sum() - state["ddof"]))
+        state["scale"] = np.sqrt(
+            counts @ (variances + (means - centre) ** 2) / (counts.sum() - state["ddof"])
+        )
     return state
 
 
 def _joined(pieces: Sequence[Column]) -> Column:
     first, lengths = pieces[0], [len(piece.values) for piece in pieces]
     if len({piece.levels is None for piece in pieces}) > 1:
-        raise LikelyError(f"`{first.name}` holds numbers in some partitions and text in others. Give it one type.")
-    gaps = np.concatenate([np.zeros(n, bool) if p.missing is None else p.missing for p, n in zip(pieces, lengths)])
-    first = first._replace(missing=gaps if gaps.any() else None, infinite=any(piece.infinite for piece in pieces))
+        raise LikelyError(
+            f"`{first.name}` holds numbers in some partitions and text in others. Give it one type."
+        )
+    gaps = np.concatenate(
+        [np.zeros(n, bool) if p.missing is None else p.missing for p, n in zip(pieces, lengths)]
+    )
+    first = first._replace(
+        missing=gaps if gaps.any() else None, infinite=any(piece.infinite for piece in pieces)
+    )
     if first.levels is None:
         values = np.concatenate([piece.values for piece in pieces])
         return first._replace(values=values, kind="float" if values.dtype.kind == "f" else first.kind)
     found = dict.fromkeys(level for piece in pieces for level in piece.levels or ())
     levels = tuple(sorted(found) if first.kind == "text" else found)
-    return first._replace(values=np.concatenate([recode(p.values, p.levels or (), levels) for p in pieces]), levels=levels)
+    return first._replace(
+        values=np.concatenate([recode(p.values, p.levels or (), levels) for p in pieces]), levels=levels
+    )
 
 
 def survey(parts: Parts, request: Request, here: Mapper) -> Survey:
@@ -171,14 +195,20 @@ def survey(parts: Parts, request: Request, here: Mapper) -> Survey:
     gathered = [key for key, call in _transforms(plan).items() if syntax.called(call) not in _BY_MOMENTS]
     if gathered and (count := parts.n_rows or len(parts.frame)) > MAX_GATHERED:
         raise LikelyError(
-            f"`{gathered[0]}` learns from a whole column, of at most {MAX_GATHERED:,} rows; this one has {count:,}. "
-            "Write the basis out, as in `x + I(x**2) + maximum(x - 3, 0)`, or compute its columns first."
+            f"`{gathered[0]}` learns from a whole column, of at most {MAX_GATHERED:,} rows; this one has "
+            f"{count:,}. Write the basis out, as in `x + I(x**2) + maximum(x - 3, 0)`, or compute its "
+            "columns first."
         )
     quota = 0 if parts.n_rows else max(20, wanted // len(parts.pieces))
     glances = parts.map(_Look(request, quota, wanted / max(parts.n_rows or 1, 1)), here)
-    n_missing, seen = sum(glance.n_missing for glance in glances), [glance for glance in glances if glance.n_rows]
+    n_missing, seen = (
+        sum(glance.n_missing for glance in glances),
+        [glance for glance in glances if glance.n_rows],
+    )
     if not seen:
-        raise LikelyError("There are no rows to fit" + (": every row has a missing value." if n_missing else "."))
+        raise LikelyError(
+            "There are no rows to fit" + (": every row has a missing value." if n_missing else ".")
+        )
     columns = dict(zip(plan.uses, map(_joined, zip(*(glance.columns for glance in seen)))))
     weights = np.concatenate([glance.weights for glance in seen])
     table = Table(parts.names, len(weights), lambda i: columns[parts.names[i]])

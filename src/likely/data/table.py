@@ -128,7 +128,9 @@ def as_table(data: Any) -> Table:
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if type(data).__module__.startswith("dask"):
-        raise LikelyError("Only `fit` and `rank` work on a Dask table where it lies. Bring it here with `.compute()`.")
+        raise LikelyError(
+            "Only `fit` and `rank` work on a Dask table where it lies. Bring it here with `.compute()`."
+        )
     library = library_of(data)
     if library == "polars" and hasattr(data, "collect"):
         # Once, for all columns: a lazy query need not give its rows in the same order twice.

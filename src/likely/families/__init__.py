@@ -16,8 +16,9 @@ from .tweedie import Tweedie
 from .vectors import Dirichlet, MultivariateNormal
 from .zeros import Hurdle, ZeroInflated
 
-__all__ = ["GARCH", "Mixture", "Hurdle", "ZeroInflated", "as_family",
+__all__ = [
     "FAMILIES",
+    "GARCH",
     "GEV",
     "GPD",
     "Bernoulli",
@@ -32,11 +33,13 @@ __all__ = ["GARCH", "Mixture", "Hurdle", "ZeroInflated", "as_family",
     "Gamma",
     "Geometric",
     "Gumbel",
+    "Hurdle",
     "InverseGaussian",
     "Laplace",
     "LogLogistic",
     "LogNormal",
     "Logistic",
+    "Mixture",
     "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
@@ -51,6 +54,8 @@ __all__ = ["GARCH", "Mixture", "Hurdle", "ZeroInflated", "as_family",
     "Uniform",
     "VonMises",
     "Weibull",
+    "ZeroInflated",
+    "as_family",
     "family_class",
     "family_named",
 ]

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..errors import LikelyError, unknown
 from ..symbolic import Expr, ops
-from . import inversion, moments, tails
 from ..symbolic.tracing import Traced
+from . import inversion, moments, tails
 from .distribution import Distribution
 from .parts import REAL, Limit, Numbers, Parameter, Shares, Start, Support
 from .sample import Sample

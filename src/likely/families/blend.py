@@ -251,7 +251,7 @@ class VectorBlend(Blend):
     def var(self) -> Any:
         return self.variance(self._rows)
 
-    cdf = sf = logcdf = logsf = ppf = isf = Vectors._no_order  # type: ignore[assignment]
+    cdf = sf = logcdf = logsf = ppf = isf = Vectors._no_order
 
 
 def _moments(family: Family, values: Known, which: str) -> np.ndarray:

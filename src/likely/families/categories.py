@@ -13,7 +13,7 @@ from scipy import special
 from ..errors import LikelyError, listed
 from ..symbolic import ZERO, Expr, ops
 from .base import Family
-from .parts import Shares, Start, Support, checked_shares, real
+from .parts import Parameter, Shares, Start, Support, checked_shares, real
 from .sample import Sample
 
 MAX_LEVELS = 100
@@ -27,8 +27,8 @@ class Levels(Family):
     def _with_levels(self, levels: Sequence[Any]) -> Self:
         if not 2 <= len(levels) <= MAX_LEVELS:
             raise LikelyError(
-                f"{self.name} needs a response with 2 to {MAX_LEVELS} levels, and this one has {len(levels):,}."
-                + " Is it a measurement, or an ID?" * (len(levels) > 2)
+                f"{self.name} needs a response with 2 to {MAX_LEVELS} levels, and this one has "
+                f"{len(levels):,}." + " Is it a measurement, or an ID?" * (len(levels) > 2)
             )
         family = copy.copy(self)
         family.levels, family._given = tuple(levels), {}
@@ -48,7 +48,7 @@ class Levels(Family):
         shares = [sample.average((sample.values == j) * 1.0) for j in range(len(self.levels))]
         return [np.where(share > 0, share, 0.1 / sample.values.shape[1]) for share in shares]
 
-    def chances(self, **params: Any) -> np.ndarray:
+    def chances(self, *_: Any, **params: Any) -> np.ndarray:
         """The probability of each level, along a new last axis."""
         raise NotImplementedError
 
@@ -195,7 +195,7 @@ class Ordinal(Levels):
     """Ordered levels, by proportional odds: logit P(Y <= j) = `cut[j]` - terms."""
 
     response = "ordered"
-    parameters = (real("terms", no_intercept=True),)
+    parameters: tuple[Parameter, ...] = (real("terms", no_intercept=True),)
 
     def __repr__(self) -> str:
         return "Ordinal()"

@@ -197,7 +197,7 @@ class Custom(Family):
         return terms.sum() if settled else math.nan
 
     def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
-        stated = self.definition.start
+        stated: Any = self.definition.start
         if callable(stated):
             weights = np.ones_like(sample.values) if sample.weights is None else sample.weights
             each = [stated(values[counted > 0]) for values, counted in zip(sample.values, weights)]
@@ -206,7 +206,8 @@ class Custom(Family):
         return self._best_guesses(sample, {**(stated or {}), **known})
 
     def _best_guesses(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
-        """Nothing says what a parameter means, so try the sample's own locations, scales and rates for each."""
+        """Nothing says what a parameter means, so try the sample's own locations, scales and rates for
+        each."""
         options = [[known[p.name]] if p.name in known else _guesses(p, sample) for p in self.parameters]
         picks = np.array(
             list(itertools.islice(itertools.product(*(range(len(o)) for o in options)), _MOST_GUESSES + 1))
@@ -240,5 +241,5 @@ def _guesses(parameter: Parameter, sample: Sample) -> list[Any]:
         return [median, np.log(size), 0.1, -0.1, 1 / size, sample.min - sample.spread]
     if math.isfinite(parameter.upper - parameter.lower):
         return [link.inverse(eta) for eta in (0.0, -2.0, 2.0)]
-    amounts = [1.0, 5.0, size, sample.spread, 1 / size, 1 / sample.spread, sample.spread**2]
+    amounts: list[Any] = [1.0, 5.0, size, sample.spread, 1 / size, 1 / sample.spread, sample.spread**2]
     return [parameter.lower + a if parameter.upper == math.inf else parameter.upper - a for a in amounts]

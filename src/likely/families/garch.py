@@ -30,8 +30,13 @@ class GARCH(Family):
     independent = False
 
     def __init__(self, p: int = 1, q: int = 1, noise: str = "normal", **given: Any) -> None:
-        if not all(isinstance(n, numbers.Real) and n % 1 == 0 and least <= n <= MAX_LAGS for n, least in ((p, 1), (q, 0))):  # type: ignore[operator]
-            raise LikelyError(f"GARCH needs whole numbers of lags: `p` from 1 and `q` from 0, up to {MAX_LAGS}.")
+        if not all(
+            isinstance(n, numbers.Real) and n % 1 == 0 and least <= n <= MAX_LAGS
+            for n, least in ((p, 1), (q, 0))
+        ):
+            raise LikelyError(
+                f"GARCH needs whole numbers of lags: `p` from 1 and `q` from 0, up to {MAX_LAGS}."
+            )
         if noise not in ("normal", "student_t"):
             raise unknown("GARCH noise", noise, ("normal", "student_t"))
         self.p, self.q, self.noise = int(p), int(q), noise
@@ -41,7 +46,7 @@ class GARCH(Family):
         self.parameters = (location("mu"), positive("omega"), *lags, *tails)
         self.limits = (Limit("nu", math.inf, "GARCH with normal noise"),) * len(tails)
         for whole, names in (("alpha", self.alphas), ("beta", self.betas)):
-            if np.ndim(given.get(whole)) == 1 and len(given[whole]) == len(names):
+            if np.ndim(given.get(whole, 0)) == 1 and len(given[whole]) == len(names):
                 given |= dict(zip(names, given.pop(whole)))
         super().__init__(**given)
         for name, value in self._given.items():
@@ -60,20 +65,33 @@ class GARCH(Family):
         """The family and parameters of one row, given the past."""
         if self.noise == "normal":
             return Normal(), {"mu": mean, "sigma": ops.exp(0.5 * ops.log(variance))}
-        return StudentT(), {"mu": mean, "sigma": ops.exp(0.5 * (ops.log(variance) + ops.log1p(-2 / nu))), "nu": nu}
+        return StudentT(), {
+            "mu": mean,
+            "sigma": ops.exp(0.5 * (ops.log(variance) + ops.log1p(-2 / nu))),
+            "nu": nu,
+        }
 
     def log_density(self, y: Expr, *_: Any, **params: Any) -> Expr:
-        raise LikelyError("A GARCH value's distribution depends on the past. Use a fit's `predict` or `forecast`.")
+        raise LikelyError(
+            "A GARCH value's distribution depends on the past. Use a fit's `predict` or `forecast`."
+        )
 
     def paths(
-        self, rng: np.random.Generator, size: Shape, squares: np.ndarray, variances: np.ndarray, params: Mapping[str, Any]
+        self,
+        rng: np.random.Generator,
+        size: Shape,
+        squares: np.ndarray,
+        variances: np.ndarray,
+        params: Mapping[str, Any],
     ) -> tuple[np.ndarray, np.ndarray]:
         """Errors and variances, (paths, steps), that follow the last `p` squared errors and `q` variances."""
         count, steps = size
         noise, nu = rng.standard_normal((steps, count)), params.get("nu")
         if nu is not None:
             noise *= np.sqrt((1 - 2 / nu) * nu / rng.chisquare(nu, noise.shape))
-        alpha, beta = (np.array([params[name] for name in names[::-1]], float) for names in (self.alphas, self.betas))
+        alpha, beta = (
+            np.array([params[name] for name in names[::-1]], float) for names in (self.alphas, self.betas)
+        )
         e2, h = np.empty((self.p + steps, count)), np.empty((self.q + steps, count))
         e2[: self.p], h[: self.q] = squares[:, None], variances[:, None]
         for t, square in enumerate(noise**2):
@@ -88,15 +106,23 @@ class GARCH(Family):
         """Series along the last axis, after a burn-in if the process is stationary."""
         persistence, shape = self.persistence(params), (math.prod(size[:-1]), size[-1] if size else 1)
         level, burn = params["omega"] / max(1 - persistence, 0.02), _BURN_IN * (persistence < 1)
-        errors, _ = self.paths(rng, (shape[0], shape[1] + burn), np.full(self.p, level), np.full(self.q, level), params)
+        errors, _ = self.paths(
+            rng, (shape[0], shape[1] + burn), np.full(self.p, level), np.full(self.q, level), params
+        )
         return params["mu"] + errors[:, burn:].reshape(size)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
-        variance = sample.nonzero(np.sqrt(sample.average((sample.values - known.get("mu", sample.mean)) ** 2))) ** 2
+        variance = (
+            sample.nonzero(np.sqrt(sample.average((sample.values - known.get("mu", sample.mean)) ** 2))) ** 2
+        )
         starts = []
         for alpha, beta in ((0.08, 0.88), (0.2, 0.4), (0.02, 0.975)) if self.q else ((0.3, 0.0),):
-            lags = dict.fromkeys(self.alphas, alpha / self.p) | dict.fromkeys(self.betas, beta / max(self.q, 1))
-            starts.append(Start({"mu": sample.mean, "omega": variance * (1 - alpha - beta), "nu": 7.0, **lags}))
+            lags = dict.fromkeys(self.alphas, alpha / self.p) | dict.fromkeys(
+                self.betas, beta / max(self.q, 1)
+            )
+            starts.append(
+                Start({"mu": sample.mean, "omega": variance * (1 - alpha - beta), "nu": 7.0, **lags})
+            )
         return starts
 
 

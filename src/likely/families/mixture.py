@@ -208,12 +208,14 @@ class Mixture(Family):
         )
         return {**values, **{f"{name}[{j}]": v for j, own in enumerate(each, 1) for name, v in own.items()}}
 
-    def spurious(self, values: Mapping[str, Any], observations: np.ndarray) -> np.ndarray:  # type: ignore[override]
-        """A component far narrower than the rest that holds a handful of values has only found a chance cluster."""
+    def spurious(self, values: Mapping[str, Any], observations: np.ndarray) -> np.ndarray:
+        """A component far narrower than the rest that holds a handful of values has only found a chance
+        cluster."""
         if self.support.discrete:
             return np.zeros(len(observations), bool)
         values = {**self._given, **values}
-        # A parameter that varies by row is taken as 1: it is usually a location, which has no bearing on width.
+        # A parameter that varies by row is taken as 1: it is usually a location, which has no bearing on
+        # width.
         plain = {
             p.name: v if isinstance(v := values.get(p.name), float | np.ndarray) else 1.0
             for p in self.parameters
@@ -244,7 +246,8 @@ class Mixture(Family):
         cuttings = _cuttings(sample, count, max(3, _MOST_STARTS // len(orders)))
         starts, distances = [], []
         for cells, order in itertools.islice(itertools.product(cuttings, orders), _MOST_STARTS):
-            values, shares, distance = {}, [], 0.0
+            values: dict[str, Any] = {}
+            shares, distance = [], 0.0
             for j, ((family, own), cell) in enumerate(zip(parts, order)):
                 # A trace of every other value keeps each start wide enough to give all of them a density.
                 mine = sample.only(
@@ -281,8 +284,8 @@ def _common_support(components: Sequence[Family]) -> Support:
             raise LikelyError(f"A component of a Mixture is a family of single numbers, not {family.name}.")
         if edges := [p.name for p in family.parameters if p.edge and p.name not in family.params]:
             raise LikelyError(
-                f"In a Mixture the data do not bound `{edges[0]}` of {family.name}, and the likelihood jumps at every "
-                f"value. Fix it at a number, as in {family.name}({edges[0]}=...)."
+                f"In a Mixture the data do not bound `{edges[0]}` of {family.name}, and the likelihood "
+                f"jumps at every value. Fix it at a number, as in {family.name}({edges[0]}=...)."
             )
     supports = [family.support for family in components]
     if len({(support.discrete, support.atom) for support in supports}) > 1:

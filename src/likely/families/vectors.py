@@ -78,9 +78,8 @@ class Vectors(Family):
             if not entries or any(parameter.name not in params for parameter in entries.values()):
                 raise LikelyError(f"This {self.name} is not a distribution until `{name}` is given.")
             values = np.broadcast_arrays(*(params[parameter.name] for parameter in entries.values()))
-            array = wholes[name] = np.zeros(
-                values[0].shape + (len(self.components),) * len(next(iter(entries)))
-            )
+            array: Any = np.zeros(values[0].shape + (len(self.components),) * len(next(iter(entries))))
+            wholes[name] = array
             for at, value in zip(entries, values):
                 array[(..., *at)] = array[(..., *at[::-1])] = value
         return wholes
@@ -99,7 +98,7 @@ class Vectors(Family):
         shape = np.shape(self.mean())[:-1] if size is None else tuple(np.atleast_1d(size))
         return self.draw(np.random.default_rng(rng), shape, **self._given)
 
-    def _no_order(self, *_: Any) -> Any:
+    def _no_order(self, *_: Any, **__: Any) -> Any:
         raise LikelyError(f"Vectors have no order, so {self.name} has no tails or quantiles.")
 
     cdf = sf = logcdf = logsf = ppf = isf = _no_order
@@ -131,7 +130,7 @@ class Dirichlet(Vectors):
         return gammaln(sum(alphas.values())) + sum(terms)
 
     def violations(self, y: np.ndarray, known: Mapping[str, Any]) -> Iterator[tuple[np.ndarray, str]]:
-        yield (y <= 0).any(axis=-1), "positive shares"
+        yield y.min(axis=-1) <= 0, "positive shares"
         yield np.abs(y.sum(axis=-1) - 1) > 1e-6, "shares that sum to 1; divide each row by its total"
 
     def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:

@@ -40,7 +40,9 @@ class _WithZeros(Combinator):
 
     def log_sf(self, y: Expr, **params: Expr) -> Expr:
         inside = self._inside(params)
-        return ops.log1p(-params[self._zero]) + self.inner.anywhere("log_sf", y, inside) - self._log_kept(inside)
+        return (
+            ops.log1p(-params[self._zero]) + self.inner.anywhere("log_sf", y, inside) - self._log_kept(inside)
+        )
 
     def log_cdf(self, y: Expr, **params: Expr) -> Expr:
         inside, zero = self._inside(params), params[self._zero]
@@ -72,7 +74,9 @@ class _WithZeros(Combinator):
         values = np.array(self.inner.draw(rng, size, **inside))
         if self.cut == 0 and (again := values == 0).any():
             own = {name: np.broadcast_to(value, size)[again] for name, value in inside.items()}
-            values[again] = self.inner.tail_quantile((1 - rng.random(again.sum())) * self._kept(own), True, **own).clip(1)
+            values[again] = self.inner.tail_quantile(
+                (1 - rng.random(again.sum())) * self._kept(own), True, **own
+            ).clip(1)
         return np.where(rng.random(size) < params[self._zero], 0.0, values)
 
     def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
@@ -81,7 +85,10 @@ class _WithZeros(Combinator):
 
     def _start(self, sample: Sample, known: Known, zero: Numbers) -> list[Start]:
         starts = self.inner.starts(sample, self._inside(known))
-        return [Start({**start.values, self._zero: np.clip(zero, 1e-3, 1 - 1e-3)}, start.limit) for start in starts]
+        return [
+            Start({**start.values, self._zero: np.clip(zero, 1e-3, 1 - 1e-3)}, start.limit)
+            for start in starts
+        ]
 
 
 class ZeroInflated(_WithZeros):
@@ -92,7 +99,9 @@ class ZeroInflated(_WithZeros):
     def __init__(self, inner: Family | str, *, zero: Any = None) -> None:
         super().__init__(inner, zero=zero)
         if not self.inner.support.discrete or self.inner.support.lower != 0:
-            raise LikelyError(f"ZeroInflated needs a family of counts. For {self.inner.name} with zeros, use Hurdle.")
+            raise LikelyError(
+                f"ZeroInflated needs a family of counts. For {self.inner.name} with zeros, use Hurdle."
+            )
         self.limits = (*self.limits, Limit(self._zero, 0.0, f"plain {self.inner.name}"))
 
     def log_density(self, y: Expr, **params: Expr) -> Expr:
@@ -103,7 +112,10 @@ class ZeroInflated(_WithZeros):
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         # The zeros may be nearly all extra, or nearly all the family's own.
         share = sample.average(sample.values == 0)
-        return self._start(sample.only(sample.values > 0, 1.0), known, 0.8 * share) + self._start(sample, known, 0.1 * share)[:1]
+        return (
+            self._start(sample.only(sample.values > 0, 1.0), known, 0.8 * share)
+            + self._start(sample, known, 0.1 * share)[:1]
+        )
 
 
 class Hurdle(_WithZeros):
@@ -115,7 +127,9 @@ class Hurdle(_WithZeros):
         super().__init__(inner, zero=zero)
         support = self.inner.support
         if support.lower != 0 or support.atom:
-            raise LikelyError(f"Hurdle needs a family of counts or of positive numbers, not {self.inner.name}.")
+            raise LikelyError(
+                f"Hurdle needs a family of counts or of positive numbers, not {self.inner.name}."
+            )
         if not support.discrete:
             self.support = replace(NONNEGATIVE, upper=support.upper, atom=True)
 
@@ -126,4 +140,6 @@ class Hurdle(_WithZeros):
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         stand_in = 1.0 if self.support.discrete or self.support.upper == math.inf else self.support.upper / 2
-        return self._start(sample.only(sample.values > 0, stand_in), known, sample.average(sample.values == 0))
+        return self._start(
+            sample.only(sample.values > 0, stand_in), known, sample.average(sample.values == 0)
+        )

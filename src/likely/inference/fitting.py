@@ -83,7 +83,8 @@ def _fit_parts(
 
 
 def _mass_notes(model: Model, family: Custom, rows: Rows, theta: np.ndarray) -> tuple[str, ...]:
-    """A user's density that lacks a constant would win or lose comparisons for no reason. One row shows it."""
+    """A user's density that lacks a constant would win or lose comparisons for no reason. One row shows
+    it."""
     some = rows.at(spread(rows.length, 15))
     predictor, y = Predictor(model, some, (some.length,)), some.typical_values()[0]
     middle = int(np.argsort(y)[len(y) // 2])
@@ -94,8 +95,8 @@ def _mass_notes(model: Model, family: Custom, rows: Rows, theta: np.ndarray) -> 
     if not abs(mass - 1) > 0.02:
         return ()
     note = (
-        f"The density of {family.name} integrates to {mass:.4g}, not 1. Add its missing constant, or state its "
-        "`support`: until then its log-likelihood cannot be compared with another family's."
+        f"The density of {family.name} integrates to {mass:.4g}, not 1. Add its missing constant, or state "
+        "its `support`: until then its log-likelihood cannot be compared with another family's."
     )
     warn(note)
     return (note,)
@@ -103,7 +104,8 @@ def _mass_notes(model: Model, family: Custom, rows: Rows, theta: np.ndarray) -> 
 
 def _tracing_notes(model: Model) -> tuple[str, ...]:
     return tuple(
-        f"`{name}` could not be traced, as {obstacle}. Its derivatives come from differences, which is slower."
+        f"`{name}` could not be traced, as {obstacle}. Its derivatives come from differences, which is "
+        "slower."
         for name, obstacle in model.obstacles.items()
     )
 
@@ -123,6 +125,7 @@ def _refuse_impossible(problem: Problem, solutions: Solutions, frame: Frame) -> 
     if (impossible := ~(values > -np.inf)).any():
         raise LikelyError(
             f"The likelihood is zero or undefined at every start tried, first in "
-            f"{describe_row(frame, int(impossible.argmax()))}: the value lies outside the support, or a parameter "
-            f"outside its range. Check {listed(culprits).replace('`the', 'the').replace('parameters`', 'parameters')}."
+            f"{describe_row(frame, int(impossible.argmax()))}: the value lies outside the support, or a "
+            "parameter outside its range. Check "
+            f"{listed(culprits).replace('`the', 'the').replace('parameters`', 'parameters')}."
         )

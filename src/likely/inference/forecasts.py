@@ -36,7 +36,9 @@ class SeriesPredictor(Predictor):
         if not isinstance(model.family, GARCH):
             raise LikelyError("Only a GARCH fit has volatilities and forecasts. Use `predict`.")
         if newdata is None and model.record.needs:
-            raise LikelyError("The mean has terms, so a forecast needs `newdata`, with one row for each step.")
+            raise LikelyError(
+                "The mean has terms, so a forecast needs `newdata`, with one row for each step."
+            )
         if newdata is not None:
             predictor = Predictor.of(result, newdata, "forecasts")
             assert isinstance(predictor, cls)
@@ -52,7 +54,10 @@ class SeriesPredictor(Predictor):
 
     def _params(self, theta: np.ndarray) -> dict[str, Any]:
         natural = self.natural(self.inputs() | self.slots(theta[None]))
-        return {name: np.broadcast_to(v.ravel(), self.shape) if name == "mu" else v.item() for name, v in natural.items()}
+        return {
+            name: np.broadcast_to(v.ravel(), self.shape) if name == "mu" else v.item()
+            for name, v in natural.items()
+        }
 
     def _past(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         source, latent = self.result.source, self.result.latent
@@ -62,8 +67,12 @@ class SeriesPredictor(Predictor):
 
     def _paths(self, theta: np.ndarray, count: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
         if self.rows.length > MAX_STEPS:
-            raise LikelyError(f"A forecast reaches up to {MAX_STEPS:,} steps, and this one has {self.rows.length:,}.")
-        return self.family.paths(np.random.default_rng(rng), (count, self.rows.length), *self._past(theta), self._params(theta))
+            raise LikelyError(
+                f"A forecast reaches up to {MAX_STEPS:,} steps, and this one has {self.rows.length:,}."
+            )
+        return self.family.paths(
+            np.random.default_rng(rng), (count, self.rows.length), *self._past(theta), self._params(theta)
+        )
 
     def variances(self, theta: np.ndarray) -> np.ndarray:
         """Each row's variance given its past; for the future, the expectation of that."""
@@ -79,7 +88,8 @@ class SeriesPredictor(Predictor):
         return np.array(variances[-self.rows.length :])
 
     def nodes(self, theta: np.ndarray) -> tuple[Family, dict[str, np.ndarray], np.ndarray]:
-        """Past the first step the variance is itself random, which fattens the tails: nodes are seeded paths."""
+        """Past the first step the variance is itself random, which fattens the tails: nodes are seeded
+        paths."""
         count = max(_PATHS // len(theta), 4) if self.averages else 1
         found = []
         for seed, one in enumerate(theta):
@@ -102,7 +112,14 @@ class SeriesPredictor(Predictor):
             theta = theta[np.searchsorted(np.cumsum(weights), (np.arange(most) + 0.5) / most)]
             weights = np.full(most, 1 / most)
         family, natural, inner = self.nodes(theta)
-        return Blend([(family.given(**side_by_side(natural, len(theta), len(inner))), np.outer(weights, inner).ravel())])
+        return Blend(
+            [
+                (
+                    family.given(**side_by_side(natural, len(theta), len(inner))),
+                    np.outer(weights, inner).ravel(),
+                )
+            ]
+        )
 
     def value_at_risk(self, level: float, rng: Any) -> float:
         """The loss over all the steps that is exceeded with chance 1 - `level`."""
@@ -110,7 +127,9 @@ class SeriesPredictor(Predictor):
         if self.rows.length == 1:
             return -float(self.distribution(theta).ppf(1 - level)[0])
         generator, batch = np.random.default_rng(rng), min(_RISK_PATHS, 2_000_000 // self.rows.length)
-        totals = [self._paths(theta, batch, generator)[0].sum(axis=1) for _ in range(min(_RISK_PATHS // batch, 50))]
+        totals = [
+            self._paths(theta, batch, generator)[0].sum(axis=1) for _ in range(min(_RISK_PATHS // batch, 50))
+        ]
         return -float(np.quantile(totals, 1 - level) + self._params(theta)["mu"].sum())
 
 
@@ -120,18 +139,29 @@ class OfSeries:
     smooth, profiled = True, False
 
     def __init__(self, predictor: SeriesPredictor, method: str, argument: Any) -> None:
-        self.predictor, self.method, self.arguments = predictor, method, [] if argument is None else [argument]
+        self.predictor, self.method, self.arguments = (
+            predictor,
+            method,
+            [] if argument is None else [argument],
+        )
         self.shape = np.broadcast_shapes(predictor.shape, np.shape(argument))
         self.link = LINKS["logit" if method == "sf" else "identity"]
         self.own_error: Any = 0.0
 
     def values(self, theta: np.ndarray) -> np.ndarray:
-        return np.array([np.ravel(getattr(self.predictor.distribution(one), self.method)(*self.arguments)) for one in theta])
+        return np.array(
+            [
+                np.ravel(getattr(self.predictor.distribution(one), self.method)(*self.arguments))
+                for one in theta
+            ]
+        )
 
     def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
         if self.method != "mean":
             self.predictor.result.require_source("errors of forecasts")
-        ahead, behind = (self.link.forward(self.values(theta + side * 1e-3 * directions.T)) for side in (1, -1))
+        ahead, behind = (
+            self.link.forward(self.values(theta + side * 1e-3 * directions.T)) for side in (1, -1)
+        )
         return ((ahead - behind) / 2e-3).T
 
     def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:

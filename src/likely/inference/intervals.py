@@ -21,7 +21,8 @@ Interval = tuple[float, float]
 
 
 def checked_method(result: Result, method: str | None, options: Mapping[str, object]) -> str:
-    """By default profile intervals, unless the errors are robust: the likelihood's shape is then not trusted."""
+    """By default profile intervals, unless the errors are robust: the likelihood's shape is then not
+    trusted."""
     if options and method != "bootstrap":
         raise LikelyError(f'{listed(options)} can only be given with method="bootstrap".')
     if method is None:

@@ -16,7 +16,9 @@ from ..model.row_sum import stored_coefficients
 from ..symbolic import ops, symbol
 
 
-def latent_state(model: Model, rows: Rows, theta: np.ndarray) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
+def latent_state(
+    model: Model, rows: Rows, theta: np.ndarray
+) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
     """What predictions need beyond theta, and notes for the summary."""
     if model.random is None and not isinstance(model.family, GARCH):
         return {}, ()
@@ -27,19 +29,27 @@ def latent_state(model: Model, rows: Rows, theta: np.ndarray) -> tuple[dict[str,
         family, state = model.family, Series(model, rows).state(point)
         persistence = family.persistence(state.params)
         note = f"The persistence, the sum of alpha and beta, is {persistence:.4f}: " + (
-            f"the variance is stationary, with a long-run volatility of {np.sqrt(state.params['omega'] / (1 - persistence)):.4g}."
+            "the variance is stationary, with a long-run volatility of "
+            f"{np.sqrt(state.params['omega'] / (1 - persistence)):.4g}."
             if persistence < 1
             else "the variance is not stationary, and long forecasts grow without limit."
         )
         past = {"squares": (state.errors**2, family.p), "variances": (state.variances, family.q)}
-        padded = {name: np.r_[np.full(lags, state.start), values][len(values) :] for name, (values, lags) in past.items()}
+        padded = {
+            name: np.r_[np.full(lags, state.start), values][len(values) :]
+            for name, (values, lags) in past.items()
+        }
         return padded, (note,)
     codes, _, mode, spread, pull = Marginal(model, rows).by_group(point)
     size, count = len(theta), len(model.record.random_levels)
-    state = {"effects": np.full(count, np.nan), "spreads": np.full(count, np.nan), "pulls": np.zeros((count, size))}
-    state["effects"][codes], state["spreads"][codes] = mode, spread
-    state["pulls"][codes] = pull @ stored_coefficients(model.slots, rows.matrices, np.eye(size)).T
-    return state, ()
+    found = {
+        "effects": np.full(count, np.nan),
+        "spreads": np.full(count, np.nan),
+        "pulls": np.zeros((count, size)),
+    }
+    found["effects"][codes], found["spreads"][codes] = mode, spread
+    found["pulls"][codes] = pull @ stored_coefficients(model.slots, rows.matrices, np.eye(size)).T
+    return found, ()
 
 
 def membership(model: Model, rows: Rows, slots: dict[str, Any]) -> np.ndarray:
@@ -49,7 +59,9 @@ def membership(model: Model, rows: Rows, slots: dict[str, Any]) -> np.ndarray:
         raise LikelyError("Only a Mixture has components to belong to.")
     joint = []
     densities = family.component_densities(y, model.natural)
-    for weight, exact, (component, own) in zip(family.log_weights(model.natural), densities, family.split(model.natural)):
+    for weight, exact, (component, own) in zip(
+        family.log_weights(model.natural), densities, family.split(model.natural)
+    ):
         censored = censored_log_likelihood(component, own, rows.columns)
         joint.append(weight + (exact if censored is None else ops.where(y == y, exact, censored)))
     total, inputs = ops.log_sum_exp(*joint), rows.inputs(model) | slots

@@ -40,14 +40,15 @@ def explain(
     if aliased := [p.name for p, _ in concerned(Trouble.ALIASED)]:
         plural = len(aliased) > 1
         sentences.append(
-            f"The column{'s' * plural} of {listed(aliased)} {'are' if plural else 'is'} constant or determined by "
-            f"other columns, and so left out of `k`{f'; this leaves {listed(loose)} without a separate meaning' * bool(loose)}. "
-            "Remove the redundant terms."
+            f"The column{'s' * plural} of {listed(aliased)} {'are' if plural else 'is'} constant or "
+            "determined by other columns, and so left out of "
+            f"`k`{f'; this leaves {listed(loose)} without a separate meaning' * bool(loose)}. Remove the "
+            "redundant terms."
         )
     elif loose and status == Status.unidentified and model is not None and isinstance(model.family, Mixture):
         sentences.append(
-            f"Some components coincide, so the likelihood is flat along {listed(loose)}, and the errors of those "
-            "components mean little. Fit fewer components."
+            f"Some components coincide, so the likelihood is flat along {listed(loose)}, and the errors of "
+            "those components mean little. Fit fewer components."
         )
     elif loose and status == Status.unidentified:
         sentences.append(
@@ -56,8 +57,9 @@ def explain(
         )
     elif loose and not running and model is not None and model.guarded:
         sentences.append(
-            f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in some row, so "
-            f"{listed(loose)} have no standard errors. A link that keeps it in range would avoid that."
+            f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in some "
+            f"row, so {listed(loose)} have no standard errors. A link that keeps it in range would avoid "
+            "that."
         )
     elif loose:
         sentences.append(
@@ -79,9 +81,10 @@ def _separated(coefficients: list[tuple[Reported, float]]) -> str:
     slopes = any(p.is_slope for p, _ in coefficients)
     key = "slopes" if slopes else coefficients[0][0].name
     return (
-        f"The likelihood keeps rising as {_values(coefficients, 'goes to')}: some rows can be fitted perfectly, as "
-        "when a level has only one outcome or no events. Profile intervals still give the finite end. For finite "
-        f"estimates give a prior, such as priors={{{key!r}: lk.Normal(mu=0, sigma=2.5)}}, or merge or drop terms."
+        f"The likelihood keeps rising as {_values(coefficients, 'goes to')}: some rows can be fitted "
+        "perfectly, as when a level has only one outcome or no events. Profile intervals still give the "
+        "finite end. For finite estimates give a prior, such as "
+        f"priors={{{key!r}: lk.Normal(mu=0, sigma=2.5)}}, or merge or drop terms."
     )
 
 
@@ -101,12 +104,12 @@ def _in_a_limit(model: Model | None, running: list[tuple[Reported, float]]) -> s
 def _on_a_bound(parameter: Reported, value: float) -> str:
     if parameter.edge:
         return (
-            f"`{parameter.name}` is an end of the support and lies on its bound, {value:.6g}, so it has no standard "
-            "error. Use its profile interval."
+            f"`{parameter.name}` is an end of the support and lies on its bound, {value:.6g}, so it has no "
+            "standard error. Use its profile interval."
         )
     return (
-        f"`{parameter.name}` lies on its bound, {value:.6g}, so it has no standard error and the others take it as "
-        "fixed. Use profile intervals, or widen the bound if you set it."
+        f"`{parameter.name}` lies on its bound, {value:.6g}, so it has no standard error and the others "
+        "take it as fixed. Use profile intervals, or widen the bound if you set it."
     )
 
 
@@ -115,21 +118,24 @@ def _unbounded(model: Model | None, last: list[tuple[Reported, float]]) -> str:
     cause = "Check that the function is a log-likelihood, not its negative, or bound the parameters."
     if model is not None:
         cause = (
-            "The density can pile up on some of the values without limit, as it does with ties, an exact fit, too few "
-            "rows, or an end of the support that meets a value. Fix or bound the parameter that collapses, give "
-            "rounded values as `interval(lo, hi)`, or choose a simpler family."
+            "The density can pile up on some of the values without limit, as it does with ties, an exact "
+            "fit, too few rows, or an end of the support that meets a value. Fix or bound the parameter "
+            "that collapses, give rounded values as `interval(lo, hi)`, or choose a simpler family."
         )
-    return f"The likelihood has no regular maximum and runs to infinity, last seen at {_values(scalars, '=')}. {cause}"
+    return (
+        "The likelihood has no regular maximum and runs to infinity, "
+        f"last seen at {_values(scalars, '=')}. {cause}"
+    )
 
 
 def _failed(model: Model | None, last: list[tuple[Reported, float]]) -> str:
     cause = ""
     if model is not None and model.guarded:
         cause = (
-            f" It may lie where {listed(p.name for p in model.guarded)} leaves its range in some row; a link that "
-            "keeps it in range would help."
+            f" It may lie where {listed(p.name for p in model.guarded)} leaves its range in some row; a "
+            "link that keeps it in range would help."
         )
     return (
-        f"No maximum could be verified; the search stopped at {_values(last, '=')}.{cause} Try other values in "
-        "`start`, add `bounds`, or simplify the model."
+        f"No maximum could be verified; the search stopped at {_values(last, '=')}.{cause} Try other values "
+        "in `start`, add `bounds`, or simplify the model."
     )

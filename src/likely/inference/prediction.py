@@ -44,7 +44,9 @@ class Predictor:
             return Predictor(model, Rows(1, 1, {}), ())
         elif result.source is None or result.source.rows is None:
             needs = model.record.uses if response else model.record.needs
-            raise LikelyError(f"This fit holds no rows: give `newdata`{f' with {listed(needs)}' * bool(needs)}.")
+            raise LikelyError(
+                f"This fit holds no rows: give `newdata`{f' with {listed(needs)}' * bool(needs)}."
+            )
         else:
             rows = result.source.rows
         if isinstance(model.family, GARCH):
@@ -81,7 +83,11 @@ class Predictor:
         There is one node, unless something unseen is averaged over.
         """
         natural = self.natural(self.inputs() | self.slots(theta))
-        return self.model.family, {name: np.atleast_2d(values)[..., None] for name, values in natural.items()}, np.ones(1)
+        return (
+            self.model.family,
+            {name: np.atleast_2d(values)[..., None] for name, values in natural.items()},
+            np.ones(1),
+        )
 
     def at(self, rows: np.ndarray) -> Predictor:
         return replace(self, rows=self.rows.at(rows), shape=rows.shape) if self.shape else self
@@ -101,7 +107,8 @@ class Predictor:
         return side_by_side(natural, len(theta), len(inner))
 
     def blended(self, theta: np.ndarray, weights: np.ndarray) -> Family:
-        """The rows' distributions averaged over a batch of theta. They are worked out a few rows at a time."""
+        """The rows' distributions averaged over a batch of theta. They are worked out a few rows at a
+        time."""
         family, _, inner = self.at(np.zeros(1, int)).nodes(theta[:2])
         values = functools.partial(self._components, theta)
         return Blend([Part(family, self.shape, np.outer(weights, inner).reshape(1, -1), values)])
@@ -127,14 +134,19 @@ class Predictor:
         if self.model.random is not None and groups is not None:
             # A row of no stated group is a group of its own.
             codes = np.where(groups[0] < 0, groups.max() + 1 + np.arange(self.rows.length), groups[0])
-            known["effect"] = evaluate(self.model.random, _needed(self.model, known)) * rng.standard_normal((count, codes.max() + 1))[:, codes]
+            known["effect"] = (
+                evaluate(self.model.random, _needed(self.model, known))
+                * rng.standard_normal((count, codes.max() + 1))[:, codes]
+            )
         natural = {name: value[()] for name, value in self.natural(known).items()}
         return np.ascontiguousarray(self.model.family.draw(rng, (count, self.rows.length), **natural))
 
 
 def side_by_side(natural: Mapping[str, np.ndarray], batch: int, nodes: int) -> dict[str, np.ndarray]:
     """From (batch, rows, nodes) to (rows, components)."""
-    whole = {name: np.broadcast_to(values, (batch, values.shape[1], nodes)) for name, values in natural.items()}
+    whole = {
+        name: np.broadcast_to(values, (batch, values.shape[1], nodes)) for name, values in natural.items()
+    }
     return {name: values.swapaxes(0, 1).reshape(-1, batch * nodes) for name, values in whole.items()}
 
 
@@ -161,10 +173,21 @@ class GroupPredictor(Predictor):
         assert rows.groups is not None
         codes, latent = rows.groups[0], result.latent
         unseen = (codes < 0) | np.isnan(latent["effects"][codes])
-        pulls = (latent["pulls"][codes] * ~unseen[:, None]).T * any(s.name in model.family.main for s in model.slots)
+        pulls = (latent["pulls"][codes] * ~unseen[:, None]).T * any(
+            s.name in model.family.main for s in model.slots
+        )
         base = np.where(unseen, 0.0, latent["effects"][codes]) - result.theta @ pulls
         spreads = np.where(unseen, 0.0, latent["spreads"][codes])
-        return cls(model, rows, (rows.length,), any_unseen=bool(unseen.any()), unseen=unseen, base=base, pulls=pulls, spreads=spreads)
+        return cls(
+            model,
+            rows,
+            (rows.length,),
+            any_unseen=bool(unseen.any()),
+            unseen=unseen,
+            base=base,
+            pulls=pulls,
+            spreads=spreads,
+        )
 
     @property
     def averages(self) -> bool:
@@ -182,13 +205,22 @@ class GroupPredictor(Predictor):
         return slots
 
     def inputs(self) -> dict[str, Any]:
-        return super().inputs() | {"effect": self.base[None], "unseen": self.unseen[None] * 1.0, "spread": self.spreads[None]}
+        return super().inputs() | {
+            "effect": self.base[None],
+            "unseen": self.unseen[None] * 1.0,
+            "spread": self.spreads[None],
+        }
 
-    def _over_effects(self, known: Mapping[str, Any], uncertain: bool) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    def _over_effects(
+        self, known: Mapping[str, Any], uncertain: bool
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         assert self.model.random is not None
         # Thousands of draws of theta already smooth the average, so each needs few nodes.
         z = _EFFECTS[10:-10:8] if uncertain else _EFFECTS if self.any_unseen else np.zeros(1)
-        width = known["unseen"] * evaluate(self.model.random, _needed(self.model, known)) + uncertain * known["spread"]
+        width = (
+            known["unseen"] * evaluate(self.model.random, _needed(self.model, known))
+            + uncertain * known["spread"]
+        )
         known = {name: np.atleast_2d(values)[..., None] for name, values in known.items()}
         known["effect"] = known["effect"] + width[..., None] * z
         weights = np.exp(-z * z / 2)
@@ -197,7 +229,11 @@ class GroupPredictor(Predictor):
     def nodes(self, theta: np.ndarray) -> tuple[Family, dict[str, np.ndarray], np.ndarray]:
         # Where theta is averaged over, as in a posterior, so is what remains unknown of each effect.
         natural, weights = self._over_effects(self.inputs() | self.slots(theta), uncertain=len(theta) > 1)
-        return self.model.family, {name: np.reshape(v, v.shape or (1, 1, 1)) for name, v in natural.items()}, weights
+        return (
+            self.model.family,
+            {name: np.reshape(v, v.shape or (1, 1, 1)) for name, v in natural.items()},
+            weights,
+        )
 
     def given(self, known: Mapping[str, Any]) -> Any:
         if not self.any_unseen:

@@ -57,10 +57,21 @@ def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: n
     regular = se > 1e-4 * unit / rows
     first = np.minimum(np.where(regular, np.minimum(height * se, 3 * unit), unit / np.sqrt(rows)), room)
     walks = _Walks(
-        np.arange(len(target)), target, side, height, np.abs(limits[target, column]) == EXPONENT_LIMIT, unit, np.minimum(room, 1e10 * unit),
-        np.zeros(len(target)), *np.full((2, len(target)), np.inf), np.zeros(len(target), bool),
-        np.zeros(len(target)), first, tangents(holder, target),
-    )  # fmt: skip
+        position=np.arange(len(target)),
+        target=target,
+        side=side,
+        height=height,
+        exponent=np.abs(limits[target, column]) == EXPONENT_LIMIT,
+        unit=unit,
+        furthest=np.minimum(room, 1e10 * unit),
+        inside=np.zeros(len(target)),
+        outside=np.full(len(target), np.inf),
+        murky=np.full(len(target), np.inf),
+        lenient=np.zeros(len(target), bool),
+        pace=np.zeros(len(target)),
+        next=first,
+        tangent=tangents(holder, target),
+    )
     distances, higher = np.where(first > 0, np.inf, 0.0), None
     walks = walks.take(first > 0)
     last = tops(holder, walks.target)
@@ -83,7 +94,8 @@ def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: n
 
 
 def _update(holder: Holder, walks: _Walks, last: Points, found: Points, rise: np.ndarray) -> np.ndarray:
-    """Take in the new points and choose the next. Gives the distance of each end that is now known, else NaN."""
+    """Take in the new points and choose the next. Gives the distance of each end that is now known, else
+    NaN."""
     distance = walks.side * (found.at - holder.centre[walks.target])[:, 0]
     height = np.sqrt(np.maximum(-2 * rise, 0.0))
     descent = -walks.side * found.slope[:, 0]

@@ -10,8 +10,10 @@ import numpy as np
 from scipy import special
 
 from ..errors import LikelyError, warn
+from ..families.links import Link
 from ..kernels import numerics
 from ..model import Problem, Solutions, Trouble
+from ..model.modes import with_finite_tops
 from ..model.parameters import function_of_theta
 from ..optimize import VALUE, Evaluation, Space, climb, pick
 from .constrained import Curved, Holder, Linear, Surface, profile_at
@@ -30,10 +32,9 @@ def fall_for(level: float, df: int | np.ndarray = 1) -> np.ndarray:
 
 def surface_of(problem: Problem, solutions: Solutions, sets: np.ndarray) -> Surface:
     space = replace(problem.space.take(sets), unit=solutions.unit[sets])
-    point, value, spread = solutions.point[sets], solutions.value[sets], solutions.spread[sets]
-    return Surface(
-        problem.objective, space, sets, point, value, spread, problem.sets == 1 and solutions.several[0]
-    )
+    objective, tops = with_finite_tops(problem, solutions)
+    point, value, spread = solutions.point[sets], tops[sets], solutions.spread[sets]
+    return Surface(objective, space, sets, point, value, spread, problem.sets == 1 and solutions.several[0])
 
 
 def only_surface(result: Result, purpose: str, likelihood: bool = False) -> tuple[Problem, Surface]:
@@ -105,10 +106,10 @@ def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[
     null = problem.coordinates.null
     # Aliased columns leave their coefficients wholly open.
     open_ = np.zeros(parameters.size, bool) if null is None else np.abs(null[0]).max(axis=1) > 0
-    sought = [
-        i for i in positions
-        if not (result.trouble[i] in (Trouble.ALIASED, Trouble.LOOSE) and open_[parameters.reported[i].index or 0])
-    ]  # fmt: skip
+    aliased = parameters.of_entries(open_[None])[0] & np.isin(
+        result.trouble, (Trouble.ALIASED, Trouble.LOOSE)
+    )
+    sought = [i for i in positions if not aliased[i]]
     direct = [i for i in sought if parameters.reported[i].index is not None]
     batch = max(1, 1_000_000 // max(1, parameters.size**2))
     groups = [direct[i : i + batch] for i in range(0, len(direct), batch)] + [
@@ -155,7 +156,8 @@ def warn_if_higher(problem: Problem, point: np.ndarray | None) -> None:
             if p.index is not None
         }
         warn(
-            f"The profile found a higher point than the fit, so neither can be trusted. Fit again with start={start}."
+            "The profile found a higher point than the fit, so neither can be trusted. Fit again with "
+            f"start={start}."
         )
 
 
@@ -164,6 +166,8 @@ def profile_values(
 ) -> tuple[np.ndarray, float]:
     """The profile at each row of `values`, which has one column for each name, and the value at its top."""
     problem, surface = only_surface(result, "profile likelihood", likelihood)
+    # Contours are drawn along the maximum's own ridge: a search for rivals at each point would take seconds.
+    surface = replace(surface, several=surface.several and (len(names) == 1 or len(values) == 1))
     parameters = result.parameters
     reported = [parameters.named(name) for name in names]
     for parameter in reported:
@@ -189,7 +193,7 @@ def profile_values(
 def _holder_of(problem: Problem, surface: Surface, names: Sequence[str], count: int) -> Holder:
     if len(names) == 1:
         return holder_for(problem, surface, problem.parameters.position(names[0]), count)
-    indices = [problem.parameters.direct(name, "a joint profile").index for name in names]
+    indices = [problem.parameters.direct(name, "a joint profile").index or 0 for name in names]
     if len(set(indices)) < len(indices):
         raise LikelyError("These parameters determine each other: give one of them.")
     return linear_holder(problem, surface, np.tile(indices, (count, 1)))
@@ -250,8 +254,8 @@ def profile_grid(result: Result, names: Sequence[str], points: int | None) -> Pr
     with np.errstate(all="ignore"):
         centres = parameters.linked(result.theta[None])[0]
         axes = [
-            _axis(parameters.reported[i].link, centres[i], *ends, points)
-            for i, *ends in zip(positions, wide, narrow)
+            _axis(parameters.reported[i].link, centres[i], far, near, points)
+            for i, far, near in zip(positions, wide, narrow)
         ]
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     loglik, top = profile_values(result, names, grid.reshape(-1, len(names)), likelihood=False)
@@ -264,11 +268,11 @@ def profile_grid(result: Result, names: Sequence[str], points: int | None) -> Pr
     )
 
 
-def _axis(link: object, centre: float, wide: np.ndarray, narrow: np.ndarray, points: int) -> np.ndarray:
-    forward, inverse = link.forward, link.inverse  # type: ignore[attr-defined]
+def _axis(link: Link, centre: float, wide: np.ndarray, narrow: np.ndarray, points: int) -> np.ndarray:
+    forward, inverse = link.forward, link.inverse
     ends, near = np.sort(forward(wide)), np.sort(forward(narrow))
     # An open end is drawn as far beyond the nearest known point as the other side takes to fall.
     known = [value for value in (*ends, *near) if np.isfinite(value)] or [centre]
-    reach = max(2 * (max(known) - min(known)), 3.0 if len(known) < 2 or link.unitless else 0.0)  # type: ignore[attr-defined]
+    reach = max(2 * (max(known) - min(known)), 3.0 if len(known) < 2 or link.unitless else 0.0)
     low, high = np.where(np.isfinite(ends), ends, [min(known) - reach, max(known) + reach])
     return np.sort(inverse(np.linspace(low, high, points)))

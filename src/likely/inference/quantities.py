@@ -31,13 +31,17 @@ _STEP = 1e-3
 
 
 class Functional(Protocol):
-    """An array of `shape`, flattened to targets, as a function of theta. It is smooth on the scale of `link`."""
+    """An array of `shape`, flattened to targets, as a function of theta. It is smooth on the scale of
+    `link`."""
 
     shape: tuple[int, ...]
     link: Link
     smooth: bool
     profiled: bool  # whether it is a function of theta alone, and so has a profile
-    own_error: Any  # on the link scale, from what is uncertain besides theta
+
+    @property
+    def own_error(self) -> Any:
+        """On the link scale, from what is uncertain besides theta."""
 
     def values(self, theta: np.ndarray) -> np.ndarray:
         """(batch, targets) on the natural scale."""
@@ -55,7 +59,8 @@ class Functional(Protocol):
 class OfParameters:
     """An expression in the reported parameters."""
 
-    shape, link, smooth, profiled, own_error = (), IDENTITY, True, True, 0.0
+    shape: tuple[int, ...] = ()
+    link, smooth, profiled, own_error = IDENTITY, True, True, 0.0
 
     def __init__(self, result: Result, formula: str | Callable[..., Any]) -> None:
         parameters = result.parameters
@@ -108,8 +113,8 @@ class OfRows:
             self.shape = np.broadcast_shapes(predictor.shape, np.shape(argument))
         except ValueError:
             raise LikelyError(
-                f"{np.size(argument)} values do not pair up with {predictor.rows.length} rows. Give one value, one for "
-                "each row, or a column `values[:, None]` for every combination."
+                f"{np.size(argument)} values do not pair up with {predictor.rows.length} rows. Give one "
+                "value, one for each row, or a column `values[:, None]` for every combination."
             ) from None
         self._row = np.broadcast_to(
             np.arange(predictor.rows.length).reshape(predictor.shape), self.shape
@@ -123,7 +128,8 @@ class OfRows:
 
     @property
     def own_error(self) -> Any:
-        """A known group's effect is uncertain even if theta is not. It adds to the first parameter's predictor."""
+        """A known group's effect is uncertain even if theta is not. It adds to the first parameter's
+        predictor."""
         predictor = self.predictor
         main = [i for i, slot in enumerate(predictor.model.slots) if slot.name in predictor.model.family.main]
         if not isinstance(predictor, GroupPredictor) or self.profiled or not main:

@@ -60,9 +60,10 @@ class WithRivals:
         owners, points = [], []
         for entries in np.unique(held, axis=0):
             mine = np.flatnonzero((held == entries).all(axis=1))
-            copies = rows.with_columns(len(mine), **{
-                name: np.broadcast_to(values, (len(mine), rows.length)) for name, values in rows.columns.items()
-            })  # fmt: skip
+            shape = (len(mine), rows.length)
+            copies = rows.with_columns(
+                len(mine), **{name: np.broadcast_to(v, shape) for name, v in rows.columns.items()}
+            )
             for candidate in candidates_at(
                 replace(problem, sets=len(mine), rows=copies), entries.tolist(), at[mine]
             ):

@@ -60,7 +60,8 @@ def assemble_parts(
     weights: Any = None,
     missing: str = "drop",
 ) -> tuple[Model, Parts, Frame, Survey]:
-    """The same for a table in parts: also gives the parts' used columns, and a weighted sample of the rows."""
+    """The same for a table in parts: also gives the parts' used columns, and a weighted sample of the
+    rows."""
     from ..data.survey import survey
 
     family, header = specification.family, parts.header
@@ -121,8 +122,9 @@ def _require_series(model: Model, frame: Frame, rows: Rows) -> None:
         raise LikelyError(f"{model.family.name} takes a plain series: no censoring, weights or links.")
     if frame.kept is not None and (gaps := np.flatnonzero(np.diff(frame.kept) > 1)).size:
         raise LikelyError(
-            f"The series has a gap: row {frame.kept[gaps[0]] + 2} has a missing value. Closing it up would join "
-            "rows that were not neighbours. Fill it, drop the row yourself, or fit one unbroken stretch."
+            f"The series has a gap: row {frame.kept[gaps[0]] + 2} has a missing value. Closing it up would "
+            "join rows that were not neighbours. Fill it, drop the row yourself, or fit one unbroken "
+            "stretch."
         )
 
 
@@ -143,6 +145,6 @@ def refuse(impossible: np.ndarray, frame: Frame, values: np.ndarray, subject: st
         row = int(np.argmax(impossible))
         shown = values.reshape(impossible.size, -1)[row] if values.size >= impossible.size else values.ravel()
         raise LikelyError(
-            f"{subject} has {count:,} impossible value{'s' * (count > 1)}, first in {describe_row(frame, row)} "
-            f"({', '.join(f'{value:.12g}' for value in shown)}); {reason}."
+            f"{subject} has {count:,} impossible value{'s' * (count > 1)}, first in "
+            f"{describe_row(frame, row)} ({', '.join(f'{value:.12g}' for value in shown)}); {reason}."
         )

@@ -40,12 +40,13 @@ class Census(NamedTuple):
     def of(cls, model: Model, rows: Rows) -> Census:
         columns = rows.columns
         response = [name for name in columns if name in ("y", *STATED) or name.startswith("y[")]
+        ends = (columns.get(name, np.nan) for name in ("above", "below", "from"))
+        right, left, interval = (int(np.count_nonzero(~np.isnan(end))) for end in ends)
         return cls(
             rows.length,
-            *(
-                int(np.count_nonzero(~np.isnan(columns.get(name, np.nan))))
-                for name in ("above", "below", "from")
-            ),
+            right,
+            left,
+            interval,
             int(np.count_nonzero(columns.get("y", 1.0) == 0)),
             float(rows.total(rows.trials(model))[0]),
             sum(digest(columns[name], zlib.crc32(name.encode())) for name in response) % _MODULUS,

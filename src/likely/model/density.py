@@ -9,7 +9,18 @@ from typing import Any
 
 from ..families import Family
 from ..kernels import Kernel
-from ..symbolic import ZERO, Expr, as_expr, derivatives, differentiate, ops, symbol, transform, walk
+from ..symbolic import (
+    ZERO,
+    Expr,
+    Operation,
+    as_expr,
+    derivatives,
+    differentiate,
+    ops,
+    symbol,
+    transform,
+    walk,
+)
 from .model import Model
 
 
@@ -30,10 +41,12 @@ def row_log_likelihood(model: Model, columns: Collection[str], curvature: bool =
     return model.guard(exact if censored is None else ops.where(y == y, exact, censored))
 
 
-def censored_log_likelihood(family: Family, params: Mapping[str, Expr], columns: Collection[str]) -> Expr | None:
+def censored_log_likelihood(
+    family: Family, params: Mapping[str, Expr], columns: Collection[str]
+) -> Expr | None:
     result = None
     for ends in (("from", "to"), (None, "below"), ("above", None)):
-        if (present := ends[0] or ends[1]) in columns:
+        if (present := ends[0] or ends[1] or "") in columns:
             lower, upper = (None if end is None else symbol(end) for end in ends)
             applies = symbol(present) == symbol(present)  # false for NaN
             result = ops.where(
@@ -72,7 +85,7 @@ _hyperbola = ops.define(
     lambda _, x, w: (_soft_sign(x, w), 0),
     expansion=lambda x, w: ops.sqrt(x * x + w * w),
 )
-_soft_sign = ops.define(
+_soft_sign: Operation = ops.define(
     "soft_sign",
     lambda x, w: x / _hyperbola(x, w),
     lambda _, x, w: (w * w / _hyperbola(x, w) ** 3, 0),
@@ -105,7 +118,8 @@ def row_kernel(
     outputs: dict[tuple[int, ...], Expr] = {(): expression}
     if order == 2 and not outer_product:
         gradient, hessian = derivatives(expression, slots)
-        outputs |= {(a,): slope for a, slope in enumerate(gradient)} | hessian
+        outputs |= {(a,): slope for a, slope in enumerate(gradient)}
+        outputs.update(hessian.items())
     elif order:
         gradient = [differentiate([expression], slot)[0] for slot in slots]
         outputs |= {(a,): slope for a, slope in enumerate(gradient)}

@@ -186,8 +186,8 @@ def _check_gradient(function: Function, theta: np.ndarray) -> None:
         j = int(np.argmax(wrong))
         slope = function.parameters.slopes(theta)[j]
         raise LikelyError(
-            f"`grad` gives {found[j] / slope:.6g} for `{function.parameters.names[j]}` at the start, but the function's "
-            f"own slope is {expected[j] / slope:.6g}. Mend it, or leave it out."
+            f"`grad` gives {found[j] / slope:.6g} for `{function.parameters.names[j]}` at the start, but "
+            f"the function's own slope is {expected[j] / slope:.6g}. Mend it, or leave it out."
         )
 
 

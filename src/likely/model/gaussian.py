@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data.spreading import spread
 from ..errors import LikelyError
 from ..families import MultivariateNormal
 from ..kernels import evaluate
 from ..optimize import FULL, Evaluation, Request, pick
-from ..data.spreading import spread
 from .model import Model
 from .row_sum import Scores, slot_inputs
 from .rows import Rows

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..families import Mixture
+from ..families.foreign import as_distribution
 
 if TYPE_CHECKING:
     from .model import Model
@@ -20,8 +21,11 @@ def in_order(model: Model, theta: np.ndarray) -> np.ndarray:
         return theta
     priors = specification.priors if isinstance(specification.priors, dict) else {}
     named = [*specification.start, *specification.fixed, *specification.bounds, *priors]
+    uneven = (
+        "weight" in priors and np.ptp(getattr(as_distribution(priors["weight"], ""), "concentration", 0)) > 0
+    )
     slots = {slot.name: slot for slot in model.slots}
-    if any("[" in name or name == "weight" for name in named) or any(name not in slots for name in family.logits):
+    if uneven or any("[" in name for name in named) or any(name not in slots for name in family.logits):
         return theta
     parts = family.split({name: slot.entries for name, slot in slots.items()})
     alike = defaultdict(list)
@@ -32,7 +36,9 @@ def in_order(model: Model, theta: np.ndarray) -> np.ndarray:
     for members in alike.values():
         # Geometric's `p` and Pareto's `alpha` fall as the values rise.
         sign = -1 if parts[members[0]][0].name in ("Geometric", "Pareto") else 1
-        locations = np.column_stack([sign * theta[:, next(iter(parts[j][1].values())).start] for j in members])
+        locations = np.column_stack(
+            [sign * theta[:, next(iter(parts[j][1].values())).start] for j in members]
+        )
         order[:, members] = np.array(members)[np.argsort(locations, axis=1, kind="stable")]
 
     ordered, sets = theta.copy(), np.arange(len(theta))

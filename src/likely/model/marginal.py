@@ -8,6 +8,7 @@ score, and the Hessian is the mean complete Hessian plus the variance of that sc
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -79,7 +80,7 @@ def _blocks(rows: Rows) -> list[_Block]:
             firsts[a:b] - firsts[a],
             np.repeat(np.arange(b - a), sizes[a:b]),
         )
-        for a, b in zip(cuts[:-1], cuts[1:])
+        for a, b in itertools.pairwise(cuts)
     ]
 
 
@@ -97,7 +98,9 @@ class Marginal:
         self._slots = [slot for slot in model.slots if slot.symbol not in model.random.symbols]
         self._free_sd = len(self._slots) < len(model.slots)
         shared = len(rows.groups) == 1
-        self._layouts = [_blocks(rows)] if shared else [_blocks(rows.take(np.array([s]))) for s in range(rows.sets)]
+        self._layouts = (
+            [_blocks(rows)] if shared else [_blocks(rows.take(np.array([s]))) for s in range(rows.sets)]
+        )
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
         shared = len(self._layouts) == 1
@@ -119,17 +122,28 @@ class Marginal:
                 whole[first : first + step] += part
         return total
 
-    def _terms(self, block: _Block, inputs: dict[str, Any], effects: np.ndarray, by: tuple[str, ...], order: int, outer: bool = False) -> Any:
+    def _terms(
+        self,
+        block: _Block,
+        inputs: dict[str, Any],
+        effects: np.ndarray,
+        by: tuple[str, ...],
+        order: int,
+        outer: bool = False,
+    ) -> Any:
         """Row terms by label, (members, nodes, rows), at effects of shape (members, nodes, groups)."""
         count, nodes, _ = effects.shape
         kernel = row_kernel(self._expression, by, None, order, block.rows.weights is not None, outer)
-        repeated = {name: np.repeat(v, nodes, axis=0) if v.ndim and len(v) > 1 else v for name, v in inputs.items()}
+        repeated = {
+            name: np.repeat(v, nodes, axis=0) if v.ndim and len(v) > 1 else v for name, v in inputs.items()
+        }
         repeated["effect"] = effects.take(block.owners, axis=2).reshape(count * nodes, -1)
         outputs = kernel.kernel(repeated, repeated["effect"].shape, self.compiled)[0]
         return dict(zip(kernel.kept, outputs.reshape(len(outputs), count, nodes, -1)))
 
     def _modes(self, block: _Block, inputs: dict[str, Any], sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's most likely z and the width there, (members, 1, groups), by Newton's method with halving."""
+        """Each group's most likely z and the width there, (members, 1, groups), by Newton's method with
+        halving."""
 
         # The curvature of a rounded kink says nothing of the width, but the squared slopes do.
         def at(z: np.ndarray) -> np.ndarray:
@@ -146,7 +160,10 @@ class Marginal:
                 break
             trial = at(now[0] + step)
             better = trial[1] >= now[1]
-            now, reach = np.where(better, trial, now), np.where(better, np.maximum(reach, 2 * np.abs(step)), np.abs(step) / 3)
+            now, reach = (
+                np.where(better, trial, now),
+                np.where(better, np.maximum(reach, 2 * np.abs(step)), np.abs(step) / 3),
+            )
         return now[0] + step, now[3] ** -0.5
 
     def _integrate(self, block: _Block, points: np.ndarray, members: np.ndarray, order: int) -> Moments:
@@ -163,7 +180,9 @@ class Marginal:
         for nodes in self._ladder:
             t, log_weights = _rule(nodes)
             z = mode + width * t[:, None]
-            joint = block.totals(self._terms(block, inputs, sd * z, (), 0)[()]) - z * z / 2 + log_weights[:, None]
+            joint = (
+                block.totals(self._terms(block, inputs, sd * z, (), 0)[()]) - z * z / 2 + log_weights[:, None]
+            )
             top = joint.max(axis=1, keepdims=True)
             chance = np.exp(joint - top)
             mass = chance.sum(axis=1, keepdims=True)
@@ -174,28 +193,46 @@ class Marginal:
         value, chance = each.sum(axis=1), chance / mass
         if not order:
             nothing = np.zeros(0)
-            return Moments(Evaluation(value, np.zeros((count, size)), np.zeros((count, size, size))), *[nothing] * 4)
+            return Moments(
+                Evaluation(value, np.zeros((count, size)), np.zeros((count, size, size))), *[nothing] * 4
+            )
 
         terms = self._terms(block, inputs, sd * z, tuple(slot.symbol for slot in self._slots), 2)
         if not (chance > 0).all():  # a node of no weight may have infinite slopes
-            terms = {label: np.where((chance > 0).take(block.owners, axis=2), term, 0.0) for label, term in terms.items()}
+            terms = {
+                label: np.where((chance > 0).take(block.owners, axis=2), term, 0.0)
+                for label, term in terms.items()
+            }
         scores = self._node_scores(block, matrices, terms, z, size)
         score = np.einsum("bkg,bikg->big", chance, scores)
         centred = (scores - score[:, :, None]) * np.sqrt(chance)[:, None]
         flat, by_row = centred.reshape(count, size, -1), chance.take(block.owners, axis=2)
-        expected = {label: np.einsum("bkn,bkn->bn", by_row, term) for label, term in terms.items() if len(label) == 2}
-        hessian = flat @ flat.mT + chain(self._slots, matrices, {(): value, **expected}, size, self.compiled).hessian
+        expected = {
+            label: np.einsum("bkn,bkn->bn", by_row, term) for label, term in terms.items() if len(label) == 2
+        }
+        hessian = (
+            flat @ flat.mT
+            + chain(self._slots, matrices, {(): value, **expected}, size, self.compiled).hessian
+        )
         if self._free_sd:
             hessian[:, -1, -1] -= 2 * (chance * z * z).sum(axis=(1, 2))
         pull = np.einsum("bikg,bkg->bgi", centred, np.sqrt(chance) * sd * z)
-        return Moments(Evaluation(value, score.sum(axis=2), hessian), score.mT, (sd * mode)[:, 0], (sd * width)[:, 0], pull)
+        return Moments(
+            Evaluation(value, score.sum(axis=2), hessian),
+            score.mT,
+            (sd * mode)[:, 0],
+            (sd * width)[:, 0],
+            pull,
+        )
 
     def _node_scores(self, block: _Block, matrices: Any, terms: Any, z: np.ndarray, size: int) -> np.ndarray:
         """The complete-data score of each group at each node: (members, size, nodes, groups)."""
         scores = np.empty((len(z), size, *z.shape[1:]))
         for a, slot in enumerate(self._slots):
             if slot.by_row:
-                scores[:, slot.entries] = matrices[slot.design].by_group(terms[(a,)], block.firsts, block.owners)
+                scores[:, slot.entries] = matrices[slot.design].by_group(
+                    terms[(a,)], block.firsts, block.owners
+                )
             else:
                 scores[:, slot.entries.start] = block.totals(terms[(a,)])
         if self._free_sd:
@@ -206,7 +243,9 @@ class Marginal:
         """For a single set: the groups' codes, then each one's score, mode, spread and pull."""
         blocks = self._layouts[0]
         found = map_blocks(lambda block: self._integrate(block, point[None], np.zeros(1, int), 2)[1:], blocks)
-        return np.concatenate([block.codes for block in blocks]), *(np.concatenate(part, axis=1)[0] for part in zip(*found))
+        return np.concatenate([block.codes for block in blocks]), *(
+            np.concatenate(part, axis=1)[0] for part in zip(*found)
+        )
 
     def scores(self, point: np.ndarray, directions: np.ndarray, rows: Rows) -> Scores:
         assert rows.groups is not None
@@ -221,6 +260,7 @@ def _integrand(model: Model, rows: Rows) -> tuple[Expr, tuple[int, ...]]:
         normaliser = count * (_KINK + math.log(_KINK * special.k1(_KINK)))
         return substitute(rounded(expression), {"smoothing": _KINK}) - normaliser, _KINK_LADDER
     main = next((slot.link.name for slot in model.slots if slot.name in model.family.main), None)
-    # For a normal response every moment that is needed is a polynomial of degree 4, which 3 nodes get exactly.
+    # For a normal response every moment that is needed is a polynomial of degree 4, which 3 nodes get
+    # exactly.
     exact = type(model.family) is Normal and main == "identity" and not rows.censored
     return expression, (3,) if exact else _LADDER

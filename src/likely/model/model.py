@@ -252,7 +252,7 @@ class Model:
     def obstacles(self) -> Mapping[str, str]:
         """The functions that could not be traced, each with the reason."""
         functions = {name: given for name, given in self.family.params.items() if isinstance(given, Traced)}
-        return {name: f.obstacle for name, f in (functions | self.family.traced).items() if f.obstacle}
+        return {name: f.obstacle for name, f in {**functions, **self.family.traced}.items() if f.obstacle}
 
     def guard(self, log_likelihood: Expr) -> Expr:
         for parameter in self.guarded:

@@ -17,7 +17,7 @@ from .census import Census
 from .model import Model
 from .problem import Problem, likelihood_of, pose
 from .rows import Rows
-from .whitening import conditioned_root
+from .whitening import conditioned_root, triangular
 
 
 @dataclass(frozen=True)
@@ -123,9 +123,7 @@ def pose_parts(model: Model, parts: Parts, sample: Rows, length: int) -> Problem
         # Columns may differ in a few rows only. Triangular roots of the parts stack to that of the whole.
         found = [spans for spans in parts.map(_Spans(_Prepare(model, frozenset())), map_blocks) if spans]
         scale = np.sqrt(sample.total()[0])
-        spans = {
-            key: np.linalg.qr(np.vstack([each[key] for each in found]) / scale, "r")[None] for key in found[0]
-        }
+        spans = {key: triangular(np.vstack([each[key] for each in found]) / scale)[None] for key in found[0]}
         pilot = pose(model, sample, cells=length, spans=spans)
     whole = Partitioned(parts, pilot, length)
     return replace(pilot, likelihood=whole, stored=whole, rows=None, to_stored=None, pilot=pilot)

@@ -213,7 +213,8 @@ def _within_edges(
         if rows.sets == 1 and (lower > upper).any():
             raise LikelyError(
                 f"`{slot.name}` is the {slot.parameter.edge} end of the support, so it cannot pass the value "
-                f"{limit.item():g} in the data; its bounds or its prior leave it no room, and the data no support."
+                f"{limit.item():g} in the data; its bounds or its prior leave it no room, and the data no "
+                "support."
             )
     return lower + np.zeros(upper.shape), upper + np.zeros(lower.shape)
 
@@ -246,9 +247,9 @@ def _standardised(
     for slot in model.slots:
         if slot.by_row:
             matrix, root = conditioned[slot.design or ""]
-            keep = prior is not None and bool(prior.covers[slot.entries].any())
             columns = root @ matrix.mixing if spans is None else spans[slot.design or ""]
-            whitening = whiten(matrix, columns, plain.held[:, slot.entries], apart[slot.entries], keep)
+            covered = np.zeros(matrix.size, bool) if prior is None else prior.covers[slot.entries]
+            whitening = whiten(matrix, columns, plain.held[:, slot.entries], apart[slot.entries], covered)
             parts.append((slot.entries, matrix, whitening))
 
     def assemble(blank: np.ndarray, part: Callable[..., np.ndarray | None]) -> np.ndarray:

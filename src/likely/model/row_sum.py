@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.spreading import spread
 from ..families import Family
 from ..kernels import map_blocks, worth_compiling
 from ..optimize import FULL, Evaluation, Request, pick
 from ..symbolic import Expr, symbol
 from .density import RowKernel, kinks, rounded, row_kernel, row_log_likelihood
-from ..data.spreading import spread
 from .matrix import Matrix
 from .model import Model, Slot
 from .rows import Rows
@@ -81,7 +81,8 @@ def chain(
 
 
 class Scores(NamedTuple):
-    """The slopes of each independent unit, with its weight. Units are rows, unless `units` codes each row's."""
+    """The slopes of each independent unit, with its weight. Units are rows, unless `units` codes each
+    row's."""
 
     values: np.ndarray
     weights: Any

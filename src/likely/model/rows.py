@@ -124,7 +124,7 @@ class Rows:
             columns["weight"] = real * columns.get("weight", 1.0)
         matrices = {key: matrix.gather(positions, centre) for key, matrix in self.matrices.items()}
         groups = None if self.groups is None else self.groups[0][positions]
-        return Rows(*positions.shape, columns, matrices, groups)
+        return Rows(len(positions), positions.shape[1], columns, matrices, groups)
 
     def with_columns(self, sets: int, **columns: np.ndarray) -> Rows:
         return replace(self, sets=sets, columns={**self.columns, **columns})

@@ -16,7 +16,8 @@ from .starts import Candidate
 _TIE = 1e-7
 # On a subsample, maxima further than this below the best cannot overtake it on all rows.
 _OUT_OF_REACH = 30.0
-# Where a Hessian is this costly the last step may be longer: estimates are still right to 8 digits, errors to 4.
+# Where a Hessian is this costly the last step may be longer: estimates are still right to 8 digits, errors to
+# 4.
 _LONG, _WIDE, _WIDE_PRECISION = 20_000, 60, 1e-4
 
 
@@ -155,7 +156,8 @@ class Search:
         look_beyond(objective, ended, members, space)
 
     def _strayed(self, ended: Climb, value: np.ndarray) -> np.ndarray:
-        """Free climbs that crawled most of the way to a limit and stopped, in rounding noise, no higher than it."""
+        """Free climbs that crawled most of the way to a limit and stopped, in rounding noise, no higher
+        than it."""
         strayed = np.zeros(value.shape, bool)
         for i, candidate in enumerate(self.candidates):
             if candidate.limit is not None and not self.problem.space.unit[0, candidate.pinned] > 0:
@@ -169,7 +171,8 @@ class Search:
         value = self._by_set(np.nan_to_num(ended.value, nan=-np.inf, neginf=-np.inf), -np.inf)
         outcome, pinned = self._by_set(ended.outcome, Outcome.INFEASIBLE), self.pinned.reshape(shape)
         spike = outcome == Outcome.SPIKE
-        # If every free climb ends in a spike, the way from a limit leads up to it, and the limit is no maximum.
+        # If every free climb ends in a spike, the way from a limit leads up to it, and the limit is no
+        # maximum.
         hopeless = (spike & ~pinned).any(axis=0) & ~((outcome <= Outcome.STUCK) & ~spike & ~pinned).any(
             axis=0
         )

@@ -67,7 +67,9 @@ class Series:
         design = np.ones((int(mean is not None), len(errors)))
         if mean is not None and mean.design is not None:
             if mean.by_row:
-                design = self.rows.matrices[mean.design].block(one, slice(None)).times(np.eye(mean.entries.stop))
+                design = (
+                    self.rows.matrices[mean.design].block(one, slice(None)).times(np.eye(mean.entries.stop))
+                )
             errors = columns["y"] - point[mean.entries] @ design - columns.get(f"offset:{mean.design}", 0.0)
         if "weight" in columns:  # the padding of a batch of groups
             errors, design = errors[columns["weight"] > 0], design[:, columns["weight"] > 0]
@@ -79,7 +81,8 @@ class Series:
         return State(params, design, errors, _filtered(bands, forcing)[0], start, bands)
 
     def _forcing(self, params: dict[str, float], squares: np.ndarray, start: Any) -> np.ndarray:
-        """What squared errors, and the start before the first row, add to each variance. It is linear in both."""
+        """What squared errors, and the start before the first row, add to each variance. It is linear in
+        both."""
         forcing = np.zeros_like(squares)
         for lag, name in enumerate(self.family.alphas, 1):
             forcing += params[name] * _lagged(squares, lag, start)
@@ -89,7 +92,11 @@ class Series:
 
     def _row_terms(self, state: State, point: np.ndarray, order: int) -> dict[tuple[int, ...], np.ndarray]:
         kernel = row_kernel(self._density, self._by, None, order, False)
-        inputs = {"e": state.errors[None], "h": state.variances[None], "fixed:nu": np.float64(state.params.get("nu", 0))}
+        inputs = {
+            "e": state.errors[None],
+            "h": state.variances[None],
+            "fixed:nu": np.float64(state.params.get("nu", 0)),
+        }
         if "nu" in self._slots:
             inputs["slot:nu"] = point[self._slots["nu"].entries.start]
         return dict(zip(kernel.kept, kernel.kernel(inputs, (1, len(state.errors)), self.compiled)[0][:, 0]))
@@ -107,7 +114,9 @@ class Series:
         return _filtered(state.bands, forcing)
 
     def _free_lags(self, names: tuple[str, ...]) -> list[tuple[int, int]]:
-        return [(lag, self._slots[name].entries.start) for lag, name in enumerate(names, 1) if name in self._slots]
+        return [
+            (lag, self._slots[name].entries.start) for lag, name in enumerate(names, 1) if name in self._slots
+        ]
 
     def _one(self, point: np.ndarray, member: int, order: int) -> tuple[float, np.ndarray, np.ndarray]:
         size, state = len(point), self.state(point, member)
@@ -118,7 +127,9 @@ class Series:
         # Each of the row's three arguments moves with some entries of the point, by these Jacobians.
         means = slice(len(state.design))
         jacobians = [(means, -state.design), (slice(None), self._variance_slopes(state, size))]
-        jacobians += [(self._slots["nu"].entries, np.ones((1, len(state.errors))))] if "nu" in self._slots else []
+        jacobians += (
+            [(self._slots["nu"].entries, np.ones((1, len(state.errors))))] if "nu" in self._slots else []
+        )
         for label, term in terms.items():
             if len(label) == 1:
                 gradient[jacobians[label[0]][0]] += jacobians[label[0]][1] @ term
@@ -147,7 +158,9 @@ class Series:
         for lag, name in enumerate(self.family.betas, 1):
             on_squares += state.params[name] * back[:lag].sum() / length
             if name in self._slots:
-                half[self._slots[name].entries] = slopes[:, : max(length - lag, 0)] @ back[lag:] + back[:lag].sum() * start_moves
+                half[self._slots[name].entries] = (
+                    slopes[:, : max(length - lag, 0)] @ back[lag:] + back[:lag].sum() * start_moves
+                )
         curvature = half + half.T
         curvature[:means, :means] += 2 * (state.design * on_squares) @ state.design.T
         if "omega" in self._slots:

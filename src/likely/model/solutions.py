@@ -87,9 +87,23 @@ def conclude(problem: Problem, found: Found) -> Solutions:
     loglik = ended.value if problem.prior is None else problem.likelihood(ended.point, sets, VALUE).value
     k = parameters.size - coordinates.held.sum(axis=1) - shape.flat
     solutions = Solutions(
-        ended.point, found.unit, shape.root, theta, root, shape.loose, estimates, se, np.zeros(se.shape, np.int8),
-        ended.value, loglik, k, np.zeros(problem.sets, np.int8), ended.passes, found.spiked, np.full(problem.sets, len(found.candidates) > 1),
-    )  # fmt: skip
+        point=ended.point,
+        unit=found.unit,
+        spread=shape.root,
+        theta=theta,
+        root=root,
+        loose=shape.loose,
+        estimates=estimates,
+        se=se,
+        trouble=np.zeros(se.shape, np.int8),
+        value=ended.value,
+        loglik=loglik,
+        k=k,
+        status=np.zeros(problem.sets, np.int8),
+        passes=ended.passes,
+        spiked=found.spiked,
+        several=np.full(problem.sets, len(found.candidates) > 1),
+    )
     held = coordinates.held
     stopped = coordinates.aliased.any() or (ended.pressed & ~held).any()
     if stopped or ended.outcome.any() or not shape.concave.all() or shape.loose.any():
@@ -115,7 +129,7 @@ def _add_limits(problem: Problem, found: Found, shape: Shape) -> np.ndarray:
     if (limited := at_limit.any(axis=1) | shape.heading.any(axis=1)).any():
         # What a limit grips far tighter than an ordinary start did has become an edge, with no error.
         errors = np.linalg.norm(shape.root, axis=2) * np.sqrt(problem.space.observations)[:, None]
-        gripped = limited[:, None] & (errors > 0) & (errors < 1e-4 * found.unit)
+        gripped = np.reshape(limited, (-1, 1)) & (errors > 0) & (errors < 1e-4 * found.unit)
         shape.loose += np.eye(len(gripped.T)) * (gripped * found.unit)[:, None, :]
     return at_limit
 

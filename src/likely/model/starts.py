@@ -12,7 +12,7 @@ from ..families.parts import Limit, Start
 from ..families.sample import Sample
 from ..kernels import evaluate
 from ..optimize import apply
-from .model import Model, Slot
+from .model import Slot
 from .problem import Problem
 from .rows import Rows
 
@@ -106,7 +106,8 @@ class _Starter:
     def _detrended(
         self, sample: Sample
     ) -> tuple[Sample, tuple[np.ndarray, np.ndarray] | None, dict[str, Any]]:
-        """The sample without the first parameter's variation; that variation and its level, on the link scale."""
+        """The sample without the first parameter's variation; that variation and its level, on the link
+        scale."""
         model, y = self.model, sample.values
         first = next((p for p in model.family.parameters if p.name in model.family.main), None)
         if first is None or first.role is None or model.family.support.discrete:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..kernels import map_blocks, worth_compiling
 from ..data.spreading import spread
+from ..kernels import map_blocks, worth_compiling
 from .matrix import Matrix
 
 # The share of a column's squared length that must be its own for products of columns to be trusted.
@@ -29,7 +29,9 @@ class Whitening:
     null: np.ndarray | None = None
 
 
-def conditioned_root(matrix: Matrix, weights: np.ndarray | None, exact: bool = False) -> tuple[Matrix, np.ndarray]:
+def conditioned_root(
+    matrix: Matrix, weights: np.ndarray | None, exact: bool = False
+) -> tuple[Matrix, np.ndarray]:
     """The matrix, orthogonalised if it must be, and a triangular root of its average row product."""
     n_rows = matrix.dense.shape[2]
     some = max(2048, 12 * matrix.size)
@@ -50,7 +52,12 @@ def conditioned_root(matrix: Matrix, weights: np.ndarray | None, exact: bool = F
     divisor = np.where(lengths > 0, lengths, 1.0)
     values, axes = np.linalg.eigh(products / divisor[:, :, None] / divisor[:, None, :])
     root = np.sqrt(np.where(values > 1e-13 * values[:, -1:], values, 0.0))[:, :, None] * axes.mT
-    return matrix, np.linalg.qr(root * lengths[:, None, :], mode="r")
+    return matrix, triangular(root * lengths[:, None, :])
+
+
+def triangular(columns: np.ndarray) -> np.ndarray:
+    """Upper triangular columns with the same products as these."""
+    return np.asarray(np.linalg.qr(columns, mode="r"))
 
 
 def _average_product(matrix: Matrix, weights: np.ndarray | None) -> np.ndarray:
@@ -76,23 +83,38 @@ def _cholesky(matrix: Matrix, weights: np.ndarray | None) -> np.ndarray | None:
     return root if (root.diagonal(0, 1, 2) ** 2 > _OWN_SHARE * products.diagonal(0, 1, 2)).all() else None
 
 
-def whiten(matrix: Matrix, columns: np.ndarray, held: np.ndarray, apart: np.ndarray, keep: bool) -> Whitening:
+def whiten(
+    matrix: Matrix, columns: np.ndarray, held: np.ndarray, apart: np.ndarray, covered: np.ndarray
+) -> Whitening:
+    """A prior identifies the coefficients that it has `covered`, so only the others can be aliased."""
+    bare = _gram_schmidt(matrix, columns, held | covered, apart, keep=False)
+    if not covered.any():
+        return bare
+    return replace(bare, basis=_gram_schmidt(matrix, columns, held | bare.aliased, apart, keep=True).basis)
+
+
+def _gram_schmidt(
+    matrix: Matrix, columns: np.ndarray, held: np.ndarray, apart: np.ndarray, keep: bool
+) -> Whitening:
     """Gram-Schmidt in the order written, so that the later of two aliased columns is the one dropped.
 
-    `columns` is triangular, and its columns have the same average products as the design's own. A coefficient that is `apart` (bounded, or under a lasso) stays a multiple of one coordinate. With
+    `columns` is triangular, and its columns have the same average products as the design's own. A
+    coefficient that is `apart` (bounded, or under a lasso) stays a multiple of one coordinate. With
     `keep`, aliased columns stay in, as a prior identifies them.
     """
     size = np.linalg.norm(columns, axis=1)
     variation = np.linalg.norm(columns[:, 1:], axis=1) if matrix.intercept else size
     tolerance = _ALIASED_SPREAD * variation + _ALIASED_SIZE * size
     if not held.any() and not apart.any() and (np.abs(columns.diagonal(0, 1, 2)) > tolerance).all():
-        return Whitening(np.linalg.inv(columns), held)
+        return Whitening(np.linalg.inv(columns), np.zeros_like(held))
 
     count, width = max(len(columns), len(held)), matrix.size
     typical = np.where(variation > _ALIASED_SIZE * size, variation, np.where(size > 0, size, 1.0))
     done, basis = np.zeros((2, count, width, width))  # by row: orthonormal columns, and their coefficients
     null, aliased = np.zeros((count, width, width)), np.zeros((count, width), bool)
     for j in np.argsort(apart, kind="stable"):
+        if held[:, j].all():
+            continue
         reach = width if apart[j] else j
         own, coefficients = np.broadcast_to(columns[:, :, j], (count, width)), np.eye(1, width, j)
         for _ in range(2):  # once more removes what rounding left

@@ -124,9 +124,21 @@ def _newton(
     unit = _units(space, point, hessian)
     ones = np.ones(count)
     now = _Walkers(
-        np.arange(count), members, point, value, gradient, hessian, unit,
-        _FIRST_RADIUS * ones, ones, 0 * ones, np.inf * ones, np.inf * ones, point, value,
-    )  # fmt: skip
+        position=np.arange(count),
+        member=members,
+        point=point,
+        value=value,
+        gradient=gradient,
+        hessian=hessian,
+        unit=unit,
+        radius=_FIRST_RADIUS * ones,
+        share=ones,
+        idle=0 * ones,
+        last_gain=np.inf * ones,
+        last_grain=np.inf * ones,
+        anchor=point,
+        first_value=value,
+    )
     finished: list[tuple[np.ndarray, Climb]] = []
 
     def retire(leaving: np.ndarray, ended: Climb) -> None:

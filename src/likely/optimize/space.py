@@ -26,7 +26,9 @@ class Space:
     kink_rate: np.ndarray | None = None
 
     def take(self, members: np.ndarray) -> Space:
-        return Space(*(None if array is None else pick(array, members) for array in vars(self).values()))
+        return Space(
+            **{name: pick(array, members) for name, array in vars(self).items() if array is not None}
+        )
 
     def box(self) -> tuple[np.ndarray, np.ndarray]:
         if self.lower is None or self.upper is None:
@@ -38,7 +40,9 @@ class Space:
         return replace(self, lower=np.where(held, values, lower), upper=np.where(held, values, upper))
 
     def clip(self, points: np.ndarray) -> np.ndarray:
-        return points if self.lower is None else np.minimum(np.maximum(points, self.lower), self.upper)
+        if self.lower is None or self.upper is None:
+            return points
+        return np.minimum(np.maximum(points, self.lower), self.upper)
 
     def penalty(self, points: np.ndarray) -> np.ndarray | float:
         if self.kink_rate is None:

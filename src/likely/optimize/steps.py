@@ -50,11 +50,13 @@ def _uphill(
     # A vanishing diagonal entry must not blow up the off-diagonal entries beside it.
     diagonal = np.maximum(diagonal, 1e-30 * np.abs(information).max(axis=2) + 1e-150)
     scale = 1 / np.sqrt(diagonal)
-    curvature, axes = np.linalg.eigh(information * scale[:, :, None] * scale[:, None, :])
+    curvature, axes = np.linalg.eigh(_finite(information * scale[:, :, None] * scale[:, None, :]))
     smallest, saddle = curvature[:, 0], curvature < -1e-6
     if damping is not None:
         downward = (axes * np.abs(curvature)[:, None, :]) @ axes.mT
-        curvature, axes = np.linalg.eigh(downward + np.eye(len(scale.T)) * (damping / diagonal)[:, None, :])
+        curvature, axes = np.linalg.eigh(
+            _finite(downward + np.eye(len(scale.T)) * (damping / diagonal)[:, None, :])
+        )
     slope = apply(axes.mT, gradient * scale)
     along = slope / np.maximum(np.abs(curvature), SINGULAR)
     along[(np.abs(curvature) < SINGULAR) & (np.abs(slope) < 1e-8)] = 0.0
@@ -62,6 +64,11 @@ def _uphill(
         # The gradient vanishes at a saddle, so leave it along the upward curve.
         along = np.where(saddle, np.copysign(np.maximum(np.abs(along), 1e-3), slope), along)
     return apply(axes, along) * scale, smallest
+
+
+def _finite(matrices: np.ndarray) -> np.ndarray:
+    """A climb that has overflowed must not stop the rest of its batch."""
+    return np.where(np.isfinite(matrices), matrices, 0.0)
 
 
 def without(information: np.ndarray, held: np.ndarray) -> np.ndarray:

@@ -110,7 +110,8 @@ class Resampled:
             ends[:, edges] = np.nan
             names = listed(list(result.params)[i] for i in edges)
             warn(
-                f"The bootstrap fails at an end of the support, so {names} has no such interval. Use the profile one."
+                f"The bootstrap fails at an end of the support, so {names} has no such interval. Use the "
+                "profile one."
             )
         return result.by_name(list(map(tuple, ends.T.tolist())))
 
@@ -139,7 +140,8 @@ class Resampled:
     def _ends(
         self, values: np.ndarray, centre: np.ndarray, changes: np.ndarray, level: float, method: str
     ) -> np.ndarray:
-        """Efron's (1987) BCa: the acceleration is a sixth of the skewness of the score that moves the quantity."""
+        """Efron's (1987) BCa: the acceleration is a sixth of the skewness of the score that moves the
+        quantity."""
         if method not in ("bca", "percentile"):
             raise unknown("bootstrap interval", method, ("bca", "percentile"))
         tail = (1 - checked_level(level)) / 2
@@ -207,7 +209,8 @@ def bootstrap(
     warn_of(
         resampled.counts,
         "replicates",
-        "Infinite estimates count in the intervals but not in `bias` or `se`; unbounded and failed fits count in neither.",
+        "Infinite estimates count in the intervals but not in `bias` or `se`; unbounded and failed fits "
+        "count in neither.",
     )
     return resampled
 

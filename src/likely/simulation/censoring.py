@@ -61,7 +61,8 @@ class Censoring:
                 and not (below > self.edges[0]).any()
             ):
                 raise LikelyError(
-                    "These intervals overlap, and do not say when each row would have been inspected, so new data "
+                    "These intervals overlap, and do not say when each row would have been inspected, so "
+                    "new data "
                     'cannot be censored like them. Resample the rows instead: fit.bootstrap(method="rows").'
                 )
             return

@@ -1,4 +1,5 @@
-"""One fit for each group of a table. Groups of similar size are padded to one length and fitted as a batch."""
+"""One fit for each group of a table. Groups of similar size are padded to one length and fitted as a
+batch."""
 
 from __future__ import annotations
 

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..data.spreading import spread
 from ..errors import LikelyError
 from ..inference.prediction import Predictor
 from ..inference.result import Result
 from ..model import Model, Rows
-from ..data.spreading import spread
 from ..model.rows import CENSORED, STATED
 from .censoring import Censoring
 

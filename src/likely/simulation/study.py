@@ -68,7 +68,7 @@ class _Trial:
         sets = np.flatnonzero(solutions.usable & (trouble != Trouble.FIXED) & (trouble != Trouble.ALIASED))
         if len(sets):
             holder = holder_for(problem, surface_of(problem, solutions, sets), position, len(sets))
-            fall = solutions.value[sets] - profile_at(holder, np.arange(len(sets)), at[sets, None]).value
+            fall = holder.surface.value - profile_at(holder, np.arange(len(sets)), at[sets, None]).value
             covered[sets] = ~(
                 fall > fall_for(self.level, 1 + (parameter.edge & (trouble[sets] == Trouble.BOUND)))
             )
@@ -191,18 +191,31 @@ def study(
     warn_of(
         overall,
         "replicates",
-        "Infinite estimates count in `coverage` but not in `bias`, `sd` or `rmse`; unbounded and failed fits count in none.",
+        "Infinite estimates count in `coverage` but not in `bias`, `sd` or `rmse`; unbounded and failed "
+        "fits count in none.",
     )
     table = {key: np.array([found[key] for found in measures]) for key in measures[0]}
     lengths = tuple(design.length for design in designs)
     return Studied(
-        scenario.description, model, tuple(names), lengths, bool(np.ndim(n)), reps, level, method, limiting,  # type: ignore[arg-type]
-        targets[free], table, tuple(draws), tuple(counts),
-    )  # fmt: skip
+        description=scenario.description,
+        model=model,
+        names=tuple(names),
+        sizes=lengths,
+        several=not np.isscalar(n) and n is not None,
+        reps=reps,
+        level=level,
+        method=method,
+        limiting=limiting,
+        target_values=targets[free],
+        table=table,
+        draws=tuple(draws),
+        counts_by_size=tuple(counts),
+    )
 
 
 def _measures(estimates: np.ndarray, covered: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
-    """Each with its Monte Carlo error; those of `sd` and `rmse` allow for heavy tails, by the delta method."""
+    """Each with its Monte Carlo error; those of `sd` and `rmse` allow for heavy tails, by the delta
+    method."""
     with np.errstate(all="ignore"):
         errors, root = estimates - targets, np.sqrt(np.isfinite(estimates).sum(axis=0))
         sd, rmse = finite_sd(estimates), np.sqrt(finite_mean(errors**2))

@@ -49,7 +49,8 @@ class Truth:
         unknown = [p.name for p in truth.parameters if not isinstance(truth.params.get(p.name), float)]
         if unknown or not (truth.parameters or truth.response == "number"):
             raise LikelyError(
-                f"The truth needs one number for {listed(unknown).replace('log odds of ', '') or 'each parameter'} of {truth.name}."
+                "The truth needs one number for "
+                f"{listed(unknown).replace('log odds of ', '') or 'each parameter'} of {truth.name}."
             )
         truth = truth.in_order() if isinstance(truth, Mixture) else truth
         return cls(Model(Specification(truth), _sample_record()), Rows(1, 1, {}), np.zeros(0))
@@ -83,7 +84,8 @@ class Truth:
             or family.support.upper < true_family.support.upper
         ):
             raise LikelyError(
-                f"{true_family.name} gives values that {family.name} cannot fit: it needs {family.support.needs}."
+                f"{true_family.name} gives values that {family.name} cannot fit: it needs "
+                f"{family.support.needs}."
             )
         if formula is None and (specification.family is own.family or not self._needs_table(specification)):
             labels = getattr(true_family, "levels", None) or getattr(true_family, "components", ())
@@ -107,11 +109,13 @@ class Truth:
         request = self.model.record.request
         with warnings.catch_warnings(action="ignore", category=FitWarning):
             model, frame = assemble(source.table, formula or request.formula, specification, request.weights)
-        if not np.array_equal(frame.kept, source.kept) and (
-            frame.kept is not None or source.kept is not None
-        ):  # type: ignore[arg-type]
+        mine, theirs = (
+            np.arange(source.table.n_rows) if kept is None else kept for kept in (frame.kept, source.kept)
+        )
+        if not np.array_equal(mine, theirs):
             raise LikelyError(
-                "The fitted model and the truth use different rows, because of missing values. Drop those first."
+                "The fitted model and the truth use different rows, because of missing values. Drop those "
+                "first."
             )
         rows = Rows.of(model, frame)
         weights = self.rows.weights
@@ -146,7 +150,8 @@ class Scenario:
         return self._samplers[n]
 
     def targets(self) -> tuple[np.ndarray, bool]:
-        """The value that each reported parameter aims at, and whether that is only its limit under a wrong model."""
+        """The value that each reported parameter aims at, and whether that is only its limit under a wrong
+        model."""
         model, true_model, true = self.model, self.truth.model, self.truth.values
         reported = model.parameters.reported
         links = [{slot.name: slot.link.name for slot in m.slots if slot.design} for m in (model, true_model)]
@@ -178,6 +183,7 @@ class Scenario:
         )
         if not solutions.usable[0]:
             raise LikelyError(
-                f"{model.family.name} has no maximum on data from this truth, so its estimates aim at nothing."
+                f"{model.family.name} has no maximum on data from this truth, so its estimates aim at "
+                "nothing."
             )
         return solutions.estimates[0]

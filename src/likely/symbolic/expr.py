@@ -83,7 +83,7 @@ class Expr:
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", True)
     __and__, __rand__ = _binary("logical_and"), _binary("logical_and", True)
     __or__, __ror__ = _binary("logical_or"), _binary("logical_or", True)
-    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")
     __hash__ = object.__hash__
 
     def __neg__(self) -> Expr:

@@ -70,7 +70,7 @@ class Differenced:
         target = 0.02 * (typical(centre) if self.relative else 1.0)
         step = 0.02 * typical(arguments[index])
         step = np.where(step > 0, step, 0.02)
-        limit = np.inf
+        limit: Any = np.inf
         for _ in range(12):
             found = np.maximum(change(step), change(-step))
             limit = np.where(np.isfinite(found), limit, step / 8)

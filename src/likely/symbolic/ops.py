@@ -145,7 +145,7 @@ power = define(
 
 less, less_equal, equal, not_equal = map(_test, (np.less, np.less_equal, np.equal, np.not_equal))
 logical_and, logical_or, logical_not = map(_test, (np.logical_and, np.logical_or, np.logical_not))
-where = define("where", np.where, rewrite=_where)
+where: Operation = define("where", np.where, rewrite=_where)
 floor, ceil, sign = (define(f.__name__, f) for f in (np.floor, np.ceil, np.sign))
 # The value of its argument, which differentiation treats as a constant.
 held = define("held", np.positive, expansion=lambda x: x)
@@ -154,16 +154,18 @@ absolute = define("absolute", np.absolute, lambda _, x: (sign(x),))
 
 exp = define("exp", np.exp, lambda r, _: (r,), rewrite=_inner_of("log"))
 expm1 = define("expm1", np.expm1, lambda _, x: (exp(x),))
-log = define("log", np.log, lambda _, x: (1 / x,), rewrite=_log)
+log: Operation = define("log", np.log, lambda _, x: (1 / x,), rewrite=_log)
 log1p = define("log1p", np.log1p, lambda _, x: (1 / (1 + x),), rewrite=_log1p)
 sqrt = define("sqrt", np.sqrt, lambda r, _: (0.5 / r,))
 sin = define("sin", np.sin, lambda _, x: (cos(x),))
-cos = define("cos", np.cos, lambda _, x: (-sin(x),))
+cos: Operation = define("cos", np.cos, lambda _, x: (-sin(x),))
 arctan = define("arctan", np.arctan, lambda _, x: (1 / (1 + x * x),))
 arcsin = define("arcsin", np.arcsin, lambda _, x: (1 / sqrt(1 - x * x),))
 arcsinh = define("arcsinh", np.arcsinh, lambda _, x: (1 / sqrt(1 + x * x),))
 sinh = define("sinh", np.sinh, lambda _, x: (cosh(x),), expansion=lambda x: 0.5 * (expm1(x) - expm1(-x)))
-cosh = define("cosh", np.cosh, lambda _, x: (sinh(x),), expansion=lambda x: 0.5 * (exp(x) + exp(-x)))
+cosh: Operation = define(
+    "cosh", np.cosh, lambda _, x: (sinh(x),), expansion=lambda x: 0.5 * (exp(x) + exp(-x))
+)
 
 
 def magnitude(x: Any) -> Any:
@@ -208,7 +210,7 @@ softplus = define(
     lambda _, x: (expit(x),),
     expansion=_softplus,
 )
-expit = define(
+expit: Operation = define(
     "expit",
     special.expit,
     lambda p, x: (p * expit(-x),),

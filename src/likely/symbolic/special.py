@@ -39,7 +39,7 @@ gammaln = define("gammaln", special.gammaln, lambda _, x: (digamma(x),))
 digamma: Operation = define("digamma", special.digamma, lambda _, x: (trigamma(x),))
 trigamma: Operation = define("trigamma", lambda x: special.zeta(2, x), lambda _, x: (tetragamma(x),))
 tetragamma: Operation = define("tetragamma", lambda x: -2 * special.zeta(3, x), lambda _, x: (pentagamma(x),))
-pentagamma = define("pentagamma", lambda x: 6 * special.zeta(4, x))
+pentagamma: Operation = define("pentagamma", lambda x: 6 * special.zeta(4, x))
 
 erfcx = define("erfcx", special.erfcx, lambda r, x: (2 * x * r - 2 / math.sqrt(math.pi),))
 ndtr = define("ndtr", special.ndtr, lambda _, x: (exp(-0.5 * x * x - LOG_SQRT_2PI),))
