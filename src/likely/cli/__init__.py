@@ -32,6 +32,6 @@ bad input.""",
 def main() -> None:
     """Fit, test and rank statistical models by likelihood.
 
-    Data is a CSV, TSV, Excel or Parquet file, - for standard input, or one of the examples:
-    example:portpirie, example:precip, example:leukemia, example:cars and example:warpbreaks.
+    Data is a CSV, TSV, Excel or Parquet file, - for standard input, or example:NAME, where NAME is
+    articles, cars, channing, faithful, herds, leukemia, portpirie, precip, sp500, swiss or warpbreaks.
     """
