@@ -116,7 +116,9 @@ def main():
     def wanted(title):
         return any(part in title for part in sys.argv[1:] or [""])
 
-    print(f"| family | fit, {SMALL} | fit, {LARGE:,} | `cdf` | `ppf` | one `ppf` | `rvs` |\n" + "|---" * 7 + "|")
+    print(
+        f"| family | fit, {SMALL} | fit, {LARGE:,} | `cdf` | `ppf` | one `ppf` | `rvs` |\n" + "|---" * 7 + "|"
+    )
     for name, truth in random_truths(np.random.default_rng(5)).items():
         if wanted(f"family {name}"):
             print(f"| {name} | {' | '.join(family_row(truth))} |", flush=True)

@@ -37,7 +37,11 @@ def scipy_reaches(truth, x):
     first, values = (frozen.args or [None])[0], {}
     if truth.name.startswith("Shifted"):
         values["shift"] = frozen.support()[0]
-    values |= {"GEV": lambda: {"xi": -first}, "GPD": lambda: {"xi": first}, "StudentT": lambda: {"nu": first}}.get(truth.name, dict)()
+    values |= {
+        "GEV": lambda: {"xi": -first},
+        "GPD": lambda: {"xi": first},
+        "StudentT": lambda: {"nu": first},
+    }.get(truth.name, dict)()
     reached = scipy_loglik(frozen, x)
     # A spike also shows as a scale, or a heavy tail's distance to its end, that has all but vanished.
     narrow = not truth.support.discrete and frozen.pdf(x).max() * np.diff(np.unique(x)).min() > 1e3
@@ -56,16 +60,27 @@ def trial(task):
     explained = fit.status != "converged" or any("spike" in note for note in fit.notes)
     if low:
         print(f"{task}: {fit.status}, {bar - fit.loglik:.3g} low", file=sys.stderr)
-    verdicts = {"low": low and explained, "silent": low and not explained, "scipy": fit.usable and theirs < fit.loglik - 0.01}
-    return Counter([fit.status, *(verdict for verdict, holds in verdicts.items() if holds)] + ["no peer"] * bool(np.isnan(theirs)))
+    verdicts = {
+        "low": low and explained,
+        "silent": low and not explained,
+        "scipy": fit.usable and theirs < fit.loglik - 0.01,
+    }
+    return Counter(
+        [fit.status, *(verdict for verdict, holds in verdicts.items() if holds)]
+        + ["no peer"] * bool(np.isnan(theirs))
+    )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("families", nargs="*", default=NAMES)
     parser.add_argument("--samples", type=int, default=200)
     options = parser.parse_args()
-    print("| family | converged | boundary | unbounded | failed or unidentified | low, with a reason | silently low | SciPy lower |")
+    print(
+        "| family | converged | boundary | unbounded | failed or unidentified | low, with a reason | silently low | SciPy lower |"
+    )
     print("|---" * 8 + "|")
     silent = 0
     with ProcessPoolExecutor() as pool:

@@ -30,7 +30,11 @@ class Span:
     def __init__(self, matrix: Matrix, held: np.ndarray) -> None:
         self.matrix, root = conditioned_root(matrix, None)
         self.basis = whiten(
-            self.matrix, root @ self.matrix.mixing, held[None], np.zeros(len(held), bool), False
+            self.matrix,
+            root @ self.matrix.mixing,
+            held[None],
+            np.zeros(len(held), bool),
+            np.zeros(matrix.size, bool),
         ).basis[0]
         self._stored = self.matrix.mixing[0] @ self.basis
 
