@@ -34,6 +34,7 @@ class Family(Distribution):
     trials: str | None = None  # the parameter that counts a row's observations
 
     shares: Shares | None = None
+    closed_form = False  # whether, on a plain sample with nothing fixed, its start is the maximum
     independent = True  # false where a row's distribution depends on the rows before it
     starts_as_written = False  # whether a user's start replaces the family's own, or only joins them
     # Given the free scalar parameters and the numbers of observations, marks points on the flank of a spike.

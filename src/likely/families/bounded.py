@@ -41,6 +41,7 @@ _TURN = 2 * math.pi
 class Uniform(Family):
     """Equal density from `lower` to `upper`, both included."""
 
+    closed_form = True
     parameters = (real("lower", edge="lower"), real("upper", edge="upper"))
     support = replace(REAL, closed=True)
 

@@ -227,7 +227,7 @@ class Custom(Family):
         )
         # The extremes only have to be possible.
         score = values[:, :, 1:-1].sum(axis=2) + 0.01 * (values[:, :, 0] + values[:, :, -1])
-        best = np.argsort(-np.where(np.isfinite(score), score, -np.inf), axis=1, kind="stable")[:, :3]
+        best = np.argsort(-np.where(np.isfinite(score), score, -np.inf), axis=1, kind="stable")[:, :2]
         return [
             Start({name: np.take_along_axis(v, order[:, None], axis=1) for name, v in guesses.items()})
             for order in best.T

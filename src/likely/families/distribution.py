@@ -65,7 +65,13 @@ class Distribution:
 
     def _log(self, method: str, y: Any) -> Numbers:
         y = _numbers(y, "The value")
-        return np.where(np.isnan(y), np.nan, self.at(method, y, self._fixed(y)[0]))[()]
+        params = self._fixed(y)[0]
+        if self._family.support.discrete and y.size > 500 and not any(map(np.ndim, params.values())):
+            # Many counts of one distribution repeat a few values.
+            least, span = y.min(), np.ptp(y)
+            if span < y.size / 4 and np.array_equal(np.floor(y), y):
+                return self.at(method, least + np.arange(span + 1), params)[(y - least).astype(np.intp)]
+        return np.where(np.isnan(y), np.nan, self.at(method, y, params))[()]
 
     def logpdf(self, y: Any) -> Numbers:
         """The logarithm of the density or, for counts, of the probability."""

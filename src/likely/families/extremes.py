@@ -236,6 +236,7 @@ class GPD(Family):
 class Pareto(Family):
     """The power law with P(Y > y) = (xmin / y) ** alpha from `xmin` up."""
 
+    closed_form = True
     parameters = (positive("alpha"), real("xmin", lower=0.0, edge="lower"))
     support = replace(POSITIVE, closed=True)
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import LikelyError, unknown
 from ..symbolic import Expr, ops
 from .base import Family
-from .parts import Known, Limit, Numbers, Shape, Start, location, positive, real
+from .parts import Known, Limit, Numbers, Shape, Start, location, real
 from .real_line import Normal, StudentT
 from .sample import Sample
 
@@ -43,7 +43,7 @@ class GARCH(Family):
         self.alphas, self.betas = _lag_names("alpha", self.p), _lag_names("beta", self.q)
         lags = (real(name, lower=0.0, closed=True) for name in (*self.alphas, *self.betas))
         tails = [real("nu", link="log_above_2", lower=2.0)] * (noise == "student_t")
-        self.parameters = (location("mu"), positive("omega"), *lags, *tails)
+        self.parameters = (location("mu"), real("omega", lower=0.0, closed=True), *lags, *tails)
         self.limits = (Limit("nu", math.inf, "GARCH with normal noise"),) * len(tails)
         for whole, names in (("alpha", self.alphas), ("beta", self.betas)):
             if np.ndim(given.get(whole, 0)) == 1 and len(given[whole]) == len(names):

@@ -30,6 +30,7 @@ def _inverse_of(dispersion: np.ndarray) -> np.ndarray:
 class Exponential(Family):
     """The exponential distribution, whose rate is 1 / `mean`."""
 
+    closed_form = True
     parameters = (positive("mean", role="scale"),)
     support = NONNEGATIVE
 
@@ -140,6 +141,7 @@ class Weibull(Family):
 class LogNormal(Family):
     """The distribution whose logarithm is normal with mean `mu` and standard deviation `sigma`."""
 
+    closed_form = True
     parameters = (real("mu", role="log_location"), positive("sigma"))
     support = POSITIVE
 
@@ -209,6 +211,7 @@ class LogLogistic(Family):
 class InverseGaussian(Family):
     """The inverse Gaussian distribution, with variance `mean` ** 3 / `shape`."""
 
+    closed_form = True
     parameters = (positive("mean", role="scale"), positive("shape"))
     support = POSITIVE
     limits = (Limit("mean", math.inf, "Levy"),)

@@ -59,6 +59,7 @@ def _tightest(sample: Sample) -> tuple[Numbers, Numbers]:
 class Normal(Family):
     """The normal distribution with mean `mu` and standard deviation `sigma`."""
 
+    closed_form = True
     parameters = (location("mu"), positive("sigma"))
 
     def log_density(self, y: Expr, mu: Expr, sigma: Expr) -> Expr:
@@ -166,6 +167,7 @@ class Logistic(Family):
 class Laplace(Family):
     """The double exponential distribution with median `mu` and mean absolute deviation `scale`."""
 
+    closed_form = True
     parameters = (location("mu"), positive("scale"))
 
     def log_density(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
@@ -199,7 +201,9 @@ class Laplace(Family):
         return stats.laplace(loc=mu, scale=scale)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
-        mu, deviation = median_and_deviation(sample, known.get("mu"))
+        # Every value between the two middle ones is a maximum. Their midpoint is the usual median.
+        middle = 0.5 * (sample.quantile(0.5) + sample.quantile(0.5 + 1e-12))
+        mu, deviation = median_and_deviation(sample, known.get("mu", middle))
         return [Start({"mu": mu, "scale": deviation})]
 
 

@@ -165,6 +165,8 @@ class Dirichlet(Vectors):
 class MultivariateNormal(Vectors):
     """The normal distribution of vectors, with means `mu` and covariance `cov`. Terms drive each mean."""
 
+    closed_form = True
+
     def __init__(self, *, mu: Sequence[float] | None = None, cov: Any = None) -> None:
         super().__init__(mu=mu, cov=cov)
         if "cov" in self.stated and np.linalg.eigvalsh(self.stated["cov"])[0] <= 0:
@@ -191,7 +193,7 @@ class MultivariateNormal(Vectors):
         for (i, j), parameter in self.entries(self.components)["cov"].items():
             # The nudge keeps the start positive definite when the columns are collinear.
             values[parameter.name] = (
-                sample.average(centred[i] * centred[j]) + (i == j) * 1e-9 * columns[i].sd ** 2
+                sample.average(centred[i] * centred[j]) + (i == j) * 1e-13 * columns[i].sd ** 2
             )
         return [Start(values)]
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
-from ..optimize import VALUE
+from ..optimize import FULL, VALUE, Evaluation, Objective, Request
 from .barrier import slide_along_cliffs
 from .least_squares import refined_starts
 from .modes import find_mode
@@ -18,6 +20,9 @@ def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
     """`near` is a theta close to every set's maximum, such as the fit that replicates come from."""
     assert problem.model is not None
     with np.errstate(all="ignore"):
+        if near is None and _has_closed_form(problem):
+            # One pass verifies the start, and a kink needs no rounding when no step has to cross it.
+            return find_mode(replace(problem, likelihood=_Unrounded(problem.likelihood)), candidates(problem))
         rehearsals = pilots(problem)
         starts = candidates(rehearsals[0] if rehearsals else problem)
         if near is not None:
@@ -32,6 +37,23 @@ def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
             solutions.put(lost := ~solutions.usable, again.take(lost))
         slide_along_cliffs(problem, starts, solutions)
         return solutions
+
+
+def _has_closed_form(problem: Problem) -> bool:
+    model, rows = problem.model, problem.rows
+    if model is None or rows is None or not model.family.closed_form or rows.censored:
+        return False
+    stated = model.specification
+    return not (model.varies_by_row or model.family.params or stated.start or stated.fixed or stated.bounds or stated.priors)
+
+
+@dataclass(frozen=True)
+class _Unrounded:
+    inner: Objective
+    kinked = False
+
+    def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
+        return self.inner(points, members, request)
 
 
 def _with_warm_start(problem: Problem, starts: list[Candidate], near: np.ndarray) -> list[Candidate]:

@@ -107,7 +107,7 @@ class Series:
         moves = -2 * state.errors * state.design
         forcing[:means] = self._forcing(state.params, moves, moves.mean(axis=1, keepdims=True))
         if "omega" in self._slots:
-            forcing[self._slots["omega"].entries] = state.params["omega"]
+            forcing[self._slots["omega"].entries] = 1.0
         for names, past in ((self.family.alphas, state.errors**2), (self.family.betas, state.variances)):
             for lag, index in self._free_lags(names):
                 forcing[index] = _lagged(past, lag, state.start)
@@ -163,9 +163,6 @@ class Series:
                 )
         curvature = half + half.T
         curvature[:means, :means] += 2 * (state.design * on_squares) @ state.design.T
-        if "omega" in self._slots:
-            index = self._slots["omega"].entries.start
-            curvature[index, index] += state.params["omega"] * back.sum()
         return curvature
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:

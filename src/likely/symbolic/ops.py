@@ -92,12 +92,28 @@ def _power(base: Expr, exponent: Expr) -> Expr | None:
     if n is not None and n.is_integer() and abs(n) <= 8:
         product = functools.reduce(operator.mul, [base] * int(abs(n)), ONE)
         return product if n >= 0 else 1 / product
-    return exp(exponent * base.args[0]) if base.is_a("exp") else None
+    if base.is_a("exp"):
+        return exp(exponent * base.args[0])
+    if (scaled := _scaled(base)) is None or scaled[0].op is not None:
+        return None
+    # (y / scale) ** shape, as users write it, then shares its logarithm and needs no general power.
+    y, log_factor = scaled
+    return where(y > 0, exp(exponent * log(base)), y**exponent * exp(exponent * log_factor))
+
+
+def _scaled(x: Expr) -> tuple[Expr, Expr] | None:
+    """(a, b) if x is a * exp(b)."""
+    for a, b in (x.args, x.args[::-1]) if x.is_a("multiply") else ():
+        if b.is_a("exp"):
+            return a, b.args[0]
+    return None
 
 
 def _log(x: Expr) -> Expr | None:
     if x.is_a("exp"):
         return x.args[0]
+    if (scaled := _scaled(x)) is not None:
+        return log(scaled[0]) + scaled[1]
     if x.is_a("expit"):
         return -softplus(-x.args[0])
     if x.is_a("ndtr"):
