@@ -79,7 +79,8 @@ def main():
     parser.add_argument("--samples", type=int, default=200)
     options = parser.parse_args()
     print(
-        "| family | converged | boundary | unbounded | failed or unidentified | low, with a reason | silently low | SciPy lower |"
+        "| family | converged | boundary | unbounded | failed or unidentified | low, with a reason | "
+        "silently low | SciPy lower |"
     )
     print("|---" * 8 + "|")
     silent = 0

@@ -107,7 +107,9 @@ def scipy_fit(truth, x):
         links = [link_named(p.link) for p in free]
 
         def at(etas):
-            return truth.given(**{p.name: link.inverse(eta) for p, link, eta in zip(free, links, etas)}).to_scipy()
+            return truth.given(
+                **{p.name: link.inverse(eta) for p, link, eta in zip(free, links, etas)}
+            ).to_scipy()
 
         start = [link.forward(truth.params[p.name]) for p, link in zip(free, links)]
         return at(optimize.minimize(lambda etas: -scipy_loglik(at(etas), x), start, method="Nelder-Mead").x)
@@ -117,4 +119,6 @@ def scipy_fit(truth, x):
 
 
 def scipy_loglik(frozen, x):
-    return np.nan_to_num((frozen.logpmf if hasattr(frozen, "logpmf") else frozen.logpdf)(x).sum(), nan=-np.inf, neginf=-np.inf)
+    return np.nan_to_num(
+        (frozen.logpmf if hasattr(frozen, "logpmf") else frozen.logpdf)(x).sum(), nan=-np.inf, neginf=-np.inf
+    )

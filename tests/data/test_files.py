@@ -190,6 +190,17 @@ def test_the_dot_never_takes_the_response_for_another_letter_case():
         ("leukemia", "MASS", "gehan", ["time", "cens", "treat"]),
         ("cars", "datasets", "cars", ["speed", "dist"]),
         ("warpbreaks", "datasets", "warpbreaks", ["breaks", "wool", "tension"]),
+        ("channing", "boot", "channing", ["sex", "entry", "exit", "cens"]),
+        (
+            "swiss",
+            "datasets",
+            "swiss",
+            ["Fertility", "Agriculture", "Examination", "Education", "Catholic", "Infant.Mortality"],
+        ),
+        ("faithful", "datasets", "faithful", ["eruptions", "waiting"]),
+        ("articles", "pscl", "bioChemists", ["art", "fem", "kid5", "ment"]),
+        ("herds", "lme4", "cbpp", ["herd", "period", "incidence", "size"]),
+        ("sp500", "MASS", "SP500", ["dat"]),
     ],
 )
 def test_examples_hold_the_published_values(name, package, original, columns):

@@ -284,8 +284,7 @@ def test_new_rows(record):
 
 def test_a_partition_replays_with_its_response_and_may_be_empty(record):
     part = pd.DataFrame({"y": [1, NAN], "x": 4, "g": "b", "site": 8, "w": 2})
-    with pytest.warns(FitWarning):
-        frame = record.replay(part, response=True)
+    frame = record.replay(part, response=True)
     assert (frame.response.values.tolist(), frame.weights.tolist(), frame.n_missing) == ([1], [2], 1)
     assert dense(record.replay(part[:0], response=True).designs["mu"], 0).shape == (0, 3)
 

@@ -17,7 +17,6 @@ from ..inference.prediction import Predictor
 from ..inference.profiles import ProfileGrid
 from ..inference.quantities import Derived, OfParameters, functional_of
 from ..inference.result import Result
-from ..model.specification import numbers_by_name
 from .presented import Presented
 
 if TYPE_CHECKING:
@@ -78,14 +77,11 @@ class Fit(Presented, Result):
 
     def loglik_at(self, values: Mapping[str, float] | None = None, /, **named: float) -> float:
         """The log-likelihood with these parameters set, and the others at their best for that."""
-        return profiles.loglik_at(
-            self, numbers_by_name("loglik_at", {**(values or {}), **named}, finite=False)
-        )[0]
+        return profiles.loglik_at(self, _stated_values(values, named))[0]
 
     def relative_likelihood(self, values: Mapping[str, float] | None = None, /, **named: float) -> float:
         """The likelihood at these values as a share of its maximum."""
-        stated = numbers_by_name("relative_likelihood", {**(values or {}), **named}, finite=False)
-        found, top = profiles.loglik_at(self, stated)
+        found, top = profiles.loglik_at(self, _stated_values(values, named))
         return math.exp(min(found - top, 0.0))
 
     def profile(self, *names: str, points: int | None = None) -> Profile:
@@ -224,6 +220,18 @@ class Fit(Presented, Result):
         from .saving import save
 
         save(self, path)
+
+
+def _stated_values(values: Any, named: Mapping[str, Any]) -> dict[str, float]:
+    try:
+        stated = {
+            name: float(value) for name, value in {**({} if values is None else values), **named}.items()
+        }
+    except (TypeError, ValueError):
+        stated = {"": math.nan}
+    if any(map(math.isnan, stated.values())):
+        raise LikelyError("Give one number for each parameter, by name: (p=0.5), or ({'p': 0.5}).")
+    return stated
 
 
 def checked_values(given: Any) -> np.ndarray:

@@ -41,7 +41,10 @@ class Family(Distribution):
     spurious: Callable[[Mapping[str, Any], np.ndarray], np.ndarray] | None = None
     traced: Mapping[str, Traced] = MappingProxyType({})  # the user's functions that define it
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, *unnamed: Any, **given: Any) -> None:
+        if unnamed:
+            names = ", ".join(f"{parameter.name}=..." for parameter in self.parameters)
+            raise LikelyError(f"Parameters are given by name, as in {self.name}({names}).")
         self._given = self._checked(given)
 
     @property
@@ -108,7 +111,9 @@ class Family(Distribution):
         return float(numbers) if numbers.ndim == 0 else numbers
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self._given.items())})"
+        whole = {p.name for p in self.parameters if p.whole and isinstance(self._given.get(p.name), float)}
+        given = (f"{name}={int(value) if name in whole else value!r}" for name, value in self._given.items())
+        return f"{self.name}({', '.join(given)})"
 
     # Mathematics that a family supplies.
 

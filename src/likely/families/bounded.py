@@ -45,8 +45,8 @@ class Uniform(Family):
     parameters = (real("lower", edge="lower"), real("upper", edge="upper"))
     support = replace(REAL, closed=True)
 
-    def __init__(self, **given: Any) -> None:
-        super().__init__(**given)
+    def __init__(self, *unnamed: Any, **given: Any) -> None:
+        super().__init__(*unnamed, **given)
         require_order(self.name, self._given.get("lower"), self._given.get("upper"))
 
     def log_density(self, y: Expr, lower: Expr, upper: Expr) -> Expr:
@@ -103,12 +103,12 @@ class Beta(Family):
     parameters: tuple[Parameter, ...] = (probability("mean", closed=False), positive("precision"))
     support = UNIT_INTERVAL
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, *unnamed: Any, **given: Any) -> None:
         if given.keys() & {"a", "b"}:
             if given.keys() & {"mean", "precision"}:
                 raise LikelyError("Beta takes `mean` and `precision`, or `a` and `b`, but not some of each.")
             self.parameters = (positive("a"), positive("b"))
-        super().__init__(**given)
+        super().__init__(*unnamed, **given)
 
     def __repr__(self) -> str:
         return "Beta(a=None, b=None)" if self._by_shapes and not self._given else super().__repr__()

@@ -62,7 +62,7 @@ class SeriesPredictor(Predictor):
     def _past(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         source, latent = self.result.source, self.result.latent
         if source is not None and source.rows is not None and not np.array_equal(theta, self.result.theta):
-            latent = latent_state(self.model, source.rows, theta)[0]
+            latent = latent_state(self.model, source.rows, theta, self.result.root)[0]
         return latent["squares"], latent["variances"]
 
     def _paths(self, theta: np.ndarray, count: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -124,6 +124,11 @@ class SeriesPredictor(Predictor):
     def value_at_risk(self, level: float, rng: Any) -> float:
         """The loss over all the steps that is exceeded with chance 1 - `level`."""
         level, theta = checked_level(level), self.result.theta
+        if level < 0.5:
+            raise LikelyError(
+                f"`level` is the chance that the loss is smaller: for the worst {level:g}, give "
+                f"{1 - level:g}."
+            )
         if self.rows.length == 1:
             return -float(self.distribution(theta).ppf(1 - level)[0])
         generator, batch = np.random.default_rng(rng), min(_RISK_PATHS, 2_000_000 // self.rows.length)

@@ -100,5 +100,8 @@ def summary_method(result: Result) -> str:
         return "wald"
     if source.model is not None and source.rows is None:
         return "wald"  # each pass over a table in parts waits on a scheduler or a disk
-    work = source.solved[0].stored.cost * len(result.free) ** 2
+    problem, solutions = source.solved
+    # Rival maxima and limits make each end many times the work.
+    hard = solutions.several[0] or result.status != "converged"
+    work = problem.stored.cost * len(result.free) ** 2 * (100 if hard else 1)
     return "profile" if work <= _SUMMARY_WORK else "wald"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..symbolic import ops, symbol
 
 
 def latent_state(
-    model: Model, rows: Rows, theta: np.ndarray
+    model: Model, rows: Rows, theta: np.ndarray, root: np.ndarray
 ) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
     """What predictions need beyond theta, and notes for the summary."""
     if model.random is None and not isinstance(model.family, GARCH):
@@ -27,13 +28,7 @@ def latent_state(
         from ..model.series import Series  # it alone needs scipy.linalg
 
         family, state = model.family, Series(model, rows).state(point)
-        persistence = family.persistence(state.params)
-        note = f"The persistence, the sum of alpha and beta, is {persistence:.4f}: " + (
-            "the variance is stationary, with a long-run volatility of "
-            f"{np.sqrt(state.params['omega'] / (1 - persistence)):.4g}."
-            if persistence < 1
-            else "the variance is not stationary, and long forecasts grow without limit."
-        )
+        note = _persistence_note(family, state.params, model, root)
         past = {"squares": (state.errors**2, family.p), "variances": (state.variances, family.q)}
         padded = {
             name: np.r_[np.full(lags, state.start), values][len(values) :]
@@ -50,6 +45,20 @@ def latent_state(
     found["effects"][codes], found["spreads"][codes] = mode, spread
     found["pulls"][codes] = pull @ stored_coefficients(model.slots, rows.matrices, np.eye(size)).T
     return found, ()
+
+
+def _persistence_note(family: GARCH, params: Mapping[str, Any], model: Model, root: np.ndarray) -> str:
+    lags = np.array(
+        [p.index for p in model.parameters.reported if p.name in (*family.alphas, *family.betas)], int
+    )
+    persistence, error = family.persistence(params), np.linalg.norm(root[lags].sum(axis=0))
+    opening = f"The persistence, the sum of alpha and beta, is {persistence:.4f}"
+    if abs(persistence - 1) < 2 * error:
+        return f"{opening}, within two errors of 1: the data do not say whether the variance is stationary."
+    if persistence >= 1:
+        return f"{opening}: the variance is not stationary, and long forecasts grow without limit."
+    volatility = np.sqrt(params["omega"] / (1 - persistence))
+    return f"{opening}: the variance is stationary, with a long-run volatility of {volatility:.4g}."
 
 
 def membership(model: Model, rows: Rows, slots: dict[str, Any]) -> np.ndarray:

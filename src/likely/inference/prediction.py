@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data import Table, as_table
 from ..errors import LikelyError, listed
 from ..families import GARCH, Family
 from ..families.blend import Blend, Part
@@ -35,7 +36,9 @@ class Predictor:
     def of(result: Result, newdata: Any, purpose: str, response: bool = False) -> Predictor:
         model = result.require_model(purpose)
         if newdata is not None:
-            frame = model.record.replay(newdata, response=response)
+            table = as_table(newdata)
+            _require_columns(model, table, response)
+            frame = model.record.replay(table, response=response)
             if frame.kept is not None:
                 raise LikelyError("Some new rows have missing values or no weight. Leave them out first.")
             rows = Rows.of(model, frame)
@@ -140,6 +143,27 @@ class Predictor:
             )
         natural = {name: value[()] for name, value in self.natural(known).items()}
         return np.ascontiguousarray(self.model.family.draw(rng, (count, self.rows.length), **natural))
+
+
+def _require_columns(model: Model, table: Table, response: bool) -> None:
+    needs = model.record.uses if response else model.record.needs
+    if (lacking := [name for name in needs if name not in table]) and not table.is_sample:
+        raise LikelyError(
+            f"The new rows lack {listed(lacking)}, which the model uses. They have {listed(table.names)}."
+        )
+    trials = model.family.trials
+    if (
+        trials in model.fixed
+        and trials in table
+        and trials not in needs
+        and (table[trials] != model.fixed[trials]).any()
+    ):
+        raise LikelyError(
+            f"The new rows have their own `{trials}`, but the model fixes it at {model.fixed[trials]:g}. To "
+            "predict for "
+            f'other numbers of trials, fit it as a column: {trials}="{trials}". Otherwise leave that column '
+            "out."
+        )
 
 
 def side_by_side(natural: Mapping[str, np.ndarray], batch: int, nodes: int) -> dict[str, np.ndarray]:

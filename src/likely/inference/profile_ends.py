@@ -112,6 +112,7 @@ def _update(holder: Holder, walks: _Walks, last: Points, found: Points, rise: np
     stalled = within & ~blind & (distance <= walks.inside * (1 + 1e-9)) & (walks.inside > 0)
     walks.inside = np.where(within, np.maximum(distance, walks.inside), walks.inside)
     walks.outside = np.where(within | blind, walks.outside, np.minimum(distance, walks.outside))
+    walks.outside[within & (distance >= walks.outside * (1 - 1e-12))] = np.inf
     walks.murky = np.where(
         creeping, distance, np.where(walks.inside >= 0.99 * walks.murky, np.inf, walks.murky)
     )
@@ -125,6 +126,10 @@ def _update(holder: Holder, walks: _Walks, last: Points, found: Points, rise: np
     bracketed = walks.outside < np.inf
     trusted = (descent > 0) & (newton > walks.inside) & (newton < walks.outside) & ~blind
     ahead = np.where(trusted, newton, (walks.inside + walks.outside) / 2)
+    # A point reached by a long step may have been a poor local maximum. If the slope points past it, look
+    # again.
+    doubted = within & ~blind & ~(newton < walks.outside) & (walks.outside < 1.5 * walks.inside)
+    ahead = np.where(doubted, walks.outside, ahead)
     # A link's exponent must grow in steps, or it would leap from the shoulder into rounding noise.
     exponent = walks.exponent & (walks.inside < 40)
     stride = np.where(exponent, np.minimum(4 * walks.inside, walks.inside + 3), 4 * walks.inside)

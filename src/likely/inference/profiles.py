@@ -13,8 +13,9 @@ from ..errors import LikelyError, warn
 from ..families.links import Link
 from ..kernels import numerics
 from ..model import Problem, Solutions, Trouble
-from ..model.modes import with_finite_tops
+from ..model.modes import find_mode, with_finite_tops
 from ..model.parameters import function_of_theta
+from ..model.starts import Candidate
 from ..optimize import VALUE, Evaluation, Space, climb, pick
 from .constrained import Curved, Holder, Linear, Surface, profile_at
 from .profile_ends import EXPONENT_LIMIT, profile_ends
@@ -148,15 +149,19 @@ def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[
 
 
 def warn_if_higher(problem: Problem, point: np.ndarray | None) -> None:
-    if point is not None:
-        values = problem.parameters.values(problem.coordinates.theta(point[None], np.zeros(1, int)))[0]
-        start = {
-            p.name: float(f"{v:.6g}")
-            for p, v in zip(problem.parameters.reported, values)
-            if p.index is not None
-        }
+    """A point above the top may only be on the way to a spike, so climb from it to see."""
+    if point is None:
+        return
+    with np.errstate(all="ignore"):
+        found = find_mode(problem, [Candidate(point[None])])
+    if (
+        found.usable[0]
+        and found.value[0] > problem.objective(point[None], np.zeros(1, int), VALUE).value[0] - 1e-6
+    ):
+        estimates = zip(problem.parameters.reported, problem.parameters.values(found.theta)[0])
+        start = {p.name: float(f"{value:.6g}") for p, value in estimates if p.index is not None}
         warn(
-            "The profile found a higher point than the fit, so neither can be trusted. Fit again with "
+            "The profile found a higher maximum than the fit, so neither can be trusted. Fit again with "
             f"start={start}."
         )
 
@@ -182,7 +187,7 @@ def profile_values(
         holder = _holder_of(problem, surface, names, len(at))
         found = profile_at(holder, np.arange(len(at)), at)
         rise = found.value - surface.value[0]
-        if (rise > 1e-3).any():
+        if (rise > 1e-3).any() and (problem.prior is None or not likelihood):
             warn_if_higher(problem, found.point[np.nanargmax(rise)])
     # Still falling so far out, it falls without end.
     return np.where((limit & (np.abs(found.slope) > 1e-3)).any(axis=1), -np.inf, found.value), float(

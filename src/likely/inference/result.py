@@ -102,7 +102,9 @@ class Result:
         latent: Mapping[str, np.ndarray] = {}
         if source.model is not None and source.rows is not None and status < Status.unbounded:
             with np.errstate(all="ignore"):
-                latent, more = latent_state(source.model, source.rows, solutions.theta[member])
+                latent, more = latent_state(
+                    source.model, source.rows, solutions.theta[member], solutions.root[member]
+                )
             notes += more + (SPIKES_IGNORED,) * bool(solutions.spiked[member])
         return cls(
             parameters,

@@ -44,7 +44,14 @@ def _has_closed_form(problem: Problem) -> bool:
     if model is None or rows is None or not model.family.closed_form or rows.censored:
         return False
     stated = model.specification
-    return not (model.varies_by_row or model.family.params or stated.start or stated.fixed or stated.bounds or stated.priors)
+    return not (
+        model.varies_by_row
+        or model.family.params
+        or stated.start
+        or stated.fixed
+        or stated.bounds
+        or stated.priors
+    )
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -120,7 +121,8 @@ def maximize_function(
     fixed: Any,
 ) -> tuple[Problem, Solutions, float]:
     """Also gives the number of observations: as stated, or the length of what `loglik` returns, or NaN."""
-    function, theta = _function(loglik, grad, start, bounds_by_name(bounds))
+    fixed = numbers_by_name("fixed", fixed)
+    function, theta = _function(loglik, grad, _with_fixed(loglik, start, fixed), bounds_by_name(bounds))
     parameters = function.parameters
     with np.errstate(all="ignore"):
         first = loglik(**function.keywords(theta))  # unguarded, so that a mistake in it shows as itself
@@ -136,7 +138,6 @@ def maximize_function(
             raise LikelyError(
                 "Jeffreys' prior needs a distribution for the data, which `maximize` does not have."
             )
-        fixed = numbers_by_name("fixed", fixed)
         for name in fixed:
             parameters.position(name)
         origin, held, lower, upper = constraints(parameters, fixed, {}, prior)
@@ -151,13 +152,26 @@ def maximize_function(
         return problem, find_mode(problem, starts), observations
 
 
-def _function(
-    loglik: Callable[..., Any], grad: Any, start: Mapping[str, Any], bounds: Mapping[str, tuple[float, float]]
-) -> tuple[Function, np.ndarray]:
+def _with_fixed(loglik: Any, start: Any, fixed: Mapping[str, float]) -> Mapping[str, Any]:
+    """A start for every keyword of the function: a fixed one needs none of its own."""
     if not callable(loglik) or not isinstance(start, Mapping) or not start:
         raise LikelyError(
             "`maximize` takes a function and a start for each of its parameters: maximize(f, {'a': 1})."
         )
+    whole = {
+        **start,
+        **{name: value for name, value in fixed.items() if name not in start and "[" not in name},
+    }
+    try:
+        inspect.signature(loglik).bind(**whole)
+    except TypeError as error:
+        raise LikelyError(f"The names in `start` and `fixed` must be the function's own: {error}.") from None
+    return whole
+
+
+def _function(
+    loglik: Callable[..., Any], grad: Any, start: Mapping[str, Any], bounds: Mapping[str, tuple[float, float]]
+) -> tuple[Function, np.ndarray]:
     entries = [
         (keyword, f"{keyword}[{','.join(map(str, at))}]" if at else keyword, np.asarray(value)[at])
         for keyword, value in start.items()

@@ -56,7 +56,8 @@ class Reported:
             linked = self.link.forward(np.asarray(value, np.float64))
         if not np.all((value >= self.lower) & (value <= self.upper) & (closed | np.isfinite(linked))):
             raise LikelyError(
-                f"`{self.name}` must lie between {self.lower:g} and {self.upper:g}, and {use} has {value}."
+                f"`{self.name}` must lie between {self.lower:g} and {self.upper:g}, and {use} has "
+                f"{np.squeeze(value)}."
             )
         return linked
 

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from ..optimize import VALUE, Batch, Outcome, Shape, apply, examine, pick
+from ..optimize import VALUE, Batch, Climb, Outcome, Shape, apply, examine, pick
 from .problem import Problem
 from .search import Found
 
@@ -77,6 +77,8 @@ def undetermined(spread: np.ndarray, loose: np.ndarray) -> np.ndarray:
 def conclude(problem: Problem, found: Found) -> Solutions:
     ended, parameters, coordinates = found.best, problem.parameters, problem.coordinates
     sets = np.arange(problem.sets)
+    if problem.stored.differenced or problem.model is None or problem.model.family.limits:
+        _doubt_far_peaks(problem, ended)
     shape = examine(ended, problem.stored.differenced)
     at_limit = _add_limits(problem, found, shape)
     theta = coordinates.theta(ended.point, sets)
@@ -112,6 +114,14 @@ def conclude(problem: Problem, found: Found) -> Solutions:
         fixed = np.broadcast_to(parameters.of_entries(held), se.shape)
         se[fixed], solutions.trouble[fixed] = np.nan, Trouble.FIXED
     return solutions
+
+
+def _doubt_far_peaks(problem: Problem, ended: Climb) -> None:
+    """Far along the way to a limit of a parameter's range, rounding noise can pass for a peak."""
+    ranged = [p.index for p in problem.parameters.reported if p.link.unitless and p.index is not None]
+    faded = np.abs(ended.hessian[:, ranged, ranged]) < 1e-6
+    doubted = (faded & (np.abs(ended.drift[:, ranged]) > 1)).any(axis=1)
+    ended.outcome[doubted & (ended.outcome == Outcome.PEAK)] = Outcome.LEVEL
 
 
 def _add_limits(problem: Problem, found: Found, shape: Shape) -> np.ndarray:

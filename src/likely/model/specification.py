@@ -96,16 +96,14 @@ class Specification:
         return self if family is self.family else replace(self, family=family)
 
 
-def numbers_by_name(option: str, values: Mapping[str, Any] | None, finite: bool = True) -> dict[str, float]:
+def numbers_by_name(option: str, values: Mapping[str, Any] | None) -> dict[str, float]:
     if values is None:
         return {}
     try:
         numbers = {name: float(value) for name, value in values.items()}
     except (AttributeError, TypeError, ValueError):
         raise LikelyError(f"`{option}` maps names to numbers, as in {option}={{'a': 1.0}}.") from None
-    if bad := [
-        name for name, value in numbers.items() if math.isnan(value) or (finite and math.isinf(value))
-    ]:
+    if bad := [name for name, value in numbers.items() if not math.isfinite(value)]:
         raise LikelyError(f"`{option}` needs finite numbers, and {listed(bad)} is not.")
     return numbers
 

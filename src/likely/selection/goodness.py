@@ -123,6 +123,10 @@ def goodness_of_fit(result: Result, reps: int, rng: Any, max_rows: int | None, e
         raise LikelyError("Vectors have no order, so they have no test of fit.")
     if model.random is not None or not model.family.independent:
         raise LikelyError("These tests need independent rows. Look at `fit.residuals()` instead.")
+    if result.nobs < result.k + 2:
+        raise LikelyError(
+            f"A test of fit needs at least {result.k + 2} observations: two more than parameters."
+        )
     rows, whole = _tested_rows(
         fitted, None if max_rows is None else checked_count("max_rows", max_rows), generator
     )

@@ -132,8 +132,8 @@ def _for_bootstrap(fit: Fitted, nesting: Nesting) -> Candidate:
     cause = f"No chi-square distribution holds, as {obstacle(nesting)}. " if obstacle(nesting) else ""
     raise LikelyError(
         f"{cause}The bootstrap needs two single fits that hold their rows and their families: not loaded "
-        "fits, "
-        'fits by group, or functions given to `maximize`. Fit them with `lk.fit`, or use method="chi2".'
+        "fits, fits by group, or functions given to `maximize`. Fit them with `lk.fit`, or use "
+        'method="chi2".'
     )
 
 
@@ -147,6 +147,11 @@ def _checked_nesting(simple: Fitted, complex: Fitted, nested: bool | str, labels
     except NotNested as cause:
         if simple.k > complex.k and (nested or _is_nested(complex, simple)):
             raise LikelyError(f"The models are nested in the other order. {swapped}") from None
+        if not nested and any(isinstance(fit, Result) and fit.model is None for fit in (simple, complex)):
+            raise LikelyError(
+                f"{str(cause).capitalize()}. If you know that `{first}` is a special case of `{second}`, say "
+                "nested=True."
+            ) from None
         if not nested:
             raise LikelyError(
                 f"`{first}` is not nested in `{second}`: {cause}. `lk.compare` ranks models that are not "
@@ -250,8 +255,8 @@ def _exact_binomial(simple: Fitted, complex: Fitted, nesting: Nesting) -> float:
     ):
         raise LikelyError(
             "The exact test is of one binomial probability: `p` fixed in the simple model and free in the "
-            "complex "
-            'one, with no terms or censoring. Use method="bootstrap" for a small sample of any other model.'
+            'complex one, with no terms or censoring. Use method="bootstrap" for a small sample of any other '
+            "model."
         )
     null, free = (Candidate.of(fit, "exact test") for fit in (simple, complex))
     successes, trials = free.rows.total(free.rows.columns["y"])[0], complex.nobs

@@ -79,7 +79,8 @@ class ComparisonView(View[Compared]):
         if len(table.names) == 1:
             return f"`{table.best}` is the only model left to compare."
         ratio, rival = columns["evidence_ratio"][1], table.names[1]
-        lead = f"`{table.best}` is best, with {columns['weight'][0]:.0%} of the weight"
+        share = "over 99%" if columns["weight"][0] > 0.99 else f"{columns['weight'][0]:.0%}"
+        lead = f"`{table.best}` is best, with {share} of the weight"
         if columns["delta"][1] < 2:
             close = int(np.count_nonzero(columns["delta"] < 2))
             rivals = listed(table.names[1:close]) if close <= 4 else f"{close - 1:,} others"

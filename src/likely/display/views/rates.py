@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...data.wording import counted
 from ...selection.comparison import CRITERIA
 from ...selection.rates import Picks, Rejections
 from ..document import Column, Document, Excerpt, Table
@@ -27,7 +28,9 @@ class PowerView(View[Rejections]):
             shares_with_errors(key, shown(all_[key]), shown(all_[f"{key}_se"])) for key in ("size", "power")
         ]
         ends = dict.fromkeys([int(np.argmin(found.sizes)), int(np.argmax(found.sizes))])
-        powers = " and ".join(f"{all_['power'][i]:.0%} of samples at n = {found.sizes[i]:,}" for i in ends)
+        powers = " and ".join(
+            f"{all_['power'][i]:.0%} of samples of {counted(found.sizes[i], 'row')}" for i in ends
+        )
         liberal = np.array(found.sizes)[all_["size"] > found.alpha + CLEAR * all_["size_se"]]
         doubt = (
             f"At n = {', '.join(map(exact, liberal))} the test rejects a true `{simple}` more often than "
@@ -92,7 +95,7 @@ class SelectionRatesView(View[Picks]):
         ]
         return Document(
             "How often each model is picked",
-            f"At n = {found.sizes[largest]:,}, {'; '.join(favourites)}.",
+            f"With {counted(found.sizes[largest], 'row')}, {'; '.join(favourites)}.",
             facts=[("Truth", found.truth), ("Replicates", f"{found.reps:,}")],
             tables=[Table(columns, shown, IN_BRACKETS)],
             notes=found.notes,

@@ -177,7 +177,7 @@ class StudyView(View[Studied]):
         coverage = (
             f"{intervals} of {listed(short, 4)} cover too seldom, as little as {least:.1%}"
             if short
-            else f"{intervals} do not clearly fall short of that level"
+            else f"{intervals} cover at least {least:.1%}, not clearly short of that level"
         )
         return f"{wording.some(biased, most=3) or 'no bias stands out from the simulation noise'}; {coverage}"
 
