@@ -111,8 +111,7 @@ def measure(name: str) -> dict[str, Any]:
 
 
 def columns(rng: np.random.Generator, rows: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Correlated, unscaled, off-centre columns sorted by the first, and a predictor of unit spread from
-    them."""
+    """Correlated, unscaled, off-centre columns sorted by the first, and a predictor of unit spread."""
     standard = rng.standard_normal((count, rows))
     standard[0].sort()
     for j in range(1, count):

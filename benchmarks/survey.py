@@ -85,21 +85,63 @@ def calls(rows):
     return {
         "normal regression": (ours("real", "normal"), lambda: smf.ols(f"real ~ {terms}", df).fit().bse),
         "logistic, a string factor": (ours("binary", "bernoulli"), logit(f"binary ~ {terms}")),
-        "logistic, interactions": (lambda: lk.fit(df, "binary ~ g * (x0 + x1)", "bernoulli"), logit("binary ~ g * (x0 + x1)")),
-        "logistic, a spline": (lambda: lk.fit(df, "binary ~ bs(x0, df=6)", "bernoulli"), logit("binary ~ bs(x0, df=6)")),
-        "logistic, Polars input": (lambda: lk.fit(polars, f"binary ~ {terms}", "bernoulli"), logit(f"binary ~ {terms}")),
-        "Poisson, weights": (ours("count", "poisson", weights="w"), glm("count", sm.families.Poisson(), freq_weights=df["w"])),
-        "gamma regression": (ours("positive", "gamma"), glm("positive", sm.families.Gamma(sm.families.links.Log()))),
-        "beta regression": (ours("share", "beta"), lambda: BetaModel(df["share"], x).fit(disp=0, maxiter=500).bse),
-        "Laplace regression": (ours("real", "laplace"), lambda: smf.quantreg(f"real ~ {terms}", df).fit().bse),
-        "multinomial logit": (ours("level", "categorical"), lambda: smf.mnlogit(f"level ~ {terms}", df).fit(disp=0).bse),
-        "ordinal logit": (ours("level", "ordinal"), lambda: OrderedModel(df["level"], x.iloc[:, 1:], distr="logit").fit(method="bfgs", disp=0).bse),
-        "censored gamma": (lambda: lk.fit(df, "surv(time, event)", "gamma"), lambda: stats.gamma.fit(censored, floc=0)),
-        "normal, random intercepts": (lambda: lk.fit(df, "real ~ x0 + (1 | c)"), None if rows > SMALL else lambda: smf.mixedlm("real ~ x0", df, groups="c").fit(reml=False)),
-        "multivariate normal": (lambda: lk.fit(x.iloc[:, 1:], family="multivariate_normal"), lambda: stats.multivariate_normal.fit(x.iloc[:, 1:])),
+        "logistic, interactions": (
+            lambda: lk.fit(df, "binary ~ g * (x0 + x1)", "bernoulli"),
+            logit("binary ~ g * (x0 + x1)"),
+        ),
+        "logistic, a spline": (
+            lambda: lk.fit(df, "binary ~ bs(x0, df=6)", "bernoulli"),
+            logit("binary ~ bs(x0, df=6)"),
+        ),
+        "logistic, Polars input": (
+            lambda: lk.fit(polars, f"binary ~ {terms}", "bernoulli"),
+            logit(f"binary ~ {terms}"),
+        ),
+        "Poisson, weights": (
+            ours("count", "poisson", weights="w"),
+            glm("count", sm.families.Poisson(), freq_weights=df["w"]),
+        ),
+        "gamma regression": (
+            ours("positive", "gamma"),
+            glm("positive", sm.families.Gamma(sm.families.links.Log())),
+        ),
+        "beta regression": (
+            ours("share", "beta"),
+            lambda: BetaModel(df["share"], x).fit(disp=0, maxiter=500).bse,
+        ),
+        "Laplace regression": (
+            ours("real", "laplace"),
+            lambda: smf.quantreg(f"real ~ {terms}", df).fit().bse,
+        ),
+        "multinomial logit": (
+            ours("level", "categorical"),
+            lambda: smf.mnlogit(f"level ~ {terms}", df).fit(disp=0).bse,
+        ),
+        "ordinal logit": (
+            ours("level", "ordinal"),
+            lambda: OrderedModel(df["level"], x.iloc[:, 1:], distr="logit").fit(method="bfgs", disp=0).bse,
+        ),
+        "censored gamma": (
+            lambda: lk.fit(df, "surv(time, event)", "gamma"),
+            lambda: stats.gamma.fit(censored, floc=0),
+        ),
+        "normal, random intercepts": (
+            lambda: lk.fit(df, "real ~ x0 + (1 | c)"),
+            None if rows > SMALL else lambda: smf.mixedlm("real ~ x0", df, groups="c").fit(reml=False),
+        ),
+        "multivariate normal": (
+            lambda: lk.fit(x.iloc[:, 1:], family="multivariate_normal"),
+            lambda: stats.multivariate_normal.fit(x.iloc[:, 1:]),
+        ),
         "`predict`": (lambda: fit.predict(df).mean(), lambda: peer.predict(df)),
-        "`mean`, with Wald intervals": (lambda: fit.mean(df).confint(method="wald"), lambda: peer.get_prediction(df).conf_int()),
-        "a fit and `robust`, clustered": (lambda: ours("binary", "bernoulli")().robust("c"), logit(f"binary ~ {terms}", cov_type="cluster", cov_kwds={"groups": df["c"]})),
+        "`mean`, with Wald intervals": (
+            lambda: fit.mean(df).confint(method="wald"),
+            lambda: peer.get_prediction(df).conf_int(),
+        ),
+        "a fit and `robust`, clustered": (
+            lambda: ours("binary", "bernoulli")().robust("c"),
+            logit(f"binary ~ {terms}", cov_type="cluster", cov_kwds={"groups": df["c"]}),
+        ),
         "`confint`": (fit.confint, None),
         "`residuals`": (fit.residuals, None),
         "`simulate`": (lambda: fit.simulate(rng=0), None),
@@ -107,7 +149,7 @@ def calls(rows):
         "`lrt`": (lambda: lk.lrt(smaller, fit), None),
         "`drop1`": (fit.drop1, None),
         "`posterior`": (lambda: fit.posterior(rng=0), None),
-    }  # fmt: skip
+    }
 
 
 def main():

@@ -35,7 +35,8 @@ def scipy_reaches(truth, x):
     except (ArithmeticError, RuntimeError, ValueError):
         return -np.inf, False
     first, values = (frozen.args or [None])[0], {}
-    if truth.name.startswith("Shifted"):
+    # A GEV's lower end makes the same spike as a shift, when it meets the smallest value.
+    if truth.name.startswith("Shifted") or truth.name == "GEV":
         values["shift"] = frozen.support()[0]
     values |= {
         "GEV": lambda: {"xi": -first},

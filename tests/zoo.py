@@ -86,8 +86,7 @@ def independent_search(truth, x, starts):
 
 
 def on_a_spike(truth, x, values):
-    """Whether parameters lie where the likelihood is unbounded, so that a higher value there means
-    nothing."""
+    """Whether parameters lie where the likelihood is unbounded, so that a higher value means nothing."""
     return (
         values.get("xi", 0) < -0.95
         or ("shift" in values and x.min() - values["shift"] < 1e-4 * np.std(x))

@@ -1,5 +1,4 @@
-"""Latent variables and series. The random-intercept job needs R with glmmTMB and lme4 (`Rscript` on the
-PATH)."""
+"""Latent variables and series. The random-intercept job needs `Rscript`, with glmmTMB and lme4."""
 
 import subprocess
 import tempfile

@@ -75,7 +75,7 @@ def test_every_familys_repr_reads_back(name):
         ("gamma(shape=1, shape=2)", "twice"),
         ("gamma(shape=-1)", "between 0 and inf"),
         ("gamma(self=1)", "gamma"),
-        ("normal(0, 1)", r"normal\(mu=\.\.\., sigma=\.\.\.\)"),
+        ("normal(0, 1)", r"Normal\(mu=\.\.\., sigma=\.\.\.\)"),
         ("normal(mu={a: 1})", "cannot be"),
         ("truncated", "another family"),
         ("truncated(gamma, low=1)", "Did you mean `lower`"),

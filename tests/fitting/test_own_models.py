@@ -138,3 +138,25 @@ def test_tracing_does_not_trust_code_that_behaves_differently_on_symbols():
 
     fit = quiet_fit(DF, "real", lk.Normal(mu=sly), start={"a": 1})
     assert fit.params["a"] == pytest.approx(lk.fit(DF, "real ~ 0 + x").params["x"])
+
+
+@pytest.mark.parametrize("slope", [0.3, 1.0, 2.7, 10.0, -4.0])
+def test_a_function_that_rises_to_one_of_two_bounds_ends_on_it(slope):
+    with pytest.warns(lk.FitWarning, match="boundary"):
+        fit = lk.maximize(
+            lambda share, m: slope * share - (m - 1) ** 2 - 40,
+            {"share": 0.5, "m": 0},
+            bounds={"share": (0, 1)},
+        )
+    assert fit.params == pytest.approx({"share": float(slope > 0), "m": 1}, abs=1e-6)
+
+
+def test_a_fixed_parameter_of_a_function_needs_no_start():
+    def bowl(a, b):
+        return -((a - b) ** 2)
+
+    assert lk.maximize(bowl, {"a": 0}, fixed={"b": 3}).params["a"] == pytest.approx(3)
+    with pytest.raises(lk.LikelyError, match="'b'"):
+        lk.maximize(bowl, {"a": 0})
+    with pytest.raises(lk.LikelyError, match="'c'"):
+        lk.maximize(bowl, {"a": 0, "b": 0}, fixed={"c": 1})

@@ -105,3 +105,20 @@ def test_residuals_are_normal_under_the_right_model(formula, family):
 
 def test_a_residual_far_out_stays_finite():
     assert lk.fit([60.0, -50.0], family=lk.Normal(mu=0, sigma=1)).residuals() == pytest.approx([60, -50])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda _: lk.Normal(0, 1), r"Normal\(mu=\.\.\., sigma=\.\.\.\)"),
+        (lambda _: lk.Beta(2, 3), "by name"),
+        (lambda coin: coin.loglik_at(0.5), "by name"),
+        (lambda coin: coin.relative_likelihood(p=[0.4, 0.5]), "one number"),
+        (lambda coin: coin.loglik_at(p=1.5), r"has 1\.5\."),
+        (lambda coin: coin.predict({"n": 10}), "fixes it at 100"),
+        (lambda _: lk.fit([1.0, 2.0, 4.0]).gof(), "at least 4"),
+    ],
+)
+def test_slips_are_explained(mistake, message):
+    with pytest.raises(lk.LikelyError, match=message):
+        mistake(lk.fit([63], family=lk.Binomial(n=100)))

@@ -204,3 +204,20 @@ def test_a_gap_is_refused_but_a_missing_start_is_not():
     assert quiet_fit(np.r_[np.nan, returns], family="garch").nobs == 500
     with pytest.raises(lk.LikelyError, match="gap: row 101"):
         quiet_fit(np.insert(returns, 100, np.nan), family="garch")
+
+
+def test_a_persistence_near_one_is_not_called_stationary():
+    fit = lk.fit(lk.example("sp500"), "change", lk.GARCH(noise="student_t"))
+    low, high = fit.derive("alpha + beta").confint()
+    assert low < 1 < high and "do not say" in fit.notes[0]
+    assert fit.confint(method="wald")["omega"][0] == 0
+    with pytest.raises(lk.LikelyError, match=r"0\.99"):
+        fit.value_at_risk(0.01)
+    calm = lk.GARCH(mu=0, omega=0.3, alpha=0.3, beta=0.4).rvs(3000, rng=0)
+    assert "is stationary" in lk.fit(calm, family=lk.GARCH()).notes[0]
+
+
+@pytest.mark.filterwarnings("error::likely.FitWarning")
+def test_profiles_of_a_mixture_do_not_take_a_spike_for_a_higher_maximum():
+    fit = lk.fit(lk.example("faithful"), "waiting", lk.Mixture("normal", "normal", "normal"))
+    assert all(low < fit.params[name] < high for name, (low, high) in fit.confint().items())

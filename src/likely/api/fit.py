@@ -107,8 +107,7 @@ class Fit(Presented, Result):
         return self._of_rows("mean", newdata, "mean")
 
     def quantile(self, q: Any, newdata: Any = None) -> Quantity:
-        """The value below which a share `q` of responses falls: 0.99 of annual maxima is the 100-year
-        level."""
+        """The value with a share `q` of responses below it: 0.99 of annual maxima is the 100-year level."""
         return self._of_rows("quantile", newdata, "ppf", checked_shares(q))
 
     def survival(self, t: Any, newdata: Any = None) -> Quantity:
@@ -127,15 +126,13 @@ class Fit(Presented, Result):
         return robust(self, cluster)
 
     def residuals(self, *, rng: Any = 0) -> np.ndarray:
-        """Quantile residuals: standard normal if the model is right. Counts and censored rows are
-        randomised."""
+        """Quantile residuals: standard normal if the model is right. Random for counts and censored rows."""
         from ..inference.residuals import residuals_of
 
         return residuals_of(self, np.random.default_rng(rng))
 
     def simulate(self, reps: int | None = None, newdata: Any = None, *, rng: Any = None) -> np.ndarray:
-        """New, uncensored responses for the fitted rows or for `newdata`; with `reps`, one row of them
-        each."""
+        """New, uncensored responses for the fitted rows or `newdata`; with `reps`, that many sets."""
         from ..simulation.batches import checked_count
         from ..simulation.samplers import simulate
 
@@ -187,8 +184,7 @@ class Fit(Presented, Result):
         return self.predict().std()
 
     def forecast(self, steps: int = 1, newdata: Any = None) -> Family:
-        """For GARCH, the distribution of each of the next `steps` values, or of one for each row of
-        `newdata`."""
+        """For GARCH, the distributions of the next `steps` values, or one for each row of `newdata`."""
         return self._series(steps, newdata).distribution(self.theta)
 
     def value_at_risk(

@@ -37,8 +37,7 @@ class GroupFits(Presented, Grouped, Mapping[Any, Fit]):
 
 
 class Bootstrap(Presented, Resampled):
-    """Bootstrap replicates: `draws`, `se`, `bias`, `corrected` and `confint` by name, and `counts` of
-    statuses."""
+    """Replicates: `draws`, `se`, `bias`, `corrected` and `confint` by name, and `counts` of statuses."""
 
     def _own(self, quantity: Derived | str) -> Derived:
         quantity = Fit.like(self.result).derive(quantity) if isinstance(quantity, str) else quantity

@@ -206,8 +206,7 @@ class Custom(Family):
         return self._best_guesses(sample, {**(stated or {}), **known})
 
     def _best_guesses(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
-        """Nothing says what a parameter means, so try the sample's own locations, scales and rates for
-        each."""
+        """Nothing says what a parameter means, so each tries the sample's locations, scales and rates."""
         options = [[known[p.name]] if p.name in known else _guesses(p, sample) for p in self.parameters]
         picks = np.array(
             list(itertools.islice(itertools.product(*(range(len(o)) for o in options)), _MOST_GUESSES + 1))

@@ -209,8 +209,7 @@ class Mixture(Family):
         return {**values, **{f"{name}[{j}]": v for j, own in enumerate(each, 1) for name, v in own.items()}}
 
     def spurious(self, values: Mapping[str, Any], observations: np.ndarray) -> np.ndarray:
-        """A component far narrower than the rest that holds a handful of values has only found a chance
-        cluster."""
+        """A component far narrower than the rest, with a handful of values, is a chance cluster."""
         if self.support.discrete:
             return np.zeros(len(observations), bool)
         values = {**self._given, **values}

@@ -201,8 +201,7 @@ def step_towards(
 
 
 def profile_at(holder: Holder, targets: np.ndarray, at: np.ndarray) -> Points:
-    """The profile at exactly these values. It is -inf where they are impossible, and NaN if it was not
-    found."""
+    """The profile at exactly these values: -inf where they are impossible, NaN if it was not found."""
     now, tangent = tops(holder, targets), tangents(holder, targets)
     tolerance = 1e-7 * np.abs(at - now.at) + 1e-15 * np.abs(at)
     going = np.arange(len(targets))

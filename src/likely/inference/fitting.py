@@ -83,8 +83,7 @@ def _fit_parts(
 
 
 def _mass_notes(model: Model, family: Custom, rows: Rows, theta: np.ndarray) -> tuple[str, ...]:
-    """A user's density that lacks a constant would win or lose comparisons for no reason. One row shows
-    it."""
+    """A user's density that lacks a constant would sway comparisons. One row is enough to show it."""
     some = rows.at(spread(rows.length, 15))
     predictor, y = Predictor(model, some, (some.length,)), some.typical_values()[0]
     middle = int(np.argsort(y)[len(y) // 2])

@@ -88,8 +88,7 @@ class SeriesPredictor(Predictor):
         return np.array(variances[-self.rows.length :])
 
     def nodes(self, theta: np.ndarray) -> tuple[Family, dict[str, np.ndarray], np.ndarray]:
-        """Past the first step the variance is itself random, which fattens the tails: nodes are seeded
-        paths."""
+        """Past the first step the variance is random, which fattens the tails: nodes are seeded paths."""
         count = max(_PATHS // len(theta), 4) if self.averages else 1
         found = []
         for seed, one in enumerate(theta):

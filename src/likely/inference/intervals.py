@@ -21,8 +21,7 @@ Interval = tuple[float, float]
 
 
 def checked_method(result: Result, method: str | None, options: Mapping[str, object]) -> str:
-    """By default profile intervals, unless the errors are robust: the likelihood's shape is then not
-    trusted."""
+    """Profile intervals by default, but robust errors mean that the likelihood's shape is not trusted."""
     if options and method != "bootstrap":
         raise LikelyError(f'{listed(options)} can only be given with method="bootstrap".')
     if method is None:
@@ -46,7 +45,9 @@ def wald_intervals(result: Result, level: float) -> np.ndarray:
     with np.errstate(all="ignore"):
         errors = np.where(np.isnan(result.errors), np.nan, np.linalg.norm(result.link_spread, axis=1))
         ends = parameters.natural(wald_ends(parameters.linked(result.theta[None])[0], errors, level))
-    return np.sort(ends.T, axis=1)[result.free]
+    # A range that includes its end, as GARCH's do, has no link to keep the interval inside it.
+    ranges = np.array([(p.lower, p.upper) for p in parameters.reported]).reshape(-1, 2)
+    return np.sort(ends.T, axis=1).clip(ranges[:, :1], ranges[:, 1:])[result.free]
 
 
 class _OnDemand(Mapping[str, Interval]):

@@ -110,8 +110,7 @@ class Predictor:
         return side_by_side(natural, len(theta), len(inner))
 
     def blended(self, theta: np.ndarray, weights: np.ndarray) -> Family:
-        """The rows' distributions averaged over a batch of theta. They are worked out a few rows at a
-        time."""
+        """The rows' distributions averaged over a batch of theta, worked out a few rows at a time."""
         family, _, inner = self.at(np.zeros(1, int)).nodes(theta[:2])
         values = functools.partial(self._components, theta)
         return Blend([Part(family, self.shape, np.outer(weights, inner).reshape(1, -1), values)])
@@ -160,9 +159,8 @@ def _require_columns(model: Model, table: Table, response: bool) -> None:
     ):
         raise LikelyError(
             f"The new rows have their own `{trials}`, but the model fixes it at {model.fixed[trials]:g}. To "
-            "predict for "
-            f'other numbers of trials, fit it as a column: {trials}="{trials}". Otherwise leave that column '
-            "out."
+            f'predict for other numbers of trials, fit it as a column: {trials}="{trials}". Otherwise leave '
+            "that column out."
         )
 
 

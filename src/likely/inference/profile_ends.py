@@ -94,8 +94,7 @@ def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: n
 
 
 def _update(holder: Holder, walks: _Walks, last: Points, found: Points, rise: np.ndarray) -> np.ndarray:
-    """Take in the new points and choose the next. Gives the distance of each end that is now known, else
-    NaN."""
+    """Take in the new points and choose the next. Gives each end's distance, or NaN while unknown."""
     distance = walks.side * (found.at - holder.centre[walks.target])[:, 0]
     height = np.sqrt(np.maximum(-2 * rise, 0.0))
     descent = -walks.side * found.slope[:, 0]

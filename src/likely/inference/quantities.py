@@ -31,8 +31,7 @@ _STEP = 1e-3
 
 
 class Functional(Protocol):
-    """An array of `shape`, flattened to targets, as a function of theta. It is smooth on the scale of
-    `link`."""
+    """An array of `shape`, flattened to targets, as a function of theta; smooth on the scale of `link`."""
 
     shape: tuple[int, ...]
     link: Link
@@ -128,8 +127,7 @@ class OfRows:
 
     @property
     def own_error(self) -> Any:
-        """A known group's effect is uncertain even if theta is not. It adds to the first parameter's
-        predictor."""
+        """A known group's effect, in the first parameter's predictor, is uncertain even if theta is not."""
         predictor = self.predictor
         main = [i for i, slot in enumerate(predictor.model.slots) if slot.name in predictor.model.family.main]
         if not isinstance(predictor, GroupPredictor) or self.profiled or not main:

@@ -16,8 +16,7 @@ from ..model.rows import response_columns
 
 
 class Fingerprint(NamedTuple):
-    """`measure` is "density" or "mass". `left_out` digests which rows were dropped, and is empty if none
-    were."""
+    """`measure` is "density" or "mass". `left_out` digests which rows were dropped, if any were."""
 
     response: str
     rows: int
@@ -57,8 +56,7 @@ class Source:
         return cls(model.parameters, model, rows, model.specification.priors, name, frame.kept, table, solved)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A model is solved again when it is needed. That repeats exactly, and its kernels need not
-        pickle."""
+        """A model is solved again when needed: that repeats exactly, and its kernels need not pickle."""
         solved = self._solved if self.model is None else None
         return vars(self) | {"table": None, "_solved": solved, "census": self.census}
 

@@ -60,8 +60,7 @@ def assemble_parts(
     weights: Any = None,
     missing: str = "drop",
 ) -> tuple[Model, Parts, Frame, Survey]:
-    """The same for a table in parts: also gives the parts' used columns, and a weighted sample of the
-    rows."""
+    """The same for a table in parts; also gives its used columns and a weighted sample of its rows."""
     from ..data.survey import survey
 
     family, header = specification.family, parts.header

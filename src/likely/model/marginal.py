@@ -142,8 +142,7 @@ class Marginal:
         return dict(zip(kernel.kept, outputs.reshape(len(outputs), count, nodes, -1)))
 
     def _modes(self, block: _Block, inputs: dict[str, Any], sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's most likely z and the width there, (members, 1, groups), by Newton's method with
-        halving."""
+        """Each group's most likely z and the width there, (members, 1, groups), by damped Newton steps."""
 
         # The curvature of a rounded kink says nothing of the width, but the squared slopes do.
         def at(z: np.ndarray) -> np.ndarray:

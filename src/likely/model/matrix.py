@@ -184,8 +184,7 @@ class Matrix:
         return products
 
     def by_group(self, values: np.ndarray, firsts: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        """`project` within each run of rows: from (members, nodes, rows) to (members, size, nodes,
-        groups)."""
+        """`project` within runs of rows: (members, nodes, rows) to (members, size, nodes, groups)."""
         products = np.empty((len(values), self.size, values.shape[1], len(firsts)))
         for position, column in zip(self.dense_at, self.dense.swapaxes(0, 1)):
             products[:, position] = np.add.reduceat(values * column[:, None], firsts, axis=2)

@@ -50,8 +50,7 @@ class Reported:
         return self.column not in (None, "Intercept")
 
     def to_link(self, value: Any, use: str, closed: bool = False) -> Any:
-        """A user's value on the link scale. Only if `closed` may it be a limit that the link never
-        reaches."""
+        """A user's value on the link scale. Only if `closed` may it be an end of the range."""
         with np.errstate(all="ignore"):
             linked = self.link.forward(np.asarray(value, np.float64))
         if not np.all((value >= self.lower) & (value <= self.upper) & (closed | np.isfinite(linked))):

@@ -81,8 +81,7 @@ def chain(
 
 
 class Scores(NamedTuple):
-    """The slopes of each independent unit, with its weight. Units are rows, unless `units` codes each
-    row's."""
+    """The slopes and weight of each independent unit: a row, unless `units` codes each row's."""
 
     values: np.ndarray
     weights: Any

@@ -156,8 +156,7 @@ class Search:
         look_beyond(objective, ended, members, space)
 
     def _strayed(self, ended: Climb, value: np.ndarray) -> np.ndarray:
-        """Free climbs that crawled most of the way to a limit and stopped, in rounding noise, no higher
-        than it."""
+        """Free climbs that crawled nearly to a limit and stopped below it, in rounding noise."""
         strayed = np.zeros(value.shape, bool)
         for i, candidate in enumerate(self.candidates):
             if candidate.limit is not None and not self.problem.space.unit[0, candidate.pinned] > 0:

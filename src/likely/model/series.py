@@ -81,8 +81,7 @@ class Series:
         return State(params, design, errors, _filtered(bands, forcing)[0], start, bands)
 
     def _forcing(self, params: dict[str, float], squares: np.ndarray, start: Any) -> np.ndarray:
-        """What squared errors, and the start before the first row, add to each variance. It is linear in
-        both."""
+        """What squared errors and the start before the first row add to each variance, linearly."""
         forcing = np.zeros_like(squares)
         for lag, name in enumerate(self.family.alphas, 1):
             forcing += params[name] * _lagged(squares, lag, start)

@@ -106,8 +106,7 @@ class _Starter:
     def _detrended(
         self, sample: Sample
     ) -> tuple[Sample, tuple[np.ndarray, np.ndarray] | None, dict[str, Any]]:
-        """The sample without the first parameter's variation; that variation and its level, on the link
-        scale."""
+        """The sample less the first parameter's variation; that variation and its level, as linked."""
         model, y = self.model, sample.values
         first = next((p for p in model.family.parameters if p.name in model.family.main), None)
         if first is None or first.role is None or model.family.support.discrete:

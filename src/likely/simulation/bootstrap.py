@@ -140,8 +140,7 @@ class Resampled:
     def _ends(
         self, values: np.ndarray, centre: np.ndarray, changes: np.ndarray, level: float, method: str
     ) -> np.ndarray:
-        """Efron's (1987) BCa: the acceleration is a sixth of the skewness of the score that moves the
-        quantity."""
+        """BCa (Efron 1987): the acceleration is a sixth of the skewness of the quantity's score."""
         if method not in ("bca", "percentile"):
             raise unknown("bootstrap interval", method, ("bca", "percentile"))
         tail = (1 - checked_level(level)) / 2

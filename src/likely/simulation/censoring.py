@@ -62,8 +62,8 @@ class Censoring:
             ):
                 raise LikelyError(
                     "These intervals overlap, and do not say when each row would have been inspected, so "
-                    "new data "
-                    'cannot be censored like them. Resample the rows instead: fit.bootstrap(method="rows").'
+                    "new data cannot be censored like them. Resample the rows instead: "
+                    'fit.bootstrap(method="rows").'
                 )
             return
         seen = np.fmax(np.fmax(y, above), below)

@@ -1,5 +1,4 @@
-"""One fit for each group of a table. Groups of similar size are padded to one length and fitted as a
-batch."""
+"""One fit for each group of a table. Groups of similar size are padded to one length, as a batch."""
 
 from __future__ import annotations
 

@@ -214,8 +214,7 @@ def study(
 
 
 def _measures(estimates: np.ndarray, covered: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
-    """Each with its Monte Carlo error; those of `sd` and `rmse` allow for heavy tails, by the delta
-    method."""
+    """Each with its Monte Carlo error. Those of `sd` and `rmse` are by the delta method."""
     with np.errstate(all="ignore"):
         errors, root = estimates - targets, np.sqrt(np.isfinite(estimates).sum(axis=0))
         sd, rmse = finite_sd(estimates), np.sqrt(finite_mean(errors**2))

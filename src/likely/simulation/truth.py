@@ -150,8 +150,7 @@ class Scenario:
         return self._samplers[n]
 
     def targets(self) -> tuple[np.ndarray, bool]:
-        """The value that each reported parameter aims at, and whether that is only its limit under a wrong
-        model."""
+        """What each parameter aims at, and whether that is only its limit under a wrong model."""
         model, true_model, true = self.model, self.truth.model, self.truth.values
         reported = model.parameters.reported
         links = [{slot.name: slot.link.name for slot in m.slots if slot.design} for m in (model, true_model)]
