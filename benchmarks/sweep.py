@@ -1,8 +1,8 @@
 """Fit random samples of every family beside SciPy, and count who ends below whom.
 
 usage: python benchmarks/sweep.py [--samples 200] [FAMILY ...]
-True parameters and units (1e-6 to 1e6) are random. A fit is "silently low" if it is `converged`, has no
-note about a spike, and ends more than 1e-4 below the true parameters' likelihood or SciPy's regular maximum.
+True parameters and units (1e-6 to 1e6) are random. A fit is "low" if it ends more than 1e-4 below the true
+parameters' likelihood or SciPy's regular maximum, and "silently low" if it is also `converged`.
 """
 
 import argparse
@@ -44,6 +44,10 @@ def scipy_reaches(truth, x):
         "StudentT": lambda: {"nu": first},
     }.get(truth.name, dict)()
     reached = scipy_loglik(frozen, x)
+    if truth.name == "BetaBinomial":
+        # Near the binomial limit SciPy's `logpmf` is rounding noise, which its search then climbs.
+        _, a, b = frozen.args
+        reached = truth.given(p=a / (a + b), precision=a + b).logpdf(x).sum()
     # A spike also shows as a scale, or a heavy tail's distance to its end, that has all but vanished.
     narrow = not truth.support.discrete and frozen.pdf(x).max() * np.diff(np.unique(x)).min() > 1e3
     return reached, on_a_spike(truth, x, values) or narrow or reached > 1e300
@@ -58,7 +62,7 @@ def trial(task):
     fit, (theirs, spike) = lk.fit(x, family=truth.freed()), scipy_reaches(truth, x)
     bar = np.fmax(truth.logpdf(x).sum(), -np.inf if spike else theirs)
     low = fit.usable and fit.loglik < bar - 1e-4
-    explained = fit.status != "converged" or any("spike" in note for note in fit.notes)
+    explained = fit.status != "converged"
     if low:
         print(f"{task}: {fit.status}, {bar - fit.loglik:.3g} low", file=sys.stderr)
     verdicts = {
@@ -80,7 +84,7 @@ def main():
     parser.add_argument("--samples", type=int, default=200)
     options = parser.parse_args()
     print(
-        "| family | converged | boundary | unbounded | failed or unidentified | low, with a reason | "
+        "| family | converged | boundary | unbounded | failed or unidentified | low, with a warning | "
         "silently low | SciPy lower |"
     )
     print("|---" * 8 + "|")

@@ -203,3 +203,13 @@ def test_raw_powers_of_years():
     table = {"year": np.arange(1950.0, 2010), "y": U}
     raw = lk.fit(table, "y ~ year + I(year**2) + I(year**3) + I(year**4)")
     assert raw.loglik == pytest.approx(lk.fit(table, "y ~ poly(year, 4)").loglik, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("inner", [lk.Weibull(scale=600, shape=1.4), lk.Gamma(mean=175, shape=1.6)])
+def test_a_threshold_that_lands_on_the_smallest_value_climbs_off_it(inner, seed):
+    truth = lk.Shifted(inner, shift=1610)
+    x = truth.rvs(10_000, rng=seed)
+    fit = lk.fit(x, family=truth.freed())
+    assert fit.status == "converged" and not fit.notes
+    assert fit.loglik >= truth.to_scipy().logpdf(x).sum()

@@ -16,8 +16,7 @@ from .starts import Candidate
 _TIE = 1e-7
 # On a subsample, maxima further than this below the best cannot overtake it on all rows.
 _OUT_OF_REACH = 30.0
-# Where a Hessian is this costly the last step may be longer: estimates are still right to 8 digits, errors to
-# 4.
+# Where a Hessian is this costly the last step may be longer: estimates keep 8 digits, and errors 4.
 _LONG, _WIDE, _WIDE_PRECISION = 20_000, 60, 1e-4
 
 

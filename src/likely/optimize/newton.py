@@ -223,6 +223,7 @@ class _Move(Batch):
     gain: np.ndarray  # that the quadratic model promises
     plain: np.ndarray
     pressed: np.ndarray
+    departing: np.ndarray  # from a bound, by a step as long as its distance from that bound
     grain: np.ndarray  # what the objective loses when the point moves by one rounding error
 
 
@@ -233,15 +234,17 @@ def _propose(now: _Walkers, space: Space) -> _Move:
         gradient = now.gradient * unit
         step, plain = newton_step(gradient, information, now.radius)
         target, pressed = point + step * unit, np.zeros(point.shape, bool)
+        departing = np.zeros(len(point), bool)
     else:
         gradient, lower, upper = space.smooth_piece(point, now.gradient)
         gradient, least, most = gradient * unit, (lower - point) / unit, (upper - point) / unit
         step, plain, pressed = bounded_step(gradient, information, now.radius, least, most)
         target = np.where(step <= least, lower, np.where(step >= most, upper, point + step * unit))
+        departing = (np.where(step > 0, -least, most) < 2 * np.abs(step)).any(axis=1)
     slope = np.vecdot(gradient, step)
     gain = slope - 0.5 * np.vecdot(step, apply(information, step))
     grain = _EPS**2 * np.vecdot(np.abs(information.diagonal(0, 1, 2)), 1 + (point / unit) ** 2)
-    return _Move(target, np.abs(step).max(axis=1), slope, gain, plain, pressed, grain)
+    return _Move(target, np.abs(step).max(axis=1), slope, gain, plain, pressed, departing, grain)
 
 
 def _judge(now: _Walkers, space: Space, move: _Move, precision: float, exhausted: bool) -> np.ndarray:
@@ -250,6 +253,9 @@ def _judge(now: _Walkers, space: Space, move: _Move, precision: float, exhausted
     # No step can be surer than the rounding of the point itself.
     allowed = precision**2 + 16 * move.grain / rows
     peak = move.plain & (move.length**2 <= allowed) & (move.gain <= 10 * allowed * rows)
+    # An end of the support is a wall: the steps away from it start as small as rounding, yet each one gains.
+    escaping = move.departing & move.plain & (move.gain > _NOTABLE_GAIN) & (now.share >= 1) & (not exhausted)
+    peak &= ~escaping
     outcome = peak - 1
     # Far from any trouble, which is nearly always, the tests below need not run.
     gaining = (move.gain > 1e-7) | move.plain & (move.gain < 1e-3 * now.last_gain)
@@ -259,7 +265,7 @@ def _judge(now: _Walkers, space: Space, move: _Move, precision: float, exhausted
     # Against a cliff the radius shrinks, and the gain with it: judge by what a whole unit would promise.
     reined = ~move.plain & (move.length > 0.2 * now.radius)
     gain = move.gain / np.where(reined, np.minimum(now.radius, 1.0), 1.0)
-    returning = (move.gain > 1.5 * now.last_gain) & (move.length > 0.3)  # from a plateau
+    returning = escaping | (move.gain > 1.5 * now.last_gain) & (move.length > 0.3)  # or from a plateau
     now.idle = np.where((gain <= _NEGLIGIBLE_GAIN + 16 * move.grain) & ~returning, now.idle + 1, 0)
     blocked = (now.share < 1e-12) | (now.share * move.length < 1e-15) & (now.share < 1)
     # A line search cannot see gains below the noise in the objective's value.
@@ -269,7 +275,7 @@ def _judge(now: _Walkers, space: Space, move: _Move, precision: float, exhausted
     outcome[peak] = Outcome.PEAK
     unresolved = (move.grain > 1e-2 * rows) | (move.grain > 0.3) & (now.value > now.first_value + 10)
     # Leaving a wall, where the objective falls to -inf, the curvature is huge too, but it shrinks.
-    unresolved &= (move.grain > 0.5 * now.last_grain) | (outcome >= 0)
+    unresolved &= ((move.grain > 0.5 * now.last_grain) | (outcome >= 0)) & ~escaping
     now.last_grain = move.grain
     ending = (move.gain < 100 * rows) | (outcome == Outcome.LEVEL)
     outcome[unresolved & ending | (now.value == np.inf)] = Outcome.SPIKE
