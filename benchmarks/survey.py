@@ -1,7 +1,8 @@
 """Time every family and the other public calls, small and large, beside the best peer.
 
 usage: python benchmarks/survey.py [PART_OF_A_TITLE ...]
-Ratios are the peer's time over ours. SciPy's `fit` gives no standard errors and checks nothing; ours do.
+Times are in milliseconds, and ratios are the peer's time over ours. SciPy's `fit` gives no standard errors
+and checks nothing; ours do.
 """
 
 import sys
@@ -35,7 +36,11 @@ def best(run):
 def cell(ours, peer=None):
     ours()
     mine = best(ours)
-    return f"{mine * 1e3:.3g} ms" + ("" if peer is None else f" ({best(peer) / mine:.2g}x)")
+    return rounded(mine * 1e3, 3) + ("" if peer is None else f" ({rounded(best(peer) / mine, 2)}x)")
+
+
+def rounded(value, digits):
+    return f"{float(f'{value:.{digits}g}'):,g}"
 
 
 def family_row(truth):

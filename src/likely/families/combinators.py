@@ -173,7 +173,9 @@ class Shifted(Combinator):
             return at(below(sample.typical(known.get(edges[0], sample.spread)) * (1 + 1e-9)))
         if support.closed:
             return at(sample.min - support.lower)
-        starts = [at(below(gap * sample.spread))[0] for gap in (0.3, 0.02, 2.0, 20.0)]
+        # Only a nearly symmetric sample can have its threshold far away, and the way back from there is slow.
+        far = np.maximum(3 / np.fmax(sample.skewness, 0.15), 4.0)
+        starts = [at(below(gap * sample.spread))[0] for gap in (0.3, 0.02, 2.0, far)]
         return starts if inside else [*starts, at(below(_FAR * sample.sd), self._receding)[0]]
 
 
