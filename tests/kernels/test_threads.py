@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from likely.errors import LikelyError
-from likely.kernels import map_blocks, thread_count, threads
+from likely.kernels import Kernel, map_blocks, thread_count, threads
+from likely.symbolic import symbol
 
 
 @pytest.fixture(autouse=True)
@@ -98,6 +99,25 @@ def test_an_interrupt_cancels_what_is_pending():
     assert len(started) < 500
     assert blas_threads() == before
     assert on_three_threads(abs) == [0, 1, 2]
+
+
+def test_an_interrupt_stops_the_work_that_other_threads_have_begun():
+    begun, stopped = threading.Event(), []
+
+    def work(_):
+        if threading.current_thread() is threading.main_thread():
+            begun.wait(20)
+            raise KeyboardInterrupt
+        begun.set()
+        with pytest.raises(InterruptedError):
+            for _ in range(2000):
+                Kernel([symbol("y")], [])({"y": np.ones((1, 2))}, (1, 2))
+                time.sleep(0.01)
+        stopped.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        map_blocks(work, range(2))
+    assert stopped
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

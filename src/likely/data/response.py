@@ -100,8 +100,8 @@ def _categories(name: str, column: Column, kind: str, rows: Evaluator) -> Respon
         )
         if len(levels) > limits.DESIGN_COLUMNS:
             raise LikelyError(
-                f"`{name}` has {len(levels):,} different values; the limit for categories is "
-                f"{limits.DESIGN_COLUMNS:,}. Is it a measurement or an ID column?"
+                f"`{name}` has {len(levels):,} different values, past the limit for categories. Is it a "
+                "measurement or an ID column?"
             )
         rows.learned.levels[_KEY] = levels
     return Response(name, rows.code(_KEY, column).astype(np.float64), levels=rows.learned.levels[_KEY])

@@ -13,7 +13,7 @@ import numpy as np
 from ..symbolic import Expr, Value, as_expr, walk
 from .interpreted import Program, numpy_program
 from .machine import building, can_compile
-from .threads import map_blocks
+from .threads import map_blocks, stop_if_abandoned
 
 if TYPE_CHECKING:
     from .compiled import FusedLoop
@@ -65,6 +65,7 @@ class Kernel:
         self, inputs: Mapping[str, Any], shape: tuple[int, int], compiled: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """Arrays of shape (kept, members, rows) and (summed, members). The caller silences warnings."""
+        stop_if_abandoned()
         values, varying = {}, []
         for name in self._names:
             value = values[name] = inputs[name]

@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import LikelyError
 
 if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -100,22 +100,29 @@ def numerics(rows: int = 10**6, parameters: int = 0) -> Iterator[None]:
         yield
 
 
+def stop_if_abandoned() -> None:
+    """Ctrl-C reaches only the main thread. Long work calls this, so that the pool's threads stop too."""
+    if (abandoned := getattr(_this_thread, "abandoned", None)) is not None and abandoned.is_set():
+        raise InterruptedError
+
+
 def map_blocks(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, in order, on all cores and with floating-point warnings silenced.
 
     Several items see BLAS on one thread even when run inline, so the number of threads changes no result.
     """
     items = list(items)
-    if len(items) <= 1 or getattr(_this_thread, "busy", False):
+    if len(items) <= 1 or getattr(_this_thread, "abandoned", None) is not None:
         with np.errstate(all="ignore"):
             return [function(item) for item in items]
 
     results: list[Any] = [None] * len(items)
     failures: dict[int, BaseException] = {}
     pending = list(range(len(items)))[::-1]
+    abandoned = threading.Event()
 
     def work() -> None:
-        _this_thread.busy = True
+        _this_thread.abandoned = abandoned
         try:
             with np.errstate(all="ignore"), contextlib.closing(_SerialBlas()) as serial:
                 while not failures:
@@ -129,9 +136,15 @@ def map_blocks(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
                     except Exception as failure:
                         failures[index] = failure
         finally:
-            _this_thread.busy = False
+            _this_thread.abandoned = None
 
-    others, helpers = thread_count() - 1, []
+    def finish() -> None:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+    others = thread_count() - 1
+    helpers: list[Future[None]] = []
     with contextlib.closing(_SerialBlas()) as serial:
         try:
             serial.ensure()
@@ -139,11 +152,12 @@ def map_blocks(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
                 helpers.append(_shared.pool(others).submit(work))
             # The caller works too: it never waits for a pool that other callers have filled.
             work()
-        finally:
+            finish()
+        except BaseException:
             pending.clear()
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+            abandoned.set()
+            finish()
+            raise
     if failures:
         raise failures[min(failures)]
     return results
