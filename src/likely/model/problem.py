@@ -54,10 +54,6 @@ class Coordinates:
         basis = pick(self.basis, sets) + np.eye(theta.shape[1]) * held[:, None, :]
         return apply(np.linalg.inv(basis), np.where(held, 0.0, theta - pick(self.origin, sets)))
 
-    def lift(self, objective: Objective) -> Objective:
-        """An objective in theta as one in u."""
-        return objective if self.basis is None else Affine(objective, self.origin, self.basis)
-
 
 @dataclass(frozen=True)
 class Problem:
