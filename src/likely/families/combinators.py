@@ -22,6 +22,7 @@ from .real_line import Normal
 from .sample import Sample
 
 _FAR = 1e6  # in spreads of the data: far enough to be a limit, near enough to leave ten digits
+_FAR_GAPS = (4.0, 12.0, 36.0, 108.0, 324.0)
 
 
 class Combinator(Family):
@@ -173,8 +174,13 @@ class Shifted(Combinator):
             return at(below(sample.typical(known.get(edges[0], sample.spread)) * (1 + 1e-9)))
         if support.closed:
             return at(sample.min - support.lower)
-        # Only a nearly symmetric sample can have its threshold far away, and the way back from there is slow.
-        far = np.maximum(3 / np.fmax(sample.skewness, 0.15), 4.0)
+
+        def height(gap: float) -> np.ndarray:
+            values = {**at(below(gap * sample.spread))[0].values, **known}
+            return np.nan_to_num(sample.average(self.at("log_density", sample.values, values)), nan=-np.inf)
+
+        # Far from the data the likelihood is a curved ridge, slow to follow: start near its highest point.
+        far = np.take(_FAR_GAPS, np.argmax([height(gap) for gap in _FAR_GAPS], axis=0))
         starts = [at(below(gap * sample.spread))[0] for gap in (0.3, 0.02, 2.0, far)]
         return starts if inside else [*starts, at(below(_FAR * sample.sd), self._receding)[0]]
 

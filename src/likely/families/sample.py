@@ -49,11 +49,6 @@ class Sample:
         return np.where(sd > 1e-15 * size, sd, 1e-3 * np.where(size > 0, size, 1.0))
 
     @cached_property
-    def skewness(self) -> np.ndarray:
-        standard = (self.values - self.mean) / self.sd
-        return self.average(standard * standard * standard)
-
-    @cached_property
     def min(self) -> np.ndarray:
         return np.min(self.values, axis=1, keepdims=True, initial=np.inf, where=self._counted)
 

@@ -111,8 +111,9 @@ class SkewNormal(Family):
         if "alpha" in known:
             return [matching(sample.typical(known["alpha"]))]
         # The method of moments, kept away from alpha = 0, which is always a stationary point.
-        ratio = np.cbrt(np.clip(np.abs(sample.skewness), 0.02, 0.9) * 2 / (4 - math.pi))
+        skewness = sample.average(((sample.values - sample.mean) / sample.sd) ** 3)
+        ratio = np.cbrt(np.clip(np.abs(skewness), 0.02, 0.9) * 2 / (4 - math.pi))
         delta = ratio / np.hypot(1, ratio) / _HALF_NORMAL_MEAN
-        side = np.where(sample.skewness < 0, -1.0, 1.0)
+        side = np.where(skewness < 0, -1.0, 1.0)
         slants = (side * delta / np.sqrt(1 - delta**2), -1.5 * side, 12 * side)
         return [*map(matching, slants), *map(half_normal, self.limits)]
