@@ -2,10 +2,11 @@
 
 import subprocess
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
-from harness import Entrant, Race, clock, job, loglik, peak_megabytes, table
+from harness import Entrant, Race, clock, job, loglik, table
 from scipy import special
 
 import likely as lk
@@ -123,16 +124,17 @@ def garch():
 
 
 def growth(make, fit):
-    """Seconds and added memory at the usual size and at ten times it."""
+    """Seconds and the peak of allocated memory at ten times the usual size, against the usual size."""
     found = []
     for factor in (1, 10):
         data = make(factor)
-        before = peak_megabytes()
-        found.append(
-            (min(clock(lambda data=data: fit(data))[0] for _ in range(3)), peak_megabytes() - before)
-        )
-    (small, _), (large, added) = found
-    return f"{large:.2f} s, {large / small:.1f} times as long; at most {added:,.0f} MB more"
+        seconds = min(clock(lambda data=data: fit(data))[0] for _ in range(3))
+        tracemalloc.start()
+        fit(data)
+        found.append((seconds, tracemalloc.get_traced_memory()[1] / 1e6))
+        tracemalloc.stop()
+    (quick, least), (slow, most) = found
+    return f"{slow:.2f} s, {slow / quick:.1f} times as long; {most:,.0f} MB, {most / least:.1f} times as much"
 
 
 @job("ten times larger: mixture")

@@ -53,7 +53,7 @@ def parse_family(text: str) -> Family:
 def _called(name: str, make: Callable[..., Family], texts: Sequence[str], named: dict[str, Any]) -> Family:
     signature = inspect.signature(make)
     slots = list(signature.parameters.values())
-    many = any(slot.kind is slot.VAR_POSITIONAL for slot in slots)
+    many = "components" in signature.parameters
     keywords = [slot.name for slot in slots if slot.kind in (slot.POSITIONAL_OR_KEYWORD, slot.KEYWORD_ONLY)]
     wraps = keywords[:1] == ["inner"]
     if not any(slot.kind is slot.VAR_KEYWORD for slot in slots):
