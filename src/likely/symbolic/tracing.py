@@ -89,7 +89,8 @@ class _RowByRow:
         except ArithmeticError:
             return math.nan
         except ValueError as problem:
-            if "math domain" in str(problem):
+            # How the `math` module says "outside my domain": before Python 3.14, and since.
+            if str(problem).startswith(("math domain", "expected a")):
                 return math.nan
             raise
 
