@@ -17,7 +17,7 @@ def logistic_table(rows, count):
     return frame, names
 
 
-@job("All 4,096 subsets of a 400-row logistic regression", target=10)
+@job("all 4,096 subsets of a 400-row logistic regression", target=10)
 def subsets():
     from statsmodels.api import Logit
 
@@ -35,7 +35,7 @@ def subsets():
     return Race(ours, {"statsmodels": Entrant(loop, np.sort)}, tolerance=1e-6)
 
 
-@job("Rank 17 families on 100,000 values", target=10)
+@job("`rank` of 17 families on 100,000 values", target=10)
 def rank():
     from scipy import stats
 
@@ -52,10 +52,10 @@ def rank():
             return max(map(loglik, positive + real))
 
     ours = Entrant(lambda: lk.rank(y), lambda found: found.columns["loglik"].max())
-    return Race(ours, {"scipy": Entrant(loop, float)})
+    return Race(ours, {"SciPy": Entrant(loop, float)})
 
 
-@job("All 262,144 subsets of a 400-row logistic regression, and their average", slow=True)
+@job("all 262,144 subsets of a 400-row logistic regression, and their average", slow=True)
 def many_subsets():
     frame, names = logistic_table(400, 18)
     seconds, _ = clock(lambda: lk.subsets(frame, "y ~ " + " + ".join(names), "bernoulli").average())
