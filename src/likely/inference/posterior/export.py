@@ -17,5 +17,5 @@ def to_arviz(record: PosteriorRecord) -> Any:
         raise LikelyError("Exporting to ArviZ needs it installed: pip install 'likely[arviz]'.") from None
     chains = {name: draws.reshape(record.chosen.shape).copy() for name, draws in record.draws.items()}
     # ArviZ 1 holds draws in another container, and Python 3.11 can only install the versions before it.
-    before_one = arviz.__version__.startswith("0.")
-    return (arviz.convert_to_inference_data if before_one else arviz.convert_to_datatree)(chains)
+    container = "inference_data" if arviz.__version__.startswith("0.") else "datatree"
+    return getattr(arviz, f"convert_to_{container}")(chains)
