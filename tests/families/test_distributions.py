@@ -103,7 +103,7 @@ def test_an_arc_may_pass_the_cut():
         (lambda: f.Beta(a=1, mean=0.5), "not some of each"),
         (lambda: f.Truncated(f.Normal(), 2, 1), "must be below"),
         (lambda: f.Shifted(f.Poisson()), "cannot be estimated"),
-        (lambda: f.family_named("gama"), "`gamma`"),
+        (lambda: f.as_family("gama"), "`gamma`"),
     ],
 )
 def test_refusals(action, words):

@@ -10,7 +10,7 @@ from .garch import GARCH
 from .mixture import Mixture
 from .positive import Exponential, Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
 from .real_line import Cauchy, Laplace, Logistic, Normal, StudentT
-from .registry import FAMILIES, as_family, family_class, family_named
+from .registry import FAMILIES, as_family, family_class
 from .skew_normal import SkewNormal
 from .tweedie import Tweedie
 from .vectors import Dirichlet, MultivariateNormal
@@ -57,5 +57,4 @@ __all__ = [
     "ZeroInflated",
     "as_family",
     "family_class",
-    "family_named",
 ]

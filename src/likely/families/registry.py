@@ -39,11 +39,6 @@ def family_class(text: str) -> Callable[..., Family]:
     raise unknown("family", text, FAMILIES)
 
 
-def family_named(text: str) -> Family:
-    """The family of this name with every parameter free."""
-    return family_class(text)()
-
-
 def as_family(family: str | Family | Definition | type[Family]) -> Family:
     """A family from any way of naming one: text, a class, a user's definition, or itself."""
     if isinstance(family, str):

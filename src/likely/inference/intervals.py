@@ -44,10 +44,8 @@ def wald_intervals(result: Result, level: float) -> np.ndarray:
     parameters = result.parameters
     with np.errstate(all="ignore"):
         errors = np.where(np.isnan(result.errors), np.nan, np.linalg.norm(result.link_spread, axis=1))
-        ends = parameters.natural(wald_ends(parameters.linked(result.theta[None])[0], errors, level))
-    # A range that includes its end, as GARCH's do, has no link to keep the interval inside it.
-    ranges = np.array([(p.lower, p.upper) for p in parameters.reported]).reshape(-1, 2)
-    return np.sort(ends.T, axis=1).clip(ranges[:, :1], ranges[:, 1:])[result.free]
+        ends = wald_ends(parameters.linked(result.theta[None])[0], errors, level)
+        return parameters.intervals(ends)[result.free]
 
 
 class _OnDemand(Mapping[str, Interval]):

@@ -141,11 +141,7 @@ def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[
             found = profile_ends(holder, falls, np.clip(limits, -reach, reach), wanted)
             ends[group] = np.where(np.abs(found.values) >= reach, limits, found.values)
             warn_if_higher(problem, found.higher)
-        natural = np.sort(parameters.natural(ends.T).T[positions], axis=1)
-    ranges = np.array(
-        [[parameters.reported[i].lower, parameters.reported[i].upper] for i in positions]
-    ).reshape(-1, 2)
-    return np.clip(natural, ranges[:, :1], ranges[:, 1:])
+        return parameters.intervals(ends.T)[positions]
 
 
 def warn_if_higher(problem: Problem, point: np.ndarray | None) -> None:

@@ -21,8 +21,7 @@ def robust(result: Fitted, cluster: Any = None) -> Fitted:
     problem, solutions = source.solved
     if problem.prior is not None:
         raise LikelyError("Robust errors are for maximum likelihood: fit without priors.")
-    only, spread = np.zeros(1, int), solutions.spread[0]
-    directions = spread if problem.to_stored is None else problem.to_stored[1][0] @ spread
+    only, directions = np.zeros(1, int), problem.stored_directions(solutions.spread[0])
     with np.errstate(all="ignore"):
         scores, weights, units = problem.stored.scores(
             problem.stored_point(solutions.point, only)[0], directions, rows

@@ -12,6 +12,7 @@ from ..data import Frame, as_table, describe_row, prepare
 from ..data.parts import Parts
 from ..data.plan import make_plan
 from ..data.preparation import request_for
+from ..data.wording import counted
 from ..errors import LikelyError, warn
 from ..kernels import map_blocks
 from .model import Model
@@ -144,6 +145,6 @@ def refuse(impossible: np.ndarray, frame: Frame, values: np.ndarray, subject: st
         row = int(np.argmax(impossible))
         shown = values.reshape(impossible.size, -1)[row] if values.size >= impossible.size else values.ravel()
         raise LikelyError(
-            f"{subject} has {count:,} impossible value{'s' * (count > 1)}, first in "
+            f"{subject} has {counted(count, 'impossible value')}, first in "
             f"{describe_row(frame, row)} ({', '.join(f'{value:.12g}' for value in shown)}); {reason}."
         )

@@ -133,6 +133,11 @@ class Parameters:
                 values[..., i] = parameter.link.inverse(linked[..., i])
         return values
 
+    def intervals(self, ends: np.ndarray) -> np.ndarray:
+        """From (2, reported) on the link scale to (reported, 2) in order. Not every link keeps its range."""
+        ranges = np.array([(p.lower, p.upper) for p in self.reported]).reshape(-1, 2)
+        return np.sort(self.natural(ends).T, axis=1).clip(ranges[:, :1], ranges[:, 1:])
+
     def values(self, points: np.ndarray) -> np.ndarray:
         """The reported parameters, (batch, reported), from theta."""
         return self.natural(self.linked(points))

@@ -90,6 +90,10 @@ class Problem:
             return points
         return pick(self.to_stored[0], sets) + apply(pick(self.to_stored[1], sets), points)
 
+    def stored_directions(self, directions: np.ndarray) -> np.ndarray:
+        """Directions of the first set's u, (size, m), as those of the stored coefficients."""
+        return directions if self.to_stored is None else self.to_stored[1][0] @ directions
+
     def with_likelihood(self, stored: Objective, rows: Rows) -> Problem:
         """The same coordinates on other rows, such as a subsample."""
         likelihood = stored if self.to_stored is None else Affine(stored, *self.to_stored)

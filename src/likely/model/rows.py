@@ -147,9 +147,9 @@ class Rows:
         numbers = {name: np.float64(value) for name, value in model.constants.items() if np.ndim(value) == 0}
         return numbers | dict(self.columns)
 
-    def known(self, model: Model) -> dict[str, Any]:
-        """The family's parameters that do not depend on theta."""
-        inputs = self.inputs(model)
+    def known(self, model: Model, slots: dict[str, Any] | None = None) -> dict[str, Any]:
+        """The family's parameters that do not depend on theta, or only on the given `slots`."""
+        inputs = self.inputs(model) | (slots or {})
         return {
             name: inputs[natural.name]
             if natural.name

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..families.parts import Limit, Start
 from ..families.sample import Sample
-from ..kernels import evaluate
 from ..optimize import apply
 from .model import Slot
 from .problem import Problem
@@ -69,17 +68,12 @@ class _Starter:
 
     def _known(self) -> dict[str, Any]:
         """The family's parameters that the data, the constants and the user's start determine."""
-        model, inputs = self.model, self.rows.inputs(self.model)
-        for slot in model.slots:
-            if slot.design is None and slot.entries.start in self.chosen:
-                inputs[slot.symbol] = self.chosen[slot.entries.start]
-        return {
-            name: inputs[natural.name]
-            if natural.name
-            else evaluate(natural, {s: inputs[s] for s in natural.symbols})
-            for name, natural in model.natural.items()
-            if natural.symbols <= inputs.keys()
+        slots = {
+            slot.symbol: self.chosen[slot.entries.start]
+            for slot in self.model.slots
+            if slot.design is None and slot.entries.start in self.chosen
         }
+        return self.rows.known(self.model, slots)
 
     def regression(self, slot: Slot) -> _Regression:
         if slot.name not in self._regressions:

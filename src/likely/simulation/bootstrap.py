@@ -199,8 +199,7 @@ def bootstrap(
         ) and problem.stored.independent_rows
         method = "clusters" if cluster is not None else "rows" if distrusted else "parametric"
     sampler = _sampler(result, method, cluster, problem.stored.independent_rows)
-    only, spread = np.zeros(1, int), solutions.spread[0]
-    directions = spread if problem.to_stored is None else problem.to_stored[1][0] @ spread
+    only, directions = np.zeros(1, int), problem.stored_directions(solutions.spread[0])
     near = result.theta if result.status == "converged" else None
     refit = _Refit(model, sampler, near, problem.stored_point(solutions.point, only), directions)
     parts = map_replicates(refit, reps, sampler.length, len(result.theta), rng, "bootstrap", executor)

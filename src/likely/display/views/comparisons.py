@@ -19,7 +19,7 @@ from ..document import Column, Document, Excerpt, Table
 from ..numbers import decimals, exact, number, percent
 from . import ROWS, Panel, View, wording
 from .fit import FitView
-from .tests import GoodnessOfFitView, fit_verdict
+from .tests import GoodnessOfFitView, fit_verdict, status_column
 
 _TITLES = {
     "compare": "Comparison of {} by {}",
@@ -46,7 +46,7 @@ class ComparisonView(View[Compared]):
             Column.of_numbers(table.label, map(decimals, cut["score"])),
             Column.of_numbers("delta", map(decimals, cut["delta"])),
             _shares("weight", cut["weight"]),
-            Column.of_text("", ("" if status == "converged" else status for status in cut["status"])),
+            status_column(cut["status"]),
         ]
         tables = [Table(columns, shown)]
         if table.kind == "subsets":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,10 @@ _FIT_TESTS = {
     "kolmogorov_smirnov": "Kolmogorov-Smirnov",
     "chi_square": "chi-square",
 }
+
+
+def status_column(statuses: Iterable[str]) -> Column:
+    return Column.of_text("", ("" if status == "converged" else status for status in statuses))
 
 
 def _test_columns(statistics: Any, dfs: Any, pvalues: Any) -> list[Column]:
@@ -139,7 +143,7 @@ class TermTestsView(View[Dropped]):
             Column.of_numbers("log-likelihood", map(decimals, cut["loglik"])),
             Column.of_numbers("change in AIC", map(decimals, cut["delta_aic"])),
             *_test_columns(cut["statistic"], cut["df"], cut["pvalue"]),
-            Column.of_text("", ("" if status == "converged" else status for status in cut["status"])),
+            status_column(cut["status"]),
         ]
         needed = [term for term, p in tests.pvalue.items() if p <= 0.05]
         subject = f"Dropping {listed(needed).replace('` and `', '` or `')}" if needed else "No term's removal"
