@@ -235,3 +235,10 @@ def test_rank_takes_censoring_terms_and_weights(table, fit):
     assert "whole numbers" in found.left_out["poisson"]
     with pytest.raises(lk.LikelyError, match="no column"):
         lk.rank(table, "height")
+
+
+@pytest.mark.parametrize("t", [float("nan"), "high"])
+def test_an_average_checks_its_threshold_as_a_fit_does(t):
+    average = lk.rank(lk.example("portpirie"), "sea_level", ["gev", "gumbel"]).average()
+    with pytest.raises(lk.LikelyError, match="needs a number"):
+        average.survival(t)

@@ -16,7 +16,7 @@ from ..selection import subsets as submodels
 from ..selection.choice import Fork
 from ..selection.comparability import Fitted, distinct, named_fits
 from ..selection.ratio import Calibration
-from .fit import Fit, checked_shares
+from .fit import Fit, checked_shares, checked_values
 from .presented import Presented
 
 __all__ = [
@@ -72,7 +72,7 @@ class Average(Presented, averaging.Averaged):
 
     def survival(self, t: Any, newdata: Any = None) -> AveragedQuantity:
         """The chance that the response exceeds `t`."""
-        return self._of_rows("survival", newdata, "sf", np.asarray(t, float))
+        return self._of_rows("survival", newdata, "sf", checked_values(t))
 
 
 class Comparison(Presented, comparison.Compared):
