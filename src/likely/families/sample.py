@@ -19,6 +19,13 @@ class Sample:
     values: np.ndarray
     weights: np.ndarray | None = None
 
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray | None) -> Sample:
+        """From values and weights of which either may be shared by all data sets."""
+        if weights is not None and len(weights) != len(values) and values.ndim == 2:
+            values, weights = np.broadcast_arrays(values, weights)
+        return cls(values, weights)
+
     def average(self, values: np.ndarray) -> np.ndarray:
         """The weighted mean of any per-row quantity."""
         if self.weights is None:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..optimize import FULL, VALUE, Evaluation, Objective, Request
-from .barrier import slide_along_cliffs
 from .least_squares import refined_starts
 from .modes import find_mode
 from .problem import Problem
-from .search import pilots
-from .solutions import Solutions
+from .range_ends import with_ends_tried
+from .solutions import Solutions, Status
 from .starts import Candidate, candidates
+from .subsamples import shows_the_same_peak, subsamples, warm_starts
 
 
 def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
@@ -23,20 +23,48 @@ def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
         if near is None and _has_closed_form(problem):
             # One pass verifies the start, and a kink needs no rounding when no step has to cross it.
             return find_mode(replace(problem, likelihood=_Unrounded(problem.likelihood)), candidates(problem))
-        rehearsals = pilots(problem)
-        starts = candidates(rehearsals[0] if rehearsals else problem)
-        if near is not None:
-            starts = _with_warm_start(problem, starts, near)
-        elif problem.model.nonlinear:
-            small = rehearsals[0] if rehearsals else problem
-            starts += [found for start in refined_starts(small) for found in candidates(small, start)]
-        solutions = find_mode(problem, starts, rehearsals)
-        if rehearsals and not solutions.usable.all():
-            # What suits a subsample may put one of the other rows outside the support.
-            again = find_mode(problem, candidates(problem.pilot or problem))
-            solutions.put(lost := ~solutions.usable, again.take(lost))
-        slide_along_cliffs(problem, starts, solutions)
-        return solutions
+        return with_ends_tried(problem, _from_subsamples(problem, near))
+
+
+def _starts(problem: Problem, near: np.ndarray | None) -> list[Candidate]:
+    assert problem.model is not None
+    starts = candidates(problem)
+    if near is not None:
+        return _with_warm_start(problem, starts, near)
+    if problem.model.nonlinear:
+        starts += [found for start in refined_starts(problem) for found in candidates(problem, start)]
+    return starts
+
+
+def _from_subsamples(problem: Problem, near: np.ndarray | None) -> Solutions:
+    """Start from the maxima of subsamples. Unless that ends on a clear peak, begin again on more rows."""
+    samples, solutions = subsamples(problem), None
+    doubtful = np.ones(problem.sets, bool)
+    while doubtful.any():
+        starts = _starts(samples[0] if samples else problem.pilot or problem, near)
+        found = find_mode(problem, warm_starts(problem, starts, samples))
+        found.several[:] = len(starts) > 1
+        if solutions is None:
+            solutions = found
+        else:
+            redone = doubtful & ~solutions.is_above(found)
+            solutions.put(redone, found.take(redone))
+        if not samples:
+            break
+        doubtful &= ~_stands(problem, samples[0], found)
+        # A larger subsample may resolve a peak, but only all rows can vouch for anything else.
+        samples = samples[1:] if (found.status[doubtful] == Status.converged).all() else []
+    assert solutions is not None
+    return solutions
+
+
+def _stands(problem: Problem, sample: Problem, found: Solutions) -> np.ndarray:
+    """Whether a search from the subsample's maxima is as good as one on all rows."""
+    assert problem.model is not None
+    if found.several[0]:
+        return shows_the_same_peak(sample, found)
+    # With one predictor and one start there is no other way to go, so any verdict stands.
+    return found.usable if len(problem.model.slots) == 1 else found.status == Status.converged
 
 
 def _has_closed_form(problem: Problem) -> bool:
@@ -66,9 +94,8 @@ class _Unrounded:
 def _with_warm_start(problem: Problem, starts: list[Candidate], near: np.ndarray) -> list[Candidate]:
     sets = np.arange(problem.sets)
     warm = problem.space.clip(problem.coordinates.locate(np.broadcast_to(near, starts[0].points.shape), sets))
+    cold = starts[0].cold
     if len(starts) > 1:
-        return [Candidate(warm), *starts]
-    warm_value, cold_value = (
-        problem.objective(points, sets, VALUE).value for points in (warm, starts[0].points)
-    )
-    return [Candidate(np.where((warm_value > cold_value)[:, None], warm, starts[0].points))]
+        return [Candidate(warm, origin=cold), *starts]
+    warm_value, cold_value = (problem.objective(points, sets, VALUE).value for points in (warm, cold))
+    return [Candidate(np.where((warm_value > cold_value)[:, None], warm, cold), origin=cold)]

@@ -17,6 +17,7 @@ from .modes import find_mode
 from .parameters import Parameters, Reported
 from .priors import Prior
 from .problem import Coordinates, Problem, constraints, space_of
+from .range_ends import with_ends_tried
 from .solutions import Solutions
 from .specification import bounds_by_name, numbers_by_name
 from .starts import Candidate
@@ -148,8 +149,12 @@ def maximize_function(
         )
         problem = Problem(parameters, 1, coordinates, space, function, prior, stored=function)
         starts = [Candidate(space.clip(theta[None]))]
-        starts.append(Candidate(_simplex_search(problem, starts[0].points[0], function.sizes)[None]))
-        return problem, find_mode(problem, starts), observations
+        starts.append(
+            Candidate(
+                _simplex_search(problem, starts[0].points[0], function.sizes)[None], origin=starts[0].points
+            )
+        )
+        return problem, with_ends_tried(problem, find_mode(problem, starts)), observations
 
 
 def _with_fixed(loglik: Any, start: Any, fixed: Mapping[str, float]) -> Mapping[str, Any]:

@@ -182,6 +182,8 @@ class Marginal:
             joint = (
                 block.totals(self._terms(block, inputs, sd * z, (), 0)[()]) - z * z / 2 + log_weights[:, None]
             )
+            # At a node far out in the tails, a ratio of probabilities can underflow to nonsense.
+            joint = np.where(joint < np.inf, joint, -np.inf)
             top = joint.max(axis=1, keepdims=True)
             chance = np.exp(joint - top)
             mass = chance.sum(axis=1, keepdims=True)

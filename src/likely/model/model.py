@@ -58,6 +58,7 @@ class Model:
         self.natural: dict[str, Expr] = {}
         self.constants: dict[str, Any] = {}
         self.guarded: list[Parameter] = []  # those that can leave their range
+        self.predictors: dict[str, tuple[Link, Expr]] = {}  # of the parameters that have terms
         self._reported: list[Reported] = []
         self._expressions = specification.expressions(self.columns)
         self._check_links()
@@ -152,7 +153,7 @@ class Model:
             eta = eta + symbol(slot.symbol)
         if design == MAIN and self.record.random is not None:
             eta = eta + symbol("effect")
-        self.natural[name] = link.inverse(eta)
+        self.natural[name], self.predictors[name] = link.inverse(eta), (link, eta)
         ends = (parameter.lower, parameter.upper)
         if link.name not in _INSIDE.get(ends, {parameter.link}) and ends != (-math.inf, math.inf):
             self.guarded.append(parameter)

@@ -25,58 +25,26 @@ _HEAVY_TAILED = (Cauchy, StudentT, Foreign)
 _FAR = 35.0
 
 
-def find_mode(problem: Problem, starts: Sequence[Candidate], rehearsals: Sequence[Problem] = ()) -> Solutions:
+def find_mode(problem: Problem, starts: Sequence[Candidate]) -> Solutions:
     """The best regular maximum of the objective, with or without a prior."""
     if problem.prior is None:
-        return conclude(problem, Search(problem, starts).run(rehearsals))
+        return _searched(problem, starts)
     if emptied := _with_empty_levels(problem, starts):
         return emptied
     if problem.prior.ranges:
         starts = [replace(start, points=_inside(problem, start.points)) for start in starts]
-    solutions = _searched(problem, starts, rehearsals)
+    solutions = _searched(problem, starts)
     if rivals := _rivals(problem, solutions, starts[0].points):
         again = _searched(problem, [Candidate(points) for points in rivals])
-        better = again.usable & ~(solutions.usable & (solutions.value > again.value - 1e-6))
+        better = again.is_above(solutions)
         solutions.put(better, again.take(better))
     if not solutions.usable.all():
         _settle_on_edges(problem, solutions)
     return solutions
 
 
-def _searched(problem: Problem, starts: Sequence[Candidate], rehearsals: Sequence[Problem] = ()) -> Solutions:
-    solutions = conclude(problem, Search(problem, starts).run(rehearsals))
-    if solutions.status.any():
-        _confirm_finite(problem, solutions)
-        _mark_overflows(problem, solutions)
-    return solutions
-
-
-def _confirm_finite(problem: Problem, solutions: Solutions) -> None:
-    """A long last step under a weak prior looks like a run to infinity, which a proper prior rules out.
-    A climb that starts where it ended shows the difference."""
-    assert problem.prior is not None
-    proper = [
-        p.column is not None and p.name in problem.prior.distributions for p in problem.parameters.reported
-    ]
-    unexplained = (solutions.status == Status.boundary) & (solutions.trouble <= Trouble.FIXED).all(axis=1)
-    if (mistaken := unexplained | (np.isinf(solutions.estimates) & proper).any(axis=1)).any():
-        again = conclude(problem, Search(problem, [Candidate(solutions.point.copy())]).run())
-        solutions.put(mistaken, again.take(mistaken))
-
-
-def _mark_overflows(problem: Problem, solutions: Solutions) -> None:
-    """A density that is a power of a parameter rises in a straight line on its link scale. With no curvature,
-    that looks level where the arithmetic gives out."""
-    far = (np.abs(solutions.point) > 3 * _FAR) & (problem.space.unit > 0)
-    far &= (solutions.status == Status.unidentified)[:, None]
-    if far.any():
-        sets = np.arange(problem.sets)
-        points = (np.where(far, share * solutions.point, solutions.point) for share in (0.4, 0.5, 0.6))
-        first, second = np.diff([problem.objective(at, sets, VALUE).value for at in points], axis=0)
-        rising = far.any(axis=1) & (first > 1e-3) & np.isclose(first, second, 1e-3)
-        solutions.status[rising], solutions.loglik[rising] = Status.unbounded, np.inf
-        solutions.se[rising] = np.nan
-        solutions.trouble[rising[:, None] & (solutions.trouble != Trouble.FIXED)] = Trouble.NO_MAXIMUM
+def _searched(problem: Problem, starts: Sequence[Candidate]) -> Solutions:
+    return conclude(problem, Search(problem, starts).run())
 
 
 class _Landmarks(NamedTuple):
@@ -162,7 +130,7 @@ def _settle_on_edges(problem: Problem, solutions: Solutions) -> None:
         if held.sum() == before:
             break
         confined = replace(problem, space=problem.space.holding(held, at))
-        ended = conclude(confined, Search(confined, [Candidate(at)]).run())
+        ended = _searched(confined, [Candidate(at)])
     if not held.any():
         return
     outward = problem.likelihood(ended.point, sets, Request(order=1)).gradient * np.sign(ended.point)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..errors import LikelyError
 from ..families import GARCH, MultivariateNormal
 from ..families.parts import Support
 from ..optimize import Affine, Objective, Space, Sum, apply, pick
+from .far_rows import FarRows, far_rows
 from .gaussian import GaussianVectors
 from .marginal import Marginal
 from .model import Model
@@ -19,7 +21,7 @@ from .parameters import Parameters
 from .priors import Prior
 from .row_sum import RowSum
 from .rows import Rows
-from .whitening import conditioned_root, whiten
+from .whitening import conditioned_root, triangular, whiten
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,18 @@ class Coordinates:
         """The point u whose free entries of theta are these."""
         if self.basis is None:
             return theta
-        held = pick(self.held, sets)
-        basis = pick(self.basis, sets) + np.eye(theta.shape[1]) * held[:, None, :]
-        return apply(np.linalg.inv(basis), np.where(held, 0.0, theta - pick(self.origin, sets)))
+        gap = np.where(pick(self.held, sets), 0.0, theta - pick(self.origin, sets))
+        return apply(pick(self._inverse, sets), gap)
+
+    def of_entries(self, sets: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        """For each of `sets`, the direction of u that raises one entry of theta by 1, and no other."""
+        if self.basis is None:
+            return np.eye(self.held.shape[1])[entries]
+        return self._inverse[sets % len(self._inverse), :, entries]
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return np.linalg.inv(self.basis + np.eye(self.held.shape[1]) * self.held[:, None, :])
 
 
 @dataclass(frozen=True)
@@ -135,10 +146,11 @@ def pose(
             unit[0, slot.entries] = 1.0
 
     coordinates, to_stored = Coordinates(origin, held, np.zeros_like(held)), None
+    far = far_rows(model, rows)
     if rows.matrices:
         bounded = (np.isfinite(lower) | np.isfinite(upper)).any(axis=0)
         apart = bounded if prior is None else bounded | (prior.kink_rate > 0)
-        rows, coordinates, to_stored = _standardised(model, rows, coordinates, apart, prior, spans)
+        rows, coordinates, to_stored = _standardised(model, rows, coordinates, apart, prior, spans, far)
     if rising := _unordered_cuts(model, rows):
         sums = np.eye(parameters.size)
         sums[rising[0] : rising[-1] + 1, rising[0] - 1 : rising[-1] + 1] = np.tri(
@@ -149,6 +161,9 @@ def pose(
         coordinates, lower[:, rising] = replace(coordinates, basis=basis, rising=rising), 0.0
     space = space_of(coordinates, rows.total(), unit, lower, upper, prior)
     stored = likelihood_of(model, rows, cells)
+    inequalities = bool(model.guarded) and isinstance(stored, RowSum)
+    if inequalities or far:
+        space = replace(space, inequalities=inequalities, far_rows=bool(far))
     return Problem(
         parameters, rows.sets, coordinates, space, stored, prior, model, to_stored=to_stored
     ).with_likelihood(stored, rows)
@@ -240,16 +255,25 @@ def _standardised(
     apart: np.ndarray,
     prior: Prior | None,
     spans: Mapping[str, np.ndarray] | None,
+    far: Mapping[str, FarRows],
 ) -> tuple[Rows, Coordinates, tuple[np.ndarray, np.ndarray]]:
-    conditioned = {key: conditioned_root(matrix, rows.weights) for key, matrix in rows.matrices.items()}
+    conditioned = {
+        key: conditioned_root(matrix, rows.weights)
+        if (found := far.get(key)) is None
+        else conditioned_root(found.matrix, found.shrinkage * (1.0 if rows.weights is None else rows.weights))
+        for key, matrix in rows.matrices.items()
+    }
     size = model.parameters.size
     parts = []
     for slot in model.slots:
         if slot.by_row:
             matrix, root = conditioned[slot.design or ""]
             columns = root @ matrix.mixing if spans is None else spans[slot.design or ""]
+            columns = columns if far.get(slot.design or "") is None else triangular(columns)
             covered = np.zeros(matrix.size, bool) if prior is None else prior.covers[slot.entries]
             whitening = whiten(matrix, columns, plain.held[:, slot.entries], apart[slot.entries], covered)
+            if (found := far.get(slot.design or "")) is not None:
+                whitening = found.isolating(whitening, apart[slot.entries])
             parts.append((slot.entries, matrix, whitening))
 
     def assemble(blank: np.ndarray, part: Callable[..., np.ndarray | None]) -> np.ndarray:
@@ -262,11 +286,12 @@ def _standardised(
     free = np.eye(size) * ~plain.held[:, None, :]
     aliased = assemble(plain.aliased, lambda _, whitening: whitening.aliased)
     basis = assemble(free, lambda _, whitening: whitening.basis)
+    stored = assemble(free, lambda _, whitening: whitening.stored)
     null = assemble(0 * free, lambda _, whitening: whitening.null) if aliased.any() else None
     mixing = assemble(np.eye(size)[None], lambda matrix, _: matrix.mixing)
     rows = replace(rows, matrices={key: matrix for key, (matrix, _) in conditioned.items()})
     coordinates = Coordinates(plain.origin, plain.held | aliased, aliased, basis, null)
-    return rows, coordinates, (apply(mixing, plain.origin), mixing @ basis)
+    return rows, coordinates, (apply(mixing, plain.origin), stored)
 
 
 def space_of(

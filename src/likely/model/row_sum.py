@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.spreading import spread
-from ..families import Family
 from ..kernels import map_blocks, worth_compiling
 from ..optimize import FULL, Evaluation, Request, pick
 from ..symbolic import Expr, symbol
 from .density import RowKernel, kinks, rounded, row_kernel, row_log_likelihood
+from .edges import Edges
 from .matrix import Matrix
 from .model import Model, Slot
 from .rows import Rows
@@ -105,7 +105,7 @@ class RowSum:
         self._inputs = rows.inputs(model)
         self._symbols = tuple(slot.symbol for slot in model.slots)
         self._by_row = tuple(slot.by_row for slot in model.slots)
-        self._kernels: dict[tuple[int, bool], RowKernel] = {}
+        self._kernels: dict[tuple[int, bool, bool, bool], RowKernel] = {}
         if self.kinked:
             self._inputs["spread"] = rows.typical_values().std(axis=1, keepdims=True) + 1e-300
 
@@ -120,11 +120,7 @@ class RowSum:
 
     def subsample(self, size: int) -> np.ndarray:
         """Rows that can stand for all."""
-        positions, y = spread(self.rows.length, size), self.rows.columns.get("y")
-        if y is None or len(y) > 1 or type(self.model.family).ends is Family.ends or self.rows.censored:
-            return positions
-        # Where the support moves with the parameters, it is the extremes that hold it.
-        return np.union1d(positions, [y.argmin(), y.argmax()])
+        return spread(self.rows.length, size)
 
     def smoothed(self) -> Expr:
         # A kink in a residual that a scale has already standardised needs no units.
@@ -136,14 +132,19 @@ class RowSum:
         return rounded(self.expression, width)
 
     def _kernel(self, request: Request) -> RowKernel:
-        key = (request.order, self.kinked and request.smoothing > 0)
+        smooth = self.kinked and request.smoothing > 0
+        key = (request.order, smooth, request.barrier > 0, request.margin > 0)
         if key not in self._kernels:
             expression, stand_in = self.expression, False
-            if key[1]:
+            if smooth:
                 expression = self.smoothed()
-            elif self.kinked and request.order == 2:
+            elif self.kinked and request.order == 2 and not request.margin:
                 expression = row_log_likelihood(self.model, self.rows.columns, curvature=True)
                 stand_in = expression is self.expression
+            if request.barrier or request.margin:
+                edges = Edges(self.model, self.rows)
+                self._inputs = self._inputs | edges.inputs
+                expression = edges.penalty() if request.margin else expression + edges.barrier()
             weighted = self.rows.weights is not None
             self._kernels[key] = row_kernel(
                 expression, self._symbols, self._by_row, request.order, weighted, stand_in
@@ -210,7 +211,7 @@ class RowSum:
         self, kernel: RowKernel, points: np.ndarray, members: np.ndarray, rows: slice, request: Request
     ) -> Evaluation:
         inputs, matrices = self._view(points, members, rows)
-        inputs["smoothing"] = np.float64(request.smoothing)
+        inputs["smoothing"], inputs["barrier"], inputs["margin"] = map(np.float64, request[1:])
         kept, summed = kernel.kernel(inputs, (len(points), len(range(self.rows.length)[rows])), self.compiled)
         outputs = dict(zip(kernel.kept, kept)) | dict(zip(kernel.summed, summed))
         return chain(self.model.slots, matrices, outputs, points.shape[1], self.compiled)

@@ -15,6 +15,7 @@ from ..kernels import evaluate
 from ..optimize import pick
 from .matrix import Matrix
 from .model import Model
+from .rare_levels import RareRows, rare_rows
 
 # Each kind of censored row has its own columns, which are NaN in all other rows, as "y" is in these.
 CENSORED = ("above", "below", "from", "to")
@@ -35,6 +36,7 @@ class Rows:
     columns: Mapping[str, np.ndarray]
     matrices: Mapping[str, Matrix] = field(default_factory=dict)
     groups: np.ndarray | None = None
+    rare: RareRows | None = None
 
     @classmethod
     def of(cls, model: Model, frame: Frame) -> Rows:
@@ -53,9 +55,9 @@ class Rows:
                 intercept = design.intercept and not slot.parameter.no_intercept
                 matrices[slot.design] = Matrix.of(design, frame.n_rows, intercept)
         copies = {name: np.array(values, np.float64, ndmin=2) for name, values in columns.items()}
-        return cls(
-            1, frame.n_rows, copies, matrices, None if frame.random is None else frame.random.codes[None]
-        )
+        groups = None if frame.random is None else frame.random.codes[None]
+        rare = None if frame.response is None else rare_rows(frame.designs.values(), frame.n_rows)
+        return cls(1, frame.n_rows, copies, matrices, groups, rare)
 
     @property
     def weights(self) -> np.ndarray | None:

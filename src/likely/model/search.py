@@ -7,24 +7,27 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..optimize import Climb, Outcome, climb, look_beyond, runs_away
-from ..optimize.newton import PRECISION
-from .problem import Problem, likelihood_of
+from ..optimize import Climb, Outcome, Shape, Space, climb, examine
+from ..optimize.tolerances import FALL, MAX_PASSES, PRECISION, RISE
+from .problem import Problem
 from .starts import Candidate
 
 # Values closer than this are the same maximum, and the earlier start keeps it.
 _TIE = 1e-7
-# On a subsample, maxima further than this below the best cannot overtake it on all rows.
-_OUT_OF_REACH = 30.0
+# A climb that has not settled spoils the verdict only if it is this much above the best that has.
+_CLEARLY_HIGHER = 1e-3
 # Where a Hessian is this costly the last step may be longer: estimates keep 8 digits, and errors 4.
 _LONG, _WIDE, _WIDE_PRECISION = 20_000, 60, 1e-4
+# How often a search goes on from a higher point that the diagnosis found.
+_RESTARTS = 4
 
 
 @dataclass
 class Found:
-    """Each set's best climb, and which candidate it started from."""
+    """Each set's best climb and its shape, and which candidate it started from."""
 
     best: Climb
+    shape: Shape
     origin: np.ndarray
     start: np.ndarray
     candidates: Sequence[Candidate]
@@ -32,172 +35,187 @@ class Found:
     spiked: np.ndarray  # whether any of its climbs ran into a spike
 
 
-def pilots(problem: Problem) -> list[Problem]:
-    """The problem on growing subsamples, for as long as that is much cheaper than all rows."""
-    model, rows = problem.model, problem.rows
-    if problem.pilot is not None:
-        return [*pilots(problem.pilot), problem.pilot]
-    if model is None or rows is None or model.random is not None or problem.stored.rows.length < rows.length:
-        return []
-    length, least = rows.length, max(2048, 60 * problem.parameters.size)
-    sizes = [least] * (length > 5 * least) + [length // 16] * (length > 100 * least)
-    subsamples = [rows.at(problem.stored.subsample(size)) for size in sizes]
-    cells = rows.sets * length
-    return [
-        problem.with_likelihood(likelihood_of(model, some, cells, length / some.length), some)
-        for some in subsamples
-    ]
-
-
 class Search:
     """All candidates of all sets, as one flat batch: candidate i of set s is at i * sets + s."""
 
     def __init__(self, problem: Problem, candidates: Sequence[Candidate]) -> None:
         self.problem, self.candidates = problem, candidates
+        self.objective, self.sets = problem.objective, np.arange(problem.sets)
         self.members = np.arange(len(candidates) * problem.sets) % problem.sets
         self.points = np.concatenate([candidate.points for candidate in candidates])
+        self.cold = np.concatenate([candidate.cold for candidate in candidates])
         self.space = problem.space if len(candidates) == 1 else problem.space.take(self.members)
-        self.pinned = np.repeat([candidate.limit is not None for candidate in candidates], problem.sets)
-        if self.pinned.any():
-            entries = np.repeat([candidate.pinned for candidate in candidates], problem.sets)
-            held = self.pinned[:, None] & (np.arange(self.points.shape[1]) == entries[:, None])
+        self.pinned = np.zeros(len(self.members), bool)
+        if any(candidate.limit is not None for candidate in candidates):
+            entries = [-1 if candidate.limit is None else candidate.pinned for candidate in candidates]
+            held = np.arange(self.points.shape[1]) == np.repeat(entries, problem.sets)[:, None]
             # A limit that the user's bounds exclude is only another start.
             held &= self.space.clip(self.points) == self.points
             self.pinned, self.space = held.any(axis=1), self.space.holding(held, self.points)
-        self.alive = np.arange(len(self.members))
 
-    def _climb(self, problem: Problem, points: np.ndarray, precision: float, **options: int) -> Climb:
-        alive, whole = self.alive, len(self.alive) == len(self.members)
-        space = self.space if whole else self.space.take(alive)
-        return climb(problem.objective, points[alive], self.members[alive], space, precision, **options)
+    def by_set(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(self.candidates), -1)
 
-    def _by_set(self, values: np.ndarray, blank: float) -> np.ndarray:
-        table = np.full(len(self.members), blank, values.dtype)
-        table[self.alive] = values
-        return table.reshape(len(self.candidates), -1)
+    def climb(self, precision: float, max_passes: int = MAX_PASSES) -> Climb:
+        ended = climb(self.objective, self.points, self.members, self.space, precision, max_passes)
+        return self._with_spikes_marked(ended, self.members)
 
-    def rehearse(self, pilot: Problem, points: np.ndarray) -> np.ndarray:
-        """Climb on a subsample. Keep the distinct maxima that are within reach of the best, as new starts."""
-        ended = self._climb(pilot, points, 1e-3, max_passes=60)
-        finite = ended.settled & ~runs_away(ended)
-        points = points.copy()
-        points[self.alive[finite]] = ended.point[finite]
-        if len(self.candidates) > 1:
-            shrink = pilot.length / self.problem.length
-            value = self._by_set(
-                np.where(ended.outcome == Outcome.SPIKE, -np.inf, ended.value * shrink), -np.inf
-            )
-            value = np.nan_to_num(value, nan=-np.inf)
-            settled = self._by_set(ended.settled, False) & ~self.pinned.reshape(value.shape)
-            best = np.where(settled, value, -np.inf).max(axis=0)
-            keep = self._by_set(np.ones(len(self.alive), bool), False) & (
-                (value >= best - _OUT_OF_REACH) | (best == -np.inf)
-            )
-            for later in range(1, len(value)):
-                keep[later] &= ~(
-                    keep[:later] & settled[:later] & (np.abs(value[:later] - value[later]) < 1e-3)
-                ).any(axis=0)
-            self.alive = np.flatnonzero(keep)
-        return points
-
-    def run(self, rehearsals: Sequence[Problem] = ()) -> Found:
-        problem, points = self.problem, self.points
-        for pilot in rehearsals:
-            points = self.rehearse(pilot, points)
+    def run(self) -> Found:
+        problem = self.problem
         wide = problem.length > _LONG and problem.parameters.size > _WIDE
-        ended = self._climb(problem, points, _WIDE_PRECISION if wide else PRECISION)
-        self._mark_spikes(ended)
-        if (ended.outcome != Outcome.PEAK).any():
-            self._persist(ended)
+        rare = problem.rows is None or problem.rows.rare is not None
+        ended = self.climb(_WIDE_PRECISION if wide and not rare else PRECISION)
+        if (ended.outcome == Outcome.STUCK).any():
+            self._retry_stuck(ended)
+        chosen, shape = self._choose_and_verify(ended)
+        origin, spiked = chosen // problem.sets, self.by_set(ended.outcome == Outcome.SPIKE).any(axis=0)
         if len(self.candidates) == 1:
-            found = Found(
-                ended,
-                np.zeros(problem.sets, int),
-                self.points,
-                self.candidates,
-                ended.unit,
-                ended.outcome == Outcome.SPIKE,
-            )
-        else:
-            found = self._choose(ended)
-        self._make_canonical(found.best)
-        return found
+            return Found(ended, shape, origin, self.cold, self._as_pinned(), ended.unit, spiked)
+        best = ended.take(chosen)
+        unit = np.where(self.pinned[chosen, None], ended.unit[self.sets], best.unit)
+        return Found(best, shape, origin, self.cold[chosen], self._as_pinned(), unit, spiked)
 
-    def _mark_spikes(self, ended: Climb) -> None:
-        flank = spurious(self.problem, ended.point, self.members[self.alive])
+    def _as_pinned(self) -> list[Candidate]:
+        pinned = self.by_set(self.pinned)[:, 0]
+        return [
+            c if held or c.limit is None else replace(c, limit=None)
+            for c, held in zip(self.candidates, pinned)
+        ]
+
+    def _with_spikes_marked(self, ended: Climb, members: np.ndarray) -> Climb:
+        flank = spurious(self.problem, ended.point, members)
         ended.outcome[flank & (ended.outcome != Outcome.INFEASIBLE)] = Outcome.SPIKE
+        return ended
 
-    def _make_canonical(self, best: Climb) -> None:
+    def _climb_again(self, which: np.ndarray, points: np.ndarray, space: Space | None = None) -> Climb:
+        members = self.members[which]
+        ended = climb(self.objective, points, members, space or self.space.take(which))
+        return self._with_spikes_marked(ended, members)
+
+    def _retry_stuck(self, ended: Climb) -> None:
+        """Units taken from the curvature at a poor start may not suit where a climb has got to."""
+        best = self.by_set(np.where(ended.settled, ended.value, -np.inf)).max(axis=0)[self.members]
+        if len(stuck := np.flatnonzero((ended.outcome == Outcome.STUCK) & (ended.value > best + _TIE))):
+            ended.put(stuck, self._climb_again(stuck, ended.point[stuck]))
+
+    def _choose_and_verify(self, ended: Climb) -> tuple[np.ndarray, Shape]:
+        """Examine each set's best climb, and while that shows something higher, go on and choose again."""
+        chosen = self._choose(ended)
+        shape = self._examine(ended, chosen)
+        pending = self.sets
+        for turn in range(_RESTARTS):
+            if not (shape.higher.any() or shape.heading.any()):
+                break
+            which, seen = chosen[pending], shape.take(pending)
+            moved = self._go_higher(ended, which, seen) | self._go_to_bounds(ended, which, seen)
+            if turn == 0:
+                moved |= self._cross_plateaus_again(ended, which, seen, ~moved)
+            if not len(pending := pending[moved]):
+                break
+            chosen[pending] = self._choose(ended)[pending]
+            shape.put(pending, self._examine(ended, chosen[pending]))
+        else:
+            shape.concave[pending] &= ~shape.higher[pending]
+        return chosen, shape
+
+    def _examine(self, ended: Climb, which: np.ndarray) -> Shape:
+        self._make_canonical(ended, which)
+        differenced = self.problem.stored.differenced
+        if len(which) == len(self.members):
+            return examine(self.objective, ended, self.members, self.space, self.cold, differenced)
+        part, space = ended.take(which), self.space.take(which)
+        return examine(self.objective, part, self.members[which], space, self.cold[which], differenced)
+
+    def _go_higher(self, ended: Climb, which: np.ndarray, shape: Shape) -> np.ndarray:
+        if shape.higher.any():
+            again = which[shape.higher]
+            ended.put(again, self._climb_again(again, shape.restart[shape.higher]))
+        return shape.higher
+
+    def _go_to_bounds(self, ended: Climb, which: np.ndarray, shape: Shape) -> np.ndarray:
+        """A way to infinity that meets a bound ends there."""
+        lower, upper = self.space.take(which).box()
+        point, pace = ended.point[which], np.abs(shape.heading / ended.unit[which])
+        bound = np.where(shape.heading > 0, upper, lower)
+        moves = pace > 1e-4 * pace.max(axis=1, keepdims=True)
+        room = np.where(moves, (bound - point) / shape.heading, np.inf)
+        reach = room.min(axis=1, keepdims=True)
+        meets = np.isfinite(reach[:, 0]) & ~shape.higher
+        if meets.any():
+            held, at = np.zeros(self.points.shape, bool), self.points.copy()
+            held[which], at[which] = (room == reach) & meets[:, None], bound
+            self.space = self.space.holding(held, at)
+            again = which[meets]
+            ended.put(again, self._climb_again(again, (point + reach * shape.heading)[meets]))
+        return meets
+
+    def _cross_plateaus_again(
+        self, ended: Climb, which: np.ndarray, shape: Shape, asked: np.ndarray
+    ) -> np.ndarray:
+        """Where several things run to infinity, one of them may have overshot a maximum, and the others hide
+        that from a probe. Come the same way again, in steps that are short for a single row."""
+        model, improved = self.problem.model, np.zeros(len(which), bool)
+        several = asked & shape.heading.any(axis=1) & (shape.loose.any(axis=1).sum(axis=1) > 1)
+        if not several.any() or (model is not None and len(model.slots) == 1):
+            return improved
+        again = which[several]
+        space = replace(self.space.take(again), first_radius=float(self.space.observations.max()) ** -0.5)
+        found = self._climb_again(again, ended.point[again] - shape.heading[several], space)
+        improved[several] = higher = found.settled & (found.value > ended.value[again] + RISE)
+        ended.put(again[higher], found.take(higher))
+        return improved
+
+    def _make_canonical(self, ended: Climb, which: np.ndarray) -> None:
         """Move to the twin of each maximum that is reported, such as the same angle within one turn."""
-        problem, sets = self.problem, np.arange(self.problem.sets)
-        theta = problem.coordinates.theta(best.point, sets)
-        twin = theta if problem.model is None else problem.model.canonical(theta)
-        if twin is not theta and len(moved := np.flatnonzero((twin != theta).any(axis=1) & best.settled)):
-            start = problem.coordinates.locate(twin[moved], moved)
-            again = climb(problem.objective, start, moved, problem.space.take(moved))
-            same = (again.outcome == Outcome.PEAK) & (again.value > best.value[moved] - _TIE)
-            best.put(moved[same], again.take(same))
+        problem, sets = self.problem, self.members[which]
+        if problem.model is None:
+            return
+        theta = problem.coordinates.theta(ended.point[which], sets)
+        twin = problem.model.canonical(theta)
+        if twin is theta or not len(
+            moved := np.flatnonzero((twin != theta).any(axis=1) & ended.settled[which])
+        ):
+            return
+        again, sets = which[moved], sets[moved]
+        found = self._climb_again(again, problem.coordinates.locate(twin[moved], sets))
+        same = found.settled & (found.value > ended.value[again] - FALL)
+        ended.put(again[same], found.take(same))
+        cold = problem.model.canonical(problem.coordinates.theta(self.cold[again], sets))
+        self.cold[again[same]] = problem.coordinates.locate(cold, sets)[same]
 
-    def _persist(self, ended: Climb) -> None:
-        objective, members, space = (
-            self.problem.objective,
-            self.members[self.alive],
-            self.space.take(self.alive),
+    def _choose(self, ended: Climb) -> np.ndarray:
+        """The position in the batch of each set's best climb."""
+        if len(self.candidates) == 1:
+            return self.sets.copy()
+        value = self.by_set(np.nan_to_num(ended.value, nan=-np.inf, neginf=-np.inf))
+        outcome, pinned = self.by_set(ended.outcome), self.by_set(self.pinned)
+        spike, stuck = outcome == Outcome.SPIKE, outcome == Outcome.STUCK
+        # If every free climb ends in a spike, the way from a limit leads up to it: the limit is no maximum.
+        only_spikes = (spike & ~pinned).any(axis=0) & ~((self.by_set(ended.settled) | stuck) & ~pinned).any(
+            axis=0
         )
-        # Units taken from the curvature at a poor start may not suit where the climb has got to.
-        settled = self._by_set(np.where(ended.settled, ended.value, -np.inf), -np.inf).max(axis=0)[members]
-        stuck = np.flatnonzero((ended.outcome == Outcome.STUCK) & (ended.value > settled + _TIE))
-        if len(stuck):
-            ended.put(
-                stuck, climb(objective, ended.point[stuck], members[stuck], space.take(stuck), max_passes=150)
-            )
-            self._mark_spikes(ended)
-        look_beyond(objective, ended, members, space)
+        regular = self.by_set(ended.settled) & ~(pinned & only_spikes)
+        short_of_a_limit = self._short_of_a_limit(ended, np.where(regular | ~pinned, value, -np.inf))
+        regular &= ~short_of_a_limit
+        top = np.where(regular, value, -np.inf).max(axis=0)
+        above_all = stuck & (value > top + _CLEARLY_HIGHER) & ~short_of_a_limit
+        above_all &= (top > -np.inf) | ~spike.any(axis=0)
+        best = regular & (value >= top - _TIE)
+        # Of equal maxima, a limit is better known than a climb that has merely come near it.
+        peak = (outcome == Outcome.PEAK) & ~pinned
+        best_first = [above_all, best & peak, best & pinned, best, spike & ~pinned, stuck]
+        preference = np.select(best_first, range(len(best_first), 0, -1), 0)
+        return preference.argmax(axis=0) * self.problem.sets + self.sets
 
-    def _strayed(self, ended: Climb, value: np.ndarray) -> np.ndarray:
-        """Free climbs that crawled nearly to a limit and stopped below it, in rounding noise."""
-        strayed = np.zeros(value.shape, bool)
+    def _short_of_a_limit(self, ended: Climb, value: np.ndarray) -> np.ndarray:
+        """Free climbs that crawled along a curved ridge nearly to a limit, and stopped in rounding noise."""
+        pinned, short = self.by_set(self.pinned), np.zeros(value.shape, bool)
         for i, candidate in enumerate(self.candidates):
             if candidate.limit is not None and not self.problem.space.unit[0, candidate.pinned] > 0:
                 home, far = (c.points[:, candidate.pinned] for c in (self.candidates[0], candidate))
-                share = (self._by_set(ended.point[:, candidate.pinned], np.nan) - home) / (far - home)
-                strayed |= (share > 0.01) & (value < value[i] + 0.05) & self.pinned.reshape(value.shape)[i]
-        return strayed & ~self.pinned.reshape(value.shape)
-
-    def _choose(self, ended: Climb) -> Found:
-        shape = (len(self.candidates), self.problem.sets)
-        value = self._by_set(np.nan_to_num(ended.value, nan=-np.inf, neginf=-np.inf), -np.inf)
-        outcome, pinned = self._by_set(ended.outcome, Outcome.INFEASIBLE), self.pinned.reshape(shape)
-        spike = outcome == Outcome.SPIKE
-        # If every free climb ends in a spike, the way from a limit leads up to it, and the limit is no
-        # maximum.
-        hopeless = (spike & ~pinned).any(axis=0) & ~((outcome <= Outcome.STUCK) & ~spike & ~pinned).any(
-            axis=0
-        )
-        regular = (outcome <= Outcome.LEVEL) & ~(pinned & hopeless)
-        strayed = self._strayed(ended, np.where(regular | ~pinned, value, -np.inf))
-        regular &= ~strayed
-        top = np.where(regular, value, -np.inf).max(axis=0)
-        beaten = (
-            (outcome == Outcome.STUCK)
-            & (value > top + 1e-3)
-            & ~strayed
-            & ~((top == -np.inf) & spike.any(axis=0))
-        )
-        tied = regular & (value >= top - _TIE)
-        rank = np.select(
-            [beaten, tied & ~pinned, tied, spike & ~pinned, outcome == Outcome.STUCK], [5, 4, 3, 2, 1], 0
-        )
-        origin = np.where(self._by_set(np.ones(len(self.alive), bool), False), rank, -1).argmax(axis=0)
-        flat = origin * shape[1] + np.arange(shape[1])
-        best = ended.take(np.searchsorted(self.alive, flat))
-        best.outcome = outcome.ravel()[flat]
-        candidates = [
-            c if self.pinned[i * shape[1]] else replace(c, limit=None) for i, c in enumerate(self.candidates)
-        ]
-        ordinary = np.minimum(np.searchsorted(self.alive, np.arange(shape[1])), len(self.alive) - 1)
-        unit = np.where(self.pinned[flat, None], ended.unit[ordinary], best.unit)
-        return Found(best, origin, self.points[flat], candidates, unit, spike.any(axis=0))
+                share = (self.by_set(ended.point[:, candidate.pinned]) - home) / (far - home)
+                short |= (share > 0.01) & (value < value[i] + 0.05) & pinned[i]
+        return short & ~pinned
 
 
 def spurious(problem: Problem, points: np.ndarray, members: np.ndarray) -> np.ndarray:

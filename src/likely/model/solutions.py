@@ -7,9 +7,20 @@ from enum import IntEnum
 
 import numpy as np
 
-from ..optimize import VALUE, Batch, Climb, Outcome, Shape, apply, examine, pick
+from ..optimize import VALUE, Batch, Outcome, apply, pick
+from ..optimize.diagnosis import nonzero_first
+from ..optimize.probes import Neighbourhood
+from ..optimize.tolerances import FALL, RISE
 from .problem import Problem
 from .search import Found
+
+# A level direction is known to so many digits that it moves a determined quantity by less than this share of
+# its error.
+_LEAK = 1e-4
+# An error this many times smaller than at an ordinary start is that of an end of the support.
+_TIGHT = 1e-4
+# A search that is still rising after so many units stops only where the arithmetic overflows.
+_FAR_ON_A_LINK_SCALE, _FAR = 100.0, 1e12
 
 
 class Status(IntEnum):
@@ -60,7 +71,6 @@ class Solutions(Batch):
     loglik: np.ndarray
     k: np.ndarray
     status: np.ndarray
-    passes: np.ndarray
     spiked: np.ndarray
     several: np.ndarray  # whether the model may have several maxima
 
@@ -68,26 +78,23 @@ class Solutions(Batch):
     def usable(self) -> np.ndarray:
         return self.status < Status.unbounded
 
+    def is_above(self, other: Solutions) -> np.ndarray:
+        """Whether each is a maximum, where the other is a lower one or none."""
+        return self.usable & ~(other.usable & (other.value > self.value - RISE))
+
 
 def undetermined(spread: np.ndarray, loose: np.ndarray) -> np.ndarray:
     """Whether quantities change along a level direction, given their changes along `root` and `loose`."""
-    return np.linalg.norm(loose, axis=-1) > 1e-4 * np.linalg.norm(spread, axis=-1)
+    return np.linalg.norm(loose, axis=-1) > _LEAK * np.linalg.norm(spread, axis=-1)
 
 
 def conclude(problem: Problem, found: Found) -> Solutions:
-    ended, parameters, coordinates = found.best, problem.parameters, problem.coordinates
+    ended, shape, parameters, coordinates = found.best, found.shape, problem.parameters, problem.coordinates
     sets = np.arange(problem.sets)
-    if problem.stored.differenced or problem.model is None or problem.model.family.limits:
-        _doubt_far_peaks(problem, ended)
-    shape = examine(ended, problem.stored.differenced)
-    at_limit = _add_limits(problem, found, shape)
     theta = coordinates.theta(ended.point, sets)
     root, linked = coordinates.carry(shape.root, sets), parameters.linked(theta)
     spread = parameters.carry(theta, root)
-    estimates = parameters.natural(linked)
     se = np.sqrt(np.vecdot(spread, spread)) * np.abs(parameters.slopes(linked))
-    loglik = ended.value if problem.prior is None else problem.likelihood(ended.point, sets, VALUE).value
-    k = parameters.size - coordinates.held.sum(axis=1) - shape.flat
     solutions = Solutions(
         point=ended.point,
         unit=found.unit,
@@ -95,156 +102,162 @@ def conclude(problem: Problem, found: Found) -> Solutions:
         theta=theta,
         root=root,
         loose=shape.loose,
-        estimates=estimates,
+        estimates=parameters.natural(linked),
         se=se,
         trouble=np.zeros(se.shape, np.int8),
         value=ended.value,
-        loglik=loglik,
-        k=k,
+        loglik=ended.value if problem.prior is None else problem.likelihood(ended.point, sets, VALUE).value,
+        k=parameters.size - coordinates.held.sum(axis=1) - shape.flat,
         status=np.zeros(problem.sets, np.int8),
-        passes=ended.passes,
         spiked=found.spiked,
         several=np.full(problem.sets, len(found.candidates) > 1),
     )
-    held = coordinates.held
-    stopped = coordinates.aliased.any() or (ended.pressed & ~held).any()
+    stopped = coordinates.aliased.any() or (ended.pressed & ~coordinates.held).any()
     if stopped or ended.outcome.any() or not shape.concave.all() or shape.loose.any():
-        _diagnose(problem, found, shape, at_limit, solutions)
-    elif held.any():
-        fixed = np.broadcast_to(parameters.of_entries(held), se.shape)
+        _Irregular(problem, found, solutions).describe()
+    elif coordinates.held.any():
+        fixed = np.broadcast_to(parameters.of_entries(coordinates.held), se.shape)
         se[fixed], solutions.trouble[fixed] = np.nan, Trouble.FIXED
     return solutions
 
 
-def _doubt_far_peaks(problem: Problem, ended: Climb) -> None:
-    """Far along the way to a limit of a parameter's range, rounding noise can pass for a peak."""
-    ranged = [p.index for p in problem.parameters.reported if p.link.unitless and p.index is not None]
-    faded = np.abs(ended.hessian[:, ranged, ranged]) < 1e-6
-    doubted = (faded & (np.abs(ended.drift[:, ranged]) > 1)).any(axis=1)
-    ended.outcome[doubted & (ended.outcome == Outcome.PEAK)] = Outcome.LEVEL
+class _Irregular:
+    """Finds which parameters a maximum that is not a plain peak leaves without errors, and its status."""
 
+    def __init__(self, problem: Problem, found: Found, solutions: Solutions) -> None:
+        self.problem, self.found, self.solutions = problem, found, solutions
+        self.ended, self.shape = found.best, found.shape
+        self.parameters, self.coordinates = problem.parameters, problem.coordinates
+        self.sets, self.theta = np.arange(problem.sets), solutions.theta
+        self.at_limit = np.zeros(self.theta.shape)  # the side of the limit at which each entry is pinned
+        self.is_coefficient = np.array([p.column is not None for p in self.parameters.reported], bool)
 
-def _add_limits(problem: Problem, found: Found, shape: Shape) -> np.ndarray:
-    """A pinned limit is a level direction too: the way in which the others would follow it further out."""
-    ended = found.best
-    at_limit = np.zeros(ended.point.shape)
-    for origin, candidate in enumerate(found.candidates):
-        if candidate.limit is not None and (sets := (found.origin == origin) & ended.settled).any():
-            j, root = candidate.pinned, shape.root[sets]
-            at_limit[sets, j] = side = np.sign(ended.point[sets, j])
-            follow = apply(root @ root.mT, ended.hessian[sets, :, j])
-            follow[:, j] = 1.0
-            stride = ended.unit[sets, j] if problem.space.unit[0, j] > 0 else np.abs(ended.point[sets, j])
-            shape.loose[sets, :, j] += follow * (side * stride)[:, None]
-    if (limited := at_limit.any(axis=1) | shape.heading.any(axis=1)).any():
-        # What a limit grips far tighter than an ordinary start did has become an edge, with no error.
-        errors = np.linalg.norm(shape.root, axis=2) * np.sqrt(problem.space.observations)[:, None]
-        gripped = np.reshape(limited, (-1, 1)) & (errors > 0) & (errors < 1e-4 * found.unit)
-        shape.loose += np.eye(len(gripped.T)) * (gripped * found.unit)[:, None, :]
-    return at_limit
-
-
-def _diagnose(
-    problem: Problem, found: Found, shape: Shape, at_limit: np.ndarray, solutions: Solutions
-) -> None:
-    ended, parameters, coordinates = found.best, problem.parameters, problem.coordinates
-    sets, theta, reported = np.arange(problem.sets), solutions.theta, parameters.reported
-    direct = np.array([p.index is not None for p in reported], bool)
-    index = np.array([p.index or 0 for p in reported], int)
-
-    def changes(directions: np.ndarray) -> np.ndarray:
-        return parameters.carry(theta, coordinates.carry(directions, sets))
-
-    def of_reported(mask: np.ndarray) -> np.ndarray:
-        return parameters.of_entries(np.broadcast_to(mask, theta.shape))
-
-    loose = coordinates.carry(shape.loose, sets)
-    if coordinates.null is not None:
-        loose = np.concatenate([loose, np.broadcast_to(coordinates.null, loose.shape)], axis=2)
-    level = undetermined(parameters.carry(theta, solutions.root), parameters.carry(theta, loose))
-    # A parameter runs off if the way to the top moves it by a fair share of what a unit step can.
-    pace = changes(shape.heading[:, :, None])[:, :, 0]
-    reach = np.linalg.norm(changes(np.eye(parameters.size) * ended.unit[:, None, :]), axis=2)
-    distance = np.abs(shape.heading / ended.unit).max(axis=1, initial=0.0)[:, None]
-    pace = np.where(level & (np.abs(pace) > 1e-3 * reach * distance), pace, 0.0) + at_limit[:, index] * direct
-    # A location or an angle that merely wanders while a scale collapses goes nowhere.
-    wanders = np.array([p.column is None and not p.link.unitless for p in reported], bool)
-    pace[wanders & ((np.abs(pace) < reach) | _angles(problem)) & (at_limit[:, index] == 0)] = 0.0
-    rising = pace * np.where(parameters.slopes(0 * pace) < 0, -1, 1)
-
-    held, aliased = of_reported(coordinates.held), of_reported(coordinates.aliased)
-    pressed = of_reported(ended.pressed & (at_limit == 0)) & ~held
-    space = problem.space
-    zeroed = pressed & (
-        space.kink_rate is not None and of_reported((space.kink_rate > 0) & (ended.point == space.kink_at))
-    )
-    bound = pressed & ~zeroed
-    trouble = np.select(
-        [aliased, held, zeroed, bound, rising > 0, rising < 0, level],
-        [
-            Trouble.ALIASED,
-            Trouble.FIXED,
-            Trouble.ZEROED,
-            Trouble.BOUND,
-            Trouble.RUNS_UP,
-            Trouble.RUNS_DOWN,
-            Trouble.LOOSE,
-        ],
-    )
-    coefficient = np.array([p.column is not None for p in reported], bool)
-    status = np.select(
-        [
-            _is_unbounded(problem, found),
-            ~(ended.settled & shape.concave),
-            ((pace != 0) & coefficient).any(axis=1),
-            aliased.any(axis=1),
-            (pace != 0).any(axis=1) | shape.heading.any(axis=1),
-            shape.flat > 0,
-            bound.any(axis=1),
-        ],
-        [
-            Status.unbounded,
-            Status.failed,
-            Status.separated,
-            Status.unidentified,
-            Status.boundary,
-            Status.unidentified,
-            Status.boundary,
-        ],
-    )
-    lost = status >= Status.unbounded
-    trouble[lost] = np.where(held, trouble, Trouble.NO_MAXIMUM)[lost]
-
-    limits = parameters.natural(np.where(pace != 0, np.copysign(np.inf, pace), parameters.linked(theta)))
-    solutions.estimates = np.where(aliased, np.nan, limits)
-    solutions.se = np.where(trouble == Trouble.NONE, solutions.se, np.nan)
-    solutions.trouble, solutions.status = trouble.astype(np.int8), status.astype(np.int8)
-    solutions.loglik = np.select([status == Status.unbounded, lost], [np.inf, np.nan], solutions.loglik)
-    # No normal theory covers what depends on an end of the support, either.
-    edges = np.zeros(parameters.size, bool)
-    edges[index[[p.edge for p in reported]]] = True
-    if edges.any():
-        loose = np.concatenate(
-            [loose, np.eye(parameters.size) * (ended.pressed * edges * ended.unit)[:, None, :]], axis=2
+    def describe(self) -> None:
+        solutions, parameters = self.solutions, self.parameters
+        loose = self._null_directions()
+        level = undetermined(
+            parameters.carry(self.theta, solutions.root), parameters.carry(self.theta, loose)
         )
-    solutions.loose = _compact(loose, parameters.size)
+        runs = self._sides_of_infinity(level)
+        trouble = self._trouble(level, runs)
+        status = self._status(trouble)
+        lost = status >= Status.unbounded
+        trouble[lost] = np.where(self._reported(self.coordinates.held), trouble, Trouble.NO_MAXIMUM)[lost]
 
+        limits = parameters.natural(np.where(runs != 0, runs * np.inf, parameters.linked(self.theta)))
+        solutions.estimates = np.where(trouble == Trouble.ALIASED, np.nan, limits)
+        solutions.se = np.where(trouble == Trouble.NONE, solutions.se, np.nan)
+        solutions.trouble, solutions.status = trouble.astype(np.int8), status.astype(np.int8)
+        solutions.loglik = np.select([status == Status.unbounded, lost], [np.inf, np.nan], solutions.loglik)
+        solutions.loose = nonzero_first(np.concatenate([loose, self._ends_of_the_support()], axis=2))
 
-def _angles(problem: Problem) -> np.ndarray:
-    return np.isin(problem.parameters.names, () if problem.model is None else problem.model.angles)
+    def _reported(self, entries: np.ndarray) -> np.ndarray:
+        return self.parameters.of_entries(np.broadcast_to(entries, self.theta.shape))
 
+    def _changes(self, directions: np.ndarray) -> np.ndarray:
+        """Of the reported parameters on their link scales, along directions of u."""
+        return self.parameters.carry(self.theta, self.coordinates.carry(directions, self.sets))
 
-def _compact(directions: np.ndarray, size: int) -> np.ndarray:
-    """At most `size` columns can be non-zero: keep those."""
-    order = np.argsort(~directions.any(axis=1), axis=1, kind="stable")[:, :size]
-    return np.take_along_axis(directions, order[:, None, :], axis=2)
+    def _null_directions(self) -> np.ndarray:
+        """All directions of theta along which normal theory says nothing."""
+        directions = self.shape.loose + self._out_to_limits()
+        loose = self.coordinates.carry(directions + self._become_edges(), self.sets)
+        if self.coordinates.null is None:
+            return loose
+        return np.concatenate([loose, np.broadcast_to(self.coordinates.null, loose.shape)], axis=2)
 
+    def _out_to_limits(self) -> np.ndarray:
+        """A pinned limit is a level direction too: the way in which the others would follow it further out."""
+        ended, directions = self.ended, np.zeros(self.shape.loose.shape)
+        for origin, candidate in enumerate(self.found.candidates):
+            if candidate.limit is not None and (sets := (self.found.origin == origin) & ended.settled).any():
+                j, root = candidate.pinned, self.shape.root[sets]
+                self.at_limit[sets, j] = side = np.sign(ended.point[sets, j])
+                follow = apply(root @ root.mT, ended.hessian[sets, :, j])
+                follow[:, j] = 1.0
+                linked = self.problem.space.unit[0, j] > 0
+                stride = ended.unit[sets, j] if linked else np.abs(ended.point[sets, j])
+                directions[sets, :, j] = follow * (side * stride)[:, None]
+        return directions
 
-def _is_unbounded(problem: Problem, found: Found) -> np.ndarray:
-    ended = found.best
-    if problem.model is not None and problem.model.family.support.discrete and problem.prior is None:
-        return np.zeros(problem.sets, bool)  # probabilities cannot exceed 1
-    # A climb that is still rising after so long a way stops only where the arithmetic overflows.
-    far = np.where(pick(problem.space.unit, np.arange(problem.sets)) > 0, 100.0, 1e12)
-    overflowed = (np.abs(ended.point - found.start) > far * ended.unit).any(axis=1)
-    return (ended.outcome == Outcome.SPIKE) | (ended.outcome == Outcome.STUCK) & overflowed
+    def _become_edges(self) -> np.ndarray:
+        """What a limit holds far tighter than an ordinary start did has become an end of the support."""
+        limited = self.at_limit.any(axis=1) | self.shape.heading.any(axis=1)
+        errors = np.linalg.norm(self.shape.root, axis=2) * np.sqrt(self.problem.space.observations)[:, None]
+        tight = limited[:, None] & (errors > 0) & (errors < _TIGHT * self.found.unit)
+        tight &= ~(self.problem.space.unit > 0)
+        return np.eye(self.parameters.size) * (tight * self.found.unit)[:, None, :]
+
+    def _ends_of_the_support(self) -> np.ndarray:
+        edges = np.zeros(self.parameters.size, bool)
+        edges[[p.index for p in self.parameters.reported if p.edge]] = True
+        return np.eye(self.parameters.size) * (self.ended.pressed * edges * self.ended.unit)[:, None, :]
+
+    def _sides_of_infinity(self, level: np.ndarray) -> np.ndarray:
+        """1 or -1 for each parameter that runs to an end of its link scale, and 0 for the others."""
+        pinned = self._reported(self.at_limit > 0) * 1.0 - self._reported(self.at_limit < 0)
+        if not self.shape.heading.any():
+            return pinned
+        pace = self._changes(self.shape.heading[:, :, None])[:, :, 0] * level
+        unit = np.linalg.norm(
+            self._changes(np.eye(self.parameters.size) * self.ended.unit[:, None, :]), axis=2
+        )
+        # A location or an angle that merely wanders while a scale collapses goes nowhere.
+        angles = np.isin(
+            self.parameters.names, () if self.problem.model is None else self.problem.model.angles
+        )
+        runs = np.where(self.is_coefficient, self._needed(pace), (np.abs(pace) >= unit) & ~angles)
+        return np.where(pinned != 0, pinned, np.sign(pace) * runs)
+
+    def _needed(self, pace: np.ndarray) -> np.ndarray:
+        """The coefficients that cannot be turned back on their own without a fall in the objective."""
+        needed, problem = np.zeros(pace.shape, bool), self.problem
+        sets, positions = np.nonzero((pace != 0) & self.is_coefficient)
+        if not len(sets):
+            return needed
+        entries = np.array([p.index or 0 for p in self.parameters.reported])[positions]
+        moves = self.coordinates.of_entries(sets, entries) * (-2 * pace[sets, positions])[:, None]
+        around = Neighbourhood(problem.objective, self.sets, problem.space, self.ended).take(sets)
+        change = around.changes((moves / around.ended.unit)[:, None, :])[:, 0]
+        needed[sets, positions] = ~(change > -FALL - around.noise)
+        return needed
+
+    def _trouble(self, level: np.ndarray, runs: np.ndarray) -> np.ndarray:
+        ended, space = self.ended, self.problem.space
+        held = self._reported(self.coordinates.held)
+        pressed = self._reported(ended.pressed & (self.at_limit == 0))
+        on_kink = space.kink_rate is not None and (space.kink_rate > 0) & (ended.point == space.kink_at)
+        rising = runs * np.where(self.parameters.slopes(0 * runs) < 0, -1, 1)
+        kinds = {
+            Trouble.ALIASED: self._reported(self.coordinates.aliased),
+            Trouble.FIXED: held,
+            Trouble.ZEROED: pressed & self._reported(on_kink),
+            Trouble.BOUND: pressed,
+            Trouble.RUNS_UP: rising > 0,
+            Trouble.RUNS_DOWN: rising < 0,
+            Trouble.LOOSE: level,
+        }
+        return np.select(list(kinds.values()), list(kinds))
+
+    def _status(self, trouble: np.ndarray) -> np.ndarray:
+        ended, shape = self.ended, self.shape
+        runs = (trouble == Trouble.RUNS_UP) | (trouble == Trouble.RUNS_DOWN)
+        verified = ended.settled & shape.concave
+        gravest_first = [
+            (self._is_unbounded(verified), Status.unbounded),
+            (~verified, Status.failed),
+            ((runs & self.is_coefficient).any(axis=1), Status.separated),
+            ((trouble == Trouble.ALIASED).any(axis=1), Status.unidentified),
+            (runs.any(axis=1) | shape.heading.any(axis=1), Status.boundary),
+            (shape.flat > 0, Status.unidentified),
+            ((trouble == Trouble.BOUND).any(axis=1) | ended.on_edge, Status.boundary),
+        ]
+        return np.select(*zip(*gravest_first))
+
+    def _is_unbounded(self, verified: np.ndarray) -> np.ndarray:
+        problem, ended = self.problem, self.ended
+        if problem.model is not None and problem.model.family.support.discrete and problem.prior is None:
+            return np.zeros(problem.sets, bool)  # probabilities cannot exceed 1
+        far = np.where(pick(problem.space.unit, self.sets) > 0, _FAR_ON_A_LINK_SCALE, _FAR)
+        overflowed = (np.abs(ended.point - self.found.start) > far * ended.unit).any(axis=1)
+        return (ended.outcome == Outcome.SPIKE) | ~verified & overflowed

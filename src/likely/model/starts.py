@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,19 @@ from .rows import Rows
 
 @dataclass(frozen=True)
 class Candidate:
-    """A point u for each set. With a `limit`, the coordinate `pinned` is held where it starts."""
+    """A point u for each set. With a `limit`, the coordinate `pinned` is held where it starts.
+
+    A warm start, or the user's, has the family's own start as its `origin`.
+    """
 
     points: np.ndarray
     limit: Limit | None = None
     pinned: int = 0
+    origin: np.ndarray | None = None
+
+    @property
+    def cold(self) -> np.ndarray:
+        return self.points if self.origin is None else self.origin
 
 
 def _beyond_the_ends(y: np.ndarray, rows: Rows, least: float) -> np.ndarray:
@@ -48,7 +56,8 @@ def candidates(problem: Problem, expression_start: Mapping[str, Any] | None = No
     }
     found = _Starter(problem, chosen).candidates()
     if len(chosen) > len(in_expressions) and not model.family.starts_as_written:
-        found += _Starter(problem, in_expressions).candidates()
+        own = _Starter(problem, in_expressions).candidates()
+        found = [replace(candidate, origin=own[0].points) for candidate in found] + own
     return found
 
 
@@ -86,9 +95,7 @@ class _Starter:
             y = np.maximum(np.ceil(y), family.support.lower)
         elif self.rows.censored and any(parameter.edge for parameter in family.parameters):
             y = _beyond_the_ends(y, self.rows, family.support.lower)
-        plain = Sample(y, self.rows.weights)
-        if plain.weights is not None and len(plain.weights) != len(y):
-            plain = Sample(*np.broadcast_arrays(y, plain.weights)) if y.ndim == 2 else plain
+        plain = Sample.of(y, self.rows.weights)
         sample, trend, known = self._detrended(plain)
         starts = family.starts(sample, known)
         found = [self._place(start, trend) for start in starts]
@@ -183,7 +190,8 @@ class _Regression:
         if self._normal is None:
             normal = basis.mT @ self.matrix.gram(weights, self.matrix) @ basis
             # The ridge only keeps held and aliased coordinates at zero.
-            self._normal = np.linalg.inv(normal + 1e-15 * (1 + normal.max()) * np.eye(basis.shape[1]))
+            ridge = 1e-15 * (self.rows.total()[:, None, None] + normal) * np.eye(basis.shape[1])
+            self._normal = np.linalg.inv(normal + ridge)
         weighted = target if weights is None else target * weights
         sets = max(len(weighted), len(self.matrix.dense))
         products = self.matrix.project(

@@ -21,10 +21,12 @@ class Whitening:
     """Coefficients are `basis @ u`, where a unit step in u moves the predictor by 1 on average.
 
     The columns of `basis` for held and `aliased` coefficients are zero. Where one is aliased, that column
-    of `null` is the change of coefficients that leaves the predictor as it is.
+    of `null` is the change of coefficients that leaves the predictor as it is. Those of the stored columns
+    are `stored @ u`.
     """
 
     basis: np.ndarray
+    stored: np.ndarray
     aliased: np.ndarray
     null: np.ndarray | None = None
 
@@ -90,7 +92,8 @@ def whiten(
     bare = _gram_schmidt(matrix, columns, held | covered, apart, keep=False)
     if not covered.any():
         return bare
-    return replace(bare, basis=_gram_schmidt(matrix, columns, held | bare.aliased, apart, keep=True).basis)
+    kept = _gram_schmidt(matrix, columns, held | bare.aliased, apart, keep=True)
+    return replace(bare, basis=kept.basis, stored=kept.stored)
 
 
 def _gram_schmidt(
@@ -106,7 +109,8 @@ def _gram_schmidt(
     variation = np.linalg.norm(columns[:, 1:], axis=1) if matrix.intercept else size
     tolerance = _ALIASED_SPREAD * variation + _ALIASED_SIZE * size
     if not held.any() and not apart.any() and (np.abs(columns.diagonal(0, 1, 2)) > tolerance).all():
-        return Whitening(np.linalg.inv(columns), np.zeros_like(held))
+        inverse = np.linalg.inv(columns)
+        return Whitening(inverse, matrix.mixing @ inverse, np.zeros_like(held))
 
     count, width = max(len(columns), len(held)), matrix.size
     typical = np.where(variation > _ALIASED_SIZE * size, variation, np.where(size > 0, size, 1.0))
@@ -129,4 +133,4 @@ def _gram_schmidt(
             done[:, j] = own * (scale * ~dependent)[:, None]
         if not keep:
             aliased[:, j], null[:, j] = dependent, coefficients * (dependent / typical[:, j])[:, None]
-    return Whitening(basis.mT, aliased, null.mT if aliased.any() else None)
+    return Whitening(basis.mT, matrix.mixing @ basis.mT, aliased, null.mT if aliased.any() else None)

@@ -1,9 +1,11 @@
 """Maximising an objective and diagnosing the result. Nothing here knows a family."""
 
-from .diagnosis import Shape, examine, look_beyond, runs_away
-from .newton import Batch, Climb, Outcome, climb
+from .batch import Batch
+from .diagnosis import Shape, examine
 from .objective import FULL, VALUE, Affine, Evaluation, Objective, Request, Sum, apply, pick
+from .solver import climb
 from .space import Space
+from .state import Climb, Outcome
 
 __all__ = [
     "FULL",
@@ -21,7 +23,5 @@ __all__ = [
     "apply",
     "climb",
     "examine",
-    "look_beyond",
     "pick",
-    "runs_away",
 ]

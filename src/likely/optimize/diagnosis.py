@@ -1,29 +1,35 @@
-"""What kind of top a climb ended on, and how uncertain its position is."""
+"""What kind of maximum a search ended on, judged from the objective around the final point alone.
+
+The curvature proves most maxima. Along its weak directions the objective is probed: a maximum at infinity is
+a direction in which it never falls, and a ridge of maxima is one in which it falls neither way.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .newton import Batch, Climb, Outcome, climb
-from .objective import VALUE, Objective, apply
+from . import tolerances as tol
+from .batch import Batch
+from .objective import FULL, Objective, apply
+from .probes import Neighbourhood, along_ray, along_ridge, curvature_holds
 from .space import Space
-from .steps import SINGULAR, without
+from .state import Climb, Outcome
+from .steps import without
 
-# Along a way to infinity the curvature falls with the remaining gain, to far below this.
-_VANISHED, _NOTABLE_DRIFT = 1e-6, 0.05
-# Curvatures that come from differences are no surer than this.
-_DIFFERENCED = 3e-7
+# Each ridge takes dozens of searches to follow. Only the weakest are.
+_MOST_RIDGES = 6
 
 
 @dataclass
 class Shape(Batch):
-    """The curvature at each top, split into the directions that the data determine and the rest.
+    """The curvature at each point, split into the directions that the data determine and the rest.
 
-    The covariance is `root @ root.T`. Each non-zero column of `loose` is a direction, one unit long, in
-    which the objective is level. `heading` is the way to a top at infinity, and zero if it is finite.
-    `flat` counts the level directions that lead nowhere. Not `concave` means that it is no maximum.
+    The covariance is `root @ root.T`. Each non-zero column of `loose` is a direction, one unit long, in which
+    normal theory says nothing. `heading` is a stretch of the way to a maximum at infinity, and zero if it is
+    finite. `flat` counts the level directions that lead nowhere. Not `concave` means that it is no maximum.
+    Where the objective is `higher` nearby, `restart` is the point to go on from.
     """
 
     root: np.ndarray
@@ -31,83 +37,186 @@ class Shape(Batch):
     heading: np.ndarray
     flat: np.ndarray
     concave: np.ndarray
+    higher: np.ndarray
+    restart: np.ndarray
+
+    @classmethod
+    def blank(cls, count: int, size: int) -> Shape:
+        return cls(
+            root=np.zeros((count, size, size)),
+            loose=np.zeros((count, size, size)),
+            heading=np.zeros((count, size)),
+            flat=np.zeros(count, int),
+            concave=np.ones(count, bool),
+            higher=np.zeros(count, bool),
+            restart=np.zeros((count, size)),
+        )
 
 
-def runs_away(ended: Climb) -> np.ndarray:
-    """Whether a member went on taking long steps for next to no gain: the mark of a top at infinity.
+@dataclass
+class Spectrum(Batch):
+    """The principal directions of the information, weakest first, as columns one unit long."""
 
-    The size of the estimates plays no part. A finite maximum, however far out, ends in short steps.
-    """
-    far = np.abs(ended.drift) > np.maximum(ended.unit, 0.02 * np.abs(ended.point))
-    # Where the gain dies faster than exponentially the steps are short, but the curvature dies with it.
-    faded = np.abs(ended.hessian.diagonal(0, 1, 2)) * ended.unit**2 < _VANISHED
-    far |= faded & (np.abs(ended.drift) > _NOTABLE_DRIFT * ended.unit)
-    return (ended.outcome == Outcome.LEVEL) & far.any(axis=1)
+    directions: np.ndarray
+    curvature: np.ndarray
+    slope: np.ndarray
+    resolved: np.ndarray  # whether the curvature stands clear of its own noise
+    weak: np.ndarray
+    concave: np.ndarray
+
+    @classmethod
+    def of(cls, ended: Climb, space: Space, differenced: bool = False) -> Spectrum:
+        rows = space.observations[:, None]
+        information = np.nan_to_num(without(ended.information / rows[:, :, None], ended.pressed))
+        # Stiff coordinates are scaled down, so that they cannot hide the rest; weak ones must stay weak.
+        scale = 1 / np.sqrt(np.maximum(np.abs(information.diagonal(0, 1, 2)), 1.0))
+        eigenvalues, axes = np.linalg.eigh(information * scale[:, :, None] * scale[:, None, :])
+        directions = scale[:, :, None] * axes * ~ended.pressed[:, :, None]
+        lengths = np.linalg.norm(directions, axis=1)
+        free = np.linalg.norm(axes * ~ended.pressed[:, :, None], axis=1) > tol.WELL_CONDITIONED
+        directions = np.where(free[:, None, :], directions / lengths[:, None, :], 0.0)
+        # Rayleigh's quotient keeps the digits of a small curvature, which its eigenvalue has lost.
+        curvature = np.vecdot(directions, information @ directions, axis=1)
+        size = np.vecdot(np.abs(directions), np.abs(information) @ np.abs(directions), axis=1)
+        resolved = curvature > size * (tol.SINGULAR_IF_DIFFERENCED if differenced else tol.SINGULAR)
+        gradient = space.smooth_piece(ended.point, ended.gradient)[0]
+        slope = apply(directions.mT, np.where(ended.pressed, 0.0, gradient * ended.unit))
+        weak = free & (~resolved | (curvature < tol.WEAK_CURVATURE))
+        return cls(directions, curvature * rows, slope, resolved, weak, eigenvalues[:, 0] > tol.SADDLE)
+
+    @property
+    def steps(self) -> np.ndarray:
+        """The Newton step that remains along each direction."""
+        return np.where(self.resolved, self.slope / self.curvature, np.inf)
+
+    def projected(self, vectors: np.ndarray, onto: np.ndarray) -> np.ndarray:
+        """The part of each vector that lies in the span of some of the directions."""
+        chosen = self.directions * onto[:, None, :]
+        products = chosen.mT @ chosen + np.eye(onto.shape[1]) * (~onto + tol.SINGULAR)[:, None, :]
+        return apply(chosen, np.linalg.solve(products, apply(chosen.mT, vectors)[:, :, None])[:, :, 0])
 
 
-def examine(ended: Climb, differenced: bool = False) -> Shape:
-    count, size = ended.point.shape
-    unit, held = ended.unit, ended.pressed
-    information = ended.hessian * (-unit[:, :, None] * unit[:, None, :])
-    if held.any():
-        information = without(information, held)
-    shape = Shape(
-        np.zeros((count, size, size)),
-        np.zeros((count, size, size)),
-        np.zeros((count, size)),
-        np.zeros(count, int),
-        np.ones(count, bool),
-    )
-    clear = ended.outcome == Outcome.PEAK
-    doubtful = ended.outcome == Outcome.LEVEL
+def covariance_factors(ended: Climb, space: Space) -> tuple[np.ndarray, np.ndarray]:
+    """A factor of each covariance, and whether the curvature alone proves the point to be a maximum."""
+    information, peak = ended.information, ended.outcome == Outcome.PEAK
+    if ended.pressed.any():
+        information = without(information, ended.pressed)
+    root = np.zeros(information.shape)
     try:
-        shape.root[clear] = np.linalg.inv(np.linalg.cholesky(information[clear])).mT
+        root[peak] = np.linalg.inv(np.linalg.cholesky(information[peak])).mT
     except np.linalg.LinAlgError:
-        doubtful = ended.settled
-    if doubtful.any():
-        shape.put(doubtful, _split(ended.take(doubtful), information[doubtful], differenced))
-    shape.root *= np.where(held, 0.0, unit)[:, :, None]
+        return root, np.zeros(len(peak), bool)
+    root *= ~ended.pressed[:, :, None]
+    variance = np.vecdot(root, root).max(axis=1, initial=0.0) * space.observations
+    return root * ended.unit[:, :, None], peak & (variance < 1 / tol.WEAK_CURVATURE)
+
+
+def examine(
+    objective: Objective,
+    ended: Climb,
+    members: np.ndarray,
+    space: Space,
+    origin: np.ndarray,
+    differenced: bool = False,
+) -> Shape:
+    """`origin` is an ordinary point, such as a cold start. It only suggests where to look."""
+    shape = Shape.blank(*ended.point.shape)
+    shape.root, proved = covariance_factors(ended, space)
+    if proved.all() and not ended.on_edge.any():
+        return shape
+    around = Neighbourhood(objective, members, space, ended)
+    if len(doubtful := np.flatnonzero(ended.settled & ~proved)):
+        shape.put(doubtful, _probed(around.take(doubtful), origin[doubtful], differenced))
+    if len(on_edge := np.flatnonzero(ended.settled & ended.on_edge)):
+        shape.put(on_edge, _with_edges(around.take(on_edge), shape.take(on_edge)))
     return shape
 
 
-def _split(ended: Climb, information: np.ndarray, differenced: bool) -> Shape:
-    # Stiff coordinates are scaled down, so that they cannot hide the rest; weak ones must stay weak.
-    scale = 1 / np.sqrt(np.maximum(np.abs(information.diagonal(0, 1, 2)), 1.0))
-    curvature, axes = np.linalg.eigh(np.nan_to_num(information * scale[:, :, None] * scale[:, None, :]))
-    away = runs_away(ended)
-    level = curvature < np.where(away, _VANISHED, _DIFFERENCED if differenced else 10 * SINGULAR)[:, None]
-    root = scale[:, :, None] * axes * np.where(level, 0.0, np.abs(curvature) ** -0.5)[:, None, :]
-    directions = scale[:, :, None] * axes
-    loose = directions * (level / np.linalg.norm(directions, axis=1))[:, None, :]
-    drift = apply(axes.mT, ended.drift / ended.unit / scale)
-    heading = apply(directions, drift * level) * away[:, None]
-    away &= np.abs(heading).max(axis=1) > _NOTABLE_DRIFT
-    return Shape(
-        root,
-        loose * ended.unit[:, :, None],
-        heading * ended.unit * away[:, None],
-        level.sum(axis=1) * ~away,
-        curvature[:, 0] > -1e-4,
-    )
+def _probed(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Shape:
+    ended = around.ended
+    spectrum, shape = Spectrum.of(ended, around.space, differenced), Shape.blank(*ended.point.shape)
+    travelled = np.where(ended.pressed, 0.0, (ended.point - origin) / ended.unit)
+    level = _without_real_curvature(around, spectrum, travelled)
+    if len(which := np.flatnonzero(level.any(axis=1))):
+        heading = spectrum.take(which).projected(travelled[which], level[which])
+        shape.put(which, _straight_ahead(around.take(which), heading))
+    if len(which := np.flatnonzero(level.any(axis=1) & ~shape.heading.any(axis=1) & ~shape.higher)):
+        found, level[which] = _on_ridges(
+            around.take(which), spectrum.take(which), level[which], travelled[which]
+        )
+        shape.put(which, found)
+
+    errors = np.where(level | ~(spectrum.curvature > 0), 0.0, spectrum.curvature**-0.5)
+    directions = spectrum.directions * ended.unit[:, :, None]
+    shape.root, shape.loose = directions * errors[:, None, :], directions * level[:, None, :]
+    shape.flat = level.sum(axis=1) * ~shape.heading.any(axis=1)
+    # A power of a parameter rises in a straight line on its log scale, until the arithmetic gives out.
+    rising = (level & (np.abs(spectrum.slope) > tol.STEADY_SLOPE)).any(axis=1)
+    shape.concave = spectrum.concave & (~rising | ended.on_edge | around.objective.kinked)
+    return shape
 
 
-def look_beyond(objective: Objective, ended: Climb, members: np.ndarray, space: Space) -> None:
-    """Check each apparent top at infinity by looking far along its way, and climb on if that is higher.
+def _without_real_curvature(around: Neighbourhood, spectrum: Spectrum, travelled: np.ndarray) -> np.ndarray:
+    """The directions in which the curvature proves no maximum."""
+    steps, doubtful = np.abs(spectrum.steps), spectrum.weak
+    if not around.objective.kinked:
+        doubtful = doubtful | spectrum.resolved & (steps > tol.UNFINISHED_STEP)
+    # A step that is a fair share of the whole way needs no probe to show that the search has not converged.
+    short = steps < 1e-3 * (1e-3 + np.linalg.norm(spectrum.projected(travelled, doubtful), axis=1))[:, None]
+    holds = curvature_holds(around, spectrum.directions, spectrum.curvature, steps, doubtful & short)
+    failed = doubtful & ~holds
+    # On a plateau of several dimensions, some directions have a maximum that is as good as level.
+    plateau = np.max(spectrum.curvature, axis=1, keepdims=True, where=failed & spectrum.weak, initial=0.0)
+    return failed | spectrum.weak & (spectrum.curvature < 1e3 * plateau)
 
-    One extreme row can dominate the curvature, and so hide all that the other rows have yet to gain.
-    """
-    suspects = np.flatnonzero(runs_away(ended))
-    if not len(suspects):
-        return
-    part, space = ended.take(suspects), space.take(suspects)
-    heading = examine(part).heading
-    best, best_value = part.point, part.value + 1e-6
-    for distance in (1e2, 1e4, 1e6, 1e8):
-        probe = space.clip(part.point + distance * heading)
-        value = objective(probe, members[suspects], VALUE).value - space.penalty(probe)
-        higher = (value > best_value) & (value < np.inf)
-        best, best_value = np.where(higher[:, None], probe, best), np.where(higher, value, best_value)
-    again = np.flatnonzero(best_value > part.value + 1e-6)
-    if len(again):
-        further = climb(objective, best[again], members[suspects[again]], space.take(again))
-        ended.put(suspects[again[further.settled]], further.take(further.settled))
+
+def _straight_ahead(around: Neighbourhood, heading: np.ndarray) -> Shape:
+    """The usual way to infinity: straight on, as with separation."""
+    shape = Shape.blank(*heading.shape)
+    ahead, behind = along_ray(around, heading, True), along_ray(around, heading, False)
+    shape.higher = ahead.higher | behind.higher
+    shape.restart = np.where(ahead.higher[:, None], ahead.point, behind.point)
+    recedes = np.isinf(ahead.closes_at) & np.isfinite(behind.closes_at) & ~shape.higher
+    shape.heading = heading * around.ended.unit * recedes[:, None]
+    return shape
+
+
+def _on_ridges(
+    around: Neighbourhood, spectrum: Spectrum, level: np.ndarray, travelled: np.ndarray
+) -> tuple[Shape, np.ndarray]:
+    """Follow each level direction both ways. Also gives those that stay level."""
+    shape = Shape.blank(*level.shape)
+    owner, column = np.nonzero(level & (level.cumsum(axis=1) <= _MOST_RIDGES))
+    direction, curvature = spectrum.directions[owner, :, column], spectrum.curvature[owner, column]
+    length = np.maximum(np.abs(np.vecdot(direction, travelled[owner])), 1.0)
+    expected = np.where(spectrum.resolved[owner, column], np.sqrt(2 * tol.FALL / curvature) / length, np.inf)
+    each, ray, first = around.take(owner), direction * length[:, None], np.minimum(2 * expected, 1 / 16)
+    sides = [along_ridge(each, side * ray, first) for side in (1, -1)]
+
+    curved = np.ones(len(owner), bool)
+    for this, other in (sides, sides[::-1]):
+        shape.higher[owner[this.higher]], shape.restart[owner[this.higher]] = True, this.point[this.higher]
+        recedes = np.isinf(this.closes_at) & np.isfinite(other.closes_at) & ~this.higher
+        np.add.at(shape.heading, owner[recedes], (this.point - each.ended.point)[recedes])
+        curved &= (this.closes_at > expected / 30) & (this.closes_at < 30 * expected)
+    curved &= ~shape.heading.any(axis=1)[owner]
+    level = level.copy()
+    level[owner[curved], column[curved]] = False
+    return shape, level
+
+
+def _with_edges(around: Neighbourhood, shape: Shape) -> Shape:
+    """The directions in which the barrier holds the point are those that take a row off its edge."""
+    ended = around.ended
+    of_barrier = around.objective(ended.point, around.members, FULL).hessian - ended.hessian
+    share, axes = np.linalg.eigh(np.nan_to_num(shape.root.mT @ of_barrier @ shape.root))
+    directions, active = shape.root @ axes, share > tol.EDGE_SHARE
+    lengths = np.linalg.norm(directions / ended.unit[:, :, None], axis=1)
+    loose = np.concatenate([shape.loose, directions * np.where(active, 1 / lengths, 0.0)[:, None, :]], axis=2)
+    return replace(shape, root=directions * ~active[:, None, :], loose=nonzero_first(loose))
+
+
+def nonzero_first(directions: np.ndarray) -> np.ndarray:
+    """Square matrices with all the non-zero columns of wider ones, of which there cannot be more."""
+    order = np.argsort(~directions.any(axis=1), axis=1, kind="stable")[:, : directions.shape[1]]
+    return np.take_along_axis(directions, order[:, None, :], axis=2)

@@ -28,10 +28,15 @@ class Request(NamedTuple):
     """How many derivatives are wanted, and how widely kinks are rounded off.
 
     Without smoothing, the Hessian of a kinked objective is minus its expected information.
+
+    Where each row is an inequality, `barrier` is the weight of a logarithmic barrier at the rows' edges. With
+    a `margin` the value is not the likelihood, but a heavy penalty on rows that are less than that inside.
     """
 
     order: int = 2
     smoothing: float = 0.0
+    barrier: float = 0.0
+    margin: float = 0.0
 
 
 FULL, VALUE = Request(), Request(order=0)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .objective import pick
+from .tolerances import FIRST_RADIUS
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,8 @@ class Space:
     `unit` is a large but sensible step in each coordinate; NaN asks for the step over which an average
     observation's log-likelihood changes by about 1. A coordinate whose bounds are equal is held.
     `kink_rate` subtracts `rate * |u - kink_at|` from the objective, exactly, as the lasso does.
+    With `inequalities`, a row's parameter can leave its range, and the objective offers a barrier there.
+    With `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
     """
 
     observations: np.ndarray
@@ -24,11 +27,13 @@ class Space:
     upper: np.ndarray | None = None
     kink_at: np.ndarray | None = None
     kink_rate: np.ndarray | None = None
+    inequalities: bool = False
+    far_rows: bool = False
+    first_radius: float = FIRST_RADIUS
 
     def take(self, members: np.ndarray) -> Space:
-        return Space(
-            **{name: pick(array, members) for name, array in vars(self).items() if array is not None}
-        )
+        taken = {name: pick(v, members) if isinstance(v, np.ndarray) else v for name, v in vars(self).items()}
+        return Space(**taken)  # type: ignore[arg-type]
 
     def box(self) -> tuple[np.ndarray, np.ndarray]:
         if self.lower is None or self.upper is None:

@@ -5,11 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .objective import apply
-
-# An eigenvalue of the information, scaled to a unit diagonal, below which rounding hides the curvature.
-SINGULAR = 1e-13
-# A squared Cholesky pivot of the same matrix above which no second look at its rank is needed.
-_WELL_CONDITIONED = 1e-6
+from .tolerances import SINGULAR, WELL_CONDITIONED
 
 
 def newton_step(
@@ -21,7 +17,7 @@ def newton_step(
         step = np.linalg.solve(information, gradient[:, :, None])[:, :, 0]
     except np.linalg.LinAlgError:
         return _careful_step(gradient, information, radius)
-    sound = pivots * pivots > _WELL_CONDITIONED * information.diagonal(0, 1, 2)
+    sound = pivots * pivots > WELL_CONDITIONED * information.diagonal(0, 1, 2)
     plain = (sound & (np.abs(step) <= radius[:, None])).all(axis=1)
     if not plain.all():
         hard = ~plain
@@ -39,7 +35,7 @@ def _careful_step(
         damping = np.abs(gradient[long]) / radius[long, None]
         damped, _ = _uphill(gradient[long], information[long], damping)
         step[long] = damped * np.minimum(1.0, radius[long] / np.abs(damped).max(axis=1))[:, None]
-    return step, ~long & (smallest > _WELL_CONDITIONED)
+    return step, ~long & (smallest > WELL_CONDITIONED)
 
 
 def _uphill(

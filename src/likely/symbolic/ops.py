@@ -232,8 +232,21 @@ expit: Operation = define(
     lambda p, x: (p * expit(-x),),
     expansion=lambda x: where(x < 0, _small_exp(x), 1) * (1 / (1 + _small_exp(x))),
 )
+
+
+def _log_of_complement(x: Expr) -> Expr | None:
+    """From the logarithm of a probability to that of its complement, where a link gives both."""
+    if x.is_a("log1mexp"):
+        return x.args[0]
+    if x.is_a("negative") and x.args[0].is_a("softplus"):
+        return -softplus(-x.args[0].args[0])
+    return OPERATIONS["log_ndtr"](-x.args[0]) if x.is_a("log_ndtr") else None
+
+
 # log(1 - exp(x)) for x <= 0 (Maechler 2012).
-log1mexp = define("log1mexp", _log1mexp, lambda r, x: (-exp(x - r),), expansion=_log1mexp)
+log1mexp = define(
+    "log1mexp", _log1mexp, lambda r, x: (-exp(x - r),), rewrite=_log_of_complement, expansion=_log1mexp
+)
 log_sum_exp = define(
     "log_sum_exp", _log_sum_exp, lambda r, *terms: [exp(term - r) for term in terms], expansion=_log_sum_exp
 )

@@ -1,0 +1,118 @@
+"""The one solver: Newton's method, led by continuation past kinks and along the edges of rows' ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from . import tolerances as tol
+from .newton import newton
+from .objective import FULL, VALUE, Objective, Request
+from .space import Space
+from .state import Climb, Outcome
+
+_SMOOTHINGS = 10.0 ** -np.arange(0, 11)
+ON_EDGE = Request(barrier=tol.BARRIER_WEIGHTS[-1])
+
+
+def climb(
+    objective: Objective,
+    starts: np.ndarray,
+    members: np.ndarray,
+    space: Space,
+    precision: float = tol.PRECISION,
+    max_passes: int = tol.MAX_PASSES,
+) -> Climb:
+    """Maximise each member from its start. The caller silences floating-point warnings."""
+    if objective.kinked:
+        # Newton's method cannot climb a kink: round it off, and follow the maximum as the rounding shrinks.
+        path = [Request(smoothing=smoothing) for smoothing in _SMOOTHINGS]
+        found = _follow(objective, starts, members, space, path, precision, max_passes)
+        found.hessian = objective(found.point, members, FULL).hessian
+    else:
+        found = newton(objective, starts, members, space, FULL, precision, max_passes)
+    if space.inequalities:
+        blocked = np.flatnonzero((found.outcome >= Outcome.STUCK) | _on_edge(objective, found, members))
+        if len(blocked):
+            inside = replace(space.take(blocked), inequalities=False)
+            along_edges = _interior_point(
+                objective, found.point[blocked], members[blocked], inside, precision, max_passes
+            )
+            reached = along_edges.outcome != Outcome.INFEASIBLE
+            found.put(blocked[reached], along_edges.take(reached))
+    return found
+
+
+def _follow(
+    objective: Objective,
+    points: np.ndarray,
+    members: np.ndarray,
+    space: Space,
+    path: Sequence[Request],
+    precision: float,
+    max_passes: int,
+) -> Climb:
+    """Follow the maximum along a path on which the smoothing or the barrier shrinks tenfold at each step."""
+    previous = None
+    for request in path:
+        stop = 0.1 * request.smoothing or precision
+        found = newton(objective, points, members, space, request, stop, max_passes)
+        space = replace(space, unit=found.unit)
+        # The path is nearly straight, so the next point can be foreseen.
+        points = found.point if previous is None else space.clip(found.point + (found.point - previous) / 10)
+        if request.barrier and previous is not None:
+            feasible = objective(points, members, VALUE).value > -np.inf
+            points = np.where(feasible[:, None], points, found.point)
+        previous = found.point
+    found.value = objective(found.point, members, VALUE).value - space.penalty(found.point)
+    return found
+
+
+def _interior_point(
+    objective: Objective,
+    starts: np.ndarray,
+    members: np.ndarray,
+    space: Space,
+    precision: float,
+    max_passes: int,
+) -> Climb:
+    """Maximise with a logarithmic barrier that shrinks to nothing (Fiacco and McCormick 1968)."""
+    smoothing = float(objective.kinked)
+    path = [Request(smoothing=smoothing * weight, barrier=weight) for weight in tol.BARRIER_WEIGHTS]
+    inside = _strictly_feasible(objective, starts, members, space)
+    found = _follow(objective, inside, members, space, path, precision, max_passes)
+    found.on_edge = _on_edge(objective, found, members)
+    # The barrier may merely have led the way to an ordinary maximum.
+    if len(inner := np.flatnonzero(found.settled & ~found.on_edge)):
+        plain = climb(objective, found.point[inner], members[inner], space.take(inner), precision, max_passes)
+        found.put(inner, plain)
+    return found
+
+
+def _strictly_feasible(
+    objective: Objective, starts: np.ndarray, members: np.ndarray, space: Space
+) -> np.ndarray:
+    """Points near the starts at which every row is some way inside its range, where there are such."""
+    points, outside = starts.copy(), np.arange(len(starts))
+    for margin in tol.MARGINS:
+        request, own = Request(margin=margin), members[outside]
+        moved = newton(objective, points[outside], own, space.take(outside), request, margin / 100, 30).point
+        points[outside] = moved
+        outside = outside[~(objective(moved, own, VALUE).value > -np.inf)]
+        if not len(outside):
+            break
+    return points
+
+
+def _on_edge(objective: Objective, found: Climb, members: np.ndarray) -> np.ndarray:
+    """Whether some row is so near its edge that even the lightest barrier bends the objective."""
+    smoothing = ON_EDGE.barrier * objective.kinked
+    barred, plain = (
+        objective(found.point, members, request._replace(smoothing=smoothing)).hessian.diagonal(0, 1, 2)
+        for request in (ON_EDGE, FULL)
+    )
+    of_barrier = np.abs(barred - plain)
+    negligible = (of_barrier <= tol.EDGE_SHARE**3 * np.abs(barred)) | (of_barrier * found.unit**2 < 1e-3)
+    return found.settled & ~(negligible | found.pressed).all(axis=1)
