@@ -239,28 +239,37 @@ class Mixture(Family):
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         """Cut the sample into cells in several ways, and start each component on one cell."""
         count, parts = len(self.components), self.split(known)
-        possible = [~mask for mask in self._impossible(sample.values, known)]
-        kinds = [f"{family!r} {sorted(own)}" for family, own in parts]
-        orders = _distinct_orders(kinds)
+        orders = _distinct_orders([f"{family!r} {sorted(own)}" for family, own in parts])
         cuttings = _cuttings(sample, count, max(3, _MOST_STARTS // len(orders)))
         starts, distances = [], []
         for cells, order in itertools.islice(itertools.product(cuttings, orders), _MOST_STARTS):
-            values: dict[str, Any] = {}
-            shares, distance = [], 0.0
-            for j, ((family, own), cell) in enumerate(zip(parts, order)):
-                # A trace of every other value keeps each start wide enough to give all of them a density.
-                mine = sample.only(
-                    possible[j], np.nan_to_num(family.support.lower + 0.5), np.where(cells == cell, 1.0, 1e-3)
-                )
-                values |= {f"{name}[{j + 1}]": v for name, v in family.starts(mine, own)[0].values.items()}
-                distance += _distance(family, mine, own)
-                shares.append(sample.average(cells == cell) + 0.01)
+            # A trace of every other value keeps each start wide enough to give all of them a density.
+            members = self._members(sample, known, [np.where(cells == cell, 1.0, 1e-3) for cell in order])
             starts.append(
-                Start(values | {name: np.log(s / shares[0]) for name, s in zip(self.logits, shares[1:])})
+                self._start(members, known, [sample.average(cells == cell) + 0.01 for cell in order])
             )
-            distances.append(distance)
+            distances.append(sum(_distance(family, mine, own) for (family, own), mine in zip(parts, members)))
         # The start nearest to what the user wrote goes first, and so keeps its labels in a tie.
         return [starts[i] for i in np.argsort(distances, kind="stable")]
+
+    def start_from(self, sample: Sample, known: Known, memberships: Sequence[np.ndarray]) -> Start:
+        """The M step of the EM algorithm, from the share of each value that each component takes."""
+        members = self._members(sample, known, memberships)
+        return self._start(members, known, [sample.average(share) for share in memberships])
+
+    def _members(self, sample: Sample, known: Known, memberships: Sequence[np.ndarray]) -> list[Sample]:
+        return [
+            sample.only(~impossible, np.nan_to_num(family.support.lower + 0.5), share)
+            for family, impossible, share in zip(
+                self.components, self._impossible(sample.values, known), memberships
+            )
+        ]
+
+    def _start(self, members: Sequence[Sample], known: Known, shares: Sequence[np.ndarray]) -> Start:
+        values = {name: np.log(share / shares[0]) for name, share in zip(self.logits, shares[1:])}
+        for j, ((family, own), mine) in enumerate(zip(self.split(known), members), 1):
+            values |= {f"{name}[{j}]": value for name, value in family.starts(mine, own)[0].values.items()}
+        return Start(values)
 
 
 def _distance(family: Family, cell: Sample, known: Known) -> float:

@@ -11,10 +11,9 @@ from ..errors import LikelyError
 from ..families import GARCH, Mixture
 from ..kernels import evaluate
 from ..model import Model, Rows
-from ..model.density import censored_log_likelihood
+from ..model.components import membership_expressions
 from ..model.marginal import Marginal
 from ..model.row_sum import stored_coefficients
-from ..symbolic import ops, symbol
 
 
 def latent_state(
@@ -63,15 +62,8 @@ def _persistence_note(family: GARCH, params: Mapping[str, Any], model: Model, ro
 
 def membership(model: Model, rows: Rows, slots: dict[str, Any]) -> np.ndarray:
     """The chance that each row came from each component, given its response: (rows, components)."""
-    family, y = model.family, symbol("y")
-    if not isinstance(family, Mixture):
+    if not isinstance(model.family, Mixture):
         raise LikelyError("Only a Mixture has components to belong to.")
-    joint = []
-    densities = family.component_densities(y, model.natural)
-    for weight, exact, (component, own) in zip(
-        family.log_weights(model.natural), densities, family.split(model.natural)
-    ):
-        censored = censored_log_likelihood(component, own, rows.columns)
-        joint.append(weight + (exact if censored is None else ops.where(y == y, exact, censored)))
-    total, inputs = ops.log_sum_exp(*joint), rows.inputs(model) | slots
-    return np.column_stack([evaluate(ops.exp(term - total), inputs)[0] for term in joint])
+    inputs = rows.inputs(model) | slots
+    chances = membership_expressions(model, model.family, rows.columns)
+    return np.column_stack([evaluate(chance, inputs)[0] for chance in chances])

@@ -31,12 +31,15 @@ def explain(
         return _failed(model, concerned(Trouble.NO_MAXIMUM))
     sentences = ["A regular maximum was found."] if status == Status.converged else []
     running = concerned(Trouble.RUNS_UP, Trouble.RUNS_DOWN)
-    if coefficients := [(p, value) for p, value in running if p.column is not None]:
-        sentences.append(_separated(coefficients))
+    undetermined = [p.name for p, value in concerned(Trouble.LOOSE) if np.isnan(value)]
+    if status == Status.separated:
+        sentences.append(
+            _separated([(p, value) for p, value in running if p.column is not None], undetermined)
+        )
     if others := [(p, value) for p, value in running if p.column is None]:
         sentences.append(_in_a_limit(model, others))
     sentences += [_on_a_bound(p, value) for p, value in concerned(Trouble.BOUND)[:8]]
-    loose = [p.name for p, _ in concerned(Trouble.LOOSE)]
+    loose = [p.name for p, _ in concerned(Trouble.LOOSE) if p.name not in undetermined]
     if aliased := [p.name for p, _ in concerned(Trouble.ALIASED)]:
         plural = len(aliased) > 1
         sentences.append(
@@ -55,7 +58,7 @@ def explain(
             f"The likelihood is flat along a combination of {listed(loose)}: other values fit equally well. "
             "Fix one of them, simplify the model, or give a prior."
         )
-    elif loose and not running and model is not None and model.guarded:
+    elif loose and not running and not undetermined and model is not None and model.guarded:
         sentences.append(
             f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in some "
             f"row, so {listed(loose)} have no standard errors. A link that keeps it in range would avoid "
@@ -77,14 +80,16 @@ def _values(found: list[tuple[Reported, float]], joint: str) -> str:
     return ", ".join(parts) + (f" and {len(found) - 8} more" if len(found) > 8 else "")
 
 
-def _separated(coefficients: list[tuple[Reported, float]]) -> str:
-    slopes = any(p.is_slope for p, _ in coefficients)
+def _separated(coefficients: list[tuple[Reported, float]], undetermined: list[str]) -> str:
+    slopes = any(p.is_slope for p, _ in coefficients) or not coefficients
     key = "slopes" if slopes else coefficients[0][0].name
+    rising = _values(coefficients, "goes to") if coefficients else "some coefficients grow"
+    open_ = f" The data do not determine {listed(undetermined)}, not even in sign." if undetermined else ""
     return (
-        f"The likelihood keeps rising as {_values(coefficients, 'goes to')}: some rows can be fitted "
-        "perfectly, as when a level has only one outcome or no events. Profile intervals still give the "
-        "finite end. For finite estimates give a prior, such as "
-        f"priors={{{key!r}: lk.Normal(mu=0, sigma=2.5)}}, or merge or drop terms."
+        f"The likelihood keeps rising as {rising}: some rows can be fitted perfectly, as when a level has "
+        "only "
+        f"one outcome or no events.{open_} Profile intervals still give any finite end. For finite estimates "
+        f"give a prior, such as priors={{{key!r}: lk.Normal(mu=0, sigma=2.5)}}, or merge or drop terms."
     )
 
 

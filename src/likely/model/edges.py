@@ -14,6 +14,8 @@ from .rows import Rows
 
 # So heavy that a prior or a constraint beside it leaves no row outside.
 _PENALTY = 1e6
+# Keeps the barrier finite for a row that is on its edge whatever the parameters.
+_ON_THE_EDGE = 1e-30
 
 
 class Edges:
@@ -38,9 +40,10 @@ class Edges:
                     self.slacks.append(side * np.sign(link.slope(1.0)) * (eta - edge) / symbol(name))
 
     def barrier(self) -> Expr:
-        """Logarithmic at an edge, and levelling off smoothly at a typical row, so that it drives no row away."""
+        """Logarithmic at an edge, and levelling off smoothly at a typical row, so that it drives no row
+        away."""
         terms = (
-            ops.where((s > 0) & (s < 1), ops.log(s) - 2 * s + 0.5 * s * s + 1.5, 0.0) for s in self.slacks
+            ops.where(s < 1, ops.log(s + _ON_THE_EDGE) - 2 * s + 0.5 * s * s + 1.5, 0.0) for s in self.slacks
         )
         return symbol("barrier") * sum(terms, ZERO)
 

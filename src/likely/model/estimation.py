@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..optimize import FULL, VALUE, Evaluation, Objective, Request
+from .components import split_and_merge
 from .least_squares import refined_starts
 from .modes import find_mode
 from .problem import Problem
@@ -14,6 +15,9 @@ from .range_ends import with_ends_tried
 from .solutions import Solutions, Status
 from .starts import Candidate, candidates
 from .subsamples import shows_the_same_peak, subsamples, warm_starts
+
+# Each can find one missing component of a mixture.
+_REARRANGEMENTS = 4
 
 
 def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
@@ -43,6 +47,7 @@ def _from_subsamples(problem: Problem, near: np.ndarray | None) -> Solutions:
     while doubtful.any():
         starts = _starts(samples[0] if samples else problem.pilot or problem, near)
         found = find_mode(problem, warm_starts(problem, starts, samples))
+        _try_other_components(problem, samples, found)
         found.several[:] = len(starts) > 1
         if solutions is None:
             solutions = found
@@ -56,6 +61,17 @@ def _from_subsamples(problem: Problem, near: np.ndarray | None) -> Solutions:
         samples = samples[1:] if (found.status[doubtful] == Status.converged).all() else []
     assert solutions is not None
     return solutions
+
+
+def _try_other_components(problem: Problem, samples: list[Problem], solutions: Solutions) -> None:
+    for _ in range(_REARRANGEMENTS):
+        if not (starts := split_and_merge(samples[0] if samples else problem, solutions.point)):
+            return
+        # Beside the maximum so far, a subsample shows which of them are worth a climb on all rows.
+        found = find_mode(problem, warm_starts(problem, [Candidate(solutions.point), *starts], samples))
+        if not (better := found.is_above(solutions) & solutions.usable).any():
+            return
+        solutions.put(better, found.take(better))
 
 
 def _stands(problem: Problem, sample: Problem, found: Solutions) -> np.ndarray:

@@ -18,6 +18,10 @@ _TIE = 1e-7
 _CLEARLY_HIGHER = 1e-3
 # Where a Hessian is this costly the last step may be longer: estimates keep 8 digits, and errors 4.
 _LONG, _WIDE, _WIDE_PRECISION = 20_000, 60, 1e-4
+# The share of the way to a limit from which a climb is on its ridge: on a plain scale, and on a link's.
+_NEAR_A_LIMIT = {False: 0.01, True: 0.75}
+# So far out, values differ by this much from rounding alone.
+_RIDGE_NOISE = 0.05
 # How often a search goes on from a higher point that the diagnosis found.
 _RESTARTS = 4
 
@@ -195,10 +199,10 @@ class Search:
             axis=0
         )
         regular = self.by_set(ended.settled) & ~(pinned & only_spikes)
-        short_of_a_limit = self._short_of_a_limit(ended, np.where(regular | ~pinned, value, -np.inf))
-        regular &= ~short_of_a_limit
+        near_a_limit = self._as_good_as_a_limit(ended, np.where(regular | ~pinned, value, -np.inf))
+        regular &= ~near_a_limit
         top = np.where(regular, value, -np.inf).max(axis=0)
-        above_all = stuck & (value > top + _CLEARLY_HIGHER) & ~short_of_a_limit
+        above_all = stuck & (value > top + _CLEARLY_HIGHER) & ~near_a_limit
         above_all &= (top > -np.inf) | ~spike.any(axis=0)
         best = regular & (value >= top - _TIE)
         # Of equal maxima, a limit is better known than a climb that has merely come near it.
@@ -207,15 +211,16 @@ class Search:
         preference = np.select(best_first, range(len(best_first), 0, -1), 0)
         return preference.argmax(axis=0) * self.problem.sets + self.sets
 
-    def _short_of_a_limit(self, ended: Climb, value: np.ndarray) -> np.ndarray:
-        """Free climbs that crawled along a curved ridge nearly to a limit, and stopped in rounding noise."""
-        pinned, short = self.by_set(self.pinned), np.zeros(value.shape, bool)
+    def _as_good_as_a_limit(self, ended: Climb, value: np.ndarray) -> np.ndarray:
+        """Free climbs that followed a ridge nearly to a limit, or past it, and stopped in rounding noise."""
+        pinned, near = self.by_set(self.pinned), np.zeros(value.shape, bool)
         for i, candidate in enumerate(self.candidates):
-            if candidate.limit is not None and not self.problem.space.unit[0, candidate.pinned] > 0:
-                home, far = (c.points[:, candidate.pinned] for c in (self.candidates[0], candidate))
+            if candidate.limit is not None:
+                home, far = (c.cold[:, candidate.pinned] for c in (self.candidates[0], candidate))
                 share = (self.by_set(ended.point[:, candidate.pinned]) - home) / (far - home)
-                short |= (share > 0.01) & (value < value[i] + 0.05) & pinned[i]
-        return short & ~pinned
+                linked = self.problem.space.unit[0, candidate.pinned] > 0
+                near |= (share > _NEAR_A_LIMIT[bool(linked)]) & (value < value[i] + _RIDGE_NOISE) & pinned[i]
+        return near & ~pinned
 
 
 def spurious(problem: Problem, points: np.ndarray, members: np.ndarray) -> np.ndarray:

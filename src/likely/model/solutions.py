@@ -9,10 +9,10 @@ import numpy as np
 
 from ..optimize import VALUE, Batch, Outcome, apply, pick
 from ..optimize.diagnosis import nonzero_first
-from ..optimize.probes import Neighbourhood
-from ..optimize.tolerances import FALL, RISE
+from ..optimize.tolerances import RISE
 from .problem import Problem
 from .search import Found
+from .separation import sides_of_coefficients
 
 # A level direction is known to so many digits that it moves a determined quantity by less than this share of
 # its error.
@@ -113,7 +113,7 @@ def conclude(problem: Problem, found: Found) -> Solutions:
         several=np.full(problem.sets, len(found.candidates) > 1),
     )
     stopped = coordinates.aliased.any() or (ended.pressed & ~coordinates.held).any()
-    if stopped or ended.outcome.any() or not shape.concave.all() or shape.loose.any():
+    if stopped or ended.outcome.any() or not shape.concave.all() or shape.loose.any() or ended.on_edge.any():
         _Irregular(problem, found, solutions).describe()
     elif coordinates.held.any():
         fixed = np.broadcast_to(parameters.of_entries(coordinates.held), se.shape)
@@ -138,9 +138,9 @@ class _Irregular:
         level = undetermined(
             parameters.carry(self.theta, solutions.root), parameters.carry(self.theta, loose)
         )
-        runs = self._sides_of_infinity(level)
+        runs = self._sides_of_infinity()
         trouble = self._trouble(level, runs)
-        status = self._status(trouble)
+        status = self._status(trouble, runs != 0)
         lost = status >= Status.unbounded
         trouble[lost] = np.where(self._reported(self.coordinates.held), trouble, Trouble.NO_MAXIMUM)[lost]
 
@@ -160,14 +160,17 @@ class _Irregular:
 
     def _null_directions(self) -> np.ndarray:
         """All directions of theta along which normal theory says nothing."""
-        directions = self.shape.loose + self._out_to_limits()
-        loose = self.coordinates.carry(directions + self._become_edges(), self.sets)
-        if self.coordinates.null is None:
-            return loose
-        return np.concatenate([loose, np.broadcast_to(self.coordinates.null, loose.shape)], axis=2)
+        level = self.shape.loose + self._out_to_limits() + self._become_edges()
+        parts = [
+            self.coordinates.carry(directions, self.sets) for directions in (level, self.shape.off_edges)
+        ]
+        if self.coordinates.null is not None:
+            parts.append(np.broadcast_to(self.coordinates.null, level.shape))
+        return np.concatenate(parts, axis=2)
 
     def _out_to_limits(self) -> np.ndarray:
-        """A pinned limit is a level direction too: the way in which the others would follow it further out."""
+        """A pinned limit is a level direction too: the way in which the others would follow it further
+        out."""
         ended, directions = self.ended, np.zeros(self.shape.loose.shape)
         for origin, candidate in enumerate(self.found.candidates):
             if candidate.limit is not None and (sets := (self.found.origin == origin) & ended.settled).any():
@@ -193,34 +196,28 @@ class _Irregular:
         edges[[p.index for p in self.parameters.reported if p.edge]] = True
         return np.eye(self.parameters.size) * (self.ended.pressed * edges * self.ended.unit)[:, None, :]
 
-    def _sides_of_infinity(self, level: np.ndarray) -> np.ndarray:
-        """1 or -1 for each parameter that runs to an end of its link scale, and 0 for the others."""
+    def _sides_of_infinity(self) -> np.ndarray:
+        """1 or -1 for each parameter that runs to an end of its link scale, and 0 for those that do not.
+
+        NaN marks a coefficient of a separated fit that might as well take any value.
+        """
         pinned = self._reported(self.at_limit > 0) * 1.0 - self._reported(self.at_limit < 0)
         if not self.shape.heading.any():
             return pinned
+        level = undetermined(self._changes(self.shape.root), self._changes(self.shape.loose))
         pace = self._changes(self.shape.heading[:, :, None])[:, :, 0] * level
-        unit = np.linalg.norm(
-            self._changes(np.eye(self.parameters.size) * self.ended.unit[:, None, :]), axis=2
-        )
+        units = self._changes(np.eye(self.parameters.size) * self.ended.unit[:, None, :])
         # A location or an angle that merely wanders while a scale collapses goes nowhere.
         angles = np.isin(
             self.parameters.names, () if self.problem.model is None else self.problem.model.angles
         )
-        runs = np.where(self.is_coefficient, self._needed(pace), (np.abs(pace) >= unit) & ~angles)
-        return np.where(pinned != 0, pinned, np.sign(pace) * runs)
-
-    def _needed(self, pace: np.ndarray) -> np.ndarray:
-        """The coefficients that cannot be turned back on their own without a fall in the objective."""
-        needed, problem = np.zeros(pace.shape, bool), self.problem
-        sets, positions = np.nonzero((pace != 0) & self.is_coefficient)
-        if not len(sets):
-            return needed
-        entries = np.array([p.index or 0 for p in self.parameters.reported])[positions]
-        moves = self.coordinates.of_entries(sets, entries) * (-2 * pace[sets, positions])[:, None]
-        around = Neighbourhood(problem.objective, self.sets, problem.space, self.ended).take(sets)
-        change = around.changes((moves / around.ended.unit)[:, None, :])[:, 0]
-        needed[sets, positions] = ~(change > -FALL - around.noise)
-        return needed
+        runs = np.sign(pace) * (np.abs(pace) >= np.linalg.norm(units, axis=2)) * ~angles
+        coefficients = level & self.is_coefficient & self.shape.heading.any(axis=1, keepdims=True)
+        if coefficients.any():
+            runs = np.where(
+                coefficients, sides_of_coefficients(self.problem, self.found, pace, coefficients), runs
+            )
+        return np.where(pinned != 0, pinned, runs)
 
     def _trouble(self, level: np.ndarray, runs: np.ndarray) -> np.ndarray:
         ended, space = self.ended, self.problem.space
@@ -239,9 +236,8 @@ class _Irregular:
         }
         return np.select(list(kinds.values()), list(kinds))
 
-    def _status(self, trouble: np.ndarray) -> np.ndarray:
+    def _status(self, trouble: np.ndarray, runs: np.ndarray) -> np.ndarray:
         ended, shape = self.ended, self.shape
-        runs = (trouble == Trouble.RUNS_UP) | (trouble == Trouble.RUNS_DOWN)
         verified = ended.settled & shape.concave
         gravest_first = [
             (self._is_unbounded(verified), Status.unbounded),

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..families.parts import Limit, Start
+from ..families.parts import Known, Limit, Start
 from ..families.sample import Sample
 from ..optimize import apply
 from .model import Slot
@@ -66,6 +66,11 @@ def candidates_at(problem: Problem, entries: list[int], values: np.ndarray) -> l
     return _Starter(problem, {entry: values[:, [i]] for i, entry in enumerate(entries)}).candidates()
 
 
+def candidates_by(problem: Problem, starts: Callable[[Sample, Known], Sequence[Start]]) -> list[Candidate]:
+    """From another rule for starts than the family's own."""
+    return _Starter(problem, {}).made_by(starts)
+
+
 class _Starter:
     """`chosen` holds the entries of theta that start at given values."""
 
@@ -90,12 +95,7 @@ class _Starter:
         return self._regressions[slot.name]
 
     def candidates(self) -> list[Candidate]:
-        family, y = self.model.family, self.rows.typical_values()
-        if family.support.discrete and self.rows.censored:
-            y = np.maximum(np.ceil(y), family.support.lower)
-        elif self.rows.censored and any(parameter.edge for parameter in family.parameters):
-            y = _beyond_the_ends(y, self.rows, family.support.lower)
-        plain = Sample.of(y, self.rows.weights)
+        family, plain = self.model.family, self._sample()
         sample, trend, known = self._detrended(plain)
         starts = family.starts(sample, known)
         found = [self._place(start, trend) for start in starts]
@@ -103,6 +103,18 @@ class _Starter:
             # Outliers can drag least squares into the basin of a lower maximum.
             found.append(self._place(family.starts(plain, self.known)[0], None))
         return found
+
+    def made_by(self, starts: Callable[[Sample, Known], Sequence[Start]]) -> list[Candidate]:
+        sample, trend, known = self._detrended(self._sample())
+        return [self._place(start, trend) for start in starts(sample, known)]
+
+    def _sample(self) -> Sample:
+        family, y = self.model.family, self.rows.typical_values()
+        if family.support.discrete and self.rows.censored:
+            y = np.maximum(np.ceil(y), family.support.lower)
+        elif self.rows.censored and any(parameter.edge for parameter in family.parameters):
+            y = _beyond_the_ends(y, self.rows, family.support.lower)
+        return Sample.of(y, self.rows.weights)
 
     def _detrended(
         self, sample: Sample

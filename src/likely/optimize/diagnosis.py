@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from . import tolerances as tol
+from .active_edges import ActiveEdges
 from .batch import Batch
-from .objective import FULL, Objective, apply
+from .objective import Objective, apply
 from .probes import Neighbourhood, along_ray, along_ridge, curvature_holds
 from .space import Space
 from .state import Climb, Outcome
@@ -26,14 +27,16 @@ _MOST_RIDGES = 6
 class Shape(Batch):
     """The curvature at each point, split into the directions that the data determine and the rest.
 
-    The covariance is `root @ root.T`. Each non-zero column of `loose` is a direction, one unit long, in which
-    normal theory says nothing. `heading` is a stretch of the way to a maximum at infinity, and zero if it is
-    finite. `flat` counts the level directions that lead nowhere. Not `concave` means that it is no maximum.
-    Where the objective is `higher` nearby, `restart` is the point to go on from.
+    The covariance is `root @ root.T`. The non-zero columns of `loose` are the level directions, and those of
+    `off_edges` take rows off their edges; each is one unit long. `heading` is a stretch of the way to a
+    maximum at infinity, and zero if it is finite. `flat` counts the level directions that lead nowhere. Not
+    `concave` means that it is no maximum. Where the objective is `higher` nearby, `restart` is the point to
+    go on from.
     """
 
     root: np.ndarray
     loose: np.ndarray
+    off_edges: np.ndarray
     heading: np.ndarray
     flat: np.ndarray
     concave: np.ndarray
@@ -45,6 +48,7 @@ class Shape(Batch):
         return cls(
             root=np.zeros((count, size, size)),
             loose=np.zeros((count, size, size)),
+            off_edges=np.zeros((count, size, size)),
             heading=np.zeros((count, size)),
             flat=np.zeros(count, int),
             concave=np.ones(count, bool),
@@ -120,15 +124,22 @@ def examine(
     differenced: bool = False,
 ) -> Shape:
     """`origin` is an ordinary point, such as a cold start. It only suggests where to look."""
-    shape = Shape.blank(*ended.point.shape)
-    shape.root, proved = covariance_factors(ended, space)
-    if proved.all() and not ended.on_edge.any():
-        return shape
     around = Neighbourhood(objective, members, space, ended)
-    if len(doubtful := np.flatnonzero(ended.settled & ~proved)):
+    if not len(on_edge := np.flatnonzero(ended.settled & ended.on_edge)):
+        return _inside(around, origin, differenced)
+    edges = ActiveEdges.of(around.take(on_edge))
+    along = ended.take(np.arange(len(members)))
+    along.put(on_edge, edges.along)
+    shape = _inside(replace(around, ended=along), origin, differenced)
+    shape.root[on_edge], shape.off_edges[on_edge] = edges.split(shape.root[on_edge])
+    return shape
+
+
+def _inside(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Shape:
+    shape = Shape.blank(*origin.shape)
+    shape.root, proved = covariance_factors(around.ended, around.space)
+    if len(doubtful := np.flatnonzero(around.ended.settled & ~proved)):
         shape.put(doubtful, _probed(around.take(doubtful), origin[doubtful], differenced))
-    if len(on_edge := np.flatnonzero(ended.settled & ended.on_edge)):
-        shape.put(on_edge, _with_edges(around.take(on_edge), shape.take(on_edge)))
     return shape
 
 
@@ -152,7 +163,7 @@ def _probed(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Sha
     shape.flat = level.sum(axis=1) * ~shape.heading.any(axis=1)
     # A power of a parameter rises in a straight line on its log scale, until the arithmetic gives out.
     rising = (level & (np.abs(spectrum.slope) > tol.STEADY_SLOPE)).any(axis=1)
-    shape.concave = spectrum.concave & (~rising | ended.on_edge | around.objective.kinked)
+    shape.concave = spectrum.concave & (~rising | around.objective.kinked)
     return shape
 
 
@@ -198,22 +209,11 @@ def _on_ridges(
         shape.higher[owner[this.higher]], shape.restart[owner[this.higher]] = True, this.point[this.higher]
         recedes = np.isinf(this.closes_at) & np.isfinite(other.closes_at) & ~this.higher
         np.add.at(shape.heading, owner[recedes], (this.point - each.ended.point)[recedes])
-        curved &= (this.closes_at > expected / 30) & (this.closes_at < 30 * expected)
+        curved &= (this.closes_at > expected / 10) & (this.closes_at < 10 * expected) & (expected < 1)
     curved &= ~shape.heading.any(axis=1)[owner]
     level = level.copy()
     level[owner[curved], column[curved]] = False
     return shape, level
-
-
-def _with_edges(around: Neighbourhood, shape: Shape) -> Shape:
-    """The directions in which the barrier holds the point are those that take a row off its edge."""
-    ended = around.ended
-    of_barrier = around.objective(ended.point, around.members, FULL).hessian - ended.hessian
-    share, axes = np.linalg.eigh(np.nan_to_num(shape.root.mT @ of_barrier @ shape.root))
-    directions, active = shape.root @ axes, share > tol.EDGE_SHARE
-    lengths = np.linalg.norm(directions / ended.unit[:, :, None], axis=1)
-    loose = np.concatenate([shape.loose, directions * np.where(active, 1 / lengths, 0.0)[:, None, :]], axis=2)
-    return replace(shape, root=directions * ~active[:, None, :], loose=nonzero_first(loose))
 
 
 def nonzero_first(directions: np.ndarray) -> np.ndarray:

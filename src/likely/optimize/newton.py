@@ -158,7 +158,8 @@ def _required_rise(now: Iterate, step: Step, space: Space) -> np.ndarray:
 
 
 def _next_radius(now: Iterate, step: Step, rise: np.ndarray) -> np.ndarray:
-    """Shrink the trust region after a step that had to be cut, and widen it after one that kept its promise."""
+    """Shrink the trust region after a step that had to be cut, and widen it after one that kept its
+    promise."""
     taken = now.share * step.length
     widened = np.where(rise > 0.25 * step.gain, np.maximum(now.radius, 4 * taken), now.radius)
     return np.where(now.share < 1, np.maximum(2 * taken, 0.1 * now.radius), widened)

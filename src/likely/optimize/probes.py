@@ -9,7 +9,7 @@ import numpy as np
 from . import tolerances as tol
 from .batch import Batch
 from .objective import FULL, VALUE, Objective, apply
-from .solver import ON_EDGE, climb
+from .solver import climb
 from .space import Space
 from .state import Climb
 
@@ -66,8 +66,7 @@ class Neighbourhood:
     def slopes(self, move: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """The slopes along the columns of `directions`, one move away."""
         point = self.moved(move)
-        request = ON_EDGE if self.ended.on_edge.any() else FULL
-        gradient = self.space.smooth_piece(point, self.objective(point, self.members, request).gradient)[0]
+        gradient = self.space.smooth_piece(point, self.objective(point, self.members, FULL).gradient)[0]
         return apply(directions.mT, gradient * self.ended.unit)
 
 
@@ -76,8 +75,8 @@ def curvature_holds(
 ) -> np.ndarray:
     """Whether the slope along each `asked` direction changes sign across the point, as its curvature says.
 
-    That proves a maximum nearby, however weak (Kantorovich's theorem). On the way to infinity it fails, as the
-    curvature changes as fast as the slope. `steps` are the Newton steps that remain.
+    That proves a maximum nearby, however weak (Kantorovich's theorem). On the way to infinity it fails, as
+    the curvature changes as fast as the slope. `steps` are the Newton steps that remain.
     """
     ended, holds = around.ended, np.zeros(asked.shape, bool)
     size_of_point = 1 + np.abs(ended.point / ended.unit).max(axis=1, keepdims=True)

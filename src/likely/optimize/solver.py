@@ -9,12 +9,11 @@ import numpy as np
 
 from . import tolerances as tol
 from .newton import newton
-from .objective import FULL, VALUE, Objective, Request
+from .objective import FULL, VALUE, Evaluation, Objective, Request
 from .space import Space
 from .state import Climb, Outcome
 
 _SMOOTHINGS = 10.0 ** -np.arange(0, 11)
-ON_EDGE = Request(barrier=tol.BARRIER_WEIGHTS[-1])
 
 
 def climb(
@@ -108,11 +107,16 @@ def _strictly_feasible(
 
 def _on_edge(objective: Objective, found: Climb, members: np.ndarray) -> np.ndarray:
     """Whether some row is so near its edge that even the lightest barrier bends the objective."""
-    smoothing = ON_EDGE.barrier * objective.kinked
-    barred, plain = (
-        objective(found.point, members, request._replace(smoothing=smoothing)).hessian.diagonal(0, 1, 2)
-        for request in (ON_EDGE, FULL)
-    )
-    of_barrier = np.abs(barred - plain)
-    negligible = (of_barrier <= tol.EDGE_SHARE**3 * np.abs(barred)) | (of_barrier * found.unit**2 < 1e-3)
-    return found.settled & ~(negligible | found.pressed).all(axis=1)
+    barred, plain = with_and_without_barrier(objective, found.point, members)
+    of_barrier = np.abs((plain.hessian - barred.hessian).diagonal(0, 1, 2)) * found.unit**2
+    of_all = np.abs(barred.hessian.diagonal(0, 1, 2)) * found.unit**2
+    negligible = (of_barrier <= tol.EDGE_SHARE**3 * of_all) | (of_barrier < tol.EDGE_CURVATURE)
+    return found.settled & ~((negligible | found.pressed).all(axis=1) & (barred.value > -np.inf))
+
+
+def with_and_without_barrier(
+    objective: Objective, points: np.ndarray, members: np.ndarray
+) -> tuple[Evaluation, Evaluation]:
+    weight = tol.BARRIER_WEIGHTS[-1]
+    plain = Request(smoothing=weight * objective.kinked)
+    return objective(points, members, plain._replace(barrier=weight)), objective(points, members, plain)

@@ -65,3 +65,5 @@ MARGINS = (1e-2, 1e-5, 1e-8)
 # The barrier's share of the curvature from which a row counts as on its edge. Where nothing presses a row
 # against its edge the share tends to 1/2, and elsewhere to 0 or 1.
 EDGE_SHARE = 0.1
+# A barrier that bends the whole objective by less than this holds no row.
+EDGE_CURVATURE = 1e-3

@@ -1,0 +1,57 @@
+"""The constraints that hold at a maximum where rows are on the edges of their ranges."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from . import tolerances as tol
+from .objective import apply
+from .probes import Neighbourhood
+from .solver import with_and_without_barrier
+from .state import Climb
+
+
+@dataclass(frozen=True)
+class ActiveEdges:
+    """`along` has the derivatives of the objective along the edges, and those of a plain peak across them.
+
+    The non-zero columns of `normals` point across, and `information` is the objective's own. Both are in
+    units.
+    """
+
+    along: Climb
+    normals: np.ndarray
+    information: np.ndarray
+
+    @classmethod
+    def of(cls, around: Neighbourhood) -> ActiveEdges:
+        """The barrier is stiff across the edges, and nowhere else."""
+        ended, free = around.ended, ~around.ended.pressed
+        barred, plain = with_and_without_barrier(around.objective, ended.point, around.members)
+        squares = ended.unit[:, :, None] * ended.unit[:, None, :]
+        information = -plain.hessian * squares
+        of_barrier = (plain.hessian - barred.hessian) * squares * free[:, :, None] * free[:, None, :]
+        stiffness, axes = np.linalg.eigh(np.nan_to_num(of_barrier))
+        own = np.abs(np.vecdot(axes, information @ axes, axis=1))
+        resolved = np.abs(stiffness) > tol.SINGULAR * stiffness[:, -1:]
+        across = resolved & (stiffness > np.maximum(tol.EDGE_SHARE * own, tol.EDGE_CURVATURE))
+        normals = axes * across[:, None, :]
+        onto_normals = normals @ normals.mT
+        onto_edges = np.eye(axes.shape[1]) - onto_normals
+        # What is left of the barrier's curvature is that of the edges themselves.
+        bent = resolved & ~across & (np.abs(stiffness) > tol.EDGE_CURVATURE)
+        of_edges = (axes * (stiffness * bent)[:, None, :]) @ axes.mT
+        reduced = onto_edges @ information @ onto_edges + of_edges
+        reduced += onto_normals * around.space.observations[:, None, None]
+        gradient = apply(onto_edges, barred.gradient * ended.unit) / ended.unit
+        return cls(replace(ended, gradient=gradient, hessian=-reduced / squares), normals, information)
+
+    def split(self, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A covariance factor along the edges alone, and how the maximum would move if a row left its
+        edge."""
+        unit = self.along.unit[:, :, None]
+        along = root / unit - self.normals @ (self.normals.mT @ (root / unit))
+        leaving = self.normals - along @ (along.mT @ self.information @ self.normals)
+        return along * unit, leaving * unit
