@@ -32,8 +32,8 @@ TABLE = pd.DataFrame(
 SIDES = """1; x; x + z - 1; 0 + a; a + b; a + b - 1; a*b; a:b; a:b - 1; a*b*c; a:b:c; a/b; b %in% a; a*x; x*a
     x:a; a:x + b:x; x:z + z; (a + b + x)**2; (a + x + z)^3 - a:x; C(k); C(f); C(flag); flag; flag:a; C(k):x:b
     log(x); np.log(x + 1):a; I(x**2); {x*z}; I(x > 2); C(x > 2); C(k // 2); scale(x); center(x):scale(z)
-    poly(x, 3); poly(x, 2, raw=True); poly(x, 2):a; a:poly(x, 2); a:poly(x, 2):b; bs(x, df=5); cr(x, df=4)
-    bs(x, df=5, include_intercept=True); cc(x, df=4); cr(x, df=4, constraints='center'); standardize(x)
+    poly(x, 3); poly(x, 2, raw=True); poly(x, 2):a; a:poly(x, 2); a:poly(x, 2):b; bs(x, df=5); 0 + cr(x, df=4)
+    bs(x, df=5, include_intercept=True); 0 + cc(x, df=4); cr(x, df=4, constraints='center'); standardize(x)
     bs(x, knots=[2, 3], degree=2) * b; `größe cm`; log(`größe cm`):a; Q("größe cm")
     Sepal.Length; .; . - a - x
     C(a, Treatment("mid")); C(a, contr.treatment(base='lo')) * b; C(a, Sum); C(c, contr.helmert):x + x

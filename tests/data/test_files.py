@@ -213,3 +213,110 @@ def test_the_dot_leaves_out_a_column_of_row_numbers():
     table = read(",x1,y\n0,1.5,2\n1,2.5,3\n")
     assert table.names == ("column1", "x1", "y")
     assert prepare(table, "y ~ .", main="mu")[1].names("mu") == ("Intercept", "x1")
+
+
+def opendocument(table, **options):
+    stream = io.BytesIO()
+    table.to_excel(stream, engine="odf", **options)
+    return stream.getvalue()
+
+
+def test_an_opendocument_sheet_reads_as_a_workbook_does():
+    table = pd.DataFrame(ROWS[1:], columns=ROWS[0])
+    assert_clean(read(opendocument(table, index=False)))
+    assert_clean(read(opendocument(table, index=False, startrow=3, startcol=2, sheet_name="a"), sheet="a"))
+    typed = pd.DataFrame({"day": pd.to_datetime(["1970-01-03", "1970-01-31"]), "y": [True, False]})
+    frame, _ = prepare(read(opendocument(typed, index=False)), "y ~ days(day)", main="mu")
+    assert (frame.response.values.tolist(), frame.designs["mu"].blocks[0].tolist()) == ([1, 0], [2, 30])
+
+
+def test_a_label_merged_downwards_in_an_opendocument_sheet_fills_its_rows():
+    table = pd.DataFrame({"g": list("aabbb"), "k": [1, 2, 1, 2, 3], "y": 0.5}).set_index(["g", "k"])
+    assert read(opendocument(table, startrow=2, startcol=2))["g"].tolist() == list("aabbb")
+
+
+NOTES = [
+    'went \n"bang" \nonce',
+    "4 Mill Lane\nOakby, 40417",
+    "Flat 2\nMill Lane, Oakby\nShire, 40417",
+    "a;b\nc;d\ne;f\ng;h\ni;j",
+    "a\tb\n1\t2\n3\t4\n5\t6",
+    'one\n\n \n,\n""\ntwo',
+    "sum\r\nTotal: all of it",
+    "line\n" * 500 + "end",
+]
+
+
+@pytest.mark.parametrize("sep", ",;\t ")
+@pytest.mark.parametrize(
+    "columns", [["y", "note"], ["note", "y"], ["y", "note", "x"], ["note"]], ids=" ".join
+)
+@pytest.mark.parametrize("note", NOTES, ids=lambda note: repr(note[:8]))
+def test_a_quoted_cell_may_hold_line_breaks(note, columns, sep):
+    for notes in ([note, "shop"], ["shop", note, "depot"], ["shop", "depot", note], [note] * 3):
+        table = pd.DataFrame({"note": notes, "y": range(len(notes)), "x": 2})[columns]
+        found = read(table.to_csv(sep=sep, index=False) + "\n")
+        assert {name: found[name].tolist() for name in found} == table.to_dict("list")
+
+
+def test_a_cell_that_looks_like_rows_is_one_cell_when_the_separator_is_given():
+    text = 'y,note\n1,"a\n2,b\n3,c"\n4,d\n'
+    with pytest.raises(LikelyError, match=r"not closed.*`sep`"):
+        read(text)
+    assert read(text, sep=",")["y"].tolist() == [1, 4]
+    with pytest.warns(FitWarning, match="one cell"):
+        assert read('y,note\n1,"Flat 2\n12,Mill Lane"\n4,d\n')["y"].tolist() == [1, 4]
+
+
+def test_a_quoted_empty_cell_in_a_single_column_is_missing():
+    assert_array_equal(read('y\n""\n1.5\n\n""\n3\n""\n\n')["y"], [np.nan, 1.5, np.nan, 3, np.nan])
+
+
+@pytest.mark.parametrize("first", [2**53, 2**63, 10**20, -(10**20), 10**45])
+def test_long_identifiers_keep_every_digit(first):
+    ids = [first, first + 1, None, first + 2]
+    rows = [["id", "y"], *([str(value or ""), 1.5] for value in ids)]
+    text = "".join(f"{value},{y}\n" for value, y in rows)
+    for content in (text, text.replace(",", ";").replace(".", ","), saved(workbook(a=rows))):
+        assert read(content)["id"].tolist() == ids
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("sep", [","]),
+        ("sep", ";;"),
+        ("decimal", np.array([".", ","])),
+        ("header", True),
+        ("header", 1.5),
+        ("sheet", ["a"]),
+        ("na", {"y": "?"}),
+        ("na", [None]),
+        ("encoding", None),
+        ("encoding", "\0"),
+        ("verbatim", "no"),
+    ],
+    ids=str,
+)
+def test_a_bad_option_is_refused_by_name(option, value):
+    with pytest.raises(LikelyError, match=option):
+        read(CLEAN, **{option: value})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [None, 3, b"y\n1", ["a.csv"], "", "a\0", pd.DataFrame({"read": [1]})],
+    ids=lambda source: type(source).__name__,
+)
+def test_what_is_no_path_is_refused(source):
+    with pytest.raises(LikelyError, match="path of a file is needed"):
+        read_table(source)
+
+
+def test_a_stream_must_be_binary_and_open():
+    with pytest.raises(LikelyError, match="binary"):
+        prepare(io.StringIO(CLEAN), "n", main="mu")
+    with io.BytesIO(b"y\n1\n") as stream:
+        pass
+    with pytest.raises(LikelyError, match="closed"):
+        read_table(stream)

@@ -188,7 +188,7 @@ DAYS = [datetime.date(1970, 1, 3), datetime.date(1970, 1, 31)]
     [
         DAYS,
         pd.to_datetime(DAYS),
-        pd.Series(pd.to_datetime(DAYS)).dt.tz_localize("Asia/Tokyo"),
+        pd.Series(pd.to_datetime(DAYS)).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
         pl.Series(DAYS),
         ["03/01/1970", "31/01/1970"],
         ["Jan 3, 1970", "Jan 31, 1970"],

@@ -1,11 +1,13 @@
 """Tables in parts, on a real cluster of worker processes and from Parquet files."""
 
+import contextlib
 import itertools
 import os
 import signal
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -73,6 +75,12 @@ def assert_same(found, expected):
         ("word ~ x + z + g", "bernoulli", {}),
         ("count ~ scale(x) * g + offset(z)", "negative_binomial", {"weights": "w"}),
         ("real ~ bs(x, df=5) + poly(z, 2) + C(w)", lk.Normal(sigma="~ center(z)"), {}),
+        (
+            "real ~ bs(x, df=6) + poly(z, 2) + cr(time, df=3, constraints='center')",
+            "normal",
+            {"weights": "w"},
+        ),
+        ("real ~ cr(x, df=4) + standardize(z) + I(g == 'a last level')", "normal", {"weights": "w"}),
         ("surv(time, event) ~ x + g", "weibull", {"priors": {"slopes": lk.Normal(mu=0, sigma=0.1)}}),
         ("real", "student_t", {}),
         ("positive", "pareto", {}),
@@ -176,8 +184,11 @@ def test_parquet_streams_with_no_cluster(df, tmp_path, monkeypatch, room):
     assert lk.fit(tmp_path / "one.parquet", "real ~ x + (1 | g)").source.rows is not None
 
 
-def test_parquet_goes_to_the_cluster_if_there_is_one(client, df, tmp_path):
+def test_only_large_parquet_goes_to_the_cluster(client, df, tmp_path, monkeypatch):
     df.to_parquet(tmp_path / "one.parquet", row_group_size=700)
+    residuals = lk.fit(tmp_path / "one.parquet", "real").residuals()
+    assert residuals == pytest.approx((df.real - df.real.mean()) / df.real.std(ddof=0))
+    monkeypatch.setattr(parts, "STREAM_FROM_CELLS", 100)
     fit = lk.fit(tmp_path / "one.parquet", "count ~ x", "poisson")
     assert fit.source.solved[0].stored.parts.lazy
     assert_same(fit, lk.fit(df, "count ~ x", "poisson"))
@@ -186,3 +197,48 @@ def test_parquet_goes_to_the_cluster_if_there_is_one(client, df, tmp_path):
 def test_a_dask_series_is_a_sample():
     x = pd.Series(np.random.default_rng(0).gamma(3, size=2000), name="x")
     assert_same(lk.fit(dd.from_pandas(x, npartitions=3), family="gamma"), lk.fit(x, family="gamma"))
+
+
+@pytest.mark.parametrize("afterwards", ["closed", "replaced", "joined by another", "restarted"])
+@pytest.mark.parametrize("source", ["dask", "parquet"])
+def test_a_fit_outlives_its_client(cluster, df, tmp_path, monkeypatch, source, afterwards):
+    monkeypatch.setattr(parts, "STREAM_FROM_CELLS", 100)
+    df.to_parquet(tmp_path / "one.parquet")
+    expected = values(lk.fit(df, "positive", "gamma").confint(method="profile"))
+    with dask.config.set(scheduler=None), Client(cluster) as first, contextlib.ExitStack() as later:
+        fit = lk.fit(split(df) if source == "dask" else tmp_path / "one.parquet", "positive", "gamma")
+        if afterwards in ("closed", "replaced"):
+            first.close()
+        if afterwards == "restarted":
+            first.restart()
+        elif afterwards != "closed":
+            later.enter_context(Client(cluster))
+        assert values(fit.confint(method="profile")) == pytest.approx(expected, rel=1e-7)
+
+
+def test_rows_that_were_only_on_a_closed_cluster_are_said_to_be_gone(cluster, df):
+    with Client(cluster):
+        table = split(df).persist()
+        fit = lk.fit(table, "positive", "gamma")
+    for later in (lambda: fit.confint(method="profile"), lambda: lk.fit(table, "real")):
+        with pytest.raises(lk.LikelyError, match="rows are gone"):
+            later()
+
+
+def test_partitions_that_sort_their_own_levels_give_the_levels_of_the_whole(df):
+    grade = np.digitize(df.real, [-0.5, 0.5])
+    table = df.assign(grade=grade).sort_values("grade", ascending=False, ignore_index=True)
+    kinds = {"grade": pd.CategoricalDtype(ordered=True), "g": "category"}
+    unknown = dd.from_pandas(table, npartitions=12).astype(kinds)
+    assert_same(lk.fit(unknown, "grade ~ z", "ordinal"), lk.fit(table.astype(kinds), "grade ~ z", "ordinal"))
+    unknown = dd.from_pandas(df[::-1].reset_index(), npartitions=200).astype({"g": "category"})
+    assert_same(lk.fit(unknown, "real ~ g"), lk.fit(df[::-1], "real ~ g"))
+
+
+def test_zoned_times_and_long_identifiers_mean_the_same_in_parts(df):
+    table = df.assign(
+        t=pd.date_range("2024-03-01", periods=len(df), freq="h", tz="Europe/Berlin"),
+        id=pd.Series([10**20 + i % 3 for i in range(len(df))], dtype=object),
+    )
+    with dask.config.set({"dataframe.convert-string": False}):
+        assert_same(lk.fit(split(table), "real ~ days(t) + C(id)"), lk.fit(table, "real ~ days(t) + C(id)"))

@@ -23,7 +23,7 @@ def observed_rows(
 ) -> tuple[Frame, Learned]:
     """Rows with a response. Without `learned`, levels and transforms are learned from them."""
     kept, gaps, n_missing, frequencies = usable_rows(table, request, plan, weights, learned)
-    rows = Evaluator(table, kept, learned)
+    rows = Evaluator(table, kept, learned, kept_values(frequencies, kept))
     if rows.learning:
         if not rows.n_rows:
             raise _no_rows_error(table, gaps)
@@ -34,8 +34,6 @@ def observed_rows(
     response = read_response(plan.outcome, request.response, rows)
     groupings = {name: _grouping(f"~by {name}", name, rows) for name in request.groupings}
     random = None if plan.random is None else _grouping("~random", plan.random, rows)
-    if frequencies is not None and rows.kept is not None:
-        frequencies = frequencies[rows.kept]
     designs = {name: build_design(predictor, rows) for name, predictor in plan.predictors.items()}
     columns = {name: rows.numbers(rows.column(name)) for name in request.columns}
     if n_missing and rows.learning:
@@ -45,7 +43,7 @@ def observed_rows(
         )
     notes = tuple(dict.fromkeys(rows.notes))
     frame = Frame(
-        rows.n_rows, response, designs, columns, frequencies, random, groupings, rows.kept, n_missing, notes
+        rows.n_rows, response, designs, columns, rows.frequencies, random, groupings, kept, n_missing, notes
     )
     return frame, rows.learned
 
@@ -65,6 +63,10 @@ def usable_rows(
         raise _missing_error(gaps, 'Fill them in, or drop those rows with missing="drop".')
     n_missing = int(reduce(np.logical_or, gaps.values()).sum()) if gaps else 0
     return _usable(gaps, counts), gaps, n_missing, frequencies
+
+
+def kept_values(values: np.ndarray | None, kept: np.ndarray | None) -> np.ndarray | None:
+    return values if values is None or kept is None else values[kept]
 
 
 def new_rows(table: Table, request: Request, plan: Plan, learned: Learned) -> Frame:

@@ -11,10 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from likely.data.levels import common_order, recode
 from likely.errors import LikelyError
 
 Kind = Literal["float", "integer", "boolean", "date", "duration", "text", "category", "ordered"]
 _KINDS: dict[str, Kind] = {"i": "integer", "u": "integer", "b": "boolean", "M": "date", "m": "duration"}
+# From here up, neighbouring whole numbers may be one float.
+EXACT_FLOATS = 2**53
 
 
 class Column(NamedTuple):
@@ -22,6 +25,9 @@ class Column(NamedTuple):
 
     Integers stay integers, because long identifiers would merge as floats. `missing` is None when
     nothing is; where it is true, `values` means nothing.
+
+    Whole numbers that no NumPy type holds are floats, with each row's Python integer in `exact`. Times with
+    a zone are in UTC, and adding `utc_offsets` gives the time on their own clocks.
     """
 
     name: str
@@ -30,10 +36,80 @@ class Column(NamedTuple):
     missing: np.ndarray | None = None
     levels: tuple[Any, ...] | None = None
     infinite: bool = False
+    exact: np.ndarray | None = None
+    utc_offsets: np.ndarray | None = None
 
     def take(self, positions: np.ndarray) -> Column:
         missing = None if self.missing is None else _if_any(self.missing[positions])
-        return self._replace(values=self.values[positions], missing=missing)
+        return self._replace(
+            values=self.values[positions],
+            missing=missing,
+            exact=None if self.exact is None else self.exact[positions],
+            utc_offsets=None if self.utc_offsets is None else self.utc_offsets[positions],
+        )
+
+    def is_true_or_false(self) -> bool:
+        """Whether every value that is there is a boolean, 0 or 1."""
+        if self.levels is not None:
+            return set(self.levels) <= {0, 1}
+        values = self.values if self.missing is None else self.values[~self.missing]
+        return self.kind in ("boolean", "integer", "float") and bool(((values == 0) | (values == 1)).all())
+
+    def zoned_times(self) -> list[datetime.datetime]:
+        """Times that have a zone, each on its own clock."""
+        assert self.utc_offsets is not None
+        clocks, offsets = (self.values + self.utc_offsets).tolist(), self.utc_offsets.tolist()
+        return [clock.replace(tzinfo=datetime.timezone(offset)) for clock, offset in zip(clocks, offsets)]
+
+
+def join(pieces: Sequence[Column]) -> Column:
+    """The parts of one column, end to end."""
+    first = pieces[0]
+    present = [piece for piece in pieces if piece.missing is None or not piece.missing.all()] or [first]
+    contents = sorted({_content(piece) for piece in present})
+    if len(contents) > 1:
+        raise LikelyError(
+            f"`{first.name}` holds {contents[0]} in some partitions and {contents[1]} in others. Give it one "
+            "type."
+        )
+    gaps = [np.zeros(len(p.values), bool) if p.missing is None else p.missing for p in pieces]
+    # A part with no values has no type either, so it borrows that of another.
+    pieces = [
+        present[0].take(np.zeros(len(gap), np.intp)) if len(gap) and gap.all() else piece
+        for piece, gap in zip(pieces, gaps)
+    ]
+    whole = present[0]._replace(
+        missing=_if_any(np.concatenate(gaps)), infinite=any(piece.infinite for piece in pieces)
+    )
+    if whole.levels is not None:
+        orders = [piece.levels or () for piece in pieces]
+        if whole.kind == "text":
+            levels = tuple(sorted(set().union(*orders), key=str))
+        else:
+            levels, ordered = common_order(whole.name, orders, whole.kind == "ordered")
+            whole = whole._replace(kind="ordered" if ordered else "category")
+        codes = [recode(piece.values, order, levels) for piece, order in zip(pieces, orders)]
+        return whole._replace(values=np.concatenate(codes), levels=levels)
+    whole = whole._replace(values=np.concatenate([piece.values for piece in pieces]))
+    if whole.utc_offsets is not None:
+        offsets = [piece.utc_offsets for piece in pieces if piece.utc_offsets is not None]
+        return whole._replace(utc_offsets=np.concatenate(offsets))
+    if whole.values.dtype.kind == "f" and _reaches_past_floats(whole.values):
+        digits = [piece.values.astype(object) if piece.exact is None else piece.exact for piece in pieces]
+        whole = whole._replace(exact=np.concatenate(digits))
+    return whole._replace(kind=_KINDS.get(whole.values.dtype.kind, "float"))
+
+
+def _content(column: Column) -> str:
+    if column.kind == "date":
+        return "times with no zone" if column.utc_offsets is None else "times with a zone"
+    if column.levels is not None:
+        return "text"
+    return "durations" if column.kind == "duration" else "numbers"
+
+
+def _reaches_past_floats(values: np.ndarray) -> bool:
+    return bool((np.abs(values) >= EXACT_FLOATS).any())
 
 
 def _if_any(mask: np.ndarray | None) -> np.ndarray | None:
@@ -85,7 +161,10 @@ def _from_numpy(name: str, values: np.ndarray, missing: np.ndarray | None = None
     if letter in "OUT":
         return _from_objects(name, values.tolist())
     if letter == "S":
-        return _from_objects(name, np.strings.decode(values, "utf-8").tolist())
+        try:
+            return _from_objects(name, np.strings.decode(values, "utf-8").tolist())
+        except UnicodeError:
+            raise LikelyError(f"`{name}` holds bytes that are not UTF-8 text. Decode them first.") from None
     if letter not in _KINDS:
         raise _unusable(name, values.dtype)
     if letter in "Mm":
@@ -102,7 +181,9 @@ def _unusable(name: str, kind: object) -> LikelyError:
 def _from_objects(name: str, items: Sequence[Any]) -> Column:
     types = set(map(type, items))
     if types <= {float, int, np.float64} and types != {int}:
-        return _from_numpy(name, np.array(items, dtype=np.float64))
+        floats = _floats(name, items)
+        if int not in types or not _reaches_past_floats(floats):
+            return _from_numpy(name, floats)
     for cls in types:
         if issubclass(cls, list | tuple | dict | set | complex | np.ndarray) and cls is not type(
             np.ma.masked
@@ -126,16 +207,40 @@ def _from_objects(name: str, items: Sequence[Any]) -> Column:
     if all_are(datetime.timedelta, np.timedelta64):
         return _from_numpy(name, np.array(items, dtype="m8[us]"), missing)
     if all_are(datetime.date, np.datetime64):
-        local = [item.replace(tzinfo=None) if isinstance(item, datetime.datetime) else item for item in items]
-        return _from_numpy(name, np.array(local, dtype="M8[us]"), missing)
+        return _times(name, items, missing)
     if all_are(numbers.Integral) and (whole := np.array(items)).dtype.kind in "iu":
         return _from_numpy(name, whole, missing)
     if all_are(numbers.Real, Decimal, np.bool_):
-        return _from_numpy(name, np.array(items, dtype=np.float64), missing)
+        floats = _floats(name, items)
+        column = _from_numpy(name, floats, missing)
+        if _reaches_past_floats(floats) and not column.infinite and all(item == int(item) for item in items):
+            return column._replace(exact=np.array([int(item) for item in items], dtype=object))
+        return column
     texts = items if types == {str} else list(map(str, items))
     position = {text: code for code, text in enumerate(dict.fromkeys(texts))}
     codes = np.fromiter(map(position.__getitem__, texts), np.intp, len(texts))
     return _text(name, codes, list(position), missing)
+
+
+def _floats(name: str, items: Sequence[Any]) -> np.ndarray:
+    try:
+        return np.array(items, dtype=np.float64)
+    except OverflowError:
+        raise LikelyError(f"`{name}` has a number past 1e308. If it is a label, give it as text.") from None
+
+
+def _times(name: str, items: Sequence[Any], missing: np.ndarray | None) -> Column:
+    offsets = [item.utcoffset() if isinstance(item, datetime.datetime) else None for item in items]
+    if offsets.count(None) == len(items):
+        return _from_numpy(name, np.array(items, dtype="M8[us]"), missing)
+    if None in offsets:
+        raise LikelyError(
+            f"`{name}` has times with a zone and times without, so they cannot be put on one clock. Give all "
+            "of them a zone, or none."
+        )
+    clocks = np.array([item.replace(tzinfo=None) for item in items], dtype="M8[us]")
+    utc_offsets = np.array(offsets, dtype="m8[us]")
+    return Column(name, "date", clocks - utc_offsets, missing, utc_offsets=utc_offsets)
 
 
 def _is_missing(item: Any) -> bool:
@@ -189,7 +294,8 @@ def _from_polars(name: str, series: Any) -> Column:
 
     if series.dtype.is_float():
         return _from_numpy(name, series.to_numpy())
-    if series.dtype == pl.Object:
+    # Arrow has no integers of 128 bits.
+    if series.dtype == pl.Object or str(series.dtype) in ("Int128", "UInt128"):
         return _from_objects(name, series.to_list())
     if series.dtype == pl.Categorical:
         # Polars sorts these as text; the order of their codes is an accident of the process.
@@ -209,6 +315,9 @@ def _from_arrow(name: str, array: Any) -> Column:
         return _from_numpy(name, np.full(len(array), np.nan))
     if is_text:
         array = (array.cast(pa.large_string()) if types.is_string_view(kind) else array).dictionary_encode()
+    if types.is_dictionary(kind) and isinstance(array, pa.ChunkedArray) and array.num_chunks > 1:
+        # Arrow would list the levels of its chunks as they first appear.
+        return join([_from_arrow(name, chunk) for chunk in array.chunks if len(chunk)])
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     missing = _buffer(array.is_null().cast(pa.uint8()), bool) if array.null_count else None
@@ -222,24 +331,37 @@ def _from_arrow(name: str, array: Any) -> Column:
             return _text(name, codes, levels, missing)
         return _categories(name, codes, levels, missing, kind.ordered)
     if types.is_floating(kind) or types.is_decimal(kind):
-        array = array if kind == pa.float64() else array.cast(pa.float64())
-        return _from_numpy(name, _buffer(array, np.float64), missing)
+        floats = _buffer(array if kind == pa.float64() else array.cast(pa.float64()), np.float64)
+        if types.is_decimal(kind) and _reaches_past_floats(floats):
+            return _from_objects(name, array.to_pylist())
+        return _from_numpy(name, floats, missing)
     if types.is_integer(kind):
         values = _buffer(array, str(kind))
         return _from_numpy(name, values if missing is None else np.where(missing, 0, values), missing)
     if types.is_boolean(kind):
         return _from_numpy(name, _buffer(array.cast(pa.uint8()), bool), missing)
     if types.is_timestamp(kind) or types.is_date(kind):
-        if getattr(kind, "tz", None):
-            import pyarrow.compute as pc
-
-            array = pc.local_timestamp(array)
-        return _from_numpy(name, _buffer(array.cast(pa.timestamp("us"), safe=False), "M8[us]"), missing)
+        return _from_arrow_times(name, array, missing)
     if types.is_duration(kind):
         return _from_numpy(name, _buffer(array, f"m8[{kind.unit}]"), missing)
     if types.is_time(kind):
         return _from_arrow(name, array.cast(pa.string()))
     raise _unusable(name, kind)
+
+
+def _from_arrow_times(name: str, array: Any, missing: np.ndarray | None) -> Column:
+    import pyarrow as pa
+
+    def microseconds(times: Any) -> np.ndarray:
+        values = _buffer(times.cast(pa.timestamp("us"), safe=False), "M8[us]")
+        return values if missing is None else np.where(missing, np.datetime64(0, "us"), values)
+
+    column = _from_numpy(name, microseconds(array), missing)
+    if not getattr(array.type, "tz", None):
+        return column
+    import pyarrow.compute as pc
+
+    return column._replace(utc_offsets=microseconds(pc.local_timestamp(array)) - column.values)
 
 
 def _buffer(array: Any, dtype: Any) -> np.ndarray:

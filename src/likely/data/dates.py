@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from datetime import datetime
 
-import numpy as np
-
-from likely.data.column import Column
+from likely.data.column import Column, as_column
 from likely.errors import LikelyError
 
 DATE = re.compile(
@@ -20,14 +19,7 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 def parse_dates(column: Column) -> Column:
     """Text as dates, if all of it is in one spelling that can be read in only one way."""
-    levels = column.levels or ()
-    texts = [re.sub(r"[-/., ]+|(?<=\d)T(?=\d)", " ", level.strip()) for level in levels]
-    readings = set()
-    for pattern in (day + time for day in _DAYS for time in _TIMES):
-        try:
-            readings.add(tuple(datetime.strptime(text, pattern) for text in texts))
-        except ValueError:
-            continue
+    readings, levels = date_readings(column), column.levels or ()
     if len(readings) != 1:
         example = next((level for level in levels if not DATE.fullmatch(level)), levels[0])
         cause = (
@@ -36,6 +28,21 @@ def parse_dates(column: Column) -> Column:
             else "is not a date with a full year, spelled as the others are"
         )
         raise LikelyError(f"`{column.name}` has {example!r}, which {cause}. Write dates as 2024-01-31.")
-    return Column(
-        column.name, "date", np.array(readings.pop(), dtype="M8[us]")[column.values], column.missing
-    )
+    return readings[0]
+
+
+def date_readings(column: Column, more_patterns: tuple[str, ...] = ()) -> list[Column]:
+    """Each way to read a column of text as dates. `more_patterns` are for `strptime`, spaced as ours are."""
+    texts = [level.strip() for level in column.levels or ()]
+    try:
+        readings = {tuple(map(datetime.fromisoformat, texts))}
+    except ValueError:
+        readings = set()
+        texts = [re.sub(r"[-/., ]+|(?<=\d)T(?=\d)", " ", text) for text in texts]
+        for pattern in (*(day + time for day in _DAYS for time in _TIMES), *more_patterns):
+            with contextlib.suppress(ValueError):
+                readings.add(tuple(datetime.strptime(text, pattern) for text in texts))
+    return [
+        as_column(column.name, reading).take(column.values)._replace(missing=column.missing)
+        for reading in readings
+    ]

@@ -14,9 +14,11 @@ import numpy as np
 
 from likely.data import limits
 from likely.data.evaluate import Evaluator
+from likely.data.expression import Expression, called
 from likely.data.factors import Block, Coding, Factor, make_factor, require_room
 from likely.data.frame import Design, Indicators, Term
 from likely.data.terms import Predictor
+from likely.data.transforms import Basis
 from likely.errors import LikelyError
 
 # Factors by name, each with whether it is reduced: coded without the column that the intercept spans.
@@ -26,6 +28,10 @@ Scoped = tuple[tuple[str, bool], ...]
 def build_design(predictor: Predictor, rows: Evaluator) -> Design:
     operands = {operand.name: operand for term in predictor.terms for operand in term}
     factors = {name: make_factor(operand, rows) for name, operand in operands.items()}
+    if rows.learning:
+        for message, numbers in predictor.misreadings:
+            if all(_is_measurement(operand, rows) for operand in numbers):
+                raise LikelyError(message)
     names = ["Intercept"] if predictor.intercept else []
     spanned: set[frozenset[tuple[str, bool]]] = {frozenset()} if predictor.intercept else set()
     products: list[tuple[str, list[Coding]]] = []
@@ -53,6 +59,16 @@ def build_design(predictor: Predictor, rows: Evaluator) -> Design:
     blocks = [block for label, codings in products for block in _product(label, codings, rows)]
     offset = reduce(np.add, map(rows.floats, predictor.offsets)) if predictor.offsets else None
     return Design(tuple(names), predictor.intercept, tuple(blocks), tuple(terms), offset)
+
+
+def _is_measurement(operand: Expression, rows: Evaluator) -> bool:
+    """Not so a factor or a column of 0 and 1, which is its own square and can have terms nested in it."""
+    if called(operand.tree) == "C":
+        return False
+    value = rows.value(operand)
+    if isinstance(value, Basis):
+        return True
+    return value.levels is None and not value.is_true_or_false()
 
 
 def _new_parts(

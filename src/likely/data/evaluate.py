@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import ast
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from likely.data import expression as syntax
-from likely.data.column import Column
+from likely.data import limits
+from likely.data.column import EXACT_FLOATS, Column
 from likely.data.dates import parse_dates
 from likely.data.expression import Expression
-from likely.data.selection import Selection, distinct, recode
+from likely.data.formula import brief
+from likely.data.levels import WHOLE, positions_of, recode
+from likely.data.selection import Selection, distinct
 from likely.data.table import Table
+from likely.data.text import essence
+from likely.data.transforms import Basis, Transform
 from likely.data.wording import counted, row_name
 from likely.errors import LikelyError, listed, unknown
 
@@ -29,18 +33,23 @@ class Learned:
     states: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
-class Basis(NamedTuple):
-    """The columns of a polynomial or a spline. If they span the intercept, the first can be dropped."""
-
-    columns: dict[Any, np.ndarray]
-    spans_intercept: bool
-
-
 class Evaluator(Selection):
-    """Rows that either teach `learned`, when it is not given, or are coded by it."""
+    """Rows that either teach `learned`, when it is not given, or are coded by it.
 
-    def __init__(self, table: Table, kept: np.ndarray | None, learned: Learned | None = None) -> None:
+    `frequencies` are those of the kept rows. A table that `is_part` of another may lack some of its levels.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        kept: np.ndarray | None,
+        learned: Learned | None = None,
+        frequencies: np.ndarray | None = None,
+        *,
+        is_part: bool = False,
+    ) -> None:
         super().__init__(table, kept)
+        self.frequencies, self.is_part = frequencies, is_part
         self.learning = learned is None
         self.learned = learned or Learned()
         self.notes: list[str] = []
@@ -54,13 +63,17 @@ class Evaluator(Selection):
             self.learned.levels.setdefault(key, found)
         levels = self.learned.levels[key]
         codes = recode(codes, found, levels)
-        if not unseen_allowed and found != levels and (unseen := codes < 0).any():
+        if found == levels or not (unseen := codes < 0).any():
+            return codes
+        if not unseen_allowed:
             (level,) = distinct(column.take(np.flatnonzero(unseen)[:1]))[1]
             cause = "is not among its `levels`" if self.learning else "the fit has not seen"
             raise LikelyError(
                 f"`{column.name}` has the unknown level `{level}` in {self.first(unseen)}, which {cause}. "
                 f"The levels are {listed(levels, 20)}."
             )
+        if column.levels is not None:
+            _refuse_misspelled(column.name, distinct(column.take(np.flatnonzero(unseen)))[1], levels)
         return codes
 
     def floats(self, expression: Expression, *, open_ended: bool = False) -> np.ndarray:
@@ -138,7 +151,7 @@ class _Walk:
         assert isinstance(node, ast.Call)
         function = syntax.called(node) or ""
         if function in syntax.TRANSFORMS:
-            return self._transform(function, node)
+            return self._transform(node)
         if function == "days":
             return self._days(node)
         if function == "I":
@@ -163,44 +176,70 @@ class _Walk:
     def _operate(self, operator: ast.AST, *nodes: ast.expr) -> Any:
         operands = [self._number(node) for node in nodes]
         if type(operator) in syntax.TESTS:
+            if self.rows.learning:
+                for node, operand in zip(nodes, operands):
+                    _require_truth_values(ast.unparse(node), operand)
             return _test(syntax.TESTS[type(operator)], operands)
         return syntax.OPERATORS[type(operator)](*operands)
 
     def _compare(self, operator: ast.cmpop, *nodes: ast.expr) -> Any:
         test = syntax.TESTS[type(operator)]
         values = [self.visit(node) for node in nodes]
-        for column, text in (values, values[::-1]):
-            if isinstance(column, Column) and column.levels is not None and isinstance(text, str):
-                if not isinstance(operator, ast.Eq | ast.NotEq):
+        for column, other in zip(values, reversed(nodes)):
+            if isinstance(column, Column) and (label := _label(column, other)) is not None:
+                if isinstance(operator, ast.Eq | ast.NotEq):
+                    return test(self._is_level(column, label), True)
+                if column.levels is not None and isinstance(label, str):
                     raise LikelyError(f"`{column.name}` holds text, which compares only by == and !=.")
-                levels = [str(level) for level in column.levels]
-                if text not in levels and self.rows.learning:
-                    raise unknown(f"`{column.name}` level", text, levels)
-                return test(column.values, levels.index(text) if text in levels else -1)
         return _test(test, [self._as_number(value, node) for value, node in zip(values, nodes)])
+
+    def _is_level(self, column: Column, label: str | float) -> np.ndarray:
+        codes, levels = distinct(column) if column.levels is None else (column.values, column.levels)
+        (position,) = positions_of([label], levels)
+        if position < 0 and self.rows.learning and not self.rows.is_part:
+            raise unknown(f"`{column.name}` level", label, levels[: limits.DESIGN_COLUMNS])
+        return codes == position
 
     def _days(self, call: ast.Call) -> np.ndarray:
         column = self.visit(call.args[0])
         if isinstance(column, Column) and column.kind == "text":
             column = parse_dates(column)
         if not isinstance(column, Column) or column.kind not in ("date", "duration"):
-            raise LikelyError(f"`{ast.unparse(call)}` needs a column of dates or durations.")
-        spans = column.values - np.datetime64(0, "D") if column.kind == "date" else column.values
+            raise LikelyError(
+                f"`{ast.unparse(call)}` needs a column of dates or durations. Numbers that already count "
+                "days, as a spreadsheet's serial dates do, need no `days(...)`."
+            )
+        spans = column.values
+        if column.kind == "date":
+            spans = self._on_one_clock(ast.unparse(call), column) - np.datetime64(0, "D")
         days = spans / np.timedelta64(1, "D")
         return days if column.missing is None else np.where(column.missing, np.nan, days)
 
-    def _transform(self, name: str, call: ast.Call) -> np.ndarray | Basis:
-        from formulaic.transforms import TRANSFORMS
+    def _on_one_clock(self, key: str, column: Column) -> np.ndarray:
+        """Times with a zone count as instants, so they cannot be set beside times that have none."""
+        states, zoned = self.rows.learned.states, column.utc_offsets is not None
+        if self.rows.learning:
+            states[key] = {"zoned": zoned}
+        if key not in states:
+            # A saved fit that does not say was fitted to the time on each row's own clock.
+            return column.values if column.utc_offsets is None else column.values + column.utc_offsets
+        if states[key]["zoned"] != zoned and len(column.values):
+            fitted, given = ("no", "one") if zoned else ("a", "none")
+            example = "2024-01-31 12:00" if zoned else "2024-01-31 12:00+01:00"
+            raise LikelyError(
+                f"`{column.name}` had {fitted} time zone in the fitted rows and has {given} here, so the two "
+                f"cannot be put on one clock. Give its times as in the fit, such as {example}."
+            )
+        return column.values
 
-        rows, key, options = self.rows, ast.unparse(call), syntax.transform_options(call)
-        source = Expression(ast.unparse(call.args[0]), call.args[0], _columns_in(call.args[0]))
-        x = rows.floats(source)
+    def _transform(self, call: ast.Call) -> np.ndarray | Basis:
+        rows, transform = self.rows, transform_of(call)
+        key, name, options = transform
+        x = rows.floats(Expression(ast.unparse(call.args[0]), call.args[0], _columns_in(call.args[0])))
         if rows.learning and key not in rows.learned.states:
-            _require_variation(key, name, x, options)
-            state = rows.learned.states[key] = {}
-        else:
-            state = copy.deepcopy(rows.learned.states[key])
-        if name == "bs" and options.get("extrapolation", "raise") == "raise" and state:
+            rows.learned.states[key] = transform.learn(x, rows.frequencies)
+        state = rows.learned.states[key]
+        if name == "bs" and options.get("extrapolation", "raise") == "raise":
             outside = (x < state["lower_bound"]) | (x > state["upper_bound"])
             if outside.any():
                 raise LikelyError(
@@ -208,30 +247,52 @@ class _Walk:
                     f"{rows.first(outside)} has {x[outside.argmax()]:g}. To go further, fit with `cr(...)` "
                     "or with wider `lower_bound` and `upper_bound`."
                 )
-        try:
-            result = TRANSFORMS[name](x, **options, _state=state)
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-            raise LikelyError(f"Cannot compute `{key}`: {error}") from None
-        values = getattr(result, "__wrapped__", result)
-        if isinstance(values, dict):
-            columns = {label: np.zeros(len(x)) + column for label, column in values.items()}
-            return Basis(columns, bool(options.get("include_intercept")))
-        if values.ndim == 1:
-            return values
-        return Basis(dict(enumerate(np.ascontiguousarray(values.T), 0 if options.get("raw") else 1)), False)
+        return transform.apply(x, state)
+
+
+def transform_of(call: ast.Call) -> Transform:
+    return Transform(ast.unparse(call), syntax.called(call) or "", syntax.transform_options(call))
 
 
 def _columns_in(tree: ast.expr) -> tuple[str, ...]:
     return syntax.parse_expression(ast.unparse(tree)).columns
 
 
-def _require_variation(key: str, name: str, x: np.ndarray, options: dict[str, Any]) -> None:
-    if name == "poly" and not options.get("raw"):
-        needed = (options.get("degree") or 1) + 1
-        if len(np.unique(x[:1000])) < needed and len(np.unique(x)) < needed:
-            raise LikelyError(f"`{key}` needs at least {needed} different values. Lower its degree.")
-    elif name not in ("center", "poly") and x.min() == x.max():
-        raise LikelyError(f"`{key}` needs values that vary, but every one is {x[0]:g}. Leave the term out.")
+def _label(column: Column, node: ast.expr) -> str | float | None:
+    """The constant beside a column, if the two compare as labels and not as floats."""
+    match node:
+        case ast.Constant(value=str(text)) if column.kind not in ("date", "duration"):
+            return text
+        case ast.Constant(value=int(number) | float(number)):
+            is_text = any(isinstance(level, str) for level in column.levels or ())
+            # Text with a stray word among numbers is refused, and only codes such as "003" compare so.
+            is_code = is_text and all(WHOLE.fullmatch(str(level)) for level in column.levels or ())
+            has_digits = column.kind == "integer" or column.exact is not None
+            return number if is_code or (has_digits and number >= EXACT_FLOATS) else None
+    return None
+
+
+def _require_truth_values(name: str, values: np.ndarray) -> None:
+    """Refuse an operand of | or & that is not true or false by row, as both sides of `(1 | g)` are not."""
+    if np.ndim(values) == 0 or ((values != 0) & (values != 1) & ~np.isnan(values)).any():
+        raise LikelyError(
+            f"Inside an expression, `|`, `&` and `~` are logical, but `{brief(name)}` is not true or false "
+            "by row. Compare it, as in `(x > 0) | (z > 0)`. A random intercept is a term of its own in the "
+            "formula, as in `y ~ x + (1 | g)`."
+        )
+
+
+def _refuse_misspelled(name: str, new: tuple[Any, ...], levels: tuple[Any, ...]) -> None:
+    """A new group is allowed, so a slip in a known group's label would pass for one."""
+    known = {essence(level): level for level in levels if isinstance(level, str)}
+    if len(known) < len(levels):
+        return  # the fitted labels themselves differ only so
+    for label in new:
+        if isinstance(label, str) and (level := known.get(essence(label))) is not None:
+            raise LikelyError(
+                f"`{name}` has {label!r}, which looks like the fitted group {level!r}. Spell it alike or, "
+                "for a new group, give another label."
+            )
 
 
 def _test(test: Callable[..., Any], operands: list[Any]) -> Any:

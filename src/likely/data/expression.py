@@ -90,6 +90,13 @@ class Expression(NamedTuple):
     tree: ast.expr | None
     columns: tuple[str, ...]
 
+    @property
+    def written(self) -> str:
+        """As it is typed inside another expression."""
+        if self.tree is None:
+            return quote(self.name)
+        return self.name if isinstance(self.tree, ast.Call) else f"({self.name})"
+
 
 def plain(name: str) -> Expression:
     return Expression(name, None, (name,))
@@ -252,6 +259,21 @@ def _bind(call: ast.Call, names: tuple[str, ...]) -> dict[str, ast.expr]:
         if keyword.arg not in names:
             raise unknown(f"`{called(call)}` option", keyword.arg, names)
     return dict(zip(names, call.args[1:])) | {str(keyword.arg): keyword.value for keyword in call.keywords}
+
+
+def refuse_repeated_options(tree: ast.expr) -> None:
+    """The later of two values for one option would win. Saved fits keep that, so only fitting asks."""
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call):
+            name = called(call) or ""
+            in_order = TRANSFORMS.get(name, ("contrasts", "levels") if name == "C" else ())
+            given = [
+                *in_order[: max(len(call.args) - 1, 0)],
+                *["base"] * (name in CONTRASTS and len(call.args)),
+            ]
+            given += ["base" if keyword.arg == "reference" else str(keyword.arg) for keyword in call.keywords]
+            if repeated := [option for option in given if given.count(option) > 1]:
+                raise LikelyError(f"`{brief(ast.unparse(call))}` gives `{repeated[0]}` twice. Give it once.")
 
 
 def transform_options(call: ast.Call) -> dict[str, Any]:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from likely.data import limits
-from likely.data.column import Column
-from likely.data.evaluate import Basis, Evaluator
-from likely.data.expression import Expression, FactorOptions, called, factor_options
+from likely.data.column import EXACT_FLOATS, Column
+from likely.data.evaluate import Evaluator
+from likely.data.expression import Expression, FactorOptions, called, factor_options, refuse_repeated_options
 from likely.data.formula import quote
 from likely.data.frame import Indicators
-from likely.data.selection import recode
+from likely.data.levels import positions_of
 from likely.data.text import check_factor
+from likely.data.transforms import Basis
 from likely.errors import LikelyError, unknown
 
 Block = np.ndarray | Indicators
@@ -38,6 +39,8 @@ class Factor(NamedTuple):
 
 def make_factor(operand: Expression, rows: Evaluator) -> Factor:
     name, tree = operand.name, operand.tree
+    if tree is not None and rows.learning:
+        refuse_repeated_options(tree)
     if isinstance(tree, ast.Call) and called(tree) == "C":
         options = factor_options(tree)
         if rows.learning and options.levels is not None:
@@ -59,7 +62,7 @@ def _marked(operand: Expression, inner: ast.expr, rows: Evaluator) -> Column:
     column = rows.single(Expression(ast.unparse(inner), inner, operand.columns))
     if column.kind == "float" and all(rows.column(name).kind != "float" for name in operand.columns):
         values = column.values
-        if np.array_equal(values, np.rint(values)) and (np.abs(values) < 2**53).all():
+        if np.array_equal(values, np.rint(values)) and (np.abs(values) < EXACT_FLOATS).all():
             return column._replace(kind="integer", values=values.astype(np.int64))
     return column
 
@@ -86,9 +89,7 @@ def _categorical(name: str, column: Column, options: FactorOptions, rows: Evalua
     base = count - 1 if options.contrasts == "SAS" else 0
     if "base" in options.settings:
         wanted = options.settings["base"]
-        base = int(
-            recode(np.zeros(1, np.intp), (str(wanted) if isinstance(wanted, list) else wanted,), levels)[0]
-        )
+        (base,) = positions_of([str(wanted) if isinstance(wanted, list) else wanted], levels)
         if base < 0:
             raise unknown(f"`{column.name}` level", wanted, levels)
 

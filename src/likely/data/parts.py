@@ -8,10 +8,14 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from likely.data.table import Table, as_table
+from likely.data.writing import checked_path
 from likely.errors import LikelyError
+
+if TYPE_CHECKING:
+    from likely.data.files.parquet import Dataset
 
 Done = TypeVar("Done")
 # Called as `each(function, items)`: how this machine spreads work over its cores.
@@ -58,13 +62,37 @@ class _OnEach:
 
 
 def _client() -> Any:
-    """Dask's default client, if the caller has made one."""
+    """The Dask client in use, if the caller has made one and it is still open."""
     if "distributed" not in sys.modules:
         return None
     try:
-        return sys.modules["distributed"].default_client()
+        client = sys.modules["distributed"].Client.current()
     except ValueError:
         return None
+    return client if client.status == "running" else None
+
+
+def _scheduler() -> str | None:
+    """None leaves it to Dask's settings, but those can go on naming a client that has closed."""
+    import dask
+
+    is_stale = _client() is None and dask.config.get("scheduler", None) in ("dask.distributed", "distributed")
+    return "threads" if is_stale else None
+
+
+def _is_lost(collection: Any) -> bool:
+    """Whether it was persisted by a client that has since been closed, restarted or set aside."""
+    futures = sys.modules["distributed"].futures_of(collection) if "distributed" in sys.modules else []
+    client = _client()
+    return any(client is None or future.client is not client or future.cancelled() for future in futures)
+
+
+def _require_reachable(frame: Any) -> None:
+    if _is_lost(frame):
+        raise LikelyError(
+            "The Dask table was persisted by a client that has since been closed, restarted or replaced, so "
+            "its rows are gone. Make the table and the fit again, and ask for intervals while it is open."
+        )
 
 
 @dataclass(frozen=True)
@@ -76,17 +104,25 @@ class Parts:
     lazy: bool
     n_rows: int | None = None
     frame: Any = None  # the Dask DataFrame, if it came as one
+    dataset: Dataset | None = None  # the Parquet files, if it came as a path
+    origin: Parts | None = None  # for results that are kept, the parts that they were made from
+
+    @property
+    def row_labels(self) -> frozenset[str]:
+        return frozenset() if self.dataset is None else self.dataset.row_labels
 
     @property
     def header(self) -> Table:
         """The columns' names, with no rows."""
-        return Table(self.names, 0, lambda _: [])
+        return Table(self.names, 0, lambda _: [], row_labels=self.row_labels)
 
     def select(self, names: Sequence[str]) -> Parts:
         """Read only these columns."""
         if self.frame is not None:
             labels = dict(zip(self.names, self.frame.columns))
             return replace(self, pieces=self.frame[[labels[name] for name in names]].to_delayed())
+        assert self.dataset is not None
+        self.dataset.require_readable(names)
         pieces = [replace(piece, names=tuple(names)) for piece in self.pieces]
         if _client() is None:
             return replace(self, pieces=pieces)
@@ -102,11 +138,17 @@ class Parts:
         return [delayed(_OnEach(function, i), traverse=False)(piece) for i, piece in enumerate(self.pieces)]
 
     def _each(self, function: Callable[[Any], Done], here: Mapper) -> Sequence[list[Done]]:
+        if self.dataset is not None and self.origin is None:
+            self.dataset.stamps.require_unchanged()
         if not self.lazy:
             return here(lambda i: _OnEach(function, i)(self.pieces[i]), range(len(self.pieces)))
         import dask
 
-        return dask.compute(*self._delayed(function))
+        if self.origin is not None and _is_lost(self.pieces[0]):
+            return self.origin._each(function, here)
+        if self.origin is None:
+            _require_reachable(self.frame)
+        return dask.compute(*self._delayed(function), scheduler=_scheduler())
 
     def map(self, function: Callable[[Any], Done], here: Mapper) -> list[Done]:
         """One pass: `function` of each batch where it lies, in the table's order."""
@@ -120,39 +162,46 @@ class Parts:
         return size <= 0.4 * sum(worker["memory_limit"] or math.inf for worker in workers)
 
     def keep(self, function: Callable[[Any], Any], here: Mapper) -> Parts:
-        """The results of `function` as new parts. If a worker dies, Dask makes its share again."""
+        """The results of `function` as new parts. If a worker dies, Dask makes its share again.
+
+        If the cluster goes, passes get the old parts, so their functions must take those as well.
+        """
         if not self.lazy:
-            return replace(self, pieces=self._each(function, here))
+            return replace(self, pieces=self._each(function, here), origin=self)
         import dask
 
-        return replace(self, pieces=dask.persist(*self._delayed(function)))
+        return replace(
+            self, pieces=dask.persist(*self._delayed(function), scheduler=_scheduler()), origin=self
+        )
 
 
 def as_parts(data: Any, may_load: bool = False) -> Parts | None:
-    """The parts of a Dask table, or of a Parquet path that is large or has a cluster; otherwise None.
+    """The parts of a Dask table, or of a Parquet path that is large; otherwise None.
 
     With `may_load`, a path is left to be read whole.
     """
     if type(data).__module__.startswith(("dask.dataframe", "dask_expr")):
+        _require_reachable(data)
         frame = data.to_frame(name=data.name or "y") if data.ndim == 1 else data
         return Parts(tuple(map(str, frame.columns)), (), True, frame=frame)
     if may_load or not isinstance(data, str | os.PathLike):
         return None
-    path = os.path.expanduser(data)
+    path = checked_path(data)
     if not (os.path.isdir(path) or (path.lower().endswith(".parquet") and os.path.isfile(path))):
         return None
     from likely.data.files.parquet import open_dataset
 
     dataset = open_dataset(path, f"`{path}`")
-    names, n_rows = tuple(dataset.schema.names), dataset.count_rows()
-    if n_rows * len(names) <= STREAM_FROM_CELLS and _client() is None:
+    schema, n_rows = dataset.arrow.schema, dataset.n_rows
+    names = tuple(schema.names)
+    if n_rows * len(names) <= STREAM_FROM_CELLS:
         return None
     pieces = [
-        _RowGroups(fragment.subset(row_group_ids=ids), dataset.schema, names)
-        for fragment in dataset.get_fragments()
+        _RowGroups(fragment.subset(row_group_ids=ids), schema, names)
+        for fragment in dataset.arrow.get_fragments()
         for ids in _runs([group.num_rows for group in fragment.row_groups], _PART_CELLS // len(names))
     ]
-    return Parts(names, pieces, False, n_rows)
+    return Parts(names, pieces, False, n_rows, dataset=dataset)
 
 
 def _runs(sizes: list[int], least: int) -> Iterator[list[int]]:

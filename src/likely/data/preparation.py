@@ -88,7 +88,7 @@ def request_for(
         tuple(groupings),
         missing,
         response,
-        tuple(name for name in table.names if name not in table.unnamed) if has_dot else (),
+        table.variables if has_dot else (),
     )
     plan = make_plan(request)
     for name in (*plan.uses, *(name for predictor in plan.predictors.values() for name in predictor.removed)):
@@ -104,8 +104,10 @@ def _sample_columns(table: Table, formula: str | None, response: str) -> tuple[s
             return (formula,)
         parse_formula(formula)
         return ()
-    if len(table.names) == 1 or (response == "vector" and table.names):
+    if len(table.names) == 1:
         return table.names
+    if (variables := table.variables) and (len(variables) == 1 or response == "vector"):
+        return variables
     if not table.names:
         raise LikelyError("The data is empty: it has no columns and no rows.")
     if table.is_sample:

@@ -22,6 +22,8 @@ KINDS = ("number", "binary", "category", "declared", "ordered", "vector")
 # Not a column's name, so it cannot collide with the levels of a factor.
 _KEY = "~response"
 _PAIRS = (("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t"), ("0", "1"), ("failure", "success"))
+_FLAGS = ("no", "yes", "false", "true", "0", "1")
+_MOST_CHOICES = 4
 
 
 class Outcome(NamedTuple):
@@ -148,8 +150,14 @@ def _two_levels(name: str, column: Column, found: tuple[Any, ...], rows: Evaluat
     raise LikelyError(
         f"`{name}` must hold two outcomes, such as yes and no, but it has {listed(found)} (`{found[rarest]}` "
         f"first in {rows.first(codes == rarest)}). Correct it, or say which is success: "
-        f"`I({quote(name)} == {found[-1]!r})`."
+        f"{_each_choice(f'I({quote(name)}', found)}."
     )
+
+
+def _each_choice(start: str, found: tuple[Any, ...]) -> str:
+    """A comparison with each value, since only the user knows which one is meant."""
+    values = [repr(level) for level in found] if len(found) <= _MOST_CHOICES else ["..."]
+    return " or ".join(f"`{start} == {value})`" for value in values)
 
 
 def _survival(outcome: Outcome, rows: Evaluator) -> Response:
@@ -170,14 +178,19 @@ def _events(outcome: Outcome, rows: Evaluator) -> np.ndarray:
         if (observed | (flags == 0)).all():
             return observed
     codes, found = distinct(column)
-    if pair := _known_pair(found):
+    pair = _known_pair(found)
+    # In a life test the event is the failure, so that pair does not say which is which.
+    if pair and not (rows.learning and _word(pair[0]) == "failure"):
         return np.array([_word(level) == _word(pair[1]) for level in found], dtype=bool)[codes]
-    time, event = (part.name if part.tree else quote(part.name) for part in outcome.parts)
-    other = np.array([_known_pair((level,)) is None and level not in (0, 1) for level in found])[codes]
+    time, event = (part.written for part in outcome.parts)
+    other = np.array([_word(level) not in _FLAGS and level not in (0, 1) for level in found])[codes]
     if set(found) <= {1, 2}:
-        fix = f"If 2 is the event and 1 is censored, as in R, write `surv({time}, {event} == 2)`."
+        fix = (
+            f"If 2 is the event and 1 is censored, as in R, write `surv({time}, {event} == 2)`; if 1 is the "
+            f"event, `surv({time}, {event} == 1)`."
+        )
     else:
-        fix = f"Say which value is the event, as in `surv({time}, {event} == {found[-1]!r})`."
+        fix = f"Say which value is the event: {_each_choice(f'surv({time}, {event}', found)}."
     raise LikelyError(
         f"The event `{column.name}` must be true/false, 1/0 or yes/no (true = observed), but "
         f"{rows.first(other)} has `{found[codes[other.argmax()]]}`. {fix}"

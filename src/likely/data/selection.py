@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from likely.data.column import Column
+from likely.data.column import EXACT_FLOATS, Column
 from likely.data.formula import quote
 from likely.data.table import Table
 from likely.data.text import text_error
@@ -78,10 +78,20 @@ def distinct(column: Column) -> tuple[np.ndarray, tuple[Any, ...]]:
     if column.levels is not None:
         codes, used = _compact(values)
         return codes, tuple(column.levels[i] for i in used.tolist())
+    if column.exact is not None:
+        found, codes = np.unique(column.exact, return_inverse=True)
+        return codes, tuple(found.tolist())
+    if column.utc_offsets is not None:
+        _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
+        times = column.take(firsts).zoned_times()
+        return codes, tuple(
+            time.isoformat(timespec="auto" if time.second or time.microsecond else "minutes")
+            for time in times
+        )
     if column.kind in ("integer", "float"):
         low, high = values.min().item(), values.max().item()
         # Counting is many times faster than sorting.
-        if high - low < 4 * len(values) and max(-low, high) < 2**53:
+        if high - low < 4 * len(values) and max(-low, high) < EXACT_FLOATS:
             whole = values.astype(np.intp, copy=False)
             if column.kind == "integer" or np.array_equal(whole, values):
                 codes, used = _compact(whole - int(low))
@@ -97,15 +107,3 @@ def distinct(column: Column) -> tuple[np.ndarray, tuple[Any, ...]]:
 def _compact(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     occurs = np.bincount(codes) > 0
     return codes if occurs.all() else (occurs.cumsum() - 1).take(codes), np.flatnonzero(occurs)
-
-
-def recode(codes: np.ndarray, found: tuple[Any, ...], levels: tuple[Any, ...]) -> np.ndarray:
-    """Positions in `found` as positions in `levels`, with -1 for a level that is not there."""
-    if found == levels:
-        return codes
-    # A file gives the number 2 where a longer one, with a word in that column, gave the text "2".
-    position = {str(level): i for i, level in enumerate(levels)} | {
-        level: i for i, level in enumerate(levels)
-    }
-    lookup = [position.get(level, position.get(str(level), -1)) for level in found]
-    return np.array(lookup, dtype=np.intp).take(codes)

@@ -8,31 +8,44 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from likely.data import expression as syntax
 from likely.data import limits
-from likely.data.assemble import usable_rows
-from likely.data.column import Column
-from likely.data.evaluate import Evaluator, Learned
+from likely.data.assemble import kept_values, usable_rows
+from likely.data.column import Column, join
+from likely.data.evaluate import Evaluator, Learned, transform_of
 from likely.data.expression import Expression
 from likely.data.parts import Mapper, Parts
 from likely.data.plan import Plan, Request, make_plan
 from likely.data.record import Record
 from likely.data.response import read_response
-from likely.data.selection import distinct, recode
+from likely.data.selection import distinct
 from likely.data.spreading import spread
 from likely.data.table import Table
+from likely.data.transforms import BY_MOMENTS, State
 from likely.errors import LikelyError
 
 _SAMPLE_CELLS = 4_000_000
 # Splines and polynomials are learned from one whole column, which must fit on one machine.
 MAX_GATHERED = 20_000_000
-_BY_MOMENTS = ("center", "scale", "standardize")
+
+
+class _Values(NamedTuple):
+    """What a transform learns from in one part. Two values can stand for all where only moments matter."""
+
+    x: np.ndarray
+    frequencies: np.ndarray | None
+
+    def summarised(self) -> _Values:
+        mean = np.average(self.x, weights=self.frequencies)
+        deviation = np.sqrt(np.average((self.x - mean) ** 2, weights=self.frequencies))
+        total = len(self.x) if self.frequencies is None else self.frequencies.sum()
+        return _Values(np.array([mean - deviation, mean + deviation]), np.full(2, total / 2))
 
 
 @dataclass(frozen=True)
@@ -43,15 +56,21 @@ class Survey:
     weights: np.ndarray
     n_rows: int
     n_missing: int
-    arguments: dict[str, list[np.ndarray]]  # by transform: each part's values, or its count, mean and spread
+    arguments: dict[str, list[_Values]]  # by transform, for each part
 
     def whole(self, record: Record) -> Record:
         """A record learned from `table`, with its transforms as all rows would have taught them."""
         calls = _transforms(make_plan(record.request))
-        states = {
-            key: _state(call, self.arguments[key], record.learned.states[key]) for key, call in calls.items()
-        }
-        return replace(record, learned=Learned(record.learned.levels, states))
+        states = {key: self._state(call, self.arguments[key]) for key, call in calls.items()}
+        return replace(record, learned=Learned(record.learned.levels, record.learned.states | states))
+
+    def _state(self, call: ast.Call, parts: list[_Values]) -> State:
+        x = np.concatenate([part.x for part in parts])
+        frequencies = [part.frequencies for part in parts if part.frequencies is not None]
+        with np.errstate(all="ignore"):
+            return transform_of(call).learn(
+                x, np.concatenate(frequencies) if frequencies else None, self.n_rows
+            )
 
 
 @dataclass(frozen=True)
@@ -60,7 +79,7 @@ class _Glance:
     weights: np.ndarray
     n_rows: int
     n_missing: int
-    arguments: dict[str, np.ndarray]
+    arguments: dict[str, _Values]
 
 
 @dataclass(frozen=True)
@@ -74,8 +93,8 @@ class _Look:
     def __call__(self, table: Table) -> _Glance:
         plan = make_plan(self.request)
         weights = None if self.request.weights is None else table.column(self.request.weights)
-        kept, _, n_missing, _ = usable_rows(table, self.request, plan, weights, None)
-        rows = Evaluator(table, kept)
+        kept, _, n_missing, frequencies = usable_rows(table, self.request, plan, weights, None)
+        rows = Evaluator(table, kept, is_part=True)
         if not rows.n_rows:
             return _Glance([], np.zeros(0), 0, n_missing, {})
         arguments = {key: rows.floats(_argument(call)) for key, call in _transforms(plan).items()}
@@ -83,11 +102,12 @@ class _Look:
         chosen = np.union1d(sampled, np.fromiter(self._witnesses(plan, rows, arguments), np.intp))
         drawn = np.isin(chosen, sampled)
         stands_for = np.where(drawn, (rows.n_rows - (~drawn).sum()) / len(sampled), 1.0)
+        lessons = {}
         for key, call in _transforms(plan).items():
-            if syntax.called(call) in _BY_MOMENTS:
-                arguments[key] = np.array([rows.n_rows, arguments[key].mean(), arguments[key].var()])
+            values = _Values(arguments[key], kept_values(frequencies, kept))
+            lessons[key] = values.summarised() if syntax.called(call) in BY_MOMENTS else values
         columns = [rows.column(name).take(chosen) for name in plan.uses]
-        return _Glance(columns, stands_for, rows.n_rows, n_missing, arguments)
+        return _Glance(columns, stands_for, rows.n_rows, n_missing, lessons)
 
     def _witnesses(self, plan: Plan, rows: Evaluator, arguments: dict[str, np.ndarray]) -> Iterator[int]:
         numbers, factors = list(arguments.values()), []
@@ -148,51 +168,10 @@ def _transforms(plan: Plan) -> dict[str, ast.Call]:
     return {ast.unparse(call): call for call in calls}
 
 
-def _state(call: ast.Call, parts: list[np.ndarray], state: dict[str, Any]) -> dict[str, Any]:
-    name, options = syntax.called(call) or "", syntax.transform_options(call)
-    if name not in _BY_MOMENTS:
-        from formulaic.transforms import TRANSFORMS
-
-        TRANSFORMS[name](np.concatenate(parts), **options, _state=(state := {}))
-        return state
-    counts, means, variances = np.array(parts).T
-    state = state | (
-        {"center": np.average(means, weights=counts)} if options.get("center", True) is True else {}
-    )
-    if name != "center" and options.get("scale", options.get("rescale", True)) is True:
-        centre = 0.0 if state["center"] is None else state["center"]
-        state["scale"] = np.sqrt(
-            counts @ (variances + (means - centre) ** 2) / (counts.sum() - state["ddof"])
-        )
-    return state
-
-
-def _joined(pieces: Sequence[Column]) -> Column:
-    first, lengths = pieces[0], [len(piece.values) for piece in pieces]
-    if len({piece.levels is None for piece in pieces}) > 1:
-        raise LikelyError(
-            f"`{first.name}` holds numbers in some partitions and text in others. Give it one type."
-        )
-    gaps = np.concatenate(
-        [np.zeros(n, bool) if p.missing is None else p.missing for p, n in zip(pieces, lengths)]
-    )
-    first = first._replace(
-        missing=gaps if gaps.any() else None, infinite=any(piece.infinite for piece in pieces)
-    )
-    if first.levels is None:
-        values = np.concatenate([piece.values for piece in pieces])
-        return first._replace(values=values, kind="float" if values.dtype.kind == "f" else first.kind)
-    found = dict.fromkeys(level for piece in pieces for level in piece.levels or ())
-    levels = tuple(sorted(found) if first.kind == "text" else found)
-    return first._replace(
-        values=np.concatenate([recode(p.values, p.levels or (), levels) for p in pieces]), levels=levels
-    )
-
-
 def survey(parts: Parts, request: Request, here: Mapper) -> Survey:
     plan = make_plan(request)
     wanted = _SAMPLE_CELLS // max(len(plan.uses), 10)
-    gathered = [key for key, call in _transforms(plan).items() if syntax.called(call) not in _BY_MOMENTS]
+    gathered = [key for key, call in _transforms(plan).items() if syntax.called(call) not in BY_MOMENTS]
     if gathered and (count := parts.n_rows or len(parts.frame)) > MAX_GATHERED:
         raise LikelyError(
             f"`{gathered[0]}` learns from a whole column, of at most {MAX_GATHERED:,} rows; this one has "
@@ -209,8 +188,8 @@ def survey(parts: Parts, request: Request, here: Mapper) -> Survey:
         raise LikelyError(
             "There are no rows to fit" + (": every row has a missing value." if n_missing else ".")
         )
-    columns = dict(zip(plan.uses, map(_joined, zip(*(glance.columns for glance in seen)))))
+    columns = dict(zip(plan.uses, map(join, zip(*(glance.columns for glance in seen)))))
     weights = np.concatenate([glance.weights for glance in seen])
-    table = Table(parts.names, len(weights), lambda i: columns[parts.names[i]])
+    table = Table(parts.names, len(weights), lambda i: columns[parts.names[i]], row_labels=parts.row_labels)
     arguments = {key: [glance.arguments[key] for glance in seen] for key in seen[0].arguments}
     return Survey(table, weights, sum(glance.n_rows for glance in seen), n_missing, arguments)

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import io
 import os
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
 
-from likely.data.column import Column, as_column, library_of
+from likely.data.column import EXACT_FLOATS, Column, as_column, library_of
 from likely.errors import LikelyError, unknown
+
+# What pandas calls an index with no name when it stores one as a column.
+_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class Table:
     """Named columns of equal length. A column is converted when it is first asked for.
 
     `table[name]` gives a column as a NumPy array, so `dict(table)` suits any data frame library.
+
+    `row_labels` are the columns that only label the rows: those with an empty header, and a stored index.
+    `numeric_names()` gives columns that are known to hold numbers without being converted.
     """
 
     __slots__ = (
@@ -28,7 +36,8 @@ class Table:
         "labels",
         "n_rows",
         "names",
-        "unnamed",
+        "numeric_names",
+        "row_labels",
     )
 
     def __init__(
@@ -40,13 +49,14 @@ class Table:
         is_sample: bool = False,
         labels: Any = None,
         any_case: bool = False,
-        unnamed: frozenset[str] = frozenset(),
+        row_labels: frozenset[str] = frozenset(),
+        numeric_names: Callable[[], Collection[str]] = tuple,
     ) -> None:
         self.names = tuple(map(str, names))
         self.n_rows = n_rows
         self.is_sample = is_sample
         self.labels = labels  # the pandas index, if there is one
-        self.unnamed = unnamed  # columns with an empty header, such as row numbers, which `.` leaves out
+        self.row_labels, self.numeric_names = row_labels, numeric_names
         self._fetch = fetch
         self._columns: dict[str, Column] = {}
         self._positions = dict(zip(self.names, range(len(self.names))))
@@ -55,6 +65,13 @@ class Table:
         if any_case:
             counts = Counter(name.casefold() for name in self.names)
             self._folded = {name.casefold(): name for name in self.names if counts[name.casefold()] == 1}
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that a model takes unasked, as by `.`."""
+        return tuple(
+            name for name in self.names if name not in self.row_labels and not _STORED_INDEX.fullmatch(name)
+        )
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
@@ -102,12 +119,15 @@ class Table:
         column = self.column(name)
         if column.levels is not None:
             values = np.array([*column.levels, None], dtype=object)[column.values]
+        elif column.utc_offsets is not None:
+            values = np.array(column.zoned_times(), dtype=object)
         else:
-            values = column.values.copy()
+            values = (column.values if column.exact is None else column.exact).copy()
         if column.missing is None:
             return values
         if column.levels is None and column.kind in ("integer", "boolean"):
-            values = values.astype(np.float64)
+            floats = values.astype(np.float64)
+            values = values.astype(object) if (np.abs(floats) >= EXACT_FLOATS).any() else floats
         values[column.missing] = None
         return values
 
@@ -121,7 +141,7 @@ def as_table(data: Any) -> Table:
         return data
     if isinstance(data, np.ndarray):
         return _from_array(data)
-    if isinstance(data, str | os.PathLike) or hasattr(data, "readinto"):
+    if isinstance(data, str | os.PathLike | io.IOBase) or hasattr(data, "readinto"):
         from likely.data.files import read_table
 
         return read_table(data)
@@ -138,11 +158,22 @@ def as_table(data: Any) -> Table:
     if library == "pandas" and getattr(data, "ndim", 0) == 2:
         names = data.columns.tolist()
         fetch = (lambda i: data[names[i]]) if data.columns.is_unique else (lambda i: data.iloc[:, i])
-        return Table(names, len(data), fetch, labels=data.index)
+        return Table(
+            names,
+            len(data),
+            fetch,
+            labels=data.index,
+            numeric_names=lambda: {str(name) for name, dtype in data.dtypes.items() if dtype.kind in "fiu"},
+        )
     if library == "polars" and hasattr(data, "to_series"):
-        return Table(data.columns, data.height, data.to_series)
+        return Table(
+            data.columns,
+            data.height,
+            data.to_series,
+            numeric_names=lambda: {name for name, dtype in data.schema.items() if dtype.is_numeric()},
+        )
     if library == "pyarrow" and hasattr(data, "column_names"):
-        return Table(data.column_names, data.num_rows, data.column)
+        return from_schema(data.schema, data.num_rows, data.column, stored_index(data.schema))
     if library and hasattr(data, "__len__"):
         return _sample(data, getattr(data, "name", None))
     if isinstance(data, Sequence | Iterator | ValuesView) and not isinstance(data, bytes):
@@ -153,6 +184,22 @@ def as_table(data: Any) -> Table:
         f"The data is of type {type(data).__name__}. Give a sample (a list, an array or a Series), a table "
         "(pandas, Polars, PyArrow or a dict of columns) or the path of a file."
     )
+
+
+def from_schema(schema: Any, n_rows: int, fetch: Callable[[int], Any], row_labels: frozenset[str]) -> Table:
+    """A table whose columns an Arrow schema describes."""
+    import pyarrow as pa
+
+    def numeric_names() -> set[str]:
+        return {f.name for f in schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)}
+
+    return Table(schema.names, n_rows, fetch, row_labels=row_labels, numeric_names=numeric_names)
+
+
+def stored_index(schema: Any) -> frozenset[str]:
+    """The columns of an Arrow schema that were a pandas index. A plain range is stored with no column."""
+    stored = (schema.pandas_metadata or {}).get("index_columns", ())
+    return frozenset(name for name in stored if isinstance(name, str))
 
 
 def _sample(values: Any, name: object = None) -> Table:

@@ -17,6 +17,16 @@ _OPERAND = re.compile(rf"{NAME}\s*\(_*\)|`_+`|(?<![\w.]){NAME}|(?<![\w.])\d+[^\W
 _DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
 
 
+class Misreading(NamedTuple):
+    """Arithmetic that the algebra of terms would read as something else, if all its `operands` are numbers.
+
+    It is refused when rows are fitted, and not here: a saved fit keeps the terms that it was fitted with.
+    """
+
+    message: str
+    operands: tuple[Expression, ...] = ()
+
+
 class Predictor(NamedTuple):
     """`terms` are in formulaic's order, without the intercept. `removed` columns follow a minus."""
 
@@ -25,6 +35,7 @@ class Predictor(NamedTuple):
     offsets: tuple[Expression, ...]
     random: str | None
     removed: tuple[str, ...]
+    misreadings: tuple[Misreading, ...]
 
     @property
     def columns(self) -> list[str]:
@@ -40,12 +51,15 @@ def parse_terms(text: str, others: tuple[str, ...] = ()) -> Predictor:
     """`others` are the columns for `.`, less those that this side uses as an offset or a grouping."""
     pieces = list(_signed_pieces(text))
     offsets, randoms, ordinary = [], [], []
+    misreadings: list[Misreading] = []
     for added, piece in pieces:
         shape = outline(piece)
         if re.fullmatch(r"offset\s*\(_*\)", shape):
             offsets.append(parse_expression(piece[piece.index("(") + 1 : -1].strip()))
         elif re.fullmatch(r"\(_*\)", shape) and len(split(piece[1:-1], "|")) > 1:
             randoms.append(_grouping(piece))
+            if sum(bool(part) for _, part in split(piece[1:-1], "|")) > 2:
+                misreadings.append(Misreading(f"`{brief(piece)}` has a second bar. Write it as `(1 | g)`."))
         else:
             ordinary.append((added, piece))
             continue
@@ -65,9 +79,13 @@ def parse_terms(text: str, others: tuple[str, ...] = ()) -> Predictor:
     for added, piece in ordinary:
         if piece == "0":
             added, piece = not added, "1"
-        products, cost = _expand(piece, others)
+        products, cost = _expand(piece, others, misreadings)
+        # Beside a dot, a column may be named that the dot has left out already.
+        is_spared = may_have_dot(text) and all(len(term) == 1 and term[0].tree is None for term in products)
+        if not (added or is_spared or () in products or any(_key(term) in terms for term in products)):
+            misreadings.append(_nothing_to_remove(piece, text))
         for term in products:
-            key = frozenset(factor.name for factor in term)
+            key = _key(term)
             if added:
                 terms.setdefault(key, term)
             else:
@@ -82,7 +100,19 @@ def parse_terms(text: str, others: tuple[str, ...] = ()) -> Predictor:
         raise LikelyError(
             f"A term multiplies {len(ordered[-1])} factors; the limit is {limits.FACTORS_IN_TERM}."
         )
-    return Predictor(intercept, ordered, tuple(offsets), randoms[0] if randoms else None, tuple(removed))
+    random = randoms[0] if randoms else None
+    return Predictor(intercept, ordered, tuple(offsets), random, tuple(removed), tuple(misreadings))
+
+
+def _key(term: Product) -> frozenset[str]:
+    return frozenset(factor.name for factor in term)
+
+
+def _nothing_to_remove(removed: str, text: str) -> Misreading:
+    return Misreading(
+        f"In `{brief(text)}`, the minus removes the term `{brief(removed)}`, which is not among those before "
+        "it. Leave it out or, for a difference, write `I(a - b)`."
+    )
 
 
 def _signed_pieces(text: str) -> Iterator[tuple[bool, str]]:
@@ -125,7 +155,7 @@ def _operand(text: str) -> Expression:
     return operand
 
 
-def _expand(piece: str, others: tuple[str, ...]) -> tuple[list[Product], int]:
+def _expand(piece: str, others: tuple[str, ...], misreadings: list[Misreading]) -> tuple[list[Product], int]:
     """The terms of one summand and the work that they took. Only operators need formulaic, a slow import."""
     if piece == "1":
         return [()], 1
@@ -135,7 +165,8 @@ def _expand(piece: str, others: tuple[str, ...]) -> tuple[list[Product], int]:
         return [(_operand(piece),)], 1
     operands: dict[str, Expression] = {}
     skeleton = _skeleton(piece, others, operands)
-    return _multiply_out(piece, skeleton, {f"v{i}": operand for i, operand in enumerate(operands.values())})
+    labelled = {f"v{i}": operand for i, operand in enumerate(operands.values())}
+    return _multiply_out(piece, skeleton, labelled, misreadings)
 
 
 def _skeleton(text: str, others: tuple[str, ...], operands: dict[str, Expression]) -> str:
@@ -168,7 +199,9 @@ def _skeleton(text: str, others: tuple[str, ...], operands: dict[str, Expression
     return re.sub(rf"""%in%|"_*"|'_*'|{_OPERAND.pattern}|\(_*\)|{_DOT.pattern}""", replace, shape)
 
 
-def _multiply_out(piece: str, skeleton: str, operands: dict[str, Expression]) -> tuple[list[Product], int]:
+def _multiply_out(
+    piece: str, skeleton: str, operands: dict[str, Expression], misreadings: list[Misreading]
+) -> tuple[list[Product], int]:
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
@@ -184,8 +217,10 @@ def _multiply_out(piece: str, skeleton: str, operands: dict[str, Expression]) ->
         )
     try:
         tree: Any = DefaultFormulaParser(include_intercept=False).get_ast(skeleton)
-        _, work = _size(tree, piece)
+        _, work = _size(tree, piece, operands)
         terms = tree.to_terms()
+        if not may_have_dot(piece):
+            misreadings.extend(_misreadings(tree, operands))
     except RecursionError:
         raise _too_many(piece) from None
     except (AttributeError, FormulaicError, TypeError):
@@ -193,7 +228,56 @@ def _multiply_out(piece: str, skeleton: str, operands: dict[str, Expression]) ->
     return [tuple(operands[f.expr] for f in term.factors if f.expr != "1") for term in terms], work
 
 
-def _size(node: Any, piece: str) -> tuple[int, int]:
+def _misreadings(node: Any, operands: dict[str, Expression]) -> Iterator[Misreading]:
+    """The steps of a formulaic tree that drop what arithmetic would keep."""
+    if not hasattr(node, "operator"):
+        return
+    for argument in node.args:
+        yield from _misreadings(argument, operands)
+    symbol, left, right = node.operator.symbol, _tokens(node.args[0]), _tokens(node.args[-1])
+    columns = tuple(operands[token] for token in sorted((left | right) & operands.keys()))
+
+    def instead(cause: str, meant: str, numbers: tuple[Expression, ...] = ()) -> Misreading:
+        arithmetic = brief(_as_arithmetic(node, operands))
+        return Misreading(f"In a formula, {cause}. For the {meant}, write `I({arithmetic})`.", numbers)
+
+    if symbol == "-" and (len(node.args) == 1 or not _terms_of(node.args[0]) & _terms_of(node.args[1])):
+        yield instead("a minus removes terms, but those after it are not among those before", "difference")
+    elif symbol in ("**", "^") and right != {"1"} and _terms_of(node) == _terms_of(node.args[0]):
+        yield instead("a power crosses terms with each other, which adds none here", "power", columns)
+    elif symbol == "/" and right != {"1"}:
+        # Nesting in a factor is what the sign is for; nesting in 1 or in a measurement is a slip.
+        yield instead("`a/b` means `a + a:b`", "quotient", () if "1" in left | right else columns)
+    if symbol in (":", "*", "/", "in"):
+        for token in sorted(left & right & operands.keys()):
+            name = operands[token].written
+            yield Misreading(
+                f"In a formula, `{operands[token].name}` crossed with itself is no square, and adds nothing. "
+                f"For the square, write `I({name}**2)`; otherwise name it on one side of the product only.",
+                (operands[token],),
+            )
+
+
+def _as_arithmetic(node: Any, operands: dict[str, Expression], inner: bool = False) -> str:
+    if not hasattr(node, "operator"):
+        operand = operands.get(node.token)
+        return node.token if operand is None else operand.written
+    symbol = {":": "*", "in": "*", "^": "**", "+": " + ", "-": " - "}.get(node.operator.symbol)
+    symbol = symbol or node.operator.symbol
+    parts = [_as_arithmetic(argument, operands, inner=True) for argument in node.args]
+    text = symbol.join(parts) if len(parts) > 1 else symbol.strip() + parts[0]
+    return f"({text})" if inner else text
+
+
+def _tokens(node: Any) -> set[str]:
+    return set().union(*map(_tokens, node.args)) if hasattr(node, "operator") else {node.token}
+
+
+def _terms_of(node: Any) -> set[frozenset[str]]:
+    return {frozenset(factor.expr for factor in term.factors) - {"1"} for term in node.to_terms()}
+
+
+def _size(node: Any, piece: str, operands: dict[str, Expression]) -> tuple[int, int]:
     """Bounds on the number of terms of a formulaic tree, and on the products that it takes to find them."""
     if not hasattr(node, "operator"):
         if node.token != "1" and node.token[0] != "v":
@@ -202,19 +286,19 @@ def _size(node: Any, piece: str) -> tuple[int, int]:
             )
         return 1, 1
     symbol = node.operator.symbol
-    left, work = _size(node.args[0], piece)
+    left, work = _size(node.args[0], piece, operands)
     if symbol in ("**", "^"):
         if left == 1:
             raise LikelyError(
                 f"In a formula, `{brief(piece)}` crosses a term with itself, which changes nothing. For a "
-                f"power, write `I({brief(piece).replace('^', '**')})`."
+                f"power, write `I({brief(_as_arithmetic(node, operands))})`."
             )
         power = getattr(node.args[1], "token", "")
         if not re.fullmatch(r"[1-9]\d{0,8}", power):
             raise LikelyError(f"In `{brief(piece)}`, the power must be a whole number from 1 up.")
         size = left ** min(int(power), 64)
     else:
-        right, more = _size(node.args[1], piece) if len(node.args) > 1 else (0, 0)
+        right, more = _size(node.args[1], piece, operands) if len(node.args) > 1 else (0, 0)
         work += more
         size = {":": left * right, "*": left + right + left * right}.get(symbol, left + right)
     if size > limits.PRODUCTS:

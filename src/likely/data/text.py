@@ -10,11 +10,10 @@ import numpy as np
 from likely.data.column import Column
 from likely.data.dates import DATE
 from likely.data.formula import quote
+from likely.data.levels import NUMBER, WHOLE
 from likely.data.wording import row_name
 from likely.errors import LikelyError
 
-_WHOLE = re.compile(r"\s*[-+]?\d+\s*")
-_NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 # Also with a currency or percent sign, a decimal comma or grouped thousands.
 _DRESSED_NUMBER = re.compile(
     r"\s*[-+\u2212(]?[$€£¥]? ?[-+]?[.,]?\d[\d.,'\u2019\s]{0,40}([eE][-+]?\d+)?[%$€£)*]?\s*"
@@ -32,7 +31,7 @@ def text_error(column: Column, fix: str = "") -> LikelyError:
     """The error for text where numbers are needed. `column` has all the table's rows."""
     levels, present = [str(level) for level in column.levels or ()], _present(column)
     # Blame a plain word before a number that only has an unusual spelling.
-    for pattern in (_DRESSED_NUMBER, _NUMBER):
+    for pattern in (_DRESSED_NUMBER, NUMBER):
         stray = np.array([not pattern.fullmatch(level) for level in levels])[column.values] & present
         if stray.any():
             i = int(stray.argmax())
@@ -62,7 +61,7 @@ def check_factor(column: Column) -> str | None:
         raise LikelyError(
             f"`{name}` holds dates, such as {levels[0]!r}. For a trend, write `days({quoted})`.{fix}"
         )
-    if all(_WHOLE.fullmatch(level) for level in levels):
+    if all(WHOLE.fullmatch(level) for level in levels):
         return f"`{name}` holds whole numbers as text, so it is a factor of {len(levels):,} levels."
     if _looks_numeric(levels, counts):
         raise text_error(column, fix)
@@ -73,7 +72,7 @@ def check_factor(column: Column) -> str | None:
         )
     spellings: dict[str, str] = {}
     for level in levels:
-        other = spellings.setdefault(_essence(level), level)
+        other = spellings.setdefault(essence(level), level)
         if other != level:
             raise LikelyError(
                 f"`{name}` has both {other!r} and {level!r}, which look like one level spelled in two ways. "
@@ -93,7 +92,8 @@ def _looks_numeric(levels: list[str], counts: np.ndarray) -> bool:
     return len(units) > max(_MOST_DOSES, len(levels) / 2) and len(set(units)) <= 2
 
 
-def _essence(level: str) -> str:
+def essence(level: str) -> str:
+    """What is left of a label without the slips of typing it."""
     word = " ".join(unicodedata.normalize("NFKC", level).split()).rstrip(".") or level
     # In short codes, such as the genotypes Aa and aa, letter case has a meaning.
     return word.casefold() if len(word) > 2 or word.casefold() == "no" else word

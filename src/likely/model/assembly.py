@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data import Frame, as_table, describe_row, prepare
+from ..data import Frame, Table, as_table, describe_row, prepare
 from ..data.parts import Parts
 from ..data.plan import make_plan
 from ..data.preparation import request_for
 from ..data.wording import counted
 from ..errors import LikelyError, warn
 from ..kernels import map_blocks
+from ..symbolic import ops, walk
 from .model import Model
 from .rows import Rows
 from .specification import MAIN, Specification
@@ -33,6 +34,7 @@ def assemble(
 ) -> tuple[Model, Frame]:
     table, family = as_table(data), specification.family
     columns = specification.columns_used(table.names)
+    _check_logic(specification, columns, table)
     frame, record = prepare(
         table,
         formula,
@@ -46,12 +48,30 @@ def assemble(
         needs_intercept=any(parameter.no_intercept for parameter in family.parameters),
     )
     assert frame.response is not None
+    if not family.independent:
+        from ..data.chronology import require_oldest_first
+
+        require_oldest_first(table, frame, record.uses)
     family = family.for_response(frame.response.components or frame.response.levels or ())
     model = Model(specification.for_family(family), record, columns)
     for name, values in model.constants.items():
         if np.ndim(values) and values.shape != (table.n_rows,):
             raise LikelyError(f"`{name[6:]}` has {values.size} values, for {table.n_rows} rows.")
     return model, frame
+
+
+def _check_logic(specification: Specification, columns: tuple[str, ...], table: Table) -> None:
+    """In an expression, `(1 | g)` would be read as "1 or g", which is the constant 1."""
+    for parameter, expression in specification.expressions(columns).items():
+        joined = [node for node in walk([expression]) if node.op in (ops.logical_and, ops.logical_or)]
+        for operand in (operand for node in joined for operand in node.args):
+            is_flag = operand.name in columns and table.column(str(operand.name)).is_true_or_false()
+            if operand.op in (None, ops.add) and not is_flag:
+                raise LikelyError(
+                    f"In the expression for `{parameter}`, `|` and `&` are logical, so each side must be "
+                    "true or false by row, as in `(x > 0) | (z > 0)`. A random intercept cannot be "
+                    "part of an expression: it is a term of its own in the formula, as in `y ~ x + (1 | g)`."
+                )
 
 
 def assemble_parts(

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from likely.data.levels import MOST_DIGITS
 from likely.errors import LikelyError
 
 MISSING = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"])
@@ -94,7 +95,7 @@ def interpret(name: str, cells: list[Any], spelling: Spelling) -> list[Any]:
 
 
 def _number(text: str) -> int | float:
-    return int(text) if len(text) < 40 and text.lstrip("+-").isdigit() else float(text)
+    return int(text) if len(text) <= MOST_DIGITS and text.lstrip("+-").isdigit() else float(text)
 
 
 def _settle(name: str, texts: set[str], spelling: Spelling) -> str:

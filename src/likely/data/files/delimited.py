@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import codecs
 import csv
+import functools
 import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from likely.data.column import Column, as_column
-from likely.data.files import layout
+from likely.data.column import EXACT_FLOATS, Column, as_column
+from likely.data.files import layout, quotes
 from likely.data.files.cells import Spelling, interpret, is_number, proven_marks, tidy
 from likely.data.table import Table
 from likely.data.wording import counted
@@ -22,6 +24,7 @@ from likely.errors import LikelyError
 
 _HEAD_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 22
+_SEPARATORS = "\t;|,"
 # Stands for the separator of a file that has one column.
 _NO_SEPARATOR = "\x1f"
 
@@ -32,18 +35,17 @@ def read(
     try:
         if codecs.lookup(encoding).name != "utf-8" or not content.isascii():
             content = content.decode(encoding).removeprefix("\ufeff").encode()
-    except LookupError:
-        raise LikelyError(
-            f'There is no text encoding `{encoding}`. Try "utf-8", "cp1252" or "utf-16".'
-        ) from None
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise LikelyError(
             f"{label} is not {encoding} text (line {line}). Save it as UTF-8, or give the option `encoding`: "
             '"cp1252" for older Windows files, "utf-16" for Unicode text from Excel.'
         ) from None
-    lines = content[:_HEAD_BYTES].splitlines(keepends=True)[: -1 if len(content) > _HEAD_BYTES else None]
-    lines = lines[: (header or 0) + layout.HEAD]
+    except (LookupError, ValueError):
+        raise LikelyError(
+            f'There is no text encoding `{encoding}`. Try "utf-8", "cp1252" or "utf-16".'
+        ) from None
+    lines, stated = _head(content, header), sep is not None
     if any(b"\0" in line for line in lines):
         raise LikelyError(
             f"{label} holds NUL bytes, so it is damaged or is not a CSV, Excel or Parquet file. If it is "
@@ -51,8 +53,9 @@ def read(
         )
     sep = _separator(lines[max((header or 0) - 1, 0) :], label, spelling) if sep is None else _checked(sep)
     if sep == " ":
-        single_spaced = re.sub(rb"[ \t]+", b" ", re.sub(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)", b"", content))
-        content, lines = single_spaced, single_spaced[:_HEAD_BYTES].splitlines(keepends=True)[: len(lines)]
+        content = _replace_unquoted(rb"(?m:^[ \t]+|[ \t]+(?=\r?$))", b"", content, " \t")
+        content = _replace_unquoted(rb"[ \t]+", b" ", content, " \t")
+        lines = _head(content, header)
 
     records = list(_records(lines, sep, label))
     rows = [row for row, _ in records]
@@ -70,9 +73,20 @@ def read(
 
     spelling = _with_evidence(spelling, body, sep)
     cells = _cells(content, start, end, skipped, sep, width, spelling, label)
+    if content.find(b'"', start, end) >= 0 and _has_line_breaks(cells):
+        numeric = [_mostly_numbers([row[j] for row in body if j < len(row)]) for j in range(width)]
+        quotes.check_line_breaks(content[start:end], sep, numeric, label, sure=stated)
+
+    @functools.cache
+    def as_written() -> Any:
+        return _cells(content, start, end, skipped, sep, width, spelling._replace(verbatim=True), label)
 
     def column(j: int, n_rows: int) -> Column:
         found = as_column(names[j], cells.column(j).slice(0, n_rows))
+        if found.kind == "float" and (np.abs(found.values) >= EXACT_FLOATS).any():
+            # Arrow reads whole numbers past 64 bits as floats, in which long identifiers merge.
+            written = as_written().column(j).slice(0, n_rows)
+            found = as_column(names[j], written) if _all_whole(written) else found
         if found.levels is None:
             return found
         meanings = interpret(names[j], [*found.levels, None], spelling)
@@ -85,6 +99,45 @@ def read(
         return values.take(codes)
 
     return layout.make_table(names, cells.num_rows, column, last, spelling, label)
+
+
+def _head(content: bytes, header: int | None) -> list[bytes]:
+    """The lines of the first rows, ending where a row does."""
+    lines = content[:_HEAD_BYTES].splitlines(keepends=True)[: -1 if len(content) > _HEAD_BYTES else None]
+    wanted = (header or 0) + layout.HEAD
+    text = b"".join(lines)
+    cut = sum(map(len, lines[:wanted]))
+    for cell in re.finditer(quotes.quoted_cell(_SEPARATORS + " "), text):
+        if cell.start() >= cut:
+            break
+        if breaks := len(cell[0].splitlines()) - 1:
+            cut += sum(map(len, lines[wanted : wanted + breaks]))
+            wanted += breaks
+    return lines[:wanted]
+
+
+def _replace_unquoted(pattern: bytes, replacement: bytes, text: bytes, separators: str) -> bytes:
+    if b'"' not in text:
+        return re.sub(pattern, replacement, text)
+    either = b"(%b)|%b" % (quotes.quoted_cell(separators), pattern)
+    return re.sub(either, lambda match: match[1] or replacement, text)
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    return 2 * sum(map(is_number, cells)) > len(layout.filled(cells))
+
+
+def _has_line_breaks(cells: Any) -> bool:
+    import pyarrow.compute as pc
+
+    texts = (column for column in cells.columns if column.type == pa.string())
+    return any(pc.any(pc.match_substring(column, end)).as_py() for column in texts for end in "\n\r")
+
+
+def _all_whole(column: Any) -> bool:
+    import pyarrow.compute as pc
+
+    return bool(pc.all(pc.match_substring_regex(column, r"^\s*[-+]?\d+\s*$")).as_py())
 
 
 def _with_evidence(spelling: Spelling, body: list[list[str]], sep: str) -> Spelling:
@@ -103,7 +156,7 @@ def _with_evidence(spelling: Spelling, body: list[list[str]], sep: str) -> Spell
 
 def _checked(sep: str) -> str:
     sep = {"tab": "\t", "\\t": "\t", "space": " "}.get(sep, sep)
-    if not isinstance(sep, str) or len(sep) != 1 or not sep.isascii() or sep in '"\r\n\0':
+    if len(sep) != 1 or not sep.isascii() or sep in '"\r\n\0':
         raise LikelyError(f'`sep` must be one character, such as "," or ";", or "tab"; not {sep!r}.')
     return sep
 
@@ -122,10 +175,10 @@ def _records(lines: Any, sep: str, label: str) -> Iterator[tuple[list[str], int]
 
 def _separator(lines: list[bytes], label: str, spelling: Spelling) -> str:
     """The separator that most lines have. Commas come late, since they also occur in numbers."""
-    lines = [line for line in lines if line.strip()]
+    lines = [line for line in quotes.on_single_lines(b"".join(lines), _SEPARATORS + " ") if line.strip()]
     # For each: the lines that it cuts to the commonest width, and the numbers that it finds in the last ones.
     fits = {}
-    for sep in "\t;|,":
+    for sep in _SEPARATORS:
         if any(sep.encode() in line for line in lines):
             rows = [row for row, _ in _records(lines, sep, label)]
             widths = Counter(len(row) for row in rows if len(row) > 1)
@@ -172,6 +225,8 @@ def _last_row(content: bytes, start: int, sep: str, width: int) -> tuple[int, li
     for line in reversed(content[max(start, end - _HEAD_BYTES // 16) :].splitlines(keepends=True)):
         text = line.decode(errors="replace").strip("\r\n\x1a")
         row = list(map(tidy, next(csv.reader([text], delimiter=sep, skipinitialspace=True), [])))
+        if width == 1 and text.strip() == '""':
+            return end, row
         if layout.filled(row) and (width == 1 or line.count(b'"') % 2 or not layout.is_note(row)):
             return end, row
         end -= len(line)
@@ -208,17 +263,23 @@ def _cells(
         cells = None
     if cells is None or cells.column(0).null_count:
         # Rows of empty cells are spacing, not missing data. Only now is it worth searching for them.
-        blank = rb'[\r\n](?:[ \t%b]|"")+(?=[\r\n])' % re.escape(sep.encode())
-        rest, removed = re.subn(blank, b"", b"\n" + content[start:end])
+        # In a single column, though, `""` is how writers tell a missing value from a blank line.
+        empty = rb"[ \t]" if width == 1 else rb'[ \t%b]|""' % re.escape(sep.encode())
+        blank, rest = rb"[\r\n](?:%b)+(?=[\r\n])" % empty, b"\n" + content[start:end]
+        if removed := re.search(blank, rest):
+            rest = _replace_unquoted(blank, b"", rest, sep)
+        if cells is None and quoted and sep != " ":
+            # Arrow takes a quote as one only at the very start of its cell.
+            padding = rb'(?<![^%b\r\n]) +(?=")' % re.escape(sep.encode())
+            rest = _replace_unquoted(padding, b"", rest, sep)
         if not rest.strip():
             return pa.Table.from_arrays([pa.nulls(0)] * width, names)
         if cells is None or removed:
             try:
                 cells = parse(rest)
             except pa.ArrowInvalid as error:
+                quotes.check_line_breaks(content[start:end], sep, [False] * width, label, sure=True)
                 raise _ragged(content[start:end], skipped, sep, width, label, error) from None
-    if quoted:
-        _refuse_open_quote(cells, sep, width, label)
     return cells
 
 
@@ -231,19 +292,3 @@ def _ragged(body: bytes, skipped: int, sep: str, width: int, label: str, error: 
                 "`sep` or `header`."
             )
     return LikelyError(f"{label} cannot be read as a table: {error}")
-
-
-def _refuse_open_quote(cells: Any, sep: str, width: int, label: str) -> None:
-    """A quote left open swallows the rows after it, and the table may still have the right shape."""
-    import pyarrow.compute as pc
-
-    mark = f"\\x{ord(sep):02x}"
-    whole_row = rf"\n([^\n{mark}]*{mark}){{{min(width - 1, 1000)}}}[^\n{mark}]*(\n|$)"
-    for column in cells.columns:
-        if column.type == pa.string() and pc.any(pc.match_substring(column, "\n")).as_py():
-            for text in pc.filter(column, pc.match_substring_regex(column, whole_row)).to_pylist():
-                if any(is_number(cell.strip()) for cell in text.split("\n", 2)[1].split(sep)):
-                    raise LikelyError(
-                        f"{label} has a quote that is not closed, so the cell {text[:40]!r} runs on into "
-                        "the next rows. Close the quote, or remove it."
-                    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from likely.data.column import Column
 from likely.data.files.cells import MISSING, Spelling, is_number
+from likely.data.levels import NUMBER
 from likely.data.table import Table
 from likely.errors import LikelyError, warn
 
@@ -94,17 +95,29 @@ def make_table(
     if summed and any(_sums_up(read(j, n_rows)) for j in columns if j < len(last) and is_number(last[j])):
         warn(f"{label} ends with the row `{title}`, which sums up the others and was left out.")
         n_rows -= 1
-    codes = [float(word) for word in spelling.na or () if re.fullmatch(r"-?\d+\.?\d*", word)]
 
     def fetch(i: int) -> Column:
-        column = read(columns[i], n_rows)._replace(name=names[columns[i]])
-        if codes and column.kind in ("integer", "float") and (coded := np.isin(column.values, codes)).any():
-            values = np.where(coded, np.nan if column.kind == "float" else 0, column.values)
-            missing = coded if column.missing is None else coded | column.missing
-            return column._replace(values=values, missing=missing)
-        return column
+        return marked_missing(read(columns[i], n_rows)._replace(name=names[columns[i]]), spelling.na)
 
-    return Table([names[j] for j in columns], n_rows, fetch, any_case=True, unnamed=unnamed)
+    return Table([names[j] for j in columns], n_rows, fetch, any_case=True, row_labels=unnamed)
+
+
+def marked_missing(column: Column, na: frozenset[str] | None) -> Column:
+    """The column with the user's words and codes as missing values."""
+    if not na:
+        return column
+    if column.levels is not None:
+        is_code = np.array([str(level) in na for level in column.levels], dtype=bool)
+        coded, filler = is_code[column.values], float(is_code.argmin())
+    elif column.kind in ("integer", "float"):
+        codes = [float(word) for word in na if NUMBER.fullmatch(word)]
+        coded, filler = np.isin(column.values, codes), np.nan if column.kind == "float" else 0
+    else:
+        return column
+    if not coded.any():
+        return column
+    values = np.where(coded, column.values.dtype.type(filler), column.values)
+    return column._replace(values=values, missing=coded if column.missing is None else coded | column.missing)
 
 
 def _is_empty(column: Column) -> bool:

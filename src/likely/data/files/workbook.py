@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterable
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import (
     CalamineError,
@@ -13,9 +15,10 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from likely.data.column import Column, as_column
+from likely.data.column import EXACT_FLOATS, Column, as_column
 from likely.data.files import layout
 from likely.data.files.cells import Spelling, interpret, is_number, proven_marks, tidy
+from likely.data.files.opendocument import Range, merged_downwards
 from likely.data.table import Table
 from likely.errors import LikelyError, listed, unknown
 
@@ -27,8 +30,9 @@ def read(
     content: bytes, label: str, sheet: str | int | None, header: int | None, spelling: Spelling
 ) -> Table:
     try:
-        rows = _rows(_choose(CalamineWorkbook.from_filelike(io.BytesIO(content)), sheet, label), label)
-    except CalamineError as error:
+        chosen = _choose(CalamineWorkbook.from_filelike(io.BytesIO(content)), sheet, label)
+        rows = _rows(chosen, _merged(chosen, content), label)
+    except (CalamineError, ParseError) as error:
         raise LikelyError(
             f"{label} cannot be read as a workbook ({error}). Save it again as .xlsx or CSV."
         ) from None
@@ -81,11 +85,18 @@ def _sheet(book: Any, name: str) -> Any:
         return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
+def _merged(sheet: Any, content: bytes) -> Iterable[Range]:
+    try:
+        return sheet.merged_cell_ranges or ()
+    except MergedCellsNotSupported:
+        return merged_downwards(content, sheet.name)
+
+
 def _has_numbers(sheet: Any) -> bool:
     return sum(any(map(is_number, row)) for row in sheet.to_python(nrows=layout.HEAD)) > 1
 
 
-def _rows(sheet: Any, label: str) -> list[list[Any]]:
+def _rows(sheet: Any, merged: Iterable[Range], label: str) -> list[list[Any]]:
     bottom, right = sheet.end or (0, 0)
     if (bottom + 1) * (right + 1) > MOST_CELLS:
         raise LikelyError(
@@ -94,7 +105,7 @@ def _rows(sheet: Any, label: str) -> list[list[Any]]:
         )
     rows = [list(map(_plain, row)) for row in sheet.to_python(skip_empty_area=False)]
     # A label merged down over several rows belongs to each of them.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1]:
             if left < len(row) and any(cell != "" for cell in row):
                 row[left] = rows[top][left]
@@ -104,5 +115,5 @@ def _rows(sheet: Any, label: str) -> list[list[Any]]:
 def _plain(cell: Any) -> Any:
     """A workbook stores every number as a float, but shows 2.0 as 2."""
     if type(cell) is float:
-        return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+        return int(cell) if cell.is_integer() and abs(cell) < EXACT_FLOATS else cell
     return tidy(cell)
