@@ -18,7 +18,7 @@ from likely.errors import LikelyError
 
 # Spellings that tell an order, though not a day.
 _COARSE = ("%Y %m", "%m %Y", "%b %Y", "%B %Y", "%b %y", "%m %d %y", "%d %m %y", "%d %b %y")
-_QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])")
+_PERIOD = re.compile(r"\d{4}([- ]?Q[1-4]|-\d\d-\d\d/\d{4}-\d\d-\d\d)")
 # Numbers count as dates only under such a name.
 _TIME_NAME = re.compile(r"(.*[ _.])?(date|datetime|timestamp)|time|year|quarter|month|week|day|period", re.I)
 # Stacked series, or files read in the wrong order, step against their direction in less than this share.
@@ -100,10 +100,12 @@ def _as_dates(column: Column) -> list[Column]:
         return []
     if not any(character.isdigit() for character in column.levels[0]):
         return []
-    # A quarter's number sorts as a month's does, and a week as its first day.
-    levels = tuple(_QUARTER.sub(r"\1-\2", re.sub(r"/\d{4}-\d\d-\d\d$", "", level)) for level in column.levels)
+    if _PERIOD.fullmatch(column.levels[0]):
+        # A quarter's number sorts as a month's does, and a week as its first day.
+        starts = (re.sub(r"[- ]?Q", "-", level).partition("/")[0] for level in column.levels)
+        column = column._replace(levels=tuple(starts))
     with contextlib.suppress(LikelyError):
-        return date_readings(column._replace(levels=levels), _COARSE)
+        return date_readings(column, _COARSE)
     return []
 
 

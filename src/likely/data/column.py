@@ -167,6 +167,8 @@ def _from_numpy(name: str, values: np.ndarray, missing: np.ndarray | None = None
             raise LikelyError(f"`{name}` holds bytes that are not UTF-8 text. Decode them first.") from None
     if letter not in _KINDS:
         raise _unusable(name, values.dtype)
+    if letter == "m" and np.datetime_data(values.dtype)[0] in ("Y", "M"):
+        raise LikelyError(f"`{name}` counts years or months, which have no one length. Give it as numbers.")
     if letter in "Mm":
         missing = np.isnat(values) if missing is None else missing | np.isnat(values)
     return Column(name, _KINDS[letter], values, _if_any(missing))
@@ -264,6 +266,8 @@ def _categories(
 
 
 def _from_pandas(name: str, series: Any) -> Column:
+    if getattr(series, "ndim", 1) != 1 or not hasattr(series, "dtype"):
+        raise LikelyError(f"`{name}` is a {type(series).__name__}; a column needs one value in each row.")
     dtype = series.dtype
     if (
         dtype.kind == "O"
@@ -292,6 +296,8 @@ def _from_pandas(name: str, series: Any) -> Column:
 def _from_polars(name: str, series: Any) -> Column:
     import polars as pl
 
+    if series.dtype.is_nested():
+        raise _unusable(name, series.dtype)
     if series.dtype.is_float():
         return _from_numpy(name, series.to_numpy())
     # Arrow has no integers of 128 bits.
@@ -361,7 +367,13 @@ def _from_arrow_times(name: str, array: Any, missing: np.ndarray | None) -> Colu
         return column
     import pyarrow.compute as pc
 
-    return column._replace(utc_offsets=microseconds(pc.local_timestamp(array)) - column.values)
+    try:
+        clocks = pc.local_timestamp(array)
+    except pa.ArrowInvalid as error:
+        raise LikelyError(
+            f"The time zone of `{name}` is not known here ({error}). Convert it to UTC."
+        ) from None
+    return column._replace(utc_offsets=microseconds(clocks) - column.values)
 
 
 def _buffer(array: Any, dtype: Any) -> np.ndarray:

@@ -6,6 +6,8 @@ import contextlib
 import re
 from datetime import datetime
 
+import numpy as np
+
 from likely.data.column import Column, as_column
 from likely.errors import LikelyError
 
@@ -13,6 +15,7 @@ DATE = re.compile(
     r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d(\d\d)?"
     r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4})([ T]\d\d?:.*)?\s*"
 )
+_ISO_DAYS = re.compile(r"(?:\d{4}-\d\d-\d\d(?: |$))++")
 _DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
@@ -34,6 +37,10 @@ def parse_dates(column: Column) -> Column:
 def date_readings(column: Column, more_patterns: tuple[str, ...] = ()) -> list[Column]:
     """Each way to read a column of text as dates. `more_patterns` are for `strptime`, spaced as ours are."""
     texts = [level.strip() for level in column.levels or ()]
+    if _ISO_DAYS.fullmatch(" ".join(texts)):
+        with contextlib.suppress(ValueError):  # many times faster, for the commonest spelling
+            days = np.array(texts, dtype="M8[us]")
+            return [Column(column.name, "date", days[column.values], column.missing)]
     try:
         readings = {tuple(map(datetime.fromisoformat, texts))}
     except ValueError:

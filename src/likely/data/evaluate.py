@@ -237,7 +237,8 @@ class _Walk:
         key, name, options = transform
         x = rows.floats(Expression(ast.unparse(call.args[0]), call.args[0], _columns_in(call.args[0])))
         if rows.learning and key not in rows.learned.states:
-            rows.learned.states[key] = transform.learn(x, rows.frequencies)
+            rows.learned.states[key], values = transform.learn(x, rows.frequencies)
+            return values
         state = rows.learned.states[key]
         if name == "bs" and options.get("extrapolation", "raise") == "raise":
             outside = (x < state["lower_bound"]) | (x > state["upper_bound"])

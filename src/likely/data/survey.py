@@ -67,10 +67,9 @@ class Survey:
     def _state(self, call: ast.Call, parts: list[_Values]) -> State:
         x = np.concatenate([part.x for part in parts])
         frequencies = [part.frequencies for part in parts if part.frequencies is not None]
+        counts = np.concatenate(frequencies) if frequencies else None
         with np.errstate(all="ignore"):
-            return transform_of(call).learn(
-                x, np.concatenate(frequencies) if frequencies else None, self.n_rows
-            )
+            return transform_of(call).learn(x, counts, self.n_rows)[0]
 
 
 @dataclass(frozen=True)

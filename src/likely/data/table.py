@@ -155,7 +155,7 @@ def as_table(data: Any) -> Table:
     if library == "polars" and hasattr(data, "collect"):
         # Once, for all columns: a lazy query need not give its rows in the same order twice.
         data = data.collect()
-    if library == "pandas" and getattr(data, "ndim", 0) == 2:
+    if library == "pandas" and hasattr(data, "columns"):
         names = data.columns.tolist()
         fetch = (lambda i: data[names[i]]) if data.columns.is_unique else (lambda i: data.iloc[:, i])
         return Table(

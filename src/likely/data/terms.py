@@ -75,13 +75,13 @@ def parse_terms(text: str, others: tuple[str, ...] = ()) -> Predictor:
 
     terms: dict[frozenset[str], Product] = {frozenset(): ()}
     removed: list[str] = []
-    work = 0
+    work, has_dot = 0, may_have_dot(text)
     for added, piece in ordinary:
         if piece == "0":
             added, piece = not added, "1"
         products, cost = _expand(piece, others, misreadings)
         # Beside a dot, a column may be named that the dot has left out already.
-        is_spared = may_have_dot(text) and all(len(term) == 1 and term[0].tree is None for term in products)
+        is_spared = has_dot and all(len(term) == 1 and term[0].tree is None for term in products)
         if not (added or is_spared or () in products or any(_key(term) in terms for term in products)):
             misreadings.append(_nothing_to_remove(piece, text))
         for term in products:

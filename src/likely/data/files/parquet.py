@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -101,22 +102,25 @@ def open_dataset(path: str, label: str) -> Dataset:
     paths = _in_order(listing.files)
     by_path = {fragment.path: fragment for fragment in listing.get_fragments()}
     fragments = [by_path[file] for file in paths]
-    schemas = _attempt(label, lambda: [fragment.physical_schema for fragment in fragments])
-    fields, conflicts = _attempt(label, _common_fields, fragments, schemas, label)
-    conditions = [ds.scalar(True)] * len(paths)
+    runs = _attempt(label, _by_schema, fragments)
+    fields, conflicts = _attempt(label, _common_fields, runs, label)
     for key, values in _folder_keys(root, paths).items():
         # Polars also keeps the key in the files, where it has its true type.
         if key not in fields:
             fields[key] = pa.field(key, values.type)
-            conditions = [
-                condition & (ds.field(key) == value) if value.is_valid else condition
-                for condition, value in zip(conditions, values)
-            ]
-    arrow = ds.FileSystemDataset.from_paths(
-        paths, pa.schema(fields.values()), listing.format, listing.filesystem, conditions
-    )
-    row_labels = frozenset().union(*map(stored_index, schemas))
+            fragments = list(map(_with_key, fragments, itertools.repeat(key), values))
+    arrow = ds.FileSystemDataset(fragments, pa.schema(fields.values()), listing.format, listing.filesystem)
+    row_labels = frozenset().union(*(stored_index(schema) for schema, _ in runs))
     return Dataset(arrow, _attempt(label, arrow.count_rows), Stamps.of(paths), row_labels, conflicts)
+
+
+def _with_key(fragment: Any, key: str, value: Any) -> Any:
+    import pyarrow.dataset as ds
+
+    if not value.is_valid:
+        return fragment
+    known = fragment.partition_expression & (ds.field(key) == value)
+    return fragment.format.make_fragment(fragment.path, fragment.filesystem, known)
 
 
 def _in_order(paths: Sequence[str]) -> list[str]:
@@ -148,15 +152,21 @@ def _folder_keys(root: str, paths: Sequence[str]) -> dict[str, Any]:
     return keys
 
 
+def _by_schema(fragments: Sequence[Any]) -> list[tuple[Any, list[Any]]]:
+    """Neighbouring files with the same columns and types. There is mostly one such run."""
+    runs = itertools.groupby(fragments, lambda fragment: fragment.physical_schema)
+    return [(schema, list(run)) for schema, run in runs]
+
+
 def _common_fields(
-    fragments: Sequence[Any], schemas: Sequence[Any], label: str
+    runs: Sequence[tuple[Any, list[Any]]], label: str
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """For each column, a type that holds its values in all files, or else the reason that there is none."""
     # By column and type, the files that have it so.
     holders: dict[str, dict[Any, list[Any]]] = {}
-    for fragment, schema in zip(fragments, schemas):
+    for schema, run in runs:
         for name, kind in zip(schema.names, schema.types):
-            holders.setdefault(name, {}).setdefault(kind, []).append(fragment)
+            holders.setdefault(name, {}).setdefault(kind, []).extend(run)
     fields, conflicts = {}, {}
     for name, files in holders.items():
         common = _common_type(list(files))
