@@ -234,7 +234,9 @@ def _misreadings(node: Any, operands: dict[str, Expression]) -> Iterator[Misread
         return
     for argument in node.args:
         yield from _misreadings(argument, operands)
-    symbol, left, right = node.operator.symbol, _tokens(node.args[0]), _tokens(node.args[-1])
+    if (symbol := node.operator.symbol) == "+":
+        return
+    left, right = _tokens(node.args[0]), _tokens(node.args[-1])
     columns = tuple(operands[token] for token in sorted((left | right) & operands.keys()))
 
     def instead(cause: str, meant: str, numbers: tuple[Expression, ...] = ()) -> Misreading:
