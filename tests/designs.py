@@ -359,18 +359,24 @@ def shortfall(case, fit):
 def profile_errors(case, fit, name):
     """For each end of the interval, how far the independent profile there is above the cut, or below it.
 
-    An open end is tried some way out, and can only be below.
+    An open end is tried some way out. It can only be below, as can one beyond which a row leaves its range.
     """
-    errors, estimates, (low, high) = [], finite_values(fit), case.ranges.get(name, (-np.inf, np.inf))
+    errors, estimates, (low, high) = [0.0], finite_values(fit), case.ranges.get(name, (-np.inf, np.inf))
     for side, end in zip((-1, 1), fit.confint(method="profile")[name]):
         closed = low < end < high
+        if not closed and (np.isfinite(end) or end == fit.params[name]):
+            continue
         at = (
             end if closed else np.clip(np.clip(estimates[name], -20, 20) + side * 15, low + 1e-6, high - 1e-6)
         )
-        starts = [estimates, case.truth]
+        # The fit's own components are followed: under other labels, a mixture has other profiles.
+        starts = [estimates]
         with contextlib.suppress(lk.LikelyError):
-            if (refit := case.fit(fixed={name: at})).usable:
-                starts.append(finite_values(refit))
+            if not isinstance(case.family, lk.Mixture):
+                refit = case.fit(fixed={name: at})
+                starts += [case.truth, *[finite_values(refit)] * refit.usable]
         error = case.maximum(starts, scales_of(fit), {name: at}) - (fit.loglik - CUT)
+        if closed and error > 0 and case.slack:
+            closed = case.maximum(starts, scales_of(fit), {name: at + side * 1e-5}) > -np.inf
         errors.append(error if closed else min(error, 0.0))
     return errors

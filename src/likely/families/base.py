@@ -39,6 +39,8 @@ class Family(Distribution):
     starts_as_written = False  # whether a user's start replaces the family's own, or only joins them
     # Given the free scalar parameters and the numbers of observations, marks points on the flank of a spike.
     spurious: Callable[[Mapping[str, Any], np.ndarray], np.ndarray] | None = None
+    # The least value of a parameter at which the likelihood has no spike.
+    spikes_below: Mapping[str, float] = MappingProxyType({})
     traced: Mapping[str, Traced] = MappingProxyType({})  # the user's functions that define it
 
     def __init__(self, *unnamed: Any, **given: Any) -> None:
@@ -122,6 +124,11 @@ class Family(Distribution):
 
     def curvature_density(self, y: Expr, *_: Any, **params: Any) -> Expr | None:
         """For a density with a kink: one with the same value whose Hessian is the expected information."""
+        return None
+
+    def slack(self, y: Expr, *_: Any, **params: Any) -> Expr | None:
+        """How far `y` is inside an end of the support that moves: 0 on it, and about 1 for a typical
+        value."""
         return None
 
     def starts(self, sample: Sample, known: Mapping[str, Any]) -> Sequence[Start]:

@@ -17,7 +17,7 @@ from .base import Family
 from .bounded import require_order
 from .inversion import invert
 from .parts import REAL, Known, Limit, Numbers, Parameter, Shape, Start, real
-from .positive import LogNormal
+from .positive import Gamma, LogLogistic, LogNormal, Weibull
 from .real_line import Normal
 from .sample import Sample
 
@@ -40,7 +40,7 @@ class Combinator(Family):
         self.parameters, self.support, self.limits = inner.parameters, inner.support, inner.limits
         self.response, self.trials = inner.response, inner.trials
         self.shares, self.traced, self.spurious = inner.shares, dict(inner.traced), inner.spurious
-        self._given = dict(inner._given)
+        self._given, self.spikes_below = dict(inner._given), inner.spikes_below
         self._keywords: dict[str, str] = {}  # the constructor's word for each parameter of its own
 
     def _add(self, parameter: Parameter, keyword: str, value: Any) -> str:
@@ -79,6 +79,9 @@ class Combinator(Family):
         ]
         return f"{type(self).__name__}({', '.join([repr(self.inner), *own])})"
 
+    def slack(self, y: Expr, **params: Expr) -> Expr | None:
+        return self.inner.slack(y, **self._inside(params))
+
     def canonical(self, values: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
         return {**values, **self.inner.canonical(self._inside(values))}
 
@@ -108,6 +111,10 @@ class Shifted(Combinator):
         self._receding = Limit(self._shift, -math.inf, "a distribution with no threshold")
         if threshold and not support.closed and support.upper == math.inf:
             self.limits = (*self.limits, self._receding)
+            if shift is None and type(self.inner) in (Gamma, LogLogistic, Weibull):
+                self.spikes_below = {
+                    "shape": 1.0
+                }  # from there down, the density is infinite at the threshold
 
     def _moved(self, method: str, y: Expr, params: Mapping[str, Any]) -> Expr:
         return self.inner.anywhere(method, y - params[self._shift], self._inside(params))
@@ -117,6 +124,9 @@ class Shifted(Combinator):
 
     def curvature_density(self, y: Expr, **params: Expr) -> Expr | None:
         return self.inner.curvature_density(y - params[self._shift], **self._inside(params))
+
+    def slack(self, y: Expr, **params: Expr) -> Expr | None:
+        return super().slack(y - params[self._shift], **params)
 
     def log_cdf(self, y: Expr, **params: Expr) -> Expr:
         return self._moved("log_cdf", y, params)

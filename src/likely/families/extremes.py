@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -113,13 +114,16 @@ class Gumbel(Family):
 class GEV(Family):
     """The generalised extreme-value distribution: `xi` > 0 has a heavy tail, `xi` < 0 an upper end."""
 
-    spurious = staticmethod(_past_minus_one)
+    spurious, spikes_below = staticmethod(_past_minus_one), MappingProxyType({"xi": -1.0})
     parameters = (location("loc"), positive("scale"), real("xi"))
 
     def log_density(self, y: Expr, loc: Expr, scale: Expr, xi: Expr) -> Expr:
         z = (y - loc) / scale
         h = generalized_log(z, xi)
         return where(xi * z <= -1, -math.inf, -(1 + xi) * h - exp(-h) - log(scale))
+
+    def slack(self, y: Expr, loc: Expr, scale: Expr, xi: Expr) -> Expr:
+        return 1 + xi * ((y - loc) / scale)
 
     def log_cdf(self, y: Expr, loc: Expr, scale: Expr, xi: Expr) -> Expr:
         z = (y - loc) / scale
@@ -185,13 +189,16 @@ def gamma_spread(xi: Numbers) -> Numbers:
 class GPD(Family):
     """The generalised Pareto distribution of excesses: `xi` > 0 has a heavy tail, `xi` < 0 an upper end."""
 
-    spurious = staticmethod(_past_minus_one)
+    spurious, spikes_below = staticmethod(_past_minus_one), MappingProxyType({"xi": -1.0})
     parameters = (positive("scale", role="scale"), real("xi"))
     support = NONNEGATIVE
 
     def log_density(self, y: Expr, scale: Expr, xi: Expr) -> Expr:
         z = y / scale
         return where(xi * z <= -1, -math.inf, -(1 + xi) * generalized_log(z, xi) - log(scale))
+
+    def slack(self, y: Expr, scale: Expr, xi: Expr) -> Expr:
+        return 1 + xi * (y / scale)
 
     def log_cdf(self, y: Expr, scale: Expr, xi: Expr) -> Expr:
         z = y / scale

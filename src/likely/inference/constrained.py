@@ -80,6 +80,12 @@ class Linear:
         self._held[every[:, None], self._pivots] = True
         self._reduced = reduced
 
+    def values(self, points: np.ndarray, targets: np.ndarray) -> Evaluation:
+        """The first quantity of each target."""
+        gradient = self.gradient[targets, 0]
+        flat = np.zeros((*points.shape, points.shape[1]))
+        return Evaluation(self.offset[targets, 0] + np.vecdot(gradient, points), gradient, flat)
+
     def hold(self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray) -> Points:
         surface, held, mix = self.surface, self._held[targets], self._mix[targets]
         local = np.arange(len(targets))
@@ -187,7 +193,8 @@ def step_towards(
     """Go from known points to `at`; where no start there is feasible, as far that way as one is."""
     found = replace(last.take(np.arange(len(targets))), outcome=np.full(len(targets), Outcome.INFEASIBLE))
     trying, step = np.arange(len(targets)), at - last.at
-    for attempt in range(40):
+    # Where the rows are inequalities the solver finds its own way in, so there is none if it fails.
+    for attempt in range(2 if holder.surface.space.inequalities and not holder.surface.several else 40):
         # The tangent may leave the support where standing still would not.
         move = step[trying] * 0.5 ** (attempt // 2)
         starts = last.point[trying] + (attempt % 2 == 0) * apply(tangent[trying], move)

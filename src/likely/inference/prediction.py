@@ -95,7 +95,7 @@ class Predictor:
     def at(self, rows: np.ndarray) -> Predictor:
         return replace(self, rows=self.rows.at(rows), shape=rows.shape) if self.shape else self
 
-    def _checked_nodes(self, theta: np.ndarray) -> tuple[Family, dict[str, np.ndarray], np.ndarray]:
+    def checked_nodes(self, theta: np.ndarray) -> tuple[Family, dict[str, np.ndarray], np.ndarray]:
         family, natural, weights = self.nodes(theta)
         for parameter in self.model.guarded:
             if (outside := ~parameter.admits(natural[parameter.name])).any():
@@ -106,7 +106,7 @@ class Predictor:
         return family, natural, weights
 
     def _components(self, theta: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
-        _, natural, inner = self.at(rows)._checked_nodes(theta)
+        _, natural, inner = self.at(rows).checked_nodes(theta)
         return side_by_side(natural, len(theta), len(inner))
 
     def blended(self, theta: np.ndarray, weights: np.ndarray) -> Family:
@@ -124,7 +124,7 @@ class Predictor:
         """For one theta."""
         if self.averages:
             return self.blended(theta[None], np.ones(1))
-        family, natural, _ = self._checked_nodes(theta[None])
+        family, natural, _ = self.checked_nodes(theta[None])
         return family.given(**{name: self._shaped(values) for name, values in natural.items()})
 
     def _shaped(self, values: np.ndarray) -> Any:

@@ -1,4 +1,9 @@
-"""The ends of profile intervals: where the profile has fallen by a given amount. All ends are one batch."""
+"""The ends of profile intervals: where the profile has fallen by a given amount. All ends are one batch.
+
+The signed root of the fall is nearly linear, so Newton's method on it needs two or three points. Any point
+found is a lower bound on the profile: one above the cut is certain, and one below it may be on another
+branch.
+"""
 
 from __future__ import annotations
 
@@ -9,153 +14,231 @@ import numpy as np
 from ..optimize import Batch, Outcome, pick
 from .constrained import Holder, Points, step_towards, tangents, tops
 
-_MAX_STEPS = 120
 # As far as a logarithm or a logit can go.
 EXPONENT_LIMIT = 700.0
+# A profile above the maximum by this much has found a better one.
+ABOVE_THE_MAXIMUM = 1e-3
+_MAX_STEPS = 120
+# From a signed root this near to its goal, one more Newton step is right to seven digits.
+_ROOT_TOLERANCE = 3e-4
+# A step that is this share of the way so far cannot have jumped over anything.
+_SHORT_STEP = 0.02
+# A value that differs from what the slopes at both ends of its step imply, by this share of the change or by
+# this much outright, is on another branch.
+_BRANCH_SHARE, _BRANCH_GAP = 0.15, 0.02
+# A profile is level when doubling the distance would use up less than this share of the fall that remains.
+_LEVEL = 2e-4
+# A signed root below this is noise.
+_NO_FALL = 0.01
+# A step that gets less than this share of the way has met the limit of what the rows' ranges allow.
+_STALLED = 1e-3
 
 
 @dataclass
-class _Walks(Batch):
-    """Distances are from the top, outward. The end lies between `inside` and `outside`."""
+class _Ends(Batch):
+    """The ends still sought. Distances are from the maximum, outward."""
 
     position: np.ndarray
     target: np.ndarray
     side: np.ndarray
-    height: np.ndarray  # the square root of twice the fall that is sought
+    goal: np.ndarray  # the signed root that is sought
     exponent: np.ndarray  # whether the quantity is a logarithm or a logit
     unit: np.ndarray
+    row_unit: np.ndarray  # the least step that can matter to a single row
+    plateau: np.ndarray  # a profile that has not begun to fall by this distance never will
     furthest: np.ndarray
-    inside: np.ndarray
+    inside: np.ndarray  # the end lies between this and `outside`
     outside: np.ndarray
-    murky: np.ndarray  # where a step told nothing; the walk creeps up to it
-    lenient: np.ndarray  # past the murk, where such steps count as inside
+    unseen: np.ndarray  # the nearest distance at which a step told nothing
+    adrift: np.ndarray  # whether the branch of regular maxima has ended, so that such steps count as inside
+    stalls: np.ndarray
     pace: np.ndarray  # the last slope, times its distance
     next: np.ndarray
     tangent: np.ndarray
 
 
+@dataclass
+class _Reading:
+    """What one more point of each profile shows."""
+
+    distance: np.ndarray
+    root: np.ndarray
+    descent: np.ndarray  # the slope, downward and outward
+    newton: np.ndarray  # where that slope puts the end
+    pace: np.ndarray
+    infeasible: np.ndarray
+    blind: np.ndarray  # the point tells nothing
+    within: np.ndarray
+
+
 @dataclass(frozen=True)
 class Ends:
-    """`values` is (targets, 2), infinite where open. `higher` is a point above the top, if one turned up."""
+    """`values` is (targets, 2), infinite where open. `higher` is a point above the maximum, if one turned up.
+
+    An end is `adrift` if the regular maxima gave way to spikes before the profile had fallen far enough.
+    """
 
     values: np.ndarray
+    adrift: np.ndarray
     higher: np.ndarray | None
 
 
 def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: np.ndarray) -> Ends:
-    """`limits`, (targets, 2), is as far as each quantity can go; ends that are not `wanted` are put there.
-
-    The signed root of the fall is nearly linear, so Newton's method on it needs two or three points.
-    """
+    """`limits`, (targets, 2), is as far as each quantity can go; ends that are not `wanted` are put there."""
     target, column = np.nonzero(wanted)
-    side, centre = 2.0 * column - 1, holder.centre[target, 0]
-    gradient, surface = holder.gradient[target, 0], holder.surface
+    centre, room = holder.centre[target, 0], np.abs(limits[target, column] - holder.centre[target, 0])
+    ends = _first_steps(holder, target, 2.0 * column - 1, fall[target], limits[target, column])
+    distances, adrift, higher = np.where(ends.next > 0, np.inf, 0.0), np.zeros(wanted.shape, bool), None
+    ends = ends.take(ends.next > 0)
+    anchor = tops(holder, ends.target)
+    for _ in range(_MAX_STEPS):
+        if not len(ends.position):
+            break
+        at = holder.centre[ends.target] + (ends.side * ends.next)[:, None]
+        found = step_towards(holder, ends.target, anchor, at, ends.tangent)
+        rise = found.value - holder.surface.of("value", ends.target)
+        if (above := (rise > ABOVE_THE_MAXIMUM) & (found.outcome == Outcome.PEAK)).any():
+            higher = found.point[np.argmax(np.where(above, rise, 0))]
+
+        reading = _read(holder, ends, anchor, found, rise)
+        _bracket(ends, reading)
+        _move_anchor(ends, reading, anchor, found)
+        end = _verdict(ends, reading)
+        _choose_next(ends, reading)
+
+        done = ~np.isnan(end)
+        distances[ends.position[done]] = end[done]
+        adrift[target[ends.position], column[ends.position]] = ends.adrift & ~_crossed(ends, reading)
+        ends, anchor = ends.take(~done), anchor.take(~done)
+    distances[ends.position] = ends.outside
+    values = limits.astype(float)
+    reached = centre + (2.0 * column - 1) * distances
+    values[target, column] = np.where(distances < room, reached, limits[target, column])
+    return Ends(values, adrift, higher)
+
+
+def _first_steps(
+    holder: Holder, target: np.ndarray, side: np.ndarray, fall: np.ndarray, limit: np.ndarray
+) -> _Ends:
+    """To Wald's end where there is a standard error, and otherwise a step that matters to one row."""
+    surface, gradient, count = holder.surface, holder.gradient[target, 0], len(target)
     unit = np.linalg.norm(gradient * pick(surface.space.unit, target), axis=1)
     se = np.linalg.norm((gradient[:, None] @ surface.of("spread", target))[:, 0], axis=1)
-    height, room = np.sqrt(2 * fall[target]), np.abs(limits[target, column] - centre)
-    rows = pick(surface.space.observations, target)
-    regular = se > 1e-4 * unit / rows
-    first = np.minimum(np.where(regular, np.minimum(height * se, 3 * unit), unit / np.sqrt(rows)), room)
-    walks = _Walks(
-        position=np.arange(len(target)),
+    rows, goal = pick(surface.space.observations, target), np.sqrt(2 * fall)
+    room, row_unit = np.abs(limit - holder.centre[target, 0]), unit / np.sqrt(rows)
+    first = np.where(se > 1e-4 * unit / rows, np.minimum(goal * se, 3 * unit), row_unit)
+    return _Ends(
+        position=np.arange(count),
         target=target,
         side=side,
-        height=height,
-        exponent=np.abs(limits[target, column]) == EXPONENT_LIMIT,
+        goal=goal,
+        exponent=np.abs(limit) == EXPONENT_LIMIT,
         unit=unit,
+        row_unit=row_unit,
+        plateau=2 * np.abs(holder.centre[target, 0]) + np.minimum(3 * unit, 300 * row_unit),
         furthest=np.minimum(room, 1e10 * unit),
-        inside=np.zeros(len(target)),
-        outside=np.full(len(target), np.inf),
-        murky=np.full(len(target), np.inf),
-        lenient=np.zeros(len(target), bool),
-        pace=np.zeros(len(target)),
-        next=first,
+        inside=np.zeros(count),
+        outside=np.full(count, np.inf),
+        unseen=np.full(count, np.inf),
+        adrift=np.zeros(count, bool),
+        stalls=np.zeros(count, int),
+        pace=np.zeros(count),
+        next=np.minimum(first, room),
         tangent=tangents(holder, target),
     )
-    distances, higher = np.where(first > 0, np.inf, 0.0), None
-    walks = walks.take(first > 0)
-    last = tops(holder, walks.target)
-    for _ in range(_MAX_STEPS):
-        if not len(walks.position):
-            break
-        goal = holder.centre[walks.target] + (walks.side * walks.next)[:, None]
-        found = step_towards(holder, walks.target, last, goal, walks.tangent)
-        rise = found.value - surface.of("value", walks.target)
-        if (above := (rise > 1e-3) & (found.outcome == Outcome.PEAK)).any():
-            higher = found.point[np.argmax(np.where(above, rise, 0))]
-        end = _update(holder, walks, last, found, rise)
-        done = ~np.isnan(end)
-        distances[walks.position[done]] = end[done]
-        walks, last = walks.take(~done), last.take(~done)
-    distances[walks.position] = np.where(walks.outside < np.inf, walks.outside, np.inf)
-    values = limits.astype(float)
-    values[target, column] = np.where(distances < room, centre + side * distances, limits[target, column])
-    return Ends(values, higher)
 
 
-def _update(holder: Holder, walks: _Walks, last: Points, found: Points, rise: np.ndarray) -> np.ndarray:
-    """Take in the new points and choose the next. Gives each end's distance, or NaN while unknown."""
-    distance = walks.side * (found.at - holder.centre[walks.target])[:, 0]
-    height = np.sqrt(np.maximum(-2 * rise, 0.0))
-    descent = -walks.side * found.slope[:, 0]
-    newton = distance + (walks.height - height) * height / descent
-    cliff, within = found.outcome == Outcome.INFEASIBLE, height < walks.height
-    # A spike rules nothing out; an unfinished climb may be far below the profile; and where the profile
-    # rises again after a long step, the step may have jumped the dip that holds the end.
-    jumped = within & (descent * distance < -1e-3) & (distance > 1.1 * walks.inside) & ~walks.lenient
-    blind = (found.outcome == Outcome.SPIKE) | (found.outcome == Outcome.STUCK) & ~within | jumped
-    distance = np.where(blind, walks.next, distance)
-    walks.lenient |= blind & (distance < 1.1 * walks.inside + 1e-3 * walks.unit)
-    creeping, within = blind & ~walks.lenient, np.where(blind, walks.lenient, within)
-    pace = np.abs(found.value - last.value) * distance / np.abs(found.at - last.at)[:, 0]
-    stalled = within & ~blind & (distance <= walks.inside * (1 + 1e-9)) & (walks.inside > 0)
-    walks.inside = np.where(within, np.maximum(distance, walks.inside), walks.inside)
-    walks.outside = np.where(within | blind, walks.outside, np.minimum(distance, walks.outside))
-    walks.outside[within & (distance >= walks.outside * (1 - 1e-12))] = np.inf
-    walks.murky = np.where(
-        creeping, distance, np.where(walks.inside >= 0.99 * walks.murky, np.inf, walks.murky)
+def _read(holder: Holder, ends: _Ends, anchor: Points, found: Points, rise: np.ndarray) -> _Reading:
+    distance = ends.side * (found.at - holder.centre[ends.target])[:, 0]
+    root, descent = np.sqrt(np.maximum(-2 * rise, 0.0)), -ends.side * found.slope[:, 0]
+    within, step = root < ends.goal, (found.at - anchor.at)[:, 0]
+    long = np.abs(step) > _SHORT_STEP * (ends.inside + ends.row_unit)
+    # A spike rules nothing out. A climb that has not finished may be far below the profile, or on its way up
+    # one.
+    unfinished = (found.outcome == Outcome.STUCK) & (~within | (rise > ABOVE_THE_MAXIMUM))
+    blind = (found.outcome == Outcome.SPIKE) | unfinished
+    ends.adrift |= blind & (ends.next - ends.inside <= _SHORT_STEP * (ends.inside + ends.row_unit))
+    if holder.surface.several:
+        blind |= _off_the_branch(anchor, found, step) & long & ~ends.adrift
+    distance = np.where(blind, ends.next, distance)
+    return _Reading(
+        distance=distance,
+        root=root,
+        descent=descent,
+        newton=distance + (ends.goal - root) * root / descent,
+        pace=np.abs((found.value - anchor.value) / step) * distance,
+        infeasible=found.outcome == Outcome.INFEASIBLE,
+        blind=blind,
+        within=np.where(blind, ends.adrift, within),
     )
 
-    # Continue from points inside, or close outside: one far outside may lie on another branch.
-    follow = ~blind & ~cliff & (height < 1.5 * walks.height) & (found.at != last.at)[:, 0]
-    secant = (found.point - last.point)[:, :, None] / (found.at - last.at)[:, None, :]
-    walks.tangent = np.where(follow[:, None, None], secant, walks.tangent)
-    last.put(follow, found.take(follow))
 
-    bracketed = walks.outside < np.inf
-    trusted = (descent > 0) & (newton > walks.inside) & (newton < walks.outside) & ~blind
-    ahead = np.where(trusted, newton, (walks.inside + walks.outside) / 2)
-    # A point reached by a long step may have been a poor local maximum. If the slope points past it, look
-    # again.
-    doubted = within & ~blind & ~(newton < walks.outside) & (walks.outside < 1.5 * walks.inside)
-    ahead = np.where(doubted, walks.outside, ahead)
-    # A link's exponent must grow in steps, or it would leap from the shoulder into rounding noise.
-    exponent = walks.exponent & (walks.inside < 40)
-    stride = np.where(exponent, np.minimum(4 * walks.inside, walks.inside + 3), 4 * walks.inside)
-    ahead = np.minimum(
-        np.minimum(ahead, np.where(bracketed, np.inf, stride)), np.minimum(walks.furthest, walks.murky)
-    )
-    walks.next = np.where(creeping, (walks.inside + walks.murky) / 2, ahead)
+def _off_the_branch(anchor: Points, found: Points, step: np.ndarray) -> np.ndarray:
+    """Along one branch, the trapezoid rule on the slopes gives the change in value."""
+    change, implied = found.value - anchor.value, step * (anchor.slope + found.slope)[:, 0] / 2
+    return np.abs(change - implied) > _BRANCH_SHARE * np.abs(change) + _BRANCH_GAP
 
-    # The profile is nearing a limit, and what is left of its fall is far from enough. Coming back from a
-    # limit it is level too, but there it gathers pace.
-    slowing = (height > 0.01) & (pace <= 2 * walks.pace) & (distance > 3 * walks.unit) & ~blind
-    levelled = slowing & (pace < 2e-4 * (walks.height**2 - height**2))
-    walks.pace = np.where(blind, walks.pace, pace)
-    lost = blind & (walks.inside > 30 * walks.unit)
-    exhausted = ~bracketed & ((walks.inside >= walks.furthest * (1 - 1e-12)) | within & levelled | lost)
-    closed = walks.outside - walks.inside < np.where(
-        blind, 1e-2 * np.minimum(walks.inside, walks.unit), 1e-11 * walks.inside
-    )
-    crossed = (np.abs(height - walks.height) < 3e-4) & (descent > 0) & ~blind
-    return np.select(
-        [cliff, crossed, closed, exhausted, stalled & ~bracketed],
-        [
-            np.where(walks.inside > 30 * walks.unit, np.inf, walks.inside),
-            newton,
-            walks.outside,
-            np.inf,
-            walks.inside,
-        ],
-        np.nan,
-    )
+
+def _bracket(ends: _Ends, new: _Reading) -> None:
+    progress = (new.distance - ends.inside) / (ends.next - ends.inside)
+    ends.stalls = np.where(new.within & ~new.blind & (progress < _STALLED), ends.stalls + 1, 0)
+    ends.inside = np.where(new.within, np.maximum(new.distance, ends.inside), ends.inside)
+    ends.outside = np.where(new.within | new.blind, ends.outside, np.minimum(new.distance, ends.outside))
+    # What seemed outside was on a lower branch.
+    ends.outside[ends.inside >= ends.outside * (1 - 1e-12)] = np.inf
+    ends.unseen = np.where(new.blind & ~new.within, new.distance, ends.unseen)
+    ends.unseen[ends.inside >= (1 - _SHORT_STEP / 2) * ends.unseen] = np.inf
+
+
+def _move_anchor(ends: _Ends, new: _Reading, anchor: Points, found: Points) -> None:
+    """Go on from points inside, or close outside: one far outside may lie on another branch."""
+    moves = ~new.blind & ~new.infeasible & (new.root < 1.5 * ends.goal) & (found.at != anchor.at)[:, 0]
+    moves &= ends.stalls == 0
+    secant = (found.point - anchor.point)[:, :, None] / (found.at - anchor.at)[:, None, :]
+    ends.tangent = np.where(moves[:, None, None], secant, ends.tangent)
+    anchor.put(moves, found.take(moves))
+
+
+def _crossed(ends: _Ends, new: _Reading) -> np.ndarray:
+    return (np.abs(new.root - ends.goal) < _ROOT_TOLERANCE) & (new.descent > 0) & ~new.blind
+
+
+def _verdict(ends: _Ends, new: _Reading) -> np.ndarray:
+    """The distance of each end, or NaN while it is unknown."""
+    unbracketed, far = ends.outside == np.inf, ends.inside > 30 * ends.row_unit
+    level = new.pace < _LEVEL * (ends.goal**2 - new.root**2)
+    # Coming back from a limit a profile is level too, but there it gathers pace.
+    slowing = (new.root > _NO_FALL) & (new.pace <= 2 * ends.pace) & (new.distance > 3 * ends.unit)
+    never_fell = (new.root < _NO_FALL) & (new.distance > 0.99 * ends.plateau)
+    levels_off = new.within & ~new.blind & level & (slowing | never_fell)
+    at_the_limit = ends.inside >= ends.furthest * (1 - 1e-12)
+    lost = new.blind & (ends.inside > 30 * ends.unit)
+    # The arithmetic gives out far along a level profile. Elsewhere, an infeasible step has met a real limit.
+    overflowed = new.infeasible & far & ((ends.pace < _LEVEL) | (ends.inside > 30 * ends.unit))
+    width = np.where(ends.adrift, _SHORT_STEP / 2 * np.minimum(ends.inside, ends.unit), 1e-11 * ends.inside)
+    first_that_holds = [
+        (overflowed, np.inf),
+        (new.infeasible, ends.inside),
+        (_crossed(ends, new), new.newton),
+        (ends.outside - ends.inside < width, ends.outside),
+        (unbracketed & (at_the_limit | levels_off | lost), np.inf),
+        (unbracketed & (ends.stalls >= 2), ends.inside),
+    ]
+    return np.select(*zip(*first_that_holds), np.nan)
+
+
+def _choose_next(ends: _Ends, new: _Reading) -> None:
+    """Newton's step if it stays in the bracket; otherwise bisect, or stride outward."""
+    trusted = (new.descent > 0) & (new.newton > ends.inside) & (new.newton < ends.outside) & ~new.blind
+    ahead = np.where(trusted & (ends.stalls == 0), new.newton, (ends.inside + ends.outside) / 2)
+    # If the slope points past a point that seemed outside, that may have been a poor local maximum.
+    doubted = new.within & ~new.blind & ~(new.newton < ends.outside) & (ends.outside < 1.5 * ends.inside)
+    ahead = np.where(doubted, ends.outside, ahead)
+    # An exponent must grow in steps, or it would leap from the shoulder into rounding noise.
+    stride = np.where(ends.inside > ends.next / 2, 4 * ends.inside, ends.next)
+    stride = np.where(ends.exponent & (ends.inside < 40), np.minimum(stride, ends.inside + 3), stride)
+    stride = np.where(ends.inside < 0.99 * ends.plateau, np.minimum(stride, ends.plateau), stride)
+    ahead = np.minimum(ahead, np.where(ends.outside < np.inf, np.inf, stride))
+    ahead = np.minimum(ahead, np.minimum(ends.furthest, ends.unseen))
+    ends.next = np.where(new.blind & ~new.within, (ends.inside + ends.unseen) / 2, ahead)
+    ends.pace = np.where(new.blind, ends.pace, new.pace)

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from ..errors import LikelyError, warn
+from ..errors import LikelyError, listed, warn
 from ..families.links import Link
 from ..kernels import numerics
 from ..model import Problem, Solutions, Trouble
 from ..model.modes import find_mode, with_finite_tops
 from ..model.parameters import function_of_theta
+from ..model.solutions import undetermined
 from ..model.starts import Candidate
 from ..optimize import VALUE, Evaluation, Space, climb, pick
+from ..symbolic import symbol
 from .constrained import Curved, Holder, Linear, Surface, profile_at
-from .profile_ends import EXPONENT_LIMIT, profile_ends
+from .profile_ends import ABOVE_THE_MAXIMUM, EXPONENT_LIMIT, profile_ends
 from .result import Result
 from .rivals import with_rivals
 
@@ -32,10 +34,25 @@ def fall_for(level: float, df: int | np.ndarray = 1) -> np.ndarray:
 
 
 def surface_of(problem: Problem, solutions: Solutions, sets: np.ndarray) -> Surface:
-    space = replace(problem.space.take(sets), unit=solutions.unit[sets])
+    space = _clear_of_spikes(problem, replace(problem.space.take(sets), unit=solutions.unit[sets]))
     objective, tops = with_finite_tops(problem, solutions)
     point, value, spread = solutions.point[sets], tops[sets], solutions.spread[sets]
     return Surface(objective, space, sets, point, value, spread, problem.sets == 1 and solutions.several[0])
+
+
+def _clear_of_spikes(problem: Problem, space: Space) -> Space:
+    """Spikes do not count, so a profile stays where the family has none. Bounds or a prior take its place."""
+    model = problem.model
+    if model is None or not model.family.spikes_below or not problem.stored.independent_rows or problem.prior:
+        return space
+    lower, upper = space.box()
+    lower = lower.copy()
+    for name, least in model.family.spikes_below.items():
+        if name in problem.parameters.positions and name not in model.specification.bounds:
+            parameter = problem.parameters.named(name)
+            lower[:, parameter.index] = parameter.link.forward(least)
+    moving_end = model.family.slack(symbol("y"), **model.natural) is not None
+    return replace(space, lower=lower, upper=upper, inequalities=space.inequalities or moving_end)
 
 
 def only_surface(result: Result, purpose: str, likelihood: bool = False) -> tuple[Problem, Surface]:
@@ -68,15 +85,17 @@ def in_coordinates(
 
 def linear_holder(problem: Problem, surface: Surface, indices: np.ndarray) -> Holder:
     """Holds the entries `indices`, (targets, quantities), of theta."""
+    return with_rivals(_linear(problem, surface, indices), problem, indices)
+
+
+def _linear(problem: Problem, surface: Surface, indices: np.ndarray) -> Linear:
     coordinates, size = problem.coordinates, problem.parameters.size
     if coordinates.basis is None:
-        return with_rivals(Linear(surface, np.eye(size)[indices], np.zeros(indices.shape)), problem, indices)
+        return Linear(surface, np.eye(size)[indices], np.zeros(indices.shape))
     sets = surface.of("members", np.arange(len(indices)))[:, None]
-    gradient, offset = (
-        coordinates.basis[sets % len(coordinates.basis), indices],
-        coordinates.origin[0, indices],
+    return Linear(
+        surface, coordinates.basis[sets % len(coordinates.basis), indices], coordinates.origin[0, indices]
     )
-    return with_rivals(Linear(surface, gradient, offset), problem, indices)
 
 
 def holder_for(problem: Problem, surface: Surface, position: int, count: int = 1) -> Holder:
@@ -88,60 +107,85 @@ def holder_for(problem: Problem, surface: Surface, position: int, count: int = 1
     return Curved(surface, in_coordinates(problem, surface, lambda theta, _: function(theta)), count)
 
 
+def _end_finder(problem: Problem, surface: Surface, positions: Sequence[int]) -> Holder:
+    """One target for each of these parameters, which are all entries of theta if there are several."""
+    if (reported := [problem.parameters.reported[i] for i in positions])[0].index is None:
+        return holder_for(problem, surface, positions[0])
+    indices = np.array([[p.index] for p in reported])
+    exact = _linear(problem, surface, indices)
+    # The rows' ranges may rule a value out, and a penalty then stops at the last that they allow.
+    holder = Curved(surface, exact.values, len(indices)) if problem.space.inequalities else exact
+    return with_rivals(holder, problem, indices)
+
+
 def _limits(problem: Problem, space: Space, position: int) -> np.ndarray:
     """How far a parameter can go on its link scale."""
-    index = problem.parameters.reported[position].index
+    index, basis = problem.parameters.reported[position].index, problem.coordinates.basis
     if index is None or index in problem.coordinates.rising:
         return np.array([-np.inf, np.inf])
-    scale = 1.0 if problem.coordinates.basis is None else problem.coordinates.basis[0, index, index]
-    lower, upper = space.box()
-    return scale * np.array([lower[0, index], upper[0, index]])
+    ends = np.array([end[0, index] for end in space.box()])
+    return ends if basis is None or np.isinf(ends).all() else basis[0, index, index] * ends
 
 
 def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[int], float]) -> np.ndarray:
     """(positions, 2) on the natural scale. `fall(df)` is how far the log-likelihood falls at the ends."""
     problem, surface = only_surface(result, "profile intervals")
-    surface = replace(surface, notable=0.9 * fall(1))
-    parameters, positions = result.parameters, list(positions)
+    surface, parameters = replace(surface, notable=0.9 * fall(1)), result.parameters
     ends = np.tile([-np.inf, np.inf], (len(parameters.reported), 1))
-    null = problem.coordinates.null
-    # Aliased columns leave their coefficients wholly open.
-    open_ = np.zeros(parameters.size, bool) if null is None else np.abs(null[0]).max(axis=1) > 0
-    aliased = parameters.of_entries(open_[None])[0] & np.isin(
-        result.trouble, (Trouble.ALIASED, Trouble.LOOSE)
-    )
-    sought = [i for i in positions if not aliased[i]]
-    direct = [i for i in sought if parameters.reported[i].index is not None]
-    batch = max(1, 1_000_000 // max(1, parameters.size**2))
-    groups = [direct[i : i + batch] for i in range(0, len(direct), batch)] + [
-        [i] for i in sought if i not in direct
-    ]
     with numerics(problem.length, parameters.size):
-        linked = parameters.linked(result.theta[None])[0]
-        for group in groups:
-            reported = [parameters.reported[i] for i in group]
-            holder: Holder = (
-                holder_for(problem, surface, group[0])
-                if len(group) == 1
-                else linear_holder(problem, surface, np.array([[p.index] for p in reported]))
+        for group in _batches(result, positions):
+            # With several predictors there are several ways to infinity, and the fit has taken only one.
+            forks = result.status == "separated" and result.trouble[group[0]] != Trouble.NONE
+            forks = forks and problem.model is not None and len(problem.model.slots) > 1
+            ends[group] = _linked_ends(
+                result, problem, replace(surface, several=surface.several or forks), group, fall
             )
-            limits = np.array([_limits(problem, surface.space, i) for i in group])
-            reach = np.where([p.link.unitless for p in reported], EXPONENT_LIMIT, np.inf)[:, None]
-            running = np.isin(result.trouble[group], (Trouble.RUNS_UP, Trouble.RUNS_DOWN))[:, None]
-            heading = np.sign(
-                [p.link.forward(result.estimates[i]) - linked[i] for p, i in zip(reported, group)]
-            )
-            wanted = ~(running & (heading[:, None] == [-1, 1]))
-            falls = np.array(
-                [
-                    fall(2 if p.edge and result.trouble[i] == Trouble.BOUND else 1)
-                    for p, i in zip(reported, group)
-                ]
-            )
-            found = profile_ends(holder, falls, np.clip(limits, -reach, reach), wanted)
-            ends[group] = np.where(np.abs(found.values) >= reach, limits, found.values)
-            warn_if_higher(problem, found.higher)
-        return parameters.intervals(ends.T)[positions]
+        return parameters.intervals(ends.T)[list(positions)]
+
+
+def _batches(result: Result, positions: Sequence[int]) -> Iterator[list[int]]:
+    """The parameters to profile together. Those that aliased columns leave wholly open are in none."""
+    parameters, size = result.parameters, max(1, 1_000_000 // max(1, result.parameters.size**2))
+    theta, irregular = result.theta[None], result.trouble != Trouble.NONE
+    aliased = undetermined(result.link_spread, parameters.carry(theta, result.aliasing[None])[0]) & irregular
+    sought = [i for i in positions if not aliased[i]]
+    yield from ([i] for i in sought if parameters.reported[i].index is None)
+    apart = irregular & (result.status == "separated")
+    for side in (False, True):
+        alike = [i for i in sought if parameters.reported[i].index is not None and apart[i] == side]
+        yield from (alike[first : first + size] for first in range(0, len(alike), size))
+
+
+def _linked_ends(
+    result: Result, problem: Problem, surface: Surface, group: list[int], fall: Callable[[int], float]
+) -> np.ndarray:
+    reported, trouble = [result.parameters.reported[i] for i in group], result.trouble[group]
+    limits = np.array([_limits(problem, surface.space, i) for i in group])
+    reach = np.where([p.link.unitless for p in reported], EXPONENT_LIMIT, np.inf)[:, None]
+    # The end to which an estimate has run is that end.
+    linked = np.array([p.link.forward(estimate) for p, estimate in zip(reported, result.estimates[group])])
+    reached = np.isin(trouble, (Trouble.RUNS_UP, Trouble.RUNS_DOWN))[:, None] & (
+        linked[:, None] * [-1, 1] > 0
+    )
+    falls = np.array(
+        [fall(2 if p.edge and kind == Trouble.BOUND else 1) for p, kind in zip(reported, trouble)]
+    )
+    found = profile_ends(
+        _end_finder(problem, surface, group), falls, np.clip(limits, -reach, reach), ~reached
+    )
+    warn_if_higher(problem, found.higher)
+    warn_if_adrift([p.name for p, adrift in zip(reported, found.adrift) if adrift.any()])
+    return np.where(np.abs(found.values) >= reach, limits, found.values)
+
+
+def warn_if_adrift(names: Sequence[str]) -> None:
+    if names:
+        warn(
+            f"The profile of {listed(names)} runs into spikes of the likelihood before it has fallen far "
+            "enough. "
+            "Nothing rules those values out, so the interval includes them. Bounds or a prior on what "
+            "collapses would close it."
+        )
 
 
 def warn_if_higher(problem: Problem, point: np.ndarray | None) -> None:
@@ -183,7 +227,7 @@ def profile_values(
         holder = _holder_of(problem, surface, names, len(at))
         found = profile_at(holder, np.arange(len(at)), at)
         rise = found.value - surface.value[0]
-        if (rise > 1e-3).any() and (problem.prior is None or not likelihood):
+        if (rise > ABOVE_THE_MAXIMUM).any() and (problem.prior is None or not likelihood):
             warn_if_higher(problem, found.point[np.nanargmax(rise)])
     # Still falling so far out, it falls without end.
     return np.where((limit & (np.abs(found.slope) > 1e-3)).any(axis=1), -np.inf, found.value), float(

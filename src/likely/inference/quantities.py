@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -23,7 +24,14 @@ from .constrained import Curved
 from .intervals import wald_ends
 from .prediction import GroupPredictor, Predictor
 from .profile_ends import EXPONENT_LIMIT, profile_ends
-from .profiles import fall_for, in_coordinates, only_surface, profile_intervals, warn_if_higher
+from .profiles import (
+    fall_for,
+    in_coordinates,
+    only_surface,
+    profile_intervals,
+    warn_if_adrift,
+    warn_if_higher,
+)
 from .result import Result, checked_level
 from .rivals import with_rivals
 
@@ -119,11 +127,31 @@ class OfRows:
             np.arange(predictor.rows.length).reshape(predictor.shape), self.shape
         ).ravel()
         self._argument = None if argument is None else np.broadcast_to(argument, self.shape).ravel()
+        self._require_in_range(result.theta)
         unit_range = method == "sf" or (support.lower, support.upper) == (0, 1)
         self.link = LINKS["logit" if unit_range else "log" if support.lower == 0 else "identity"]
         self.smooth = not (method == "ppf" and support.discrete)
         self._result = result
         self.profiled = not isinstance(predictor, GroupPredictor) or bool(predictor.unseen.all())
+
+    def _require_in_range(self, theta: np.ndarray) -> None:
+        if self.predictor.model.guarded:
+            with np.errstate(all="ignore"):
+                self.predictor.checked_nodes(theta[None])
+
+    def unlinked(self) -> tuple[OfRows, np.ndarray]:
+        """The same on its own scale, with its limits, (targets, 2). A row on its edge is at an end of the
+        link."""
+        plain, limits = (
+            copy.copy(self),
+            np.tile(self.link.inverse(np.array([-np.inf, np.inf])), (len(self._row), 1)),
+        )
+        plain.link, family = IDENTITY, self.predictor.model.family
+        if self.method == "mean" and family.trials is not None:
+            limits[:, 1] = np.broadcast_to(
+                self.predictor.rows.trials(self.predictor.model), (1, self.predictor.rows.length)
+            )[0, self._row]
+        return plain, limits
 
     @property
     def own_error(self) -> Any:
@@ -224,9 +252,22 @@ class Derived:
         return values.reshape(self.functional.shape).copy() if self.functional.shape else float(values.item())
 
     @cached_property
+    def _undetermined(self) -> np.ndarray:
+        """Whether each value would change if another of some aliased columns had been left out."""
+        result = self.result
+        if not (aliasing := result.aliasing).size:
+            return np.zeros(math.prod(self.functional.shape), bool)
+        with np.errstate(all="ignore"):
+            if not self.functional.smooth:
+                here, moved = (self.functional.values(result.theta + step * aliasing.T) for step in (0, 10))
+                return (here != moved).any(axis=0)
+            changes = self.functional.changes(result.theta, np.c_[result.root, aliasing])
+        return undetermined(*np.split(changes, [len(result.theta)], axis=1))
+
+    @cached_property
     def _values(self) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self.functional.values(self.result.theta[None])[0]
+            return np.where(self._undetermined, np.nan, self.functional.values(self.result.theta[None])[0])
 
     @cached_property
     def _link_errors(self) -> np.ndarray:
@@ -285,7 +326,7 @@ class Derived:
                 self._linked,
                 ends,
             )
-            low, high = link.inverse(ends)
+            low, high = link.inverse(np.where(self._undetermined, [[-np.inf], [np.inf]], ends))
         return self.shaped(low), self.shaped(high)
 
     def _profile(self, level: float) -> np.ndarray:
@@ -296,15 +337,24 @@ class Derived:
         problem, surface = only_surface(result, "profile intervals")
         if not result.k:
             return np.array([self._linked, self._linked])
-        holder = with_rivals(
-            Curved(surface, in_coordinates(problem, surface, self.functional), count), problem
-        )
+        functional, reach = self.functional, np.inf if self.functional.link is IDENTITY else EXPONENT_LIMIT
+        limits = np.tile([-reach, reach], (count, 1))
+        model = result.model
+        if (
+            isinstance(functional, OfRows)
+            and model is not None
+            and model.guarded
+            and model.family.support.discrete
+        ):
+            (functional, limits), reach = functional.unlinked(), np.inf
+        holder = with_rivals(Curved(surface, in_coordinates(problem, surface, functional), count), problem)
         regular = np.linalg.norm(holder.gradient[:, 0] @ surface.spread[0], axis=1) > 0
         edges = any(parameter.edge for parameter in result.parameters.reported)
         finite = np.isfinite(holder.centre) & np.isfinite(holder.gradient).all(axis=2)
-        reach = np.inf if self.functional.link is IDENTITY else EXPONENT_LIMIT
-        limits = np.tile([-reach, reach], (count, 1))
+        finite &= ~self._undetermined[:, None]
         found = profile_ends(holder, fall_for(level, 1 + (edges & ~regular)), limits, finite & [True, True])
         warn_if_higher(problem, found.higher)
+        warn_if_adrift([self.name] * bool(found.adrift.any()))
         ends = np.where(np.abs(found.values) >= reach, np.copysign(np.inf, found.values), found.values)
+        ends = ends if functional is self.functional else self.functional.link.forward(ends)
         return np.where(finite, ends, np.nan).T

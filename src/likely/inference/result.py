@@ -163,6 +163,13 @@ class Result:
         with np.errstate(all="ignore"):
             return self.parameters.carry(self.theta[None], self.root[None])[0]
 
+    @cached_property
+    def aliasing(self) -> np.ndarray:
+        """The changes of theta that aliased columns leave open, as columns."""
+        reported = self.parameters.reported
+        dropped = [reported[i].index for i in np.flatnonzero(self.trouble == Trouble.ALIASED)]
+        return self.loose[:, self.loose[dropped].any(axis=0)]
+
     @property
     def cov(self) -> np.ndarray:
         """The covariance of `params`, in their order."""

@@ -29,9 +29,7 @@ class WithRivals:
     def hold(self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray) -> Points:
         found = self._regular(self.holder.hold(targets, at, starts, slope)).take(np.arange(len(targets)))
         settled = found.outcome <= Outcome.LEVEL
-        doubted = np.flatnonzero(
-            (found.outcome == Outcome.SPIKE) | ~(found.value > self.surface.value[0] - self.surface.notable)
-        )
+        doubted = np.flatnonzero(~settled | ~(found.value > self.surface.value[0] - self.surface.notable))
         if not len(doubted):
             return found
         own, points = self._starts(targets[doubted], at[doubted])
@@ -42,12 +40,15 @@ class WithRivals:
             p.value + np.vecdot(np.nan_to_num(p.slope), a - p.at) for p, a in ((rivals, at[own]), (found, at))
         )
         so_far = np.select([settled, found.outcome == Outcome.STUCK], [so_far + 1e-7, so_far - 1e-3], -np.inf)
+        so_far = np.nan_to_num(so_far, nan=-np.inf, neginf=-np.inf)
         better = np.flatnonzero((rivals.outcome <= Outcome.LEVEL) & (value > so_far[own]))
         better = better[np.argsort(value[better])]  # the best is written last
         found.put(own[better], rivals.take(better))
         return found
 
     def _regular(self, found: Points) -> Points:
+        if self.problem.model is not None and self.problem.model.family.spikes_below:
+            return found  # the profile is kept clear of them
         flank = spurious(self.problem, found.point, np.zeros(len(found.point), int))
         found.outcome = np.where(flank & (found.outcome != Outcome.INFEASIBLE), Outcome.SPIKE, found.outcome)
         return found

@@ -19,8 +19,9 @@ from .starts import Candidate, candidates_by
 
 # Fewer values than this make a chance cluster.
 _LEAST_ROWS = 10
-# Of m windows of one size, chance lets the best gain about log(m). A window must gain this many times that.
-_ABOVE_CHANCE = 1.5
+# Of m windows of one size, chance lets the best gain about log(m). Narrow windows must gain more, as
+# a chance cluster is no use. Wide ones do no harm, and get an allowance.
+_ABOVE_CHANCE, _ALLOWANCE = 2.0, 4.0
 _WINDOWS = 3
 # The share of every value that a new component takes, so that it never starts on none.
 _TRACE = 1e-9
@@ -80,7 +81,7 @@ def _crowded_windows(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarr
     last = first + np.repeat(widths, list(map(len, firsts)))
     observed, expected = seen[last] - seen[first], np.maximum(due[last] - due[first], _TRACE)
     crowded = (observed > expected) & (observed >= _LEAST_ROWS) & (observed < seen[-1] / 2)
-    by_chance = _ABOVE_CHANCE * np.log(seen[-1] / observed)
+    by_chance = _ABOVE_CHANCE * np.log(seen[-1] / observed) - _ALLOWANCE
     gain = np.r_[np.where(crowded, special.kl_div(observed, expected) - by_chance, 0.0), 0.0]
     found = np.zeros((_WINDOWS, len(place)))
     for shares in found:

@@ -27,6 +27,8 @@ class Edges:
     def __init__(self, model: Model, rows: Rows) -> None:
         self.slacks: list[Expr] = []
         self.inputs: dict[str, np.ndarray] = {}
+        if "y" in rows.columns and (own := model.family.slack(symbol("y"), **model.natural)) is not None:
+            self.slacks.append(own)
         typical = model.family.starts(Sample.of(rows.typical_values(), rows.weights), rows.known(model))[0]
         for parameter in model.guarded:
             link, eta = model.predictors.get(
@@ -48,5 +50,5 @@ class Edges:
         return symbol("barrier") * sum(terms, ZERO)
 
     def penalty(self) -> Expr:
-        shortfalls = (ops.maximum(1 - slack / symbol("margin"), 0.0) for slack in self.slacks)
-        return -_PENALTY * sum((shortfall * shortfall for shortfall in shortfalls), ZERO)
+        shortfalls = (1 - slack / symbol("margin") for slack in self.slacks)
+        return -_PENALTY * sum((ops.where(short > 0, short * short, 0.0) for short in shortfalls), ZERO)

@@ -52,7 +52,7 @@ def _from_subsamples(problem: Problem, near: np.ndarray | None) -> Solutions:
         if solutions is None:
             solutions = found
         else:
-            redone = doubtful & ~solutions.is_above(found)
+            redone = doubtful & (found.usable | ~solutions.usable)
             solutions.put(redone, found.take(redone))
         if not samples:
             break

@@ -35,7 +35,12 @@ def sides_of_coefficients(problem: Problem, found: Found, pace: np.ndarray, aske
         slopes = problem.coordinates.carry(plateau[helped], sets[helped])[
             np.arange(len(helped)), entries[helped]
         ]
-        needed[helped] = _falls_on_the_plateau(around.take(helped), plateau[helped], slopes, back[helped])
+        # With several predictors there are several ways to infinity, which only a fresh start can find.
+        afresh = problem.model is not None and len(problem.model.slots) > 1
+        retreat = found.shape.heading[sets[helped]] * afresh
+        needed[helped] = _falls_on_the_plateau(
+            around.take(helped), plateau[helped], slopes, back[helped] / (1 + afresh), retreat
+        )
 
     sides = np.zeros(pace.shape)
     sides[sets, positions] = np.where(needed, -np.sign(back), np.where(separated[sets], np.nan, 0.0))
@@ -43,13 +48,15 @@ def sides_of_coefficients(problem: Problem, found: Found, pace: np.ndarray, aske
 
 
 def _falls_on_the_plateau(
-    around: Neighbourhood, plateau: np.ndarray, slopes: np.ndarray, back: np.ndarray
+    around: Neighbourhood, plateau: np.ndarray, slopes: np.ndarray, back: np.ndarray, retreat: np.ndarray
 ) -> np.ndarray:
     """Whether no point in the span of `plateau` is level, once a coefficient with these `slopes` moves
     `back`."""
     count, size = slopes.shape
     across = slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
-    start = around.ended.point + apply(plateau, across) * (back / np.vecdot(slopes, across))[:, None]
+    start = (
+        around.ended.point - retreat + apply(plateau, across) * (back / np.vecdot(slopes, across))[:, None]
+    )
     others = plateau @ (np.eye(size) - across[:, :, None] * across[:, None, :])
     objective = Affine(around.objective, start, others, around.members)
     space = Space(around.space.observations, np.ones((1, size)))

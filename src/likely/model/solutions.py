@@ -165,8 +165,16 @@ class _Irregular:
             self.coordinates.carry(directions, self.sets) for directions in (level, self.shape.off_edges)
         ]
         if self.coordinates.null is not None:
-            parts.append(np.broadcast_to(self.coordinates.null, level.shape))
+            parts.append(self.coordinates.null * self._units_of_predictors()[:, None, :])
         return np.concatenate(parts, axis=2)
+
+    def _units_of_predictors(self) -> np.ndarray:
+        """For each entry of theta, a unit step in the predictor that it belongs to."""
+        assert self.problem.model is not None
+        units = np.where(self.coordinates.held, 0.0, self.ended.unit)
+        for slot in self.problem.model.slots:
+            units[:, slot.entries] = units[:, slot.entries].max(axis=1, keepdims=True)
+        return np.where(units > 0, units, 1.0)
 
     def _out_to_limits(self) -> np.ndarray:
         """A pinned limit is a level direction too: the way in which the others would follow it further

@@ -92,7 +92,8 @@ def _ended(now: Iterate, outcome: np.ndarray, last: Step | None = None) -> Climb
     nowhere = np.zeros(len(outcome), bool)
     if last is None:
         free = np.zeros(now.point.shape, bool)
-        return Climb(now.point.copy(), now.value, now.gradient, now.hessian, now.unit, outcome, free, nowhere)
+        point, gradient, hessian = now.point.copy(), now.gradient.copy(), now.hessian.copy()
+        return Climb(point, now.value, gradient, hessian, now.unit, outcome, free, nowhere)
     # The last Newton step is too short to need checking, and doubles the correct digits.
     peak = outcome == Outcome.PEAK
     point = np.where(peak[:, None], last.target, now.point)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -54,19 +55,31 @@ def _follow(
     max_passes: int,
 ) -> Climb:
     """Follow the maximum along a path on which the smoothing or the barrier shrinks tenfold at each step."""
-    previous = None
-    for request in path:
-        stop = 0.1 * request.smoothing or precision
-        found = newton(objective, points, members, space, request, stop, max_passes)
-        space = replace(space, unit=found.unit)
+    ended = newton(objective, points, members, space, path[0], _precision_at(path[0], space), max_passes)
+    space, previous = replace(space, unit=ended.unit.copy()), None
+    for request in path[1:]:
+        # A kink's maximum may exist only once the rounding is small, but a barrier's is there or not.
+        going = np.flatnonzero(ended.settled | (not request.barrier))
+        if not len(going):
+            break
+        last, own = ended.point[going], space.take(going)
         # The path is nearly straight, so the next point can be foreseen.
-        points = found.point if previous is None else space.clip(found.point + (found.point - previous) / 10)
+        starts = last if previous is None else own.clip(last + (last - previous[going]) / 10)
         if request.barrier and previous is not None:
-            feasible = objective(points, members, VALUE).value > -np.inf
-            points = np.where(feasible[:, None], points, found.point)
-        previous = found.point
-    found.value = objective(found.point, members, VALUE).value - space.penalty(found.point)
-    return found
+            feasible = objective(starts, members[going], VALUE).value > -np.inf
+            starts = np.where(feasible[:, None], starts, last)
+        stop = min(_precision_at(request, space), precision if request is path[-1] else np.inf)
+        previous = ended.point.copy()
+        ended.put(going, newton(objective, starts, members[going], own, request, stop, max_passes))
+    ended.value = objective(ended.point, members, VALUE).value - space.penalty(ended.point)
+    return ended
+
+
+def _precision_at(request: Request, space: Space) -> float:
+    """A Newton step that gains less than the barrier's weight cannot cross an edge."""
+    if request.barrier:
+        return math.sqrt(0.01 * request.barrier / space.observations.max())
+    return 0.1 * request.smoothing
 
 
 def _interior_point(
