@@ -132,3 +132,13 @@ def test_a_perfect_fit_predicts_but_has_no_distribution():
 def test_missing_values_are_refused_not_dropped():
     with pytest.raises(lk.LikelyError, match="body mass"):
         LikelyRegressor().fit(FRAME.assign(**{"body mass": FRAME["body mass"].shift()}), SKEWED)
+
+
+def test_mean_loglik_scores_the_best_estimator_of_a_search():
+    pipeline = make_pipeline(StandardScaler(), LikelyRegressor())
+    grid = {"likelyregressor__family": ["poisson"]}
+    search = GridSearchCV(pipeline, grid, scoring=mean_loglik, cv=2).fit(X, COUNTS)
+    expected = stats.poisson.logpmf(COUNTS, search.predict(X)).mean()
+    assert mean_loglik(search, X, COUNTS) == pytest.approx(expected)
+    with pytest.raises(lk.LikelyError, match="This LinearRegression is none of these"):
+        mean_loglik(linear_model.LinearRegression().fit(X, COUNTS), X, COUNTS)

@@ -210,11 +210,24 @@ def _class_codes(y: Any, classes: np.ndarray, family: Family) -> np.ndarray:
 def mean_loglik(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     """The mean log-likelihood of these rows. Pass it as `scoring=`, to judge the whole distribution.
 
-    `estimator` is a `LikelyRegressor`, or a pipeline that ends in one. For classifiers, scikit-learn's own
-    "neg_log_loss" is the same measure.
+    `estimator` is a `LikelyRegressor`, a pipeline that ends in one, or a fitted search around either. For
+    classifiers, scikit-learn's own "neg_log_loss" is the same measure.
     """
-    while hasattr(estimator, "steps"):
-        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
-    if not isinstance(estimator, LikelyRegressor):
-        raise LikelyError('`mean_loglik` scores a LikelyRegressor. For a classifier, use "neg_log_loss".')
-    return float(np.average(estimator.predict_distribution(X).logpdf(column_or_1d(y)), weights=sample_weight))
+    while not isinstance(estimator, LikelyRegressor):
+        if hasattr(estimator, "steps"):
+            X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+        elif hasattr(estimator, "best_estimator_"):
+            estimator = estimator.best_estimator_
+        else:
+            raise _cannot_score(estimator)
+    distribution, y = estimator.predict_distribution(X), column_or_1d(y)
+    return float(np.average(distribution.logpdf(y), weights=_weights(sample_weight, y)))
+
+
+def _cannot_score(estimator: object) -> LikelyError:
+    if isinstance(estimator, ClassifierMixin):
+        return LikelyError('`mean_loglik` scores a LikelyRegressor. For a classifier, use "neg_log_loss".')
+    return LikelyError(
+        "`mean_loglik` scores a LikelyRegressor, a pipeline that ends in one, or a search that was fitted "
+        f"with `refit`. This {type(estimator).__name__} is none of these."
+    )

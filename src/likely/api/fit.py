@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import LikelyError
 from ..families import Family
 from ..inference import intervals, latent, profiles
+from ..inference.forecasts import SeriesPredictor, predictor_for
 from ..inference.pictures.labels import labels_for
 from ..inference.prediction import Predictor
 from ..inference.profiles import ProfileGrid
@@ -20,7 +21,6 @@ from ..inference.result import Result
 from .presented import Presented
 
 if TYPE_CHECKING:
-    from ..inference.forecasts import SeriesPredictor
     from .bayes import Posterior
     from .choosing import GoodnessOfFit, TermTests
     from .many import Bootstrap
@@ -90,10 +90,10 @@ class Fit(Presented, Result):
 
     def predict(self, newdata: Any = None) -> Family:
         """The fitted distribution of each row of `newdata`, or of each fitted row."""
-        return Predictor.of(self, newdata, "predictions").distribution(self.theta)
+        return predictor_for(self, newdata, "predictions").distribution(self.theta)
 
     def _of_rows(self, name: str, newdata: Any, method: str, argument: Any = None) -> Quantity:
-        predictor = Predictor.of(self, newdata, name)
+        predictor = predictor_for(self, newdata, name)
         functional = functional_of(self, predictor, method, argument)
         return Quantity(
             self,
@@ -172,26 +172,24 @@ class Fit(Presented, Result):
             *({levels[i]: float(found[name][i]) for i in present} for name in ("effects", "spreads"))
         )
 
-    def _series(self, steps: int, newdata: Any) -> SeriesPredictor:
-        from ..inference.forecasts import SeriesPredictor
-
-        return SeriesPredictor.ahead(self, steps, newdata)
-
     def volatility(self) -> np.ndarray:
         """For GARCH, each row's standard deviation given the rows before it."""
         if self.require_model("volatility").family.independent:
             raise LikelyError("Only a GARCH fit has a volatility. Use `predict().std()`.")
         return self.predict().std()
 
-    def forecast(self, steps: int = 1, newdata: Any = None) -> Family:
-        """For GARCH, the distributions of the next `steps` values, or one for each row of `newdata`."""
-        return self._series(steps, newdata).distribution(self.theta)
+    def forecast(self, steps: int | None = None, newdata: Any = None) -> Family:
+        """For GARCH, the distributions of the next `steps` values: by default 1, or one for each new row.
+
+        A single row of `newdata` holds for all the steps.
+        """
+        return SeriesPredictor.ahead(self, steps, newdata).distribution(self.theta)
 
     def value_at_risk(
-        self, level: float = 0.99, steps: int = 1, newdata: Any = None, *, rng: Any = 0
+        self, level: float = 0.99, steps: int | None = None, newdata: Any = None, *, rng: Any = 0
     ) -> float:
         """For GARCH, the loss over the next `steps` values that is exceeded with chance 1 - `level`."""
-        return self._series(steps, newdata).value_at_risk(level, rng)
+        return SeriesPredictor.ahead(self, steps, newdata).value_at_risk(level, rng)
 
     def drop1(self, **options: Any) -> TermTests:
         """A likelihood ratio test of each term that can be dropped on its own."""

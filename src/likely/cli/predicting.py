@@ -114,7 +114,7 @@ def _predicted(fitted: Any, rows: Any, given: dict[str, Any]) -> dict[str, Any]:
 def _forecast(fitted: Any, rows: Any, given: dict[str, Any]) -> dict[str, Any]:
     if given["steps"] is not None and rows is not None:
         raise click.UsageError("Each new row is one step, so --steps has no use.")
-    ahead = fitted.forecast(1 if given["steps"] is None else given["steps"], rows)
+    ahead = fitted.forecast(given["steps"], rows)
     columns = {"step": [*range(1, len(ahead.mean()) + 1)], "mean": ahead.mean(), "volatility": ahead.std()}
     columns["prediction_low"], columns["prediction_high"] = ahead.interval(given["level"])
     columns |= {f"quantile_{purposes.label(q)}": ahead.ppf(q) for q in given["quantile"]}

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import LikelyError
+from ..data import Table, as_table
+from ..data.plan import make_plan
+from ..errors import LikelyError, warn
 from ..families import GARCH, Family
 from ..families.blend import Blend
 from ..families.links import LINKS
-from ..model import Rows
+from ..model import Model, Rows
 from ..model.row_sum import stored_coefficients
-from ..model.series import Series
 from ..optimize import Evaluation
 from .latent import latent_state
 from .prediction import Predictor, side_by_side
@@ -31,7 +32,8 @@ class SeriesPredictor(Predictor):
     future: bool
 
     @classmethod
-    def ahead(cls, result: Result, steps: int, newdata: Any) -> SeriesPredictor:
+    def ahead(cls, result: Result, steps: int | None, newdata: Any) -> SeriesPredictor:
+        """One step for each row of `newdata`. A single row holds for all `steps`."""
         model = result.require_model("forecasts")
         if not isinstance(model.family, GARCH):
             raise LikelyError("Only a GARCH fit has volatilities and forecasts. Use `predict`.")
@@ -39,13 +41,22 @@ class SeriesPredictor(Predictor):
             raise LikelyError(
                 "The mean has terms, so a forecast needs `newdata`, with one row for each step."
             )
-        if newdata is not None:
-            predictor = Predictor.of(result, newdata, "forecasts")
-            assert isinstance(predictor, cls)
-            return predictor
-        if not isinstance(steps, int | np.integer) or steps < 1:
-            raise LikelyError(f"`steps` must be a whole number from 1 up, not {steps!r}.")
-        return cls(model, Rows(1, int(steps), {}), (int(steps),), result, future=True)
+        _check_reach(steps or 1)
+        if newdata is None:
+            return cls(model, Rows(1, steps or 1, {}), (steps or 1,), result, future=True)
+        table = as_table(newdata)
+        rows = Predictor.of(result, table, "forecasts").rows
+        if steps is not None and rows.length == 1:
+            rows = rows.at(np.zeros(steps, int))
+        elif steps not in (None, rows.length):
+            raise LikelyError(
+                f"`steps` is {steps:,}, but `newdata` has {rows.length:,} rows. Give one row for each step, "
+                "or one row for them all."
+            )
+        _check_reach(rows.length)
+        if seen := _responses_in(table, model):
+            warn(f"A forecast is of values not yet seen, so `{seen}` of the new rows is not used.")
+        return cls(model, rows, (rows.length,), result, future=True)
 
     @property
     def family(self) -> GARCH:
@@ -66,10 +77,7 @@ class SeriesPredictor(Predictor):
         return latent["squares"], latent["variances"]
 
     def _paths(self, theta: np.ndarray, count: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
-        if self.rows.length > MAX_STEPS:
-            raise LikelyError(
-                f"A forecast reaches up to {MAX_STEPS:,} steps, and this one has {self.rows.length:,}."
-            )
+        _check_reach(self.rows.length)
         return self.family.paths(
             np.random.default_rng(rng), (count, self.rows.length), *self._past(theta), self._params(theta)
         )
@@ -77,6 +85,8 @@ class SeriesPredictor(Predictor):
     def variances(self, theta: np.ndarray) -> np.ndarray:
         """Each row's variance given its past; for the future, the expectation of that."""
         if not self.future:
+            from ..model.series import Series  # it alone needs scipy.linalg
+
             point = stored_coefficients(self.model.slots, self.rows.matrices, theta[None])[0]
             return Series(self.model, self.rows).state(point).variances
         family, params = self.family, self._params(theta)
@@ -135,6 +145,40 @@ class SeriesPredictor(Predictor):
             self._paths(theta, batch, generator)[0].sum(axis=1) for _ in range(min(_RISK_PATHS // batch, 50))
         ]
         return -float(np.quantile(totals, 1 - level) + self._params(theta)["mu"].sum())
+
+
+def _check_reach(steps: int) -> None:
+    if not 1 <= steps <= MAX_STEPS:
+        raise LikelyError(f"A forecast reaches from 1 to {MAX_STEPS:,} steps, and this one has {steps:,}.")
+
+
+def _responses_in(table: Table, model: Model) -> str | None:
+    """The column with responses that bear on later rows of `table`, if it has one."""
+    needs = model.record.needs
+    if table.is_sample:  # a bare list stands for the one column that is needed, or else for the response
+        names = [name for name in table.names if name not in needs and len(needs) != 1]
+    else:
+        names = [name for name in make_plan(model.record.request).outcome.columns if name in table]
+    for name in names:
+        missing = table.column(name).missing
+        if name not in needs and table.n_rows > 1 and (missing is None or not missing[:-1].all()):
+            return name
+    return None
+
+
+def predictor_for(result: Result, newdata: Any, purpose: str) -> Predictor:
+    """As `Predictor.of`, but it refuses new rows that tell more than the predictions can use."""
+    table = None if newdata is None else as_table(newdata)
+    predictor = Predictor.of(result, table, purpose)
+    if table is not None and isinstance(predictor, SeriesPredictor):
+        _check_reach(table.n_rows)
+        if seen := _responses_in(table, predictor.model):
+            raise LikelyError(
+                f"The new rows have values of `{seen}`, which would change the distributions of the rows "
+                "after them, and they cannot be used. For the unseen future, leave them out or use "
+                "`forecast`. For the fitted rows, give no `newdata`."
+            )
+    return predictor
 
 
 class OfSeries:

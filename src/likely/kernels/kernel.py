@@ -37,10 +37,12 @@ def _steps(expression: Expr, varying: set[str]) -> int:
 
 
 @functools.lru_cache(maxsize=256)
-def _fused_loop(kept: tuple[Expr, ...], summed: tuple[Expr, ...], varying: frozenset[str]) -> FusedLoop:
+def _fused_loop(
+    kept: tuple[Expr, ...], summed: tuple[Expr, ...], varying: frozenset[str]
+) -> FusedLoop | None:
     from .compiled import FusedLoop
 
-    return FusedLoop(kept, summed, varying)
+    return FusedLoop(kept, summed, varying) if can_compile() else None
 
 
 class Kernel:
@@ -52,7 +54,7 @@ class Kernel:
     def __init__(self, kept: Sequence[Expr], summed: Sequence[Expr]) -> None:
         self.kept, self.summed = tuple(kept), tuple(summed)
         self._names = sorted(frozenset().union(*(node.symbols for node in self.kept + self.summed)))
-        self._loops: dict[tuple[str, ...], FusedLoop] = {}
+        self._loops: dict[tuple[str, ...], FusedLoop | None] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Kernel, (self.kept, self.summed)
@@ -74,16 +76,21 @@ class Kernel:
                     values[name] = value[0, 0]  # Arithmetic on scalars is ten times quicker.
                 elif value.shape[1] != 1:
                     varying.append(name)
-        if not (compiled and varying and shape[0] and shape[1] and can_compile()):
+        loop = self._loop(tuple(varying)) if compiled and varying and shape[0] and shape[1] else None
+        if loop is None:
             return self._on_numpy(values, shape)
-        if (loop := self._loops.get(pattern := tuple(varying))) is None:
-            with building:
-                loop = self._loops[pattern] = _fused_loop(self.kept, self.summed, frozenset(varying))
         kept, sums, redo = loop(values, *shape)
         if redo:
             some = {name: v[redo] if v.ndim and len(v) > 1 else v for name, v in values.items()}
             kept[:, redo], sums[:, redo] = self._on_numpy(some, (len(redo), shape[1]))
         return kept, sums
+
+    def _loop(self, varying: tuple[str, ...]) -> FusedLoop | None:
+        """None where no machine code can run."""
+        if varying not in self._loops:
+            with building:
+                self._loops[varying] = _fused_loop(self.kept, self.summed, frozenset(varying))
+        return self._loops[varying]
 
     def _on_numpy(self, values: Mapping[str, Any], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         outputs = self._program(values)

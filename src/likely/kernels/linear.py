@@ -10,7 +10,7 @@ import functools
 
 import numpy as np
 
-from .machine import can_compile, has_wide_registers
+from .machine import has_wide_registers
 
 # Below this many multiplications, the plainest way is the quickest.
 SMALL = 50_000
@@ -35,10 +35,11 @@ def gram(X: np.ndarray, w: np.ndarray | None, Z: np.ndarray, compiled: bool = Fa
     if members * down * across * rows >= SMALL:
         if w is not None and len(X) == len(Z) == 1 and widest <= NARROW and members >= 2 * widest + 4:
             return _gram_of_shared(X[0], w, Z[0], Z is X)
-        if compiled and rows >= 8 and can_compile() and widest <= (WIDE if has_wide_registers() else NARROW):
-            from .tiled import tiled_gram
+        if compiled and rows >= 8 and widest <= WIDE:
+            from .tiled import has_tiles, tiled_gram
 
-            return tiled_gram(X, np.ones((1, rows)) if w is None else w, Z, members)
+            if has_tiles() and (widest <= NARROW or has_wide_registers()):
+                return tiled_gram(X, np.ones((1, rows)) if w is None else w, Z, members)
         if w is not None and Z is X and widest > NARROW:
             return np.array([_gram_of_wide(X[k % len(X)], w[k % len(w)]) for k in range(members)])
     return (X if w is None else X * w[:, None, :]) @ Z.transpose(0, 2, 1)

@@ -7,7 +7,7 @@ import functools
 import os
 import struct
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,9 +31,17 @@ def _host() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
-@functools.cache
 def can_compile() -> bool:
-    """The vector functions need fused multiply-add: x86-64 from AVX2 on has it, and every 64-bit ARM."""
+    """Ask before each `Function` is made: a process can give up executable memory at any time.
+
+    The vector functions need fused multiply-add: x86-64 from AVX2 on has it, and every 64-bit ARM.
+    """
+    try:
+        from llvmlite import binding as llvm
+
+        llvm.check_jit_execution()
+    except (OSError, MemoryError):  # the second is from ctypes, which needs such memory to load llvmlite
+        return False
     triple, _, features = _host()
     return triple.startswith(("aarch64", "arm64")) or {"+avx2", "+fma"} <= set(features.split(","))
 
@@ -43,6 +51,21 @@ def has_wide_registers() -> bool:
     return "+avx512f" in _host()[2].split(",")
 
 
+class Addressing(NamedTuple):
+    """How machine code reaches its constants and the system's functions, in llvmlite's words."""
+
+    reloc: str
+    codemodel: str
+    use_lmm: bool | None
+
+
+# The small code model reads constants relative to the code; llvmlite's memory manager keeps them that near.
+NEAR = Addressing("pic", "small", True)
+# On Windows, with AVX-512, a 32-bit offset overflows and LLVM ends the process. These are 64-bit addresses.
+FAR = Addressing("static", "jitdefault", None)
+ADDRESSING = FAR if os.name == "nt" else NEAR
+
+
 class Function:
     """Machine code that takes a list of integers. It runs without the interpreter lock."""
 
@@ -50,11 +73,10 @@ class Function:
         from llvmlite import binding as llvm
 
         triple, model, features = _host()
-        # The small code model reads constants relative to the code; `use_lmm` keeps them that near.
         machine = llvm.Target.from_triple(triple).create_target_machine(
-            model, features, opt=1, reloc="pic", codemodel="small", jit=True
+            model, features, opt=1, reloc=ADDRESSING.reloc, codemodel=ADDRESSING.codemodel, jit=True
         )
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), machine, use_lmm=True)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), machine, ADDRESSING.use_lmm)
         self._engine.finalize_object()
         self._run: Any = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._engine.get_function_address("run"))
 

@@ -10,7 +10,7 @@ import functools
 import numpy as np
 
 from .code import LANES, Code, Integer, Pointer, Vector, fma, lane_sums, where
-from .machine import Function, array_argument, building, has_wide_registers, with_contiguous_rows
+from .machine import Function, array_argument, building, can_compile, has_wide_registers, with_contiguous_rows
 
 # Rows at a time: few enough that one tile's weighted columns stay in the nearest cache.
 CHUNK = 512
@@ -66,6 +66,13 @@ def _kernel() -> tuple[Function, int, int]:
     side = 4 if has_wide_registers() else 2
     size = -(-side * side // LANES) * LANES
     return Function(_write(side, size)), side, size
+
+
+@functools.cache
+def has_tiles() -> bool:
+    """Whether the machine code can run here. It is made at once, while that is so."""
+    with building:
+        return can_compile() and bool(_kernel())
 
 
 @functools.lru_cache(maxsize=32)

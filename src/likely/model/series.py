@@ -36,6 +36,8 @@ def _lagged(values: np.ndarray, lag: int, before: Any) -> np.ndarray:
 
 def _filtered(bands: np.ndarray, forcing: np.ndarray, backwards: bool = False) -> np.ndarray:
     """Solve L x = forcing for each row of `forcing`, or the transposed system."""
+    if not forcing.size:  # SciPy's wrapper would write past the end of an empty array
+        return forcing
     return lapack.dtbtrs(bands, forcing.T, "L", "T" if backwards else "N", "U", overwrite_b=True)[0].T
 
 

@@ -16,6 +16,7 @@ from ..errors import LikelyError, listed
 from ..families import Family
 from ..families.blend import Blend
 from ..families.links import Link
+from ..inference.forecasts import predictor_for
 from ..inference.pictures.labels import labels_for
 from ..inference.prediction import Predictor
 from ..inference.quantities import Derived, functional_of
@@ -124,7 +125,7 @@ class Averaged:
         keys = [id(result.model if shared else result) for _, result in self.members]
         for key, (_, result) in zip(keys, self.members):
             if key not in made:
-                made[key] = Predictor.of(result, newdata, purpose)
+                made[key] = predictor_for(result, newdata, purpose)
         return [made[key] for key in keys]
 
     def predict(self, newdata: Any = None) -> Family:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ...errors import LikelyError
+from ...errors import LikelyError, warn
 
 if TYPE_CHECKING:
     from .record import PosteriorRecord
+
+# ArviZ drops a variable that has the name of one of its dimensions, and stacks the two as "sample".
+_DIMENSIONS = ("chain", "draw", "sample")
 
 
 def to_arviz(record: PosteriorRecord) -> Any:
@@ -15,7 +18,14 @@ def to_arviz(record: PosteriorRecord) -> Any:
         import arviz
     except ImportError:
         raise LikelyError("Exporting to ArviZ needs it installed: pip install 'likely[arviz]'.") from None
-    chains = {name: draws.reshape(record.chosen.shape).copy() for name, draws in record.draws.items()}
+    chains = {}
+    for name, draws in record.draws.items():
+        key = name
+        while key in _DIMENSIONS or (key != name and key in record.draws):
+            key += "_"
+        if key != name:
+            warn(f"ArviZ has a dimension named `{name}`, so that parameter is exported as `{key}`.")
+        chains[key] = draws.reshape(record.chosen.shape).copy()
     # ArviZ 1 holds draws in another container, and Python 3.11 can only install the versions before it.
     container = "inference_data" if arviz.__version__.startswith("0.") else "datatree"
     return getattr(arviz, f"convert_to_{container}")(chains)

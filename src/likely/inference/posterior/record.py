@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...families import Family
-from ..prediction import Predictor
+from ..forecasts import predictor_for
 from ..result import Result, checked_level
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class PosteriorRecord:
         """The distribution of a new response in each row of `newdata`, or in each fitted row, with the
         uncertainty of the parameters in it."""
         # A posterior can be sound although its density has no finite top.
-        predictor = Predictor.of(replace(self.result, status="converged"), newdata, "predictions")
+        predictor = predictor_for(replace(self.result, status="converged"), newdata, "predictions")
         if self.exact is not None:
             return self.exact.predict(predictor)
         distinct, counts = np.unique(self.chosen, return_counts=True)
