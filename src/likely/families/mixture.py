@@ -111,19 +111,6 @@ class Mixture(Family):
     def freed(self) -> Mixture:
         return Mixture(*(family.freed() for family in self.components))
 
-    def in_order(self) -> Mixture:
-        """This distribution with its like components sorted by location, as a fit would report them."""
-        order, medians = (
-            np.arange(len(self.components)),
-            np.array([family.median() for family in self.components]),
-        )
-        for kind in {family.name for family in self.components}:
-            alike = np.flatnonzero([family.name == kind for family in self.components])
-            order[alike] = alike[np.argsort(medians[alike], kind="stable")]
-        return Mixture(
-            *(self.components[j] for j in order), weight=self._weights(self._given)[order].tolist()
-        )
-
     def split(self, params: Mapping[str, Any]) -> list[tuple[Family, dict[str, Any]]]:
         """Each component with those of `params` that are its own, under its own names."""
         return [

@@ -3,49 +3,133 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..errors import LikelyError, warn
+from ..model import Model
+from ..model.solutions import undetermined
 from .result import Result
+from .source import Source
 
 Fitted = TypeVar("Fitted", bound=Result)
+
+# Scores are in units of the model's own errors, so a variance this small is what rounding leaves of zero.
+_NO_SPREAD = 1e-12
+# A leverage that is 1 but for rounding.
+_WHOLE = 1 - 1e-8
+_ALONE = (
+    "An estimate that rests on one row or one cluster has no robust error: the fit leaves no residual there "
+    "from which to judge it."
+)
+
+
+class _Scores(NamedTuple):
+    """Of each independent unit, along the columns of the model's own `root`. `clusters` are the units'."""
+
+    values: np.ndarray
+    weights: np.ndarray | float
+    clusters: np.ndarray | None
+    root: np.ndarray
+
+    @classmethod
+    def of(cls, source: Source, cluster: Any) -> _Scores:
+        rows = source.require_rows("robust errors")
+        problem, solutions = source.solved
+        only, directions = np.zeros(1, int), problem.stored_directions(solutions.spread[0])
+        with np.errstate(all="ignore"):
+            scores, weights, units = problem.stored.scores(
+                problem.stored_point(solutions.point, only)[0], directions, rows
+            )
+        codes = None if cluster is None else _clusters_of_units(source.clusters(cluster), units)
+        return cls(scores, weights, codes, solutions.root[0])
+
+    def unjudged(self, model: Model) -> np.ndarray:
+        within = _moving_only_coefficients(model, self.root)
+        scores = self.values @ within * np.sqrt(self.weights)[..., None]
+        return self.root @ within @ _resting_on_one(scores, self.clusters)
 
 
 def robust(result: Fitted, cluster: Any = None) -> Fitted:
     """The sandwich of Huber and White. With G clusters, its middle is multiplied by G / (G - 1)."""
-    result.require_model("robust errors")
-    source = result.require_source("robust errors")
-    rows = source.require_rows("robust errors")
+    model, source = result.require_model("robust errors"), result.require_source("robust errors")
     problem, solutions = source.solved
     if problem.prior is not None:
         raise LikelyError("Robust errors are for maximum likelihood: fit without priors.")
-    only, directions = np.zeros(1, int), problem.stored_directions(solutions.spread[0])
-    with np.errstate(all="ignore"):
-        scores, weights, units = problem.stored.scores(
-            problem.stored_point(solutions.point, only)[0], directions, rows
-        )
-    if cluster is None:
-        middle, kind = (scores.T * weights) @ scores, "the distribution's form"
+    scores = _Scores.of(source, cluster)
+    if scores.clusters is None:
+        middle, kind = (scores.values.T * scores.weights) @ scores.values, "the distribution's form"
     else:
-        codes = _clusters_of_units(source.clusters(cluster), units)
-        totals = np.column_stack([np.bincount(codes, weights * column) for column in scores.T])
-        if (count := len(totals)) < 2:
+        if (count := int(scores.clusters.max()) + 1) < 2:
             raise LikelyError("Clustered errors need at least two clusters.")
         if count < 20:
             warn(f"With only {count} clusters, clustered errors tend to be too small.")
-        middle = totals.T @ totals * (count / (count - 1))
+        sums = [np.bincount(scores.clusters, scores.weights * column) for column in scores.values.T]
+        totals = np.reshape(sums, (-1, count))
+        middle = totals @ totals.T * (count / (count - 1))
         kind = f"dependence within {count:,} clusters" + (
             f" of `{cluster}`" if isinstance(cluster, str) else ""
         )
     values, axes = np.linalg.eigh(middle)
     widened = replace(
-        result, root=solutions.root[0] @ (axes * np.sqrt(np.maximum(values, 0.0))), sandwich=kind
+        result,
+        root=scores.root @ (axes * np.sqrt(np.maximum(values, 0.0))),
+        loose=solutions.loose[0],
+        errors=solutions.se[0],
+        notes=tuple(note for note in result.notes if note != _ALONE),
+        sandwich=kind,
     )
-    errors = np.array(result.errors)
+    if (values < _NO_SPREAD).any():
+        widened = _without_errors_along(widened, scores.unjudged(model))
+    errors = np.array(widened.errors)
     errors[result.free] = np.sqrt(widened.cov.diagonal())
     return replace(widened, errors=errors)
+
+
+def unjudged(result: Result, cluster: Any) -> np.ndarray:
+    """Directions of theta, (size, m), that rest on one row or one cluster. No residual shows their error."""
+    model, source = result.require_model("robust errors"), result.require_source("robust errors")
+    return _Scores.of(source, cluster).unjudged(model)
+
+
+def moved_by(result: Result, directions: np.ndarray) -> np.ndarray:
+    """Which reported parameters change along these directions of theta."""
+    return undetermined(result.link_spread, result.parameters.carry(result.theta[None], directions[None])[0])
+
+
+def _without_errors_along(result: Fitted, directions: np.ndarray) -> Fitted:
+    if not (lost := moved_by(result, directions)).any():
+        return result
+    loose = np.linalg.qr(np.c_[result.loose, directions].T, mode="r").T  # the same span, in as many columns
+    errors = np.where(lost, np.nan, result.errors)
+    return replace(result, errors=errors, loose=loose, notes=(*result.notes, _ALONE))
+
+
+def _moving_only_coefficients(model: Model, root: np.ndarray) -> np.ndarray:
+    """Orthonormal combinations of the columns of `root` that leave a family's plain parameters alone.
+
+    Their scores can be tied to a coefficient's by chance, as `sigma`'s is where the response has two values.
+    """
+    plain = root[[slot.entries.start for slot in model.slots if slot.parameter and not slot.design]]
+    plain = plain[plain.any(axis=1)]
+    return np.linalg.qr(plain.T, mode="complete")[0][:, len(plain) :]
+
+
+def _resting_on_one(scores: np.ndarray, codes: np.ndarray | None) -> np.ndarray:
+    """The directions in which one row or one cluster has leverage 1, and so a total score of zero."""
+    values, axes = np.linalg.eigh(scores.T @ scores)
+    silent = values < _NO_SPREAD
+    found = [axes[:, silent]]
+    if codes is not None:
+        whitening = axes[:, ~silent] / np.sqrt(values[~silent])
+        whitened = scores @ whitening
+        leverages = np.bincount(codes, np.vecdot(whitened, whitened))
+        for code in np.flatnonzero(leverages > _WHOLE):
+            _, shares, directions = np.linalg.svd(whitened[codes == code], full_matrices=False)
+            own = whitening @ directions[shares**2 > _WHOLE].T
+            found.append(own / np.linalg.norm(own, axis=0))
+    return np.hstack(found)
 
 
 def _clusters_of_units(codes: np.ndarray, units: np.ndarray | None) -> np.ndarray:

@@ -13,51 +13,74 @@ from scipy import special
 from ..errors import LikelyError, listed, unknown, warn
 from ..inference.quantities import Derived
 from ..inference.result import Result, checked_level
+from ..inference.robust import moved_by, unjudged
 from ..model import Model, Status, estimate, pose
+from ..model.labels import Labels
 from ..model.problem import likelihood_of
 from ..optimize import Batch, Request
 from .batches import Draws, map_replicates
 from .samplers import Parametric, Resampler, Sampler
 from .tally import status_counts, warn_of
+from .undetermined import blank_undetermined, long_probe, moved, probes
 
 _MAX_VALUES = 200_000_000
 
 
 @dataclass
 class Refits(Batch):
-    """`push` is each data set's score at the original estimate, along the columns of its `root`."""
+    """`push` is each data set's score at the original estimate, along the columns of `Resampled.root`.
+
+    What a step of `probe` changes, that data set does not determine. Such `estimates` are NaN.
+    """
 
     estimates: np.ndarray
     theta: np.ndarray
     status: np.ndarray
     push: np.ndarray
+    probe: np.ndarray
 
 
 @dataclass(frozen=True)
 class _Refit:
+    """`theta` and `root` are the original fit's, and `stored_point` and `directions` the same as stored."""
+
     model: Model
     sampler: Sampler
-    near: np.ndarray | None
+    warm: bool
+    theta: np.ndarray
+    root: np.ndarray
     stored_point: np.ndarray
     directions: np.ndarray
 
     def __call__(self, draws: Draws) -> Refits:
         rows = self.sampler(draws.rng, draws.count)
-        solutions = estimate(pose(self.model, rows, cells=draws.cells), self.near)
+        problem = pose(self.model, rows, cells=draws.cells)
+        solutions = estimate(problem, self.theta if self.warm else None)
+        blank_undetermined(problem, solutions)
+        estimates, theta = solutions.estimates, solutions.theta
+        probe = probes(problem, solutions, np.linalg.norm(self.root, axis=1))
+        if labels := Labels.of(self.model):
+            order = labels.nearest(theta, solutions.root, self.theta)
+            estimates = labels.reported(estimates, order)
+            theta, probe = labels.relabelled(theta, order), labels.relabelled(probe, order)
         points = np.repeat(self.stored_point, draws.count, axis=0)
         score = likelihood_of(self.model, rows, draws.cells)(
             points, np.arange(draws.count), Request(1)
         ).gradient
-        return Refits(solutions.estimates, solutions.theta, solutions.status, score @ self.directions)
+        return Refits(estimates, theta, solutions.status, score @ self.directions, probe)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Resampled:
-    """Replicates without a maximum are in `counts` alone. Infinite estimates count in the intervals."""
+    """Replicates without a maximum are in `counts` alone. Infinite estimates count in the intervals.
+
+    What a replicate's data do not determine is NaN there, and counts nowhere.
+    """
 
     result: Result
     method: str
     refits: Refits
+    root: np.ndarray  # of the model's own covariance of theta, also where the fit's errors are robust
 
     @property
     def reps(self) -> int:
@@ -104,8 +127,8 @@ class Resampled:
         result, free = self.result, self.result.free
         with np.errstate(all="ignore"):
             rising = np.sign(result.parameters.slopes(result.parameters.linked(result.theta[None]))[0])
-        changes = (rising[:, None] * result.link_spread)[free]
-        ends = self._ends(self._estimates, result.estimates[free], changes, level, method)
+            changes = rising[:, None] * result.parameters.carry(result.theta[None], self.root[None])[0]
+        ends = self._ends(self._estimates, result.estimates[free], changes[free], level, method)
         if edges := [i for i, position in enumerate(free) if result.parameters.reported[position].edge]:
             ends[:, edges] = np.nan
             names = listed(list(result.params)[i] for i in edges)
@@ -122,16 +145,24 @@ class Resampled:
             raise LikelyError(
                 f"That is more than {_MAX_VALUES:,} values: use fewer replicates, or fewer rows."
             )
-        step = max(1, 1_000_000 // targets)
+        step, probe = max(1, 1_000_000 // max(targets, 1)), self._usable.probe
+
+        def at(points: np.ndarray) -> np.ndarray:
+            parts = (quantity.functional.values(points[i : i + step]) for i in range(0, len(points), step))
+            return np.concatenate([np.empty((0, targets)), *parts])
+
         with np.errstate(all="ignore"):
-            return np.concatenate(
-                [quantity.functional.values(theta[i : i + step]) for i in range(0, len(theta), step)]
-            )
+            values = at(theta)
+            if len(sets := np.flatnonzero(probe.any(axis=1))):
+                gaps = np.nan_to_num(np.abs(values - np.ravel(quantity.value)))
+                left_open = moved(values[sets], at(theta[sets] + probe[sets]), np.median(gaps, axis=0))
+                values[sets] = np.where(left_open, np.nan, values[sets])
+        return values
 
     def interval_of(self, quantity: Derived, level: float, method: str) -> tuple[Any, Any]:
         result = self.result
         with np.errstate(all="ignore"):
-            changes = quantity.functional.changes(result.theta, result.root)
+            changes = quantity.functional.changes(result.theta, self.root)
         if any(parameter.edge for parameter in result.parameters.reported) and not changes.any(axis=1).all():
             raise LikelyError("The bootstrap fails at an end of the support. Use the profile interval.")
         low, high = self._ends(self.values_of(quantity), np.ravel(quantity.value), changes, level, method)
@@ -160,7 +191,8 @@ class Resampled:
                 z = shift + (shift + z) / np.maximum(1 - acceleration * (shift + z), 1e-9)
             # Order statistics, not interpolation, which an infinite estimate would spoil.
             ranks = np.clip(np.round(special.ndtr(z) * (count + 1)) - 1, 0, np.maximum(count - 1, 0))
-        return np.take_along_axis(np.sort(values, axis=0), np.nan_to_num(ranks).astype(int), axis=0)
+        ends = np.take_along_axis(np.sort(values, axis=0), np.nan_to_num(ranks).astype(int), axis=0)
+        return np.where(count * tail < 1, np.nan, ends)
 
 
 def unwrapped(model: Model | None, names: list[str], estimates: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -200,17 +232,31 @@ def bootstrap(
         method = "clusters" if cluster is not None else "rows" if distrusted else "parametric"
     sampler = _sampler(result, method, cluster, problem.stored.independent_rows)
     only, directions = np.zeros(1, int), problem.stored_directions(solutions.spread[0])
-    near = result.theta if result.status == "converged" else None
-    refit = _Refit(model, sampler, near, problem.stored_point(solutions.point, only), directions)
+    warm, root = result.status == "converged", solutions.root[0]
+    refit = _Refit(
+        model, sampler, warm, result.theta, root, problem.stored_point(solutions.point, only), directions
+    )
     parts = map_replicates(refit, reps, sampler.length, len(result.theta), rng, "bootstrap", executor)
-    resampled = Resampled(result, method, Refits.join(parts))
+    refits = Refits.join(parts)
+    if method != "parametric" and refits.probe.any():
+        _blank_unjudged(refits, result, unjudged(result, cluster))
+    resampled = Resampled(result, method, refits, root)
     warn_of(
         resampled.counts,
         "replicates",
-        "Infinite estimates count in the intervals but not in `bias` or `se`; unbounded and failed fits "
-        "count in neither.",
+        "Infinite estimates count in the intervals but not in `bias` or `se`; undetermined ones, and "
+        "unbounded and failed fits, count in neither.",
     )
     return resampled
+
+
+def _blank_unjudged(refits: Refits, result: Result, directions: np.ndarray) -> None:
+    """What rests on one row or one cluster is the same in every resample that has it, and so shows no error."""
+    if (lost := moved_by(result, directions)).any():
+        refits.estimates[:, lost] = np.nan
+        refits.probe += long_probe(directions[None], np.linalg.norm(result.root, axis=1))
+        names = listed(np.array(result.parameters.names)[lost])
+        warn(f"Resampling shows no error of what rests on one row or one cluster: here, {names}.")
 
 
 def _sampler(result: Result, method: str, cluster: Any, independent: bool) -> Sampler:

@@ -17,6 +17,7 @@ from ..model import Model, Rows, Solutions, Status, Trouble, estimate, pose
 from ..model.solutions import STATUS_NAMES
 from .batches import chunk_size, map_chunks
 from .tally import status_counts, warn_of
+from .undetermined import blank_undetermined
 
 MAX_GROUPS = 2_000_000
 # Groups in one batch differ in size by at most this factor.
@@ -47,7 +48,10 @@ class _FitBatch:
     layout: _Layout
 
     def __call__(self, groups: np.ndarray) -> Solutions:
-        return estimate(pose(self.model, self.layout.rows_of(self.rows, groups), cells=self.rows.length))
+        problem = pose(self.model, self.layout.rows_of(self.rows, groups), cells=self.rows.length)
+        solutions = estimate(problem)
+        blank_undetermined(problem, solutions)
+        return solutions
 
 
 @dataclass(frozen=True, eq=False, repr=False)

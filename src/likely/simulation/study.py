@@ -13,12 +13,14 @@ from ..inference.constrained import profile_at
 from ..inference.profiles import fall_for, holder_for, surface_of
 from ..inference.result import ByName, checked_level
 from ..model import Model, Problem, Rows, Solutions, Status, Trouble, estimate, pose
+from ..model.labels import Labels
 from ..optimize import Batch
 from .batches import Draws, checked_count, map_replicates
 from .bootstrap import finite_mean, finite_sd, unwrapped
 from .samplers import MAX_ROWS, with_responses
 from .tally import status_counts, warn_of
 from .truth import Scenario
+from .undetermined import blank_undetermined
 
 MEASURES = ("bias", "sd", "rmse", "coverage")
 
@@ -43,36 +45,41 @@ class _Trial:
         rows = with_responses(design, sampler.responses(draws.rng, draws.count))
         problem = pose(self.scenario.model, rows, cells=draws.cells)
         solutions = estimate(problem)
-        with np.errstate(all="ignore"):
-            covered = [self._covers(problem, solutions, i) for i in range(len(self.targets))]
-        return _Trials(
-            solutions.estimates, np.array(covered, bool).reshape(-1, draws.count).T, solutions.status
-        )
+        blank_undetermined(problem, solutions)
+        targets, labels = np.tile(self.targets, (draws.count, 1)), Labels.of(self.scenario.model)
+        if labels is None:
+            return _Trials(solutions.estimates, self._covered(problem, solutions, targets), solutions.status)
+        # Each replicate is tested under its own labels, and reported under those of the truth.
+        order = labels.nearest(solutions.theta, solutions.root, labels.theta_of(self.targets))
+        covered = self._covered(problem, solutions, labels.reported(targets, np.argsort(order, axis=1)))
+        covered = np.take_along_axis(covered, labels.positions(order), axis=1)
+        return _Trials(labels.reported(solutions.estimates, order), covered, solutions.status)
 
-    def _covers(self, problem: Problem, solutions: Solutions, position: int) -> np.ndarray:
+    def _covered(self, problem: Problem, solutions: Solutions, targets: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.column_stack([self._covers(problem, solutions, *each) for each in enumerate(targets.T)])
+
+    def _covers(
+        self, problem: Problem, solutions: Solutions, position: int, target: np.ndarray
+    ) -> np.ndarray:
         """An interval covers the target if the test of that value passes: one climb, not two searches."""
         parameter = problem.parameters.reported[position]
         estimates, covered = solutions.estimates[:, position], np.zeros(problem.sets, bool)
-        target = unwrapped(
-            problem.model,
-            [parameter.name],
-            np.full((problem.sets, 1), self.targets[position]),
-            estimates[:, None],
-        )[:, 0]
+        target = unwrapped(problem.model, [parameter.name], target[:, None], estimates[:, None])[:, 0]
         at = np.nan_to_num(parameter.link.forward(target), posinf=60.0, neginf=-60.0)
         if self.method == "wald":
             linked = parameter.link.forward(estimates)
             z = (linked - at) * parameter.link.slope(linked) / solutions.se[:, position]
             return z * z <= 2 * fall_for(self.level)
         trouble = solutions.trouble[:, position]
-        sets = np.flatnonzero(solutions.usable & (trouble != Trouble.FIXED) & (trouble != Trouble.ALIASED))
+        sets = np.flatnonzero(solutions.usable & (trouble != Trouble.FIXED) & ~np.isnan(estimates))
         if len(sets):
             holder = holder_for(problem, surface_of(problem, solutions, sets), position, len(sets))
             fall = holder.surface.value - profile_at(holder, np.arange(len(sets)), at[sets, None]).value
             covered[sets] = ~(
                 fall > fall_for(self.level, 1 + (parameter.edge & (trouble[sets] == Trouble.BOUND)))
             )
-        return covered | (trouble == Trouble.ALIASED)
+        return covered
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,8 +87,8 @@ class Studied:
     """`table[measure]` and `table[measure + "_se"]` have shape (sample sizes, parameters).
 
     `draws` holds each size's estimates, (replicates with a maximum, parameters). Bias, `sd` and `rmse` are
-    of the finite ones; `infinite` counts the others. `limiting` says that the fitted model differs from the
-    truth, so that `targets` are the values to which its estimates tend.
+    of the finite ones; `infinite` and `undetermined` count the others. `limiting` says that the fitted model
+    differs from the truth, so that `targets` are the values to which its estimates tend.
     """
 
     description: str
@@ -132,7 +139,12 @@ class Studied:
 
     @property
     def infinite(self) -> Mapping[str, Any]:
-        return self._by_name(np.array([(~np.isfinite(draws)).sum(axis=0) for draws in self.draws]))
+        return self._by_name(np.array([np.isinf(draws).sum(axis=0) for draws in self.draws]))
+
+    @property
+    def undetermined(self) -> Mapping[str, Any]:
+        """How many replicates left each parameter open. They count in none of its measures."""
+        return self._by_name(np.array([np.isnan(draws).sum(axis=0) for draws in self.draws]))
 
     @property
     def estimates(self) -> Mapping[str, Any]:
@@ -191,8 +203,8 @@ def study(
     warn_of(
         overall,
         "replicates",
-        "Infinite estimates count in `coverage` but not in `bias`, `sd` or `rmse`; unbounded and failed "
-        "fits count in none.",
+        "Infinite estimates count in `coverage` but not in `bias`, `sd` or `rmse`; undetermined ones, and "
+        "unbounded and failed fits, count in none.",
     )
     table = {key: np.array([found[key] for found in measures]) for key in measures[0]}
     lengths = tuple(design.length for design in designs)
@@ -218,7 +230,8 @@ def _measures(estimates: np.ndarray, covered: np.ndarray, targets: np.ndarray) -
     with np.errstate(all="ignore"):
         errors, root = estimates - targets, np.sqrt(np.isfinite(estimates).sum(axis=0))
         sd, rmse = finite_sd(estimates), np.sqrt(finite_mean(errors**2))
-        coverage = covered.sum(axis=0) / len(covered)
+        determined = ~np.isnan(errors)
+        coverage = (covered & determined).sum(axis=0) / determined.sum(axis=0)
         return {
             "bias": finite_mean(errors),
             "bias_se": sd / root,
@@ -227,5 +240,5 @@ def _measures(estimates: np.ndarray, covered: np.ndarray, targets: np.ndarray) -
             "rmse": rmse,
             "rmse_se": finite_sd(errors**2) / root / (2 * rmse),
             "coverage": coverage,
-            "coverage_se": np.sqrt(coverage * (1 - coverage) / len(covered)),
+            "coverage_se": np.sqrt(coverage * (1 - coverage) / determined.sum(axis=0)),
         }

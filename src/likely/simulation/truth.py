@@ -10,10 +10,12 @@ import numpy as np
 
 from ..data import Record, prepare
 from ..errors import FitWarning, LikelyError, listed
-from ..families import Family, Mixture
+from ..families import Family
 from ..inference.result import Result
 from ..model import MAIN, Model, Rows, Specification, assemble, estimate, pose
+from ..model.labels import Labels
 from .samplers import Parametric, with_responses
+from .undetermined import blank_undetermined
 
 # The rows from which a wrong model's limiting values are found.
 _LIMIT_ROWS = 1_000_000
@@ -52,7 +54,6 @@ class Truth:
                 "The truth needs one number for "
                 f"{listed(unknown).replace('log odds of ', '') or 'each parameter'} of {truth.name}."
             )
-        truth = truth.in_order() if isinstance(truth, Mixture) else truth
         return cls(Model(Specification(truth), _sample_record()), Rows(1, 1, {}), np.zeros(0))
 
     @property
@@ -165,9 +166,12 @@ class Scenario:
             and model.specification.expressions(model.columns).keys()
             == true_model.specification.expressions(true_model.columns).keys()
         )
-        if contains_truth:
-            return np.array([true.get(p.long_name, 0.0) for p in reported]), False
-        return self._limits(), True
+        if not contains_truth:
+            return self._limits(), True
+        targets = np.array([true.get(p.long_name, 0.0) for p in reported])
+        if (labels := Labels.of(model)) and labels.sorted:
+            targets = labels.reported(targets[None], labels.by_location(labels.theta_of(targets)[None]))[0]
+        return targets, False
 
     def _limits(self) -> np.ndarray:
         length = (
@@ -177,12 +181,12 @@ class Scenario:
         sampler, design = self.sampler(max(1, wanted // length) * length)
         self._samplers.pop(design.length)
         model = Model(replace(self.model.specification, priors=None), self.model.record, self.model.columns)
-        solutions = estimate(
-            pose(model, with_responses(design, sampler.responses(np.random.default_rng(0), 1)))
-        )
+        problem = pose(model, with_responses(design, sampler.responses(np.random.default_rng(0), 1)))
+        solutions = estimate(problem)
         if not solutions.usable[0]:
             raise LikelyError(
                 f"{model.family.name} has no maximum on data from this truth, so its estimates aim at "
                 "nothing."
             )
+        blank_undetermined(problem, solutions)
         return solutions.estimates[0]

@@ -65,7 +65,7 @@ class FitView(View[Result]):
         excerpt = Excerpt.of(len(estimates.names), rows, tail=5)
         columns = self._estimate_columns(estimates, excerpt)
         doubts, notes = wording.fit_doubts(fit) + list(estimates.warnings), list(fit.notes)
-        if fit.status == "converged" and np.isnan(estimates.errors).any():
+        if fit.status == "converged" and (fit.trouble[fit.free] != Trouble.NONE).any():
             notes.append(fit.message)
         if estimates.hurried:
             notes.append("These are Wald intervals. `confint()` gives profile intervals, which take longer.")

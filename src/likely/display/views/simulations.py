@@ -27,6 +27,7 @@ _RESAMPLING = {
 # A study calls a difference real beyond this many Monte Carlo errors, as it makes many comparisons.
 CLEAR = 3
 IN_BRACKETS = "Monte Carlo errors are in brackets."
+_NOWHERE = "Undetermined estimates, and unbounded and failed fits, count nowhere."
 
 
 def _array(by_name: Mapping[str, Any]) -> np.ndarray:
@@ -59,7 +60,7 @@ class BootstrapView(View[Resampled]):
             Column.of_measured("std. error", errors, errors),
             Column.of_intervals(header, shown(low), shown(high), errors),
         ]
-        left_out = "Infinite estimates count only in the intervals; unbounded and failed fits count nowhere."
+        left_out = f"Infinite estimates count only in the intervals. {_NOWHERE}"
         return Document(
             f"Bootstrap of the {wording.model_title(fit)}",
             facts=[
@@ -130,7 +131,7 @@ class StudyView(View[Studied]):
             columns.append(_with_errors(measure, values, errors))
         columns.append(shares_with_errors("coverage", cut["coverage"], cut["coverage_se"]))
         counts = sum(map(Counter, study.counts_by_size), Counter[str]())
-        left_out = "Infinite estimates count only in the coverage; unbounded and failed fits count nowhere."
+        left_out = f"Infinite estimates count only in the coverage. {_NOWHERE}"
         limiting = (
             "The fitted model is not the true one, so each target is the limit to which the estimates tend."
         )
@@ -158,7 +159,11 @@ class StudyView(View[Studied]):
         study = self.record
         at = {key: values[size] for key, values in study.table.items()}
         if np.isnan(at["coverage"]).all():
-            return "no replicate has a maximum"
+            return (
+                "no replicate determines a parameter"
+                if len(study.draws[size])
+                else "no replicate has a maximum"
+            )
         # The mean of the finite estimates says little when others are infinite.
         infinite = np.isinf(study.draws[size]).mean(axis=0)
         biased = [
@@ -191,7 +196,8 @@ class StudyView(View[Studied]):
 
     def attributes(self) -> Mapping[str, Any]:
         return self.named(
-            "description n reps level method limiting targets bias sd rmse coverage mc_error infinite counts"
+            "description n reps level method limiting targets bias sd rmse coverage mc_error infinite "
+            "undetermined counts"
         )
 
     def plots(self) -> Mapping[str, Callable[..., None]]:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from ...families import Dirichlet, Mixture
+from ...families import Dirichlet
 from ...model import Problem, Solutions
 from ...model.jacobian import Jacobian
-from ...model.labels import in_order
+from ...model.labels import in_order, labellings
 from ...model.problem import likelihood_of
 from ...optimize import FULL, VALUE, Evaluation, Request, Space
 
@@ -61,10 +60,7 @@ class Density:
     @cached_property
     def labellings(self) -> int:
         """How many orders of a mixture's components are one model. The density keeps to the reported one."""
-        model, theta = self.problem.model, self._mode[None]
-        if model is None or not isinstance(model.family, Mixture) or in_order(model, theta) is theta:
-            return 1
-        return math.prod(map(math.factorial, Counter(map(repr, model.family.components)).values()))
+        return labellings(self.problem.model)
 
     def _has_prior(self, index: int) -> bool:
         return self.problem.prior is not None and bool(self.problem.prior.covers[index])

@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import LikelyError, listed, unknown, warn
 from ...families import Mixture
 from ...model import Problem, Solutions
-from ...model.labels import in_order
+from ...model.labels import labellings
 from ..result import Result
 from . import importance
 from .chains import SETTLED, bridged, run_chains
@@ -152,11 +152,7 @@ def _remarks(record: PosteriorRecord, problem: Problem) -> list[str]:
                 f"The tails of {listed(heavy)} are so heavy that a mean and an sd may not exist, and "
                 "those shown are unsteady. Use the median and the interval."
             )
-    if (
-        model is not None
-        and isinstance(model.family, Mixture)
-        and in_order(model, record.theta) is record.theta
-    ):
+    if model is not None and isinstance(model.family, Mixture) and labellings(model) == 1:
         notes.append(
             "Components keep the labels that they have at the mode. If the priors let them swap, the "
             "evidence covers only the labellings that the draws reached."
