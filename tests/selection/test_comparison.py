@@ -92,7 +92,7 @@ def test_functions_need_a_number_of_observations():
 
 
 def test_averaged_coefficients(fit):
-    fits = {"none": fit("rate"), "gx": fit("rate ~ g:x"), "xg": fit("rate ~ x:g + h"), "x": fit("rate ~ x")}
+    fits = {"none": fit("rate"), "gx": fit("rate ~ g:x"), "xg": fit("rate ~ x:g + h"), "u": fit("rate ~ u")}
     found = lk.compare(fits)
     w, average = np.array([found.weights[name] for name in fits]), found.average()
     intercepts = [fits["none"].params["mu"], *(f.params["Intercept"] for f in list(fits.values())[1:])]

@@ -32,6 +32,11 @@ _NEGLIGIBLE = 1e-12
 # Models whose value is infinite or missing are left out of an average if their weights total less than this.
 _SLIGHT = 1e-3
 _OFFER = "Average predictions instead: `predict`, `mean` or `quantile`."
+_RECODED = (
+    "it means different things in different models, whose terms overlap but are not the same: another "
+    "baseline, basis, centre or offset, or columns that are aliased."
+)
+_OPEN = "the data do not determine it in models that have weight."
 
 
 def unconditional(weights: np.ndarray, values: np.ndarray, se: np.ndarray) -> tuple[Any, Any]:
@@ -73,6 +78,7 @@ class Averaged:
     comparison: Compared
     names: tuple[str, ...]
     long_names: tuple[str, ...]
+    aliases: Mapping[str, str]  # long names, and other models' names for one column
     columns: Mapping[str, np.ndarray]
     ranges: np.ndarray
     refused: Mapping[str, str]
@@ -82,7 +88,8 @@ class Averaged:
         if self.refused and not self.names:
             name, reason = next(iter(self.refused.items()))
             raise LikelyError(f"These models have no parameter to average. `{name}`: {reason} {_OFFER}")
-        return _Averages(dict(zip(self.names, values)), dict(zip(self.long_names, values)), self.refused)
+        shown = dict(zip(self.names, values))
+        return _Averages(shown, {alias: shown[name] for alias, name in self.aliases.items()}, self.refused)
 
     @property
     def params(self) -> Mapping[str, float]:
@@ -149,14 +156,17 @@ class Averaged:
             np.array([np.broadcast_to(getattr(one, part), shape).ravel() for one in each])
             for part in ("value", "se")
         )
+        for i, one in enumerate(each):
+            if one.result.status == "unidentified" and one.functional.smooth:
+                values[i, np.isnan(errors[i])] = np.nan  # one arbitrary choice among many
         weights = np.array([weight for weight, _ in self.members])
         notes = []
         for what, found in (("finite value", values), ("standard error", errors)):
             lacking = np.flatnonzero(~np.isfinite(found).all(axis=1))
             if (share := weights[lacking].sum()) > 1e-6:
                 models = listed(dict.fromkeys(describe(each[i].result) for i in lacking), 3)
-                outcome = " They are left out." * bool(share < _SLIGHT)
-                notes.append(f"Models with a weight of {share:.2g} give no {what}: {models}.{outcome}")
+                outcome = "They are left out." if share < _SLIGHT else "So the average has none."
+                notes.append(f"Models with a weight of {share:.2g} give no {what}: {models}. {outcome}")
         widest = max(predictors, key=lambda predictor: predictor.model.parameters.size)
         return Blended(
             name, shape, weights, values, errors * math.sqrt(self.comparison.c_hat or 1.0),
@@ -252,8 +262,8 @@ def _blocks(table: Compared) -> list[Block]:
     blocks = []
     for coding, found in zip(table.submodels.codings, table.submodels.outcomes):
         # The members beyond the ranked ones have no maximum, and so no weight.
-        own, model = np.r_[weights, 0.0][np.minimum(coding.members, len(weights))], coding.parent.model
-        blocks.append(Block(model, model.parameters, own, found.estimates, found.se, found.present))
+        own = np.r_[weights, 0.0][np.minimum(coding.members, len(weights))]
+        blocks.append(Block.of_batch(coding.parent.model, coding.parent.rows, own, found))
     return blocks
 
 
@@ -283,21 +293,22 @@ def _line(blocks: Sequence[Block], columns: Sequence[Any], inflation: float) -> 
 
 def average(table: Compared) -> Averaged:
     blocks = _blocks(table)
-    lineup, lines, refused = Lineup(blocks), {}, {}
-    uses = Counter(parameter.name for _, parameter in lineup.found.values())
+    lineup, lines, refused, aliases = Lineup(blocks), {}, {}, {}
+    uses = Counter(name for name, _ in {(p.name, p.long_name) for _, p in lineup.found.values()})
     # Coefficients come first, as in a fit.
     for key, (_, parameter) in sorted(lineup.found.items(), key=lambda item: item[1][1].column is None):
         with np.errstate(all="ignore"):
             columns = list(lineup.columns(key))
         name = parameter.name if uses[parameter.name] == 1 else parameter.long_name
-        if reason := _why_not(columns):
-            refused[name] = refused[parameter.name] = reason
+        others = [alias.name for alias in lineup.aliases[key]]
+        reason = _RECODED if key in lineup.recoded else _why_not(columns)
+        line = () if reason else _line(blocks, columns, math.sqrt(table.c_hat or 1))
+        if reason or math.isnan(line[0]):
+            refused |= dict.fromkeys([name, *others], reason or _OPEN)
         else:
-            lines[name] = (
-                parameter.long_name,
-                (parameter.lower, parameter.upper),
-                _line(blocks, columns, math.sqrt(table.c_hat or 1)),
-            )
+            lines[name] = (parameter.long_name, (parameter.lower, parameter.upper), line)
+            aliases |= {alias.long_name: name for alias in lineup.aliases[key]}
+            aliases |= {other: name for other in others if other != parameter.name}
     refused = {name: reason for name, reason in refused.items() if name not in lines}
     values = np.array([line for *_, line in lines.values()]).reshape(-1, len(COLUMNS))
     notes = ["An error is NaN where a model that has weight gives none."] * bool(np.isnan(values[:, 1]).any())
@@ -306,6 +317,6 @@ def average(table: Compared) -> Averaged:
             f"Predictions use the best {MAX_MEMBERS // 2:,} models, and as many of the rest, drawn by weight."
         )
     return Averaged(
-        table, tuple(lines), tuple(key for key, *_ in lines.values()), dict(zip(COLUMNS, values.T)),
+        table, tuple(lines), tuple(key for key, *_ in lines.values()), aliases, dict(zip(COLUMNS, values.T)),
         np.array([ends for _, ends, _ in lines.values()]).reshape(-1, 2), refused, tuple(notes),
     )  # fmt: skip

@@ -10,8 +10,15 @@ import numpy as np
 
 from ..families import Family
 from ..inference.result import Result
-from ..model import Model, Parameters, Reported, Trouble
+from ..model import Model, Parameters, Reported, Rows, Slot, Status, Trouble
+from ..model.labels import Labels
+from ..simulation.undetermined import left_open
+from .codings import INTERCEPT, Design, line_up
 from .embeddings import INSIDE, kind
+from .subsets import Outcomes
+
+# A plain parameter's name, or the family's parameter that has terms and the identity of a column.
+Key = str | tuple[str, int]
 
 # Families in which a parameter of this name is the same feature of the distribution. `mean` is so in all.
 _SHARED = {
@@ -29,21 +36,43 @@ _APART = {"Shifted": " above a shift", "Hurdle": " beyond a hurdle"}
 class Block:
     """Models with the same parameters. The arrays are (models, reported parameters).
 
-    `weights` is (models,). A parameter that is not `present` is held at its entry of `estimates`.
+    `weights` is (models,). A parameter that is not `present` is held at its entry of `estimates`, and one that
+    the data leave open is NaN. `order` words that of a mixture's components, if it is not by location.
     """
 
     model: Model | None
     parameters: Parameters
+    rows: Rows | None
     weights: np.ndarray
     estimates: np.ndarray
     se: np.ndarray
     present: np.ndarray
+    order: str = ""
+
+    @classmethod
+    def of_batch(cls, model: Model, rows: Rows, weights: np.ndarray, found: Outcomes) -> Block:
+        blank = left_open(model, model.parameters.names, found.trouble, found.status)
+        estimates = np.where(blank, np.nan, found.estimates)
+        return cls(
+            model, model.parameters, rows, weights, estimates, found.se, found.trouble != Trouble.FIXED
+        )
 
     @classmethod
     def of(cls, result: Result, weight: float) -> Block:
-        present = (result.trouble != Trouble.FIXED) & (result.trouble != Trouble.ALIASED)
-        arrays = (array[None] for array in (result.estimates, result.errors, present))
-        return cls(result.model, result.parameters, np.array([weight]), *arrays)
+        model, trouble = result.model, result.trouble[None]
+        blank = left_open(model, result.parameters.names, trouble, np.array([Status[result.status]]))
+        labels = None if model is None else Labels.of(model)
+        order = [] if labels is None else (labels.by_location(result.theta[None])[0] + 1).tolist()
+        return cls(
+            model,
+            result.parameters,
+            result.source and result.source.rows,
+            np.array([weight]),
+            np.where(blank, np.nan, result.estimates),
+            result.errors[None],
+            trouble != Trouble.FIXED,
+            "" if order == sorted(order) else f", with components in the order {order}",
+        )
 
 
 class Column(NamedTuple):
@@ -88,30 +117,61 @@ def _on_link(model: Model, owner: str, link: str) -> str:
     return f"{_feature(model.family, owner)} through the {link} link"
 
 
-def _key(parameter: Reported) -> str:
-    """The long name, with an interaction's factors in one order."""
-    if parameter.column is None:
-        return parameter.name
-    return f"{parameter.owner}.{':'.join(sorted(parameter.column.split(':')))}"
+def _designs(blocks: Sequence[Block], name: str) -> dict[int, Design]:
+    """The terms of the family's parameter `name`, by the position of each block that has that parameter."""
+    designs = {}
+    for i, block in enumerate(blocks):
+        if (model := block.model) is not None and name in model.natural:
+            slot = next((slot for slot in model.slots if slot.name == name and slot.design), None)
+            designs[i] = Design(model, block.rows, slot)
+    return designs
+
+
+def _slot_of(model: Model, parameter: Reported) -> Slot:
+    return next(s for s in model.slots if s.entries.start <= (parameter.index or 0) < s.entries.stop)
 
 
 class Lineup:
-    """Every parameter of any block."""
+    """Every parameter of any block, under a key that is the same where the parameter is.
+
+    The keys in `recoded` are of coefficients whose meaning depends on how each model writes its terms.
+    """
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
-        self._names = [{_key(p): p.name for p in block.parameters.reported} for block in blocks]
-        self.found: dict[str, tuple[Block, Reported]] = {}
-        for block in blocks:
+        self.recoded: set[Key] = set()
+        self.found: dict[Key, tuple[Block, Reported]] = {}
+        self.aliases: dict[Key, list[Reported]] = {}
+        self._names: list[dict[Key, str]] = [{} for _ in blocks]
+        identities = self._identities()
+        for i, block in enumerate(blocks):
             for parameter in block.parameters.reported:
-                self.found.setdefault(_key(parameter), (block, parameter))
+                key: Key = parameter.name
+                if block.model is not None and parameter.column is not None:
+                    owner = _slot_of(block.model, parameter).name
+                    key = (owner, identities[owner][i].identities[parameter.column])
+                self._names[i][key] = parameter.name
+                self.found.setdefault(key, (block, parameter))
+                self.aliases.setdefault(key, []).append(parameter)
         # Where one model has terms for a parameter, another's single value is an intercept.
         for owner in {
             parameter.owner for _, parameter in self.found.values() if parameter.column == "Intercept"
         }:
             self.found.pop(owner or "", None)
 
-    def columns(self, key: str) -> Iterator[Column | None]:
+    def _identities(self) -> dict[str, dict[int, Design]]:
+        slots = {s.name: s for b in self.blocks if b.model for s in b.model.slots if s.design is not None}
+        designs = {name: _designs(self.blocks, name) for name in slots}
+        for name, each in designs.items():
+            unlike = line_up(list(each.values()))
+            self.recoded |= {(name, identity) for identity in unlike}
+            parameter = slots[name].parameter
+            for design in each.values() if parameter and parameter.no_intercept else ():
+                if design.identities[INTERCEPT] in unlike:  # the cut points play the intercept's part
+                    self.recoded |= {slot.name for slot in design.model.slots if slot.design is None}
+        return designs
+
+    def columns(self, key: Key) -> Iterator[Column | None]:
         """The parameter in each block; None where it has no counterpart."""
         first, wanted = self.found[key]
         for block, names in zip(self.blocks, self._names):
@@ -128,8 +188,7 @@ class Lineup:
 def _own(block: Block, name: str) -> Column:
     i = block.parameters.position(name)
     present, values = block.present[:, i], block.estimates[:, i]
-    values = np.where(np.isnan(values) & ~present, 0.0, values)
-    meaning = _meaning(block.model, block.parameters.reported[i])
+    meaning = _meaning(block.model, block.parameters.reported[i]) + block.order
     return Column(meaning, values, np.where(present, block.se[:, i], 0.0), present)
 
 
@@ -142,7 +201,7 @@ def _implied(block: Block, other: Model, wanted: Reported) -> Column | None:
         if wanted.name in model.natural and _feature(model.family, wanted.name) != meaning:
             return Column(_feature(model.family, wanted.name), np.nan)
         return None if value is None else Column(meaning, value)
-    slot = next(s for s in other.slots if s.entries.start <= (wanted.index or 0) < s.entries.stop)
+    slot = _slot_of(other, wanted)
     own = next((s for s in model.slots if s.name == slot.name and s.design), None)
     if slot.name not in model.natural or slot.name in model.specification.expressions(model.columns):
         return None

@@ -17,7 +17,7 @@ from ..errors import LikelyError, NoMaximum, unknown
 from ..inference.fitting import fit_frame
 from ..inference.result import Result
 from ..inference.source import Source
-from ..model import MAIN, Solutions, Specification, Status, Trouble, assemble, checked_rows
+from ..model import MAIN, Solutions, Specification, Status, assemble, checked_rows
 from ..model.solutions import STATUS_NAMES
 from ..optimize import Batch
 from .comparability import common_nobs
@@ -31,19 +31,18 @@ MAX_ESTIMATES = 30_000_000  # models times the parameters of the full one
 
 @dataclass
 class Outcomes(Batch):
-    """All that is kept of each fit. A coefficient that is not `present` was left out, or is aliased."""
+    """All that is kept of each fit. A coefficient that was left out is `Trouble.FIXED`."""
 
     loglik: np.ndarray
     k: np.ndarray
     status: np.ndarray
     estimates: np.ndarray
     se: np.ndarray
-    present: np.ndarray
+    trouble: np.ndarray
 
     @classmethod
     def of(cls, found: Solutions) -> Outcomes:
-        held = (found.trouble == Trouble.FIXED) | (found.trouble == Trouble.ALIASED)
-        return cls(found.loglik, found.k, found.status, found.estimates, found.se, ~held)
+        return cls(found.loglik, found.k, found.status, found.estimates, found.se, found.trouble)
 
 
 @dataclass(frozen=True)

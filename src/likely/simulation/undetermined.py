@@ -6,9 +6,11 @@ place beside those of the other sets.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ..model import Problem, Solutions, Status, Trouble
+from ..model import Model, Problem, Solutions, Status, Trouble
 from ..model.solutions import undetermined
 
 # Lengths of a probe, in standard errors. Aliasing leaves a straight line open, and a long step along it moves
@@ -18,23 +20,32 @@ _ALONG_ALIASING, _ALONG_A_RIDGE = 30.0, 1e-4
 _MOVED = 1e-6
 
 
+def left_open(
+    model: Model | None, names: Sequence[str], trouble: np.ndarray, status: np.ndarray
+) -> np.ndarray:
+    """Which estimates, (sets, reported), are one arbitrary choice among many that fit as well."""
+    # In one of its limits a family is another, whose parameters have estimates, if no errors.
+    limits = [limit.parameter for limit in model.family.limits] if model else []
+    at_limit = (_running(trouble) & np.isin(names, limits)).any(axis=1) & (status == Status.boundary)
+    return (trouble == Trouble.LOOSE) & ~at_limit[:, None]
+
+
+def _running(trouble: np.ndarray) -> np.ndarray:
+    return (trouble == Trouble.RUNS_UP) | (trouble == Trouble.RUNS_DOWN)
+
+
 def blank_undetermined(problem: Problem, solutions: Solutions) -> None:
     """Make each estimate that the data leave open NaN."""
     if not solutions.status.any():
         return
     parameters, trouble = problem.parameters, solutions.trouble
-    left_open = trouble == Trouble.LOOSE
-    # In one of its limits a family is another, whose parameters have estimates, if no errors.
-    limits = {limit.parameter for limit in problem.model.family.limits} if problem.model else set()
-    running = (trouble == Trouble.RUNS_UP) | (trouble == Trouble.RUNS_DOWN)
-    at_limit = (running & np.isin(parameters.names, list(limits))).any(axis=1)
-    left_open[at_limit & (solutions.status == Status.boundary)] = False
+    blank = left_open(problem.model, parameters.names, trouble, solutions.status)
     if problem.coordinates.null is not None:
         # An estimate that runs to infinity may do so as another level's.
         null = np.broadcast_to(problem.coordinates.null, solutions.root.shape)
         along = undetermined(*(parameters.carry(solutions.theta, part) for part in (solutions.root, null)))
-        left_open |= along & running
-    trouble[left_open], solutions.estimates[left_open] = Trouble.LOOSE, np.nan
+        blank |= along & _running(trouble)
+    trouble[blank], solutions.estimates[blank] = Trouble.LOOSE, np.nan
 
 
 def probes(problem: Problem, solutions: Solutions, errors: np.ndarray) -> np.ndarray:

@@ -216,7 +216,15 @@ class AverageView(View[Averaged]):
             "An estimate counts an absent term as 0, and its error includes the spread between models. A "
             "conditional one is over only the models that estimate the parameter, with the weight shown."
         )
-        refused = [f"`{name}` is not averaged: {reason}" for name, reason in average.refused.items()]
+        sharing: dict[str, list[str]] = {}
+        for name, reason in average.refused.items():
+            sharing.setdefault(reason, []).append(name)
+        refused = [
+            f"{listed(names)} is not averaged: {reason}"
+            if len(names) == 1
+            else f"None of {listed(names)} is averaged. For each, {reason}"
+            for reason, names in sharing.items()
+        ]
         offer = "`predict`, `mean`, `quantile` and `survival` average the models' predictions."
         return Document(
             f"Average of {len(table.names):,} models, by {table.label} weight",

@@ -119,12 +119,14 @@ class AveragedQuantityView(_ValuesView):
         low, high = self.record.confint(level)
         return np.ravel(low), np.ravel(high), "averaged"
 
+    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
+        return {**super().attributes(level=level, method=method), "notes": self.record.notes}
+
     def _described(self) -> Document:
         name = _TITLES.get(self.record.name, self.record.name)
-        lacking = "There is no error or interval where a model that has weight gives none, as on a boundary."
         return Document(
             f"{name}, averaged over {len(self.record.weights):,} models",
-            notes=[lacking] * bool(np.isnan(self.record.se).any()),
+            notes=self.record.notes,
         )
 
 
