@@ -209,7 +209,7 @@ def test_wide_formulas():
         ("lognormal", stats.lognorm(0.8), "beta"),
         ("beta", stats.beta(0.7, 2), "poisson"),
         ("gumbel", stats.gumbel_r(), "gamma"),
-        ("negativebinomial", stats.nbinom(2, 0.3), "normal"),
+        ("negativebinomial", stats.nbinom(0.8, 0.2), "normal"),
     ],
 )
 def test_rank_finds_the_family(name, truth, absent):

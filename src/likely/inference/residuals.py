@@ -24,10 +24,8 @@ def residuals_of(result: Result, rng: np.random.Generator) -> np.ndarray:
     return quantile_residuals(distribution.coded(), fitted.model.family.support, columns, rng)
 
 
-def quantile_residuals(
-    distribution: Family, support: Support, columns: Mapping[str, np.ndarray], rng: np.random.Generator
-) -> np.ndarray:
-    """A count, or a censored value, stands for a stretch of probability: a point of it is drawn at random."""
+def stretches(support: Support, columns: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row says lower < Y <= upper. Where all are exact measurements, the two are one array."""
     y = columns["y"]
     lower = y - 1 if support.discrete else np.where(y == support.lower, -np.inf, y) if support.atom else y
     upper = y
@@ -39,6 +37,14 @@ def quantile_residuals(
         upper = np.fmin(
             np.fmin(columns.get("below", nowhere), columns.get("to", nowhere)), np.fmin(upper, np.inf)
         )
+    return lower, upper
+
+
+def quantile_residuals(
+    distribution: Family, support: Support, columns: Mapping[str, np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    """A count, or a censored value, stands for a stretch of probability: a point of it is drawn at random."""
+    lower, upper = stretches(support, columns)
     with np.errstate(all="ignore"):
         below, above = distribution.logcdf(upper), distribution.logsf(lower)
         if lower is not upper:

@@ -25,6 +25,8 @@ from .coefficients import Block, Column, Lineup
 from .comparability import describe
 from .comparison import Compared
 
+Members = list[tuple[float, Result]]  # fits, each with its weight
+
 COLUMNS = ("estimate", "se", "conditional", "conditional_se", "weight")
 # Predictions use every model up to this many; beyond, the light ones are sampled by weight.
 MAX_MEMBERS = 4096
@@ -36,6 +38,7 @@ _RECODED = (
     "it means different things in different models, whose terms overlap but are not the same: another "
     "baseline, basis, centre or offset, or columns that are aliased."
 )
+_ONE_KIND = "Of the count families and the continuous ones, only those with more weight in all are averaged."
 _OPEN = "the data do not determine it in models that have weight."
 
 
@@ -115,7 +118,7 @@ class Averaged:
         return self._by_name(list(map(tuple, ends.clip(self.ranges[:, :1], self.ranges[:, 1:]).tolist())))
 
     @cached_property
-    def members(self) -> list[tuple[float, Result]]:
+    def members(self) -> Members:
         """The fits behind a prediction, with their weights."""
         table = self.comparison
         weights = _thinned(table.columns["weight"])
@@ -126,11 +129,22 @@ class Averaged:
             found = [(i, table.fits[table.names[i]]) for i in positions.tolist()]
         return [(weights[i] / weights[positions].sum(), result) for i, result in found]
 
-    def predictors(self, newdata: Any, purpose: str) -> list[Predictor]:
+    @cached_property
+    def members_of_one_kind(self) -> Members:
+        """Of count families and rounded continuous ones, those with more weight: steps and densities do not mix."""
+        counts = [
+            (w, result) for w, result in self.members if result.model and result.model.family.support.discrete
+        ]
+        if len(counts) in (0, len(self.members)):
+            return self.members
+        chosen = counts if sum(w for w, _ in counts) > 0.5 else [m for m in self.members if m not in counts]
+        return [(weight / sum(w for w, _ in chosen), result) for weight, result in chosen]
+
+    def predictors(self, members: Members, newdata: Any, purpose: str) -> list[Predictor]:
         made: dict[int, Predictor] = {}
         shared = self.comparison.submodels is not None
-        keys = [id(result.model if shared else result) for _, result in self.members]
-        for key, (_, result) in zip(keys, self.members):
+        keys = [id(result.model if shared else result) for _, result in members]
+        for key, (_, result) in zip(keys, members):
             if key not in made:
                 made[key] = predictor_for(result, newdata, purpose)
         return [made[key] for key in keys]
@@ -138,7 +152,8 @@ class Averaged:
     def predict(self, newdata: Any = None) -> Family:
         """The weighted mixture of the models' distributions, row by row."""
         groups: dict[int, tuple[Predictor, list[np.ndarray], list[float]]] = {}
-        for predictor, (weight, result) in zip(self.predictors(newdata, "predictions"), self.members):
+        members = self.members_of_one_kind
+        for predictor, (weight, result) in zip(self.predictors(members, newdata, "predictions"), members):
             _, thetas, weights = groups.setdefault(id(predictor), (predictor, [], []))
             thetas.append(result.theta)
             weights.append(weight)
@@ -146,10 +161,11 @@ class Averaged:
 
     def average_of(self, name: str, newdata: Any, method: str, argument: Any) -> Blended:
         """Of each row's distribution's `method`, at `argument` if it takes one."""
-        predictors = self.predictors(newdata, name)
+        members = self.members_of_one_kind if method == "ppf" else self.members
+        predictors = self.predictors(members, newdata, name)
         each = [
             Derived(result, functional_of(result, predictor, method, argument), name)
-            for (_, result), predictor in zip(self.members, predictors)
+            for (_, result), predictor in zip(members, predictors)
         ]
         shape = np.broadcast_shapes(*(one.functional.shape for one in each))
         values, errors = (
@@ -159,8 +175,8 @@ class Averaged:
         for i, one in enumerate(each):
             if one.result.status == "unidentified" and one.functional.smooth:
                 values[i, np.isnan(errors[i])] = np.nan  # one arbitrary choice among many
-        weights = np.array([weight for weight, _ in self.members])
-        notes = []
+        weights = np.array([weight for weight, _ in members])
+        notes = [_ONE_KIND] if len(members) < len(self.members) else []
         for what, found in (("finite value", values), ("standard error", errors)):
             lacking = np.flatnonzero(~np.isfinite(found).all(axis=1))
             if (share := weights[lacking].sum()) > 1e-6:

@@ -197,8 +197,10 @@ def compare(
     nobs: float | None = None,
     c_hat: float | None = None,
     left_out: Mapping[Any, str] | None = None,
+    comparable: bool = False,
 ) -> Compared:
-    criterion, notes = checked_criterion(criterion, c_hat), require_comparable(fits)
+    """`comparable` vouches that the fits are likelihoods of the same data."""
+    criterion, notes = checked_criterion(criterion, c_hat), () if comparable else require_comparable(fits)
     usable = {name: fit for name, fit in fits.items() if is_usable(fit)}
     reasons = {name: why_unusable(fit) for name, fit in fits.items() if name not in usable} | dict(
         left_out or {}

@@ -1,4 +1,4 @@
-"""Goodness of fit: how far the quantile residuals are from standard normal, calibrated by the bootstrap."""
+"""Goodness of fit: how far the rows' fitted probabilities are from uniform, calibrated by the bootstrap."""
 
 from __future__ import annotations
 
@@ -10,15 +10,18 @@ import numpy as np
 from scipy import special
 
 from ..errors import LikelyError
+from ..families.parts import REAL
 from ..inference.prediction import Predictor
-from ..inference.residuals import quantile_residuals
+from ..inference.residuals import stretches
 from ..inference.result import ByName, Result
+from ..inference.rounding import Rounding
 from ..model import Rows
 from ..model.rows import CENSORED
 from ..simulation.batches import Draws, checked_count, map_replicates
 from ..simulation.samplers import Parametric, with_responses
 from .candidates import Candidate
 from .comparability import describe
+from .distances import bins_for, distances, probabilities_at
 from .references import Simulated
 
 TESTS = ("anderson_darling", "kolmogorov_smirnov", "chi_square")
@@ -49,55 +52,50 @@ class Goodness:
         return self.pvalue["anderson_darling"] > 0.05
 
 
-def bins_for(length: int) -> int:
-    """Moore's (1986) 2 n^0.4 equally likely bins, with at least five values expected in each."""
-    return max(2, min(round(2 * length**0.4), length // 5))
-
-
-def statistics_of(residuals: np.ndarray) -> np.ndarray:
-    """(sets, tests) from each set's sorted residuals."""
-    count, length = residuals.shape
-    ranks, bins = np.arange(1, length + 1), bins_for(length)
-    below, above = special.log_ndtr(residuals), special.log_ndtr(-residuals)
-    anderson = -length - (below + above[:, ::-1]) @ (2 * ranks - 1) / length
-    shares = np.exp(below)
-    kolmogorov = np.abs(shares - (ranks - 0.5) / length).max(axis=1) + 0.5 / length
-    cells = (
-        np.minimum(np.nan_to_num(shares) * bins, bins - 1).astype(np.intp) + bins * np.arange(count)[:, None]
-    )
-    counts = np.bincount(cells.ravel(), minlength=count * bins).reshape(count, bins)
-    return np.column_stack(
-        [anderson, kolmogorov, ((counts - length / bins) ** 2).sum(axis=1) * bins / length]
-    )
-
-
-def _sorted_residuals(
-    fitted: Candidate, rows: Rows, theta: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def _log_odds(fitted: Candidate, rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the fitted chance of a value below each end of each row's stretch, as `distances` takes them."""
     predictor = Predictor(fitted.model, rows, (rows.length,))
     distribution = predictor.given(predictor.inputs() | predictor.slots(theta)).coded()
-    residuals = quantile_residuals(distribution, fitted.model.family.support, rows.columns, rng)
+
+    def at(end: np.ndarray) -> np.ndarray:
+        return distribution.logcdf(end) - distribution.logsf(end)
+
+    lower, upper = stretches(fitted.model.family.support, rows.columns)
+    below = at(lower)
     # An estimated end of the support lies on a value, which is no sign of misfit.
     if any(parameter.edge for parameter in fitted.model.parameters.reported):
-        far = -special.ndtri(0.5 / rows.length)
-        residuals = np.where(np.isinf(residuals), np.copysign(far, residuals), residuals)
-    return np.sort(residuals, axis=1)
+        on_end = np.isinf(below) & (lower == upper)
+        below = np.where(on_end, np.copysign(special.logit(0.5 / rows.length), below), below)
+    return below, below if lower is upper else np.where(lower == upper, below, at(upper))
+
+
+def _at_middles(responses: Mapping[str, np.ndarray], lowest: float) -> dict[str, np.ndarray]:
+    """Rounded responses as if they were exact, each in the middle of its cell's part of the support."""
+    lower, upper = stretches(REAL, responses)
+    return {"y": (np.maximum(lower, lowest) + upper) / 2}
 
 
 @dataclass(frozen=True)
 class _Replicate:
+    """If `quick`, rounded rows are fitted as if exact. A bootstrap allows for any one way of estimating."""
+
     fitted: Candidate
     sampler: Parametric
     near: np.ndarray | None
+    quick: bool
+
+    def statistics(self, responses: dict[str, np.ndarray], cells: int = 0) -> np.ndarray:
+        """Of those sets that have a maximum."""
+        fitted = self.fitted
+        seen = _at_middles(responses, fitted.model.family.support.lower) if self.quick else responses
+        solutions = fitted.fit_to(seen, cells, self.near)
+        with np.errstate(all="ignore"):
+            ends = _log_odds(fitted, with_responses(fitted.rows, responses), solutions.theta)
+            known = ~(np.isnan(ends[0]) | np.isnan(ends[1])).any(axis=1)
+            return distances(*ends)[solutions.usable & known]
 
     def __call__(self, draws: Draws) -> np.ndarray:
-        rng = draws.rng
-        responses = self.sampler.responses(rng, draws.count)
-        solutions, rows = self.fitted.fit_to(responses, draws.cells, self.near), self.fitted.rows
-        with np.errstate(all="ignore"):
-            residuals = _sorted_residuals(self.fitted, with_responses(rows, responses), solutions.theta, rng)
-            found = statistics_of(residuals)
-        return found[solutions.usable & ~np.isnan(found).any(axis=1)]
+        return self.statistics(self.sampler.responses(draws.rng, draws.count), draws.cells)
 
 
 def _tested_rows(fitted: Candidate, most: int | None, rng: np.random.Generator) -> tuple[Rows, bool]:
@@ -116,7 +114,10 @@ def _tested_rows(fitted: Candidate, most: int | None, rng: np.random.Generator) 
     return replace(some, columns={name: v for name, v in some.columns.items() if name != "weight"}), False
 
 
-def goodness_of_fit(result: Result, reps: int, rng: Any, max_rows: int | None, executor: Any) -> Goodness:
+def goodness_of_fit(
+    result: Result, reps: int, rng: Any, max_rows: int | None, executor: Any, quick: bool = False
+) -> Goodness:
+    """`quick` gives up a little power on rounded rows, whose own likelihood is slow."""
     fitted, generator = Candidate.of(result, "test of fit"), np.random.default_rng(rng)
     model, reps = fitted.model, checked_count("reps", reps)
     if "y" not in fitted.rows.columns:
@@ -135,17 +136,22 @@ def goodness_of_fit(result: Result, reps: int, rng: Any, max_rows: int | None, e
         result.theta if result.status == "converged" else None,
         [],
     )
+    responses = {name: values for name, values in rows.columns.items() if name in ("y", *CENSORED)}
     if not whole:
-        again = fitted.fit_to({n: v for n, v in rows.columns.items() if n in ("y", *CENSORED)}, near=near)
+        again = fitted.fit_to(responses, near=near)
         if not again.usable[0]:
             raise LikelyError(f"The model has no maximum on {rows.length:,} of the rows. Raise `max_rows`.")
         fitted = replace(fitted, theta=again.theta[0])
         notes.append(f"The tests are of a random {rows.length:,} observations; `fit.gof()` uses all.")
-    sampler = fitted.sampler()
+    work = _Replicate(fitted, fitted.sampler(), near, quick and Rounding.of(rows.columns) is not None)
+    shown = np.linspace(0, rows.length - 1, min(rows.length, _PLOTTED)).round()
+    positions = (shown + 0.5) / rows.length
     with np.errstate(all="ignore"):
-        residuals = _sorted_residuals(fitted, rows, fitted.theta[None], generator)
-        observed = statistics_of(residuals)[0]
-    work = _Replicate(fitted, sampler, near)
+        ends = _log_odds(fitted, rows, fitted.theta[None])
+        observed = work.statistics(responses) if work.quick else distances(*ends)
+        probabilities = probabilities_at(positions, *ends)
+    if not len(observed):
+        raise LikelyError("The values are rounded too coarsely for a quick test. Use the fit's `gof()`.")
     draws = np.concatenate(
         map_replicates(work, reps, rows.length, len(fitted.theta), generator, "gof", executor)
     )
@@ -154,13 +160,9 @@ def goodness_of_fit(result: Result, reps: int, rng: Any, max_rows: int | None, e
     if len(draws) < reps:
         notes.append(f"{reps - len(draws):,} simulations without a maximum are left out.")
     if rows.censored or model.family.support.discrete or model.family.support.atom:
-        notes.append(
-            "Counts and censored values are spread at random over the probability that they stand for."
-        )
-    pvalues = [float(Simulated(column).pvalue(value)) for column, value in zip(draws.T, observed)]
-    shown = np.linspace(0, rows.length - 1, min(rows.length, _PLOTTED)).round().astype(int)
+        notes.append("Counts and censored values are spread evenly over the probability that they stand for.")
+    pvalues = [float(Simulated(column).pvalue(value)) for column, value in zip(draws.T, observed[0])]
     return Goodness(
-        describe(result), ByName(dict(zip(TESTS, observed.tolist()))), ByName(dict(zip(TESTS, pvalues))),
-        len(draws), rows.length, bins_for(rows.length), (shown + 0.5) / rows.length,
-        special.ndtr(residuals[0, shown]), tuple(notes),
+        describe(result), ByName(dict(zip(TESTS, observed[0].tolist()))), ByName(dict(zip(TESTS, pvalues))),
+        len(draws), rows.length, bins_for(rows.length), positions, probabilities, tuple(notes),
     )  # fmt: skip

@@ -19,6 +19,7 @@ from ..model import MAIN, Model, Specification, assemble
 from ..model.assembly import assemble_parts
 from .comparison import Compared, checked_criterion, compare
 from .goodness import Goodness, goodness_of_fit
+from .rounded import are_counts, as_rounded, rounding_is_unseen
 
 COUNTS = ("poisson", "negativebinomial", "geometric")
 WITH_ZEROS = ("zeroinflated(poisson)", "zeroinflated(negativebinomial)")
@@ -27,26 +28,33 @@ POSITIVE = ("exponential", "gamma", "weibull", "lognormal", "loglogistic", "inve
 WITH_ENDS = ("pareto", "uniform")
 # The winner's goodness of fit is tested on at most this many rows, with this many simulations.
 CHECK_ROWS, CHECK_REPS = 5000, 199
+# No one measures so coarsely that more than this share of the values round to 0.
+_MOST_ZEROS = 0.2
+_ROUNDED = (
+    "The values are whole numbers, so they may be counts or rounded measurements. A continuous family's "
+    "likelihood is its chance of a value within 1/2 of each."
+)
 
 
-def _suited(frame: Frame) -> tuple[tuple[str, ...], dict[str, str], tuple[str, ...]]:
-    """The families to try, the others with reasons, and notes. Each family checks its own support."""
+def _suited(frame: Frame) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The families to try, and the others with reasons. Each family checks its own support."""
     response = frame.response
     assert response is not None
-    ends = [end for end in (response.lower, response.upper) if end is not None]
-    seen = np.concatenate([response.values, *ends])
-    seen = seen[np.isfinite(seen)]
-    # Censored values are times or classes of a measurement, however they were rounded.
-    if not ends and seen.min() >= 0 and not (seen[:100] % 1).any() and not (seen % 1).any():
-        extra = ("bernoulli",) if seen.max() <= 1 else WITH_ZEROS if seen.min() == 0 else ()
-        reason = "The values are counts, and a density cannot be compared with probabilities."
-        note = "The values are whole numbers, so they are taken as counts. For measurements, give `families`."
-        return COUNTS + extra, dict.fromkeys(REAL + POSITIVE + WITH_ENDS, reason), (note,)
-    others = dict.fromkeys(COUNTS, "The values are not counts.")
-    if ends or frame.designs:
+    continuous, others = REAL + POSITIVE + WITH_ENDS, dict[str, str]()
+    if response.lower is not None or response.upper is not None or frame.designs:
         reason = "An end of the support is only tried on a sample with no terms or censoring."
-        return REAL + POSITIVE, dict.fromkeys(WITH_ENDS, reason) | others, ()
-    return REAL + POSITIVE + WITH_ENDS, others, ()
+        continuous, others = REAL + POSITIVE, dict.fromkeys(WITH_ENDS, reason)
+    if not are_counts(frame):
+        return continuous, others | dict.fromkeys(COUNTS, "The values are not counts.")
+    values = response.values
+    counts = COUNTS + (("bernoulli",) if values.max() <= 1 else WITH_ZEROS if values.min() == 0 else ())
+    if np.ptp(values) <= 1 or np.average(values == 0, weights=frame.weights) > _MOST_ZEROS:
+        reason = (
+            "Many zeros, or only two values, mark counts. To try it on rounded values, give it in `families` "
+            "beside a count family."
+        )
+        return counts, dict.fromkeys(REAL + POSITIVE + WITH_ENDS, reason)
+    return counts + continuous, others
 
 
 class _Fitter:
@@ -85,6 +93,24 @@ class _Fitter:
         with warnings.catch_warnings(action="ignore", category=FitWarning):
             return fit_data(self._kind, self._table, self._formula, model.specification, *self._options)
 
+    def fit_rounded(self, model: Model, frame: Frame) -> Result:
+        plain, refusal = None, None
+        try:
+            plain = self.fit(model, frame)
+        except LikelyError as error:  # a positive family can still give a value that rounds to 0
+            refusal = error
+        if plain is not None and rounding_is_unseen(plain, frame):
+            return plain
+        formula, specification, tally, weights = as_rounded(model, frame, self._parts is None)
+        data, options = (self._table, self._options) if tally is None else (tally, (weights, "raise"))
+        try:
+            with warnings.catch_warnings(action="ignore", category=FitWarning):
+                fit = fit_data(self._kind, data, formula, specification, *options)
+        except LikelyError as error:
+            raise refusal or error from None
+        # A top that is flat across one cell, as Laplace's between two values, saves no parameter.
+        return replace(fit, k=fit.k if plain is None else max(fit.k, plain.k), n_missing=frame.n_missing)
+
 
 @dataclass(frozen=True)
 class _Check:
@@ -93,7 +119,7 @@ class _Check:
 
     def __call__(self) -> Goodness | None:
         try:
-            return self.present(goodness_of_fit(self.winner, CHECK_REPS, 0, CHECK_ROWS, None))
+            return self.present(goodness_of_fit(self.winner, CHECK_REPS, 0, CHECK_ROWS, None, quick=True))
         except LikelyError:
             return None
 
@@ -113,19 +139,38 @@ def rank(
     unsuited: dict[Any, str] = {}
     notes: tuple[str, ...] = ()
     if families is None:
-        names, unsuited, notes = _suited(fitter.prepare(Normal())[1])
+        names, unsuited = _suited(fitter.prepare(Normal())[1])
         families = {name: as_family(name) for name in names}
-    fits, refused = {}, {}
+    fits, refused, frames, rounded = {}, {}, {}, False
+    with_counts = any(family.support.discrete for family in families.values())
     for name, family in families.items():
         # A fault in the table or the formula is raised here, and is no reason to leave one family out.
         model, frame = fitter.prepare(family)
+        rounds = (
+            with_counts and not family.support.discrete and family.response == "number" and are_counts(frame)
+        )
         try:
-            fits[name] = fitter.fit(model, frame)
+            fits[name] = (fitter.fit_rounded if rounds else fitter.fit)(model, frame)
         except LikelyError as error:
             refused[name] = str(error)
-    compared = compare(fits, criterion, left_out=refused | unsuited)
+        else:
+            frames[name], rounded = frame, rounded or rounds
+    if rounded:
+        _require_same_rows(frames)
+        notes += (_ROUNDED,)
+    compared = compare(fits, criterion, left_out=refused | unsuited, comparable=rounded)
     if MAIN in frame.designs and len(fits) > 1:
         notes += ("The terms drive each family's first parameter, through its own link.",)
     return replace(
         compared, kind="rank", notes=compared.notes + notes, check=_Check(fits[compared.best], present)
     )
+
+
+def _require_same_rows(frames: Mapping[Any, Frame]) -> None:
+    (first, one), *others = frames.items()
+    for name, frame in others:
+        if frame.n_missing != one.n_missing or not np.array_equal(frame.kept, one.kept):
+            raise LikelyError(
+                f"`{first}` and `{name}` leave out different rows. Drop those with a missing value in any "
+                "family's columns first."
+            )

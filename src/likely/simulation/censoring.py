@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import LikelyError
+from ..families.parts import Support
+from ..inference.rounding import Rounding
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,18 @@ class _OneSided:
 
 
 class Censoring:
-    """The scheme behind one set's response columns: one-sided, two-sided, or rounding into common bins."""
+    """The scheme behind one set's response columns: rounding, common bins, one inspection of each row, or
+    censoring on one side or both."""
 
-    def __init__(self, columns: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, columns: Mapping[str, np.ndarray], support: Support) -> None:
         y = columns["y"][0]
         above, below, lower, upper = (
             columns.get(name, np.nan * y[None])[0] for name in ("above", "below", "from", "to")
         )
-        self.edges = self.right = self.left = None
+        self.edges = self.inspections = self.right = self.left = None
+        self.rounding, self.lowest = None if support.discrete else Rounding.of(columns), support.lower
+        if self.rounding is not None:
+            return
         if "to" in columns:
             ends = np.r_[above, below, lower, upper]
             self.edges, binned = np.unique(ends[~np.isnan(ends)]), ~np.isnan(upper)
@@ -67,27 +73,24 @@ class Censoring:
                 )
             return
         seen = np.fmax(np.fmax(y, above), below)
+        if np.isnan(y).all():  # all that is known of any row is which side of its inspection it fell
+            self.inspections = seen
+            return
         if "above" in columns and not np.isnan(above).all():
             self.right = _OneSided.of(above, np.nan_to_num(seen, nan=-np.inf))
         if "below" in columns:
             self.left = _OneSided.of(-below, np.nan_to_num(-seen, nan=-np.inf))
 
     def apply(self, y: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        nowhere = np.full(y.shape, np.nan)
+        if self.rounding is not None:
+            lower, upper = self.rounding.cells_of(y)
+            return _between(np.where(lower < self.lowest, np.nan, lower), upper)
+        if (at := self.inspections) is not None:
+            return _between(np.where(y > at, at, np.nan), np.where(y > at, np.nan, at))
         if self.edges is not None:
             edges = np.r_[np.nan, self.edges, np.nan]
             position = np.searchsorted(self.edges, y)
-            lower, upper = edges[position], edges[position + 1]
-            inner = ~np.isnan(lower + upper)
-            outer = {
-                "above": np.where(np.isnan(upper), lower, np.nan),
-                "below": np.where(np.isnan(lower), upper, np.nan),
-            }
-            return {
-                "y": nowhere,
-                "from": np.where(inner, lower, np.nan),
-                "to": np.where(inner, upper, np.nan),
-            } | outer
+            return _between(edges[position], edges[position + 1])
         columns, hidden = {}, np.zeros(y.shape, bool)
         if self.right is not None:
             stop = self.right.draw(rng, y.shape)
@@ -96,3 +99,17 @@ class Censoring:
             floor = -self.left.draw(rng, y.shape)
             columns["below"], hidden = np.where((y <= floor) & ~hidden, floor, np.nan), hidden | (y <= floor)
         return columns | {"y": np.where(hidden, np.nan, y)}
+
+
+def _between(lower: np.ndarray, upper: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of rows that say lower < Y <= upper, where NaN is an open end."""
+    no_lower, no_upper = np.isnan(lower), np.isnan(upper)
+    inner = ~(no_lower | no_upper)
+    kinds = {
+        "above": (no_upper, lower),
+        "below": (no_lower, upper),
+        "from": (inner, lower),
+        "to": (inner, upper),
+    }
+    columns = {name: np.where(rows, end, np.nan) for name, (rows, end) in kinds.items() if rows.any()}
+    return {"y": np.full(lower.shape, np.nan), **columns}

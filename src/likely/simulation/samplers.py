@@ -38,7 +38,9 @@ class Parametric:
         self.positions = _positions(rows, n)
         self.rows = self.design(rows)
         self.length = self.rows.length
-        self.censoring = Censoring(self.rows.columns) if censor and rows.censored else None
+        self.censoring = (
+            Censoring(self.rows.columns, model.family.support) if censor and rows.censored else None
+        )
 
     @classmethod
     def of(cls, result: Result, n: int | None = None, censor: bool = True) -> Parametric:

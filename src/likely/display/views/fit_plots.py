@@ -94,12 +94,12 @@ def _over_data(observed: Observed) -> list[str]:
     family = observed.model.family
     if observed.series:
         return ["volatility", "qq", "residuals"]
-    shape = ["survival" if observed.rows.censored else "density"]
+    shape = ["survival" if observed.censored else "density"]
     try:
         along = explanatory(observed)
     except LikelyError:
         along = []
-    if along and observed.rows.censored and along[0] in observed.factors():
+    if along and observed.censored and along[0] in observed.factors():
         shape = [*shape, "regression"]
     elif along:
         shape = ["regression", *shape * (family.response == "number" and not family.trials)]

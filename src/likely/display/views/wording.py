@@ -68,7 +68,8 @@ def response_name(model: Model) -> str:
     """For an axis: of `surv(time, event)`, the time."""
     outcome = make_plan(model.record.request).outcome
     if outcome.form == "interval":
-        return " to ".join(part.name for part in outcome.parts)
+        columns = set(outcome.columns)  # just one where the ends are worked out from a rounded value
+        return columns.pop() if len(columns) == 1 else " to ".join(part.name for part in outcome.parts)
     return outcome.parts[0].name if outcome.form == "surv" else outcome.name
 
 

@@ -86,7 +86,7 @@ def central_range(result: Result) -> np.ndarray | None:
 def bars_of(result: Result, bins: int | None = None) -> Bars:
     """Where the rows differ, the fitted curve is the average of theirs."""
     observed = Observed.of(result, "plot of the density")
-    if observed.rows.censored:
+    if observed.censored:
         raise LikelyError('A histogram cannot show censored rows. Plot "survival", which allows for them.')
     with np.errstate(all="ignore"):
         return _masses(observed) if observed.model.family.support.discrete else _densities(observed, bins)

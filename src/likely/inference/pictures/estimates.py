@@ -15,6 +15,7 @@ from ...errors import FitWarning, LikelyError, warn
 from .. import intervals
 from ..quantities import Derived
 from ..result import Result, checked_level
+from .dispersion import overdispersion_warnings
 
 Found = TypeVar("Found")
 
@@ -24,7 +25,7 @@ _FEW = 40
 
 @dataclass(frozen=True)
 class Estimates:
-    """One entry for each free parameter. `warnings` are those that seeking the intervals gave."""
+    """One entry for each free parameter. `warnings` are reasons to doubt the intervals."""
 
     names: list[str]
     values: np.ndarray
@@ -66,7 +67,7 @@ def estimates_of(result: Result, level: float = 0.95, method: str | None = None)
         chosen = intervals.checked_method(result, method, {})
     if result.usable and names:
         (ends, chosen), doubts = quietly(lambda: _parameter_ends(result, level, method))
-    doubts += result.remembered.get("interval_warnings", ())
+    doubts += (*result.remembered.get("interval_warnings", ()), *overdispersion_warnings(result))
     # Zero is a hypothesis only for a coefficient, and with a prior the ratio is no test.
     tested = [
         result.parameters.reported[i].column is not None and result.logpost is None for i in result.free

@@ -12,9 +12,12 @@ from ...data import Table
 from ...data.column import Column
 from ...data.spreading import spread
 from ...errors import LikelyError, unknown
+from ...families.parts import REAL
 from ...model import Model, Rows
 from ..prediction import GroupPredictor, Predictor
+from ..residuals import stretches
 from ..result import Result
+from ..rounding import Rounding, middles
 
 # A fitted curve of a regression is the average of this many rows' curves.
 _AVERAGED = 600
@@ -40,9 +43,18 @@ class Observed:
     def series(self) -> bool:
         return not self.model.family.independent
 
+    @cached_property
+    def rounded(self) -> bool:
+        return not self.model.family.support.discrete and Rounding.of(self.rows.columns) is not None
+
     @property
+    def censored(self) -> bool:
+        """Rounded rows are drawn at the values that they were rounded to."""
+        return self.rows.censored and not self.rounded
+
+    @cached_property
     def y(self) -> np.ndarray:
-        return self.rows.columns["y"][0]
+        return (middles(self.rows.columns) if self.rounded else self.rows.columns["y"])[0]
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -51,16 +63,7 @@ class Observed:
     @cached_property
     def ends(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row says lower < Y <= upper, or where the two are equal that Y is that value."""
-        lower, upper = self.y, self.y
-        if self.rows.censored:
-            known = {name: values[0] for name, values in self.rows.columns.items()}
-            lower = np.fmax(
-                np.fmax(lower, known.get("above", np.nan)), np.fmax(known.get("from", np.nan), -np.inf)
-            )
-            upper = np.fmin(
-                np.fmin(upper, known.get("below", np.nan)), np.fmin(known.get("to", np.nan), np.inf)
-            )
-        return lower, upper
+        return stretches(REAL, {name: values[0] for name, values in self.rows.columns.items()})
 
     @property
     def count(self) -> int:

@@ -152,9 +152,7 @@ def _bands(
             for name, p, (x, y, counts) in zip(fitted.levels, chances, means)
         }
     feature, quantity = "mean", Derived(result, OfRows(result, predictor, "mean"), "mean")
-    if not np.isfinite(quantity.value).all() or (
-        observed.rows.censored and not model.family.support.discrete
-    ):
+    if not np.isfinite(quantity.value).all() or (observed.censored and not model.family.support.discrete):
         feature, quantity = (
             "median",
             Derived(result, OfRows(result, predictor, "ppf", np.array(0.5)), "median"),

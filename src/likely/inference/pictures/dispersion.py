@@ -1,0 +1,64 @@
+"""Whether counts vary far more than a Poisson or binomial model allows."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from ...errors import LikelyError
+from ...families import Binomial, Family, Poisson
+from ...families.combinators import Combinator
+from ..result import Result
+from .observed import Observed
+
+# The families whose mean sets their variance, each with one that frees it.
+_FREER = {Poisson: "negative_binomial", Binomial: "beta_binomial"}
+# Gross means both: errors too small by a fifth or more, and a ratio that a right model gives this seldom.
+_GROSS, _CHANCE = 1.5, 1e-3
+# Enough rows to see that, and few enough for every summary.
+_MOST_ROWS = 5000
+# One rare event would pass for overdispersion, so a smaller variance than this counts as this.
+_LEAST_VARIANCE = 0.05
+
+
+def overdispersion_warnings(result: Result) -> tuple[str, ...]:
+    """One warning or none. Robust errors allow for overdispersion, and single trials or censored rows cannot show it."""
+    source = result.source
+    if source is None or source.model is None or source.rows is None or not result.usable:
+        return ()
+    freer = _FREER.get(type(_innermost(source.model.family)))
+    if freer is None or result.sandwich is not None or source.rows.censored:
+        return ()
+    if source.model.family.trials and np.all(source.rows.trials(source.model) == 1):
+        return ()
+    try:
+        ratio, chance = _pearson(Observed.of(result, "dispersion"))
+    except LikelyError:
+        return ()
+    if not (ratio > _GROSS and chance < _CHANCE):
+        return ()
+    return (
+        f"The counts are overdispersed: they vary {ratio:,.1f} times as much as this model allows (Pearson's "
+        f"statistic over its degrees of freedom), so its errors and intervals are too narrow. Try `{freer}`, "
+        "or robust errors.",
+    )
+
+
+def _innermost(family: Family) -> Family:
+    return _innermost(family.inner) if isinstance(family, Combinator) else family
+
+
+def _pearson(observed: Observed) -> tuple[float, float]:
+    """Pearson's statistic over its degrees of freedom, and its p-value by a chi-square of the same spread."""
+    positions = observed.sample(_MOST_ROWS)
+    left = len(positions) * (1 - observed.result.k / observed.count)
+    if left < 1:
+        return 1.0, 1.0
+    with np.errstate(all="ignore"):
+        fitted = observed.fitted(positions if observed.model.varies_by_row else positions[:1])
+        squares, variances = (observed.y[positions] - fitted.mean()) ** 2, fitted.var()
+        ratio = np.sum(squares / np.maximum(variances, np.finfo(float).tiny), where=squares > 0) / left
+    floored = np.maximum(variances, _LEAST_VARIANCE)
+    # A squared Pearson residual has a variance of up to 2 + 1 / variance, and not the 2 of a normal one.
+    scale = np.mean(1 + 0.5 / floored)
+    return float(ratio), float(special.chdtrc(left / scale, np.sum(squares / floored) / scale))
