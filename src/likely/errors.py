@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import FrameType
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_SHORTEST_WORD = 4
 
 
 class LikelyError(ValueError):
@@ -19,6 +21,10 @@ class LikelyError(ValueError):
 
 class NoMaximum(LikelyError):
     """The input was sound, but the fit that is needed is `unbounded` or `failed`."""
+
+
+class BadCall(LikelyError, TypeError):
+    """An argument is missing or unknown, for which Python itself raises a TypeError."""
 
 
 class FitWarning(UserWarning):
@@ -44,12 +50,50 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
 
 
-def unknown(kind: str, name: object, known: Iterable[object]) -> LikelyError:
-    """The error for a name that is not among `known`, suggesting the nearest."""
-    import difflib
-
-    choices = {str(choice).lower(): choice for choice in known}
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
-    hint = f" Did you mean `{choices[nearest[0]]}`?" if nearest else ""
-    offer = f" The choices are {listed(choices.values(), 30)}." if choices else ""
+def unknown(
+    kind: str, name: object, known: Iterable[object], also_called: Mapping[str, str] | None = None
+) -> LikelyError:
+    """The error for a name that is not among `known`. `also_called` has synonyms, in `plain` letters."""
+    choices = list(dict.fromkeys(map(str, known)))
+    meant = (also_called or {}).get(plain(str(name))) or _misspelt(str(name), choices)
+    hint = f" Did you mean `{meant}`?" if meant else ""
+    offer = f" The choices are {listed(choices, 30)}." if choices else ""
     return LikelyError(f"There is no {kind} `{name}`.{hint}{offer}")
+
+
+def plain(name: str) -> str:
+    """Its letters and digits, in lower case."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _misspelt(name: str, choices: list[str]) -> str | None:
+    """The one choice that `name` is a slip for, or the first word of.
+
+    A name that is merely like another means something else: `quasipoisson` is not `poisson`, nor `scale`
+    `shape`, and a user who follows such a hint fits the wrong model.
+    """
+    letters, start = plain(name), re.compile(rf"{re.escape(name)}[\W_]", re.IGNORECASE)
+    for suits in (
+        lambda choice: plain(choice) == letters,
+        lambda choice: _is_slip(letters, plain(choice)),
+        start.match,
+    ):
+        if len(found := list(filter(suits, choices))) == 1 and letters:
+            return found[0]
+    return None
+
+
+def _is_slip(typed: str, word: str) -> bool:
+    """One letter wrong, missing, extra or swapped with the next, where that does not make another word.
+
+    A first letter (`egarch`), a last one (`asinh`), a digit (`log2`) or one of a short word (`ged`) does.
+    """
+    same = next((i for i, (a, b) in enumerate(zip(typed, word)) if a != b), min(len(typed), len(word)))
+    mine, theirs = typed[same:], word[same:]
+    if len(mine) > 1 and mine == theirs[1::-1] + theirs[2:]:
+        return mine[:2].isalpha()
+    if not same or len(word) < _SHORTEST_WORD or re.findall(r"\d", typed) != re.findall(r"\d", word):
+        return False
+    if not (mine and theirs):
+        return mine + theirs in ("s", word[same - 1])
+    return mine[1:] in (theirs, theirs[1:]) or mine == theirs[1:]

@@ -32,6 +32,13 @@ def test_garch_with_every_parameter_fixed_has_the_recursions_likelihood(stated_i
     assert fit.robust().k == 0
 
 
+def test_a_mean_with_no_columns_is_zero_or_its_offset():
+    expected = lk.fit(TABLE, "y", lk.GARCH(mu=0)).loglik
+    assert lk.fit(TABLE, "y ~ 0", lk.GARCH()).loglik == pytest.approx(expected)
+    moved = TABLE | {"y": RETURNS + TABLE["monday"]}
+    assert lk.fit(moved, "y ~ 0 + offset(monday)", lk.GARCH()).loglik == pytest.approx(expected)
+
+
 def test_one_new_row_holds_for_every_step(weekly):
     week = {"monday": [1.0] * 5}
     assert weekly.forecast(5, {"monday": 1}).var().tolist() == weekly.forecast(newdata=week).var().tolist()

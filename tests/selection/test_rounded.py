@@ -1,5 +1,7 @@
 """Whole numbers may be rounded measurements, and tests of fit treat a cell as the stretch that it is."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
@@ -122,9 +124,7 @@ def test_the_statistics_of_counts_are_those_of_the_mean_distribution():
         return np.clip((u - low) / (high - low), 0, 1).mean() - u
 
     breaks = np.unique(np.r_[0, low, high, 1])
-    pieces = (
-        integrate.quad(lambda u: gap(u) ** 2 / (u - u * u), *ends)[0] for ends in zip(breaks, breaks[1:])
-    )
+    pieces = (integrate.quad(lambda u: gap(u) ** 2 / (u - u * u), *ends)[0] for ends in pairwise(breaks))
     found = lk.fit(y, family="poisson").gof(9, rng=0)
     assert found.statistic["anderson_darling"] == pytest.approx(150 * sum(pieces), rel=2e-3)
     assert found.statistic["kolmogorov_smirnov"] == pytest.approx(max(abs(gap(u)) for u in breaks), rel=0.02)

@@ -7,6 +7,7 @@ from typing import Any
 from ..inference.posterior.record import PosteriorRecord
 from ..inference.posterior.sampling import posterior_of
 from ..inference.result import Result
+from .arguments import SOME_ROWS, checked
 from .presented import Presented
 
 
@@ -23,7 +24,9 @@ class Posterior(Presented, PosteriorRecord):
         The log marginal likelihood. None unless every parameter has a proper prior.
     """
 
+    interval = checked(PosteriorRecord.interval)
+    predict = checked(newdata=SOME_ROWS)(PosteriorRecord.predict)
 
-def posterior(fit: Result, draws: int = 4000, *, rng: Any = None, method: str = "auto") -> Posterior:
-    """Sample until `draws` are effective. `method` can insist on "importance" sampling or on "mcmc"."""
+
+def posterior(fit: Result, draws: int, rng: Any, method: str) -> Posterior:
     return Posterior.like(posterior_of(fit, draws, rng, method))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import instance
 from ..data import as_table
 from ..errors import LikelyError
 from ..families import Family, as_family
@@ -16,7 +17,8 @@ from ..selection import subsets as submodels
 from ..selection.choice import Fork
 from ..selection.comparability import Fitted, distinct, named_fits
 from ..selection.ratio import Calibration
-from .fit import Fit, checked_shares, checked_values
+from .arguments import MODEL, MODEL_OPTIONS, SOME_NAMES, SOME_ROWS, checked
+from .fit import Fit
 from .presented import Presented
 
 __all__ = [
@@ -55,34 +57,46 @@ class SelectionRates(Presented, rates.Picks):
 class AveragedQuantity(Presented, averaging.Blended):
     """A quantity averaged over models, with `value`, `se` and `confint`."""
 
+    confint = checked(averaging.Blended.confint)
+
 
 class Average(Presented, averaging.Averaged):
     """Averaged `params`, `se` and `confint`, their `conditional` versions, and averaged predictions."""
 
+    confint = checked(averaging.Averaged.confint)
+    predict = checked(newdata=SOME_ROWS)(averaging.Averaged.predict)
+
     def _of_rows(self, name: str, newdata: Any, method: str, argument: Any = None) -> AveragedQuantity:
         return AveragedQuantity.like(self.average_of(name, newdata, method, argument))
 
+    @checked
     def mean(self, newdata: Any = None) -> AveragedQuantity:
         """The expected response of each row."""
         return self._of_rows("mean", newdata, "mean")
 
+    @checked
     def quantile(self, q: Any, newdata: Any = None) -> AveragedQuantity:
         """The average of the models' quantiles. That of their mixture is `predict().ppf(q)`."""
-        return self._of_rows("quantile", newdata, "ppf", checked_shares(q))
+        return self._of_rows("quantile", newdata, "ppf", q)
 
+    @checked
     def survival(self, t: Any, newdata: Any = None) -> AveragedQuantity:
         """The chance that the response exceeds `t`."""
-        return self._of_rows("survival", newdata, "sf", checked_values(t))
+        return self._of_rows("survival", newdata, "sf", t)
 
 
 class Comparison(Presented, comparison.Compared):
     """Models from the `best` down: `fits`, `delta`, `weights`, `evidence_ratio` and `importance` by name."""
 
+    confidence_set = checked(comparison.Compared.confidence_set)
+
+    @checked
     def average(self) -> Average:
         """Parameters and predictions, averaged with the models' weights."""
         return Average.like(averaging.average(self))
 
 
+@checked
 def lrt(
     simple: Fitted,
     complex: Fitted,
@@ -108,6 +122,7 @@ def lrt(
     return Test.like(ratio.lrt(simple, complex, Calibration(method, alpha, reps, rng, executor), nested))
 
 
+@checked(tree=instance('a fork, such as lk.Fork("a", "b", rejected=lk.Fork("b", "c"))', Fork))
 def choose(
     fits: Mapping[Any, Fitted] | Sequence[Fitted],
     alpha: float = 0.05,
@@ -131,6 +146,7 @@ def choose(
     return Choice.like(choice.choose(fits, tree, alpha, test))
 
 
+@checked
 def compare(
     fits: Mapping[Any, Fitted] | Sequence[Fitted],
     criterion: str = "aicc",
@@ -145,6 +161,7 @@ def compare(
     return Comparison.like(comparison.compare(named_fits(fits), criterion, nobs, c_hat))
 
 
+@checked(options=MODEL_OPTIONS)
 def subsets(
     data: Any,
     formula: str,
@@ -177,7 +194,6 @@ def _by_name(models: Any) -> dict[Any, Any]:
     """Text is its own name, and a family has its class's in lower case, unless two would share one."""
     if isinstance(models, Mapping):
         return dict(models)
-    models = [models] if isinstance(models, str | Family) or callable(models) else list(models)
     if any(isinstance(model, Fit) for model in models):
         return named_fits(models)
     names = [model if isinstance(model, str) else as_family(model).name.lower() for model in models]
@@ -185,6 +201,7 @@ def _by_name(models: Any) -> dict[Any, Any]:
     return dict(zip(distinct(apart), models))
 
 
+@checked
 def rank(
     data: Any,
     formula: str | None = None,
@@ -205,20 +222,15 @@ def rank(
     return Comparison.like(found)
 
 
-def drop1(
-    fit: Fit, method: str | None = None, *, reps: int = 999, rng: Any = 0, executor: Any = None
-) -> TermTests:
-    """Test each term that is no margin of another, by refitting without it. `method` is as in `lrt`."""
+def drop1(fit: Fit, method: str | None, reps: int, rng: Any, executor: Any) -> TermTests:
     return TermTests.like(terms.drop_each(fit, Calibration(method, reps=reps, rng=rng, executor=executor)))
 
 
-def gof(
-    fit: Fit, reps: int = 999, *, rng: Any = None, max_rows: int | None = None, executor: Any = None
-) -> GoodnessOfFit:
-    """Tests of fit whose p-values come from refitting `reps` simulations, of at most `max_rows` rows."""
+def gof(fit: Fit, reps: int, rng: Any, max_rows: int | None, executor: Any) -> GoodnessOfFit:
     return GoodnessOfFit.like(goodness.goodness_of_fit(fit, reps, rng, max_rows, executor))
 
 
+@checked(simple=MODEL, complex=MODEL)
 def power(
     simple: Any,
     complex: Any,
@@ -242,6 +254,7 @@ def power(
     )
 
 
+@checked(criterion=SOME_NAMES)
 def selection_rates(
     truth: Family | Fit,
     models: Sequence[Any] | Mapping[Any, Any],

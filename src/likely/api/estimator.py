@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from ..arguments import TEXT
 from ..data import Table, as_table
 from ..errors import FitWarning, LikelyError
 from ..families import Family, Normal
@@ -76,7 +77,7 @@ class _Estimator(BaseEstimator):
         return y
 
     def _fitted(self, table: Table, y: np.ndarray, weights: Any, family: Family) -> Fit:
-        response = "y"
+        response, terms = "y", TEXT.or_none.checked("terms", self.terms)
         while response in table:
             response += "_"
         whole = Table(
@@ -84,7 +85,7 @@ class _Estimator(BaseEstimator):
         )
         return fit(
             whole,
-            response if self.terms is None else f"{response} ~ {self.terms.strip().removeprefix('~')}",
+            response if terms is None else f"{response} ~ {terms.strip().removeprefix('~')}",
             family,
             link=self.link,
             weights=weights,

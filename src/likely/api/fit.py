@@ -18,6 +18,7 @@ from ..inference.prediction import Predictor
 from ..inference.profiles import ProfileGrid
 from ..inference.quantities import Derived, OfParameters, functional_of
 from ..inference.result import Result
+from .arguments import BOOTSTRAP_OPTIONS, DERIVABLE, checked
 from .presented import Presented
 
 if TYPE_CHECKING:
@@ -36,10 +37,16 @@ class Effects(NamedTuple):
 class Profile(Presented, ProfileGrid):
     """A profile likelihood curve, or for two parameters a surface of contours."""
 
+    support = checked(ProfileGrid.support)
+    cutoff = checked(ProfileGrid.cutoff)
+
 
 class Quantity(Presented, Derived):
     """A function of the parameters, with `value`, `se` and `confint`."""
 
+    interval = checked(Derived.interval)
+
+    @checked(options=BOOTSTRAP_OPTIONS)
     def confint(self, level: float = 0.95, method: str | None = None, **options: Any) -> tuple[Any, Any]:
         """(low, high) by "profile" (the default), "wald" or "bootstrap", which takes `reps` and `rng`."""
         method = method or (None if self.functional.profiled else "wald")
@@ -62,6 +69,7 @@ class Fit(Presented, Result):
         "converged", "boundary", "separated", "unidentified", "unbounded" or "failed", and what it means here.
     """
 
+    @checked(options=BOOTSTRAP_OPTIONS)
     def confint(
         self, level: float = 0.95, method: str | None = None, **options: Any
     ) -> Mapping[str, tuple[float, float]]:
@@ -75,19 +83,23 @@ class Fit(Presented, Result):
             return self.bootstrap(**options).confint(level)
         return intervals.confint(self, level, method)
 
+    @checked
     def loglik_at(self, values: Mapping[str, float] | None = None, /, **named: float) -> float:
         """The log-likelihood with these parameters set, and the others at their best for that."""
-        return profiles.loglik_at(self, _stated_values(values, named))[0]
+        return profiles.loglik_at(self, {**(values or {}), **named})[0]
 
+    @checked
     def relative_likelihood(self, values: Mapping[str, float] | None = None, /, **named: float) -> float:
         """The likelihood at these values as a share of its maximum."""
-        found, top = profiles.loglik_at(self, _stated_values(values, named))
+        found, top = profiles.loglik_at(self, {**(values or {}), **named})
         return math.exp(min(found - top, 0.0))
 
+    @checked
     def profile(self, *names: str, points: int | None = None) -> Profile:
         """The profile likelihood of one parameter, or of two, on a grid with `points` a side."""
         return Profile.like(profiles.profile_grid(self, names, points))
 
+    @checked
     def predict(self, newdata: Any = None) -> Family:
         """The fitted distribution of each row of `newdata`, or of each fitted row."""
         return predictor_for(self, newdata, "predictions").distribution(self.theta)
@@ -102,42 +114,49 @@ class Fit(Presented, Result):
             labels_for(predictor, newdata, {"ppf": "q", "sf": "t"}.get(method), argument),
         )
 
+    @checked
     def mean(self, newdata: Any = None) -> Quantity:
         """The expected response of each row."""
         return self._of_rows("mean", newdata, "mean")
 
+    @checked
     def quantile(self, q: Any, newdata: Any = None) -> Quantity:
         """The value with a share `q` of responses below it: 0.99 of annual maxima is the 100-year level."""
-        return self._of_rows("quantile", newdata, "ppf", checked_shares(q))
+        return self._of_rows("quantile", newdata, "ppf", q)
 
+    @checked
     def survival(self, t: Any, newdata: Any = None) -> Quantity:
         """The chance that the response exceeds `t`."""
-        return self._of_rows("survival", newdata, "sf", checked_values(t))
+        return self._of_rows("survival", newdata, "sf", t)
 
+    @checked(formula=DERIVABLE)
     def derive(self, formula: str | Callable[..., Any]) -> Quantity:
         """Any function of the parameters, as text such as "-Intercept / dose" or as a Python function."""
         self.require_maximum("derived quantities")
         return Quantity(self, OfParameters(self, formula), formula if isinstance(formula, str) else "derived")
 
+    @checked
     def robust(self, cluster: Any = None) -> Fit:
         """The same fit with sandwich errors; `cluster` is a column's name, or one label for each row."""
         from ..inference.robust import robust
 
         return robust(self, cluster)
 
+    @checked
     def residuals(self, *, rng: Any = 0) -> np.ndarray:
         """Quantile residuals: standard normal if the model is right. Random for counts and censored rows."""
         from ..inference.residuals import residuals_of
 
         return residuals_of(self, np.random.default_rng(rng))
 
+    @checked
     def simulate(self, reps: int | None = None, newdata: Any = None, *, rng: Any = None) -> np.ndarray:
         """New, uncensored responses for the fitted rows or `newdata`; with `reps`, that many sets."""
-        from ..simulation.batches import checked_count
         from ..simulation.samplers import simulate
 
-        return simulate(self, None if reps is None else checked_count("reps", reps), newdata, rng)
+        return simulate(self, reps, newdata, rng)
 
+    @checked
     def bootstrap(
         self,
         reps: int = 2000,
@@ -156,11 +175,13 @@ class Fit(Presented, Result):
 
         return Bootstrap.like(bootstrap(self, reps, method, cluster, rng, executor))
 
+    @checked
     def membership(self, newdata: Any = None) -> np.ndarray:
         """For a Mixture, each row's chance of belonging to each component, given its response."""
         predictor = Predictor.of(self, newdata, "membership", response=True)
         return latent.membership(predictor.model, predictor.rows, predictor.slots(self.theta[None]))
 
+    @checked
     def effects(self) -> Effects:
         """For a random intercept, each group's most likely effect on the link scale, and its uncertainty."""
         model = self.require_model("effects")
@@ -172,12 +193,14 @@ class Fit(Presented, Result):
             *({levels[i]: float(found[name][i]) for i in present} for name in ("effects", "spreads"))
         )
 
+    @checked
     def volatility(self) -> np.ndarray:
         """For GARCH, each row's standard deviation given the rows before it."""
         if self.require_model("volatility").family.independent:
             raise LikelyError("Only a GARCH fit has a volatility. Use `predict().std()`.")
         return self.predict().std()
 
+    @checked
     def forecast(self, steps: int | None = None, newdata: Any = None) -> Family:
         """For GARCH, the distributions of the next `steps` values: by default 1, or one for each new row.
 
@@ -185,61 +208,47 @@ class Fit(Presented, Result):
         """
         return SeriesPredictor.ahead(self, steps, newdata).distribution(self.theta)
 
+    @checked
     def value_at_risk(
         self, level: float = 0.99, steps: int | None = None, newdata: Any = None, *, rng: Any = 0
     ) -> float:
         """For GARCH, the loss over the next `steps` values that is exceeded with chance 1 - `level`."""
         return SeriesPredictor.ahead(self, steps, newdata).value_at_risk(level, rng)
 
-    def drop1(self, **options: Any) -> TermTests:
-        """A likelihood ratio test of each term that can be dropped on its own."""
+    @checked
+    def drop1(
+        self, *, method: str | None = None, reps: int = 999, rng: Any = 0, executor: Any = None
+    ) -> TermTests:
+        """Test each term that is no margin of another, by refitting without it. `method` is as in `lrt`."""
         from .choosing import drop1
 
-        return drop1(self, **options)
+        return drop1(self, method, reps, rng, executor)
 
-    def gof(self, reps: int = 999, *, rng: Any = None, **options: Any) -> GoodnessOfFit:
-        """Anderson-Darling, Kolmogorov-Smirnov and chi-square tests, with bootstrap p-values."""
+    @checked
+    def gof(
+        self, reps: int = 999, *, rng: Any = None, max_rows: int | None = None, executor: Any = None
+    ) -> GoodnessOfFit:
+        """Anderson-Darling, Kolmogorov-Smirnov and chi-square tests, of at most `max_rows` rows.
+
+        Their p-values come from refitting `reps` simulations.
+        """
         from .choosing import gof
 
-        return gof(self, reps, rng=rng, **options)
+        return gof(self, reps, rng, max_rows, executor)
 
-    def posterior(self, draws: int = 4000, *, rng: Any = None, **options: Any) -> Posterior:
-        """The posterior distribution: exact where the prior is conjugate, and else by checked draws."""
+    @checked
+    def posterior(self, draws: int = 4000, *, rng: Any = None, method: str = "auto") -> Posterior:
+        """The posterior distribution: exact where the prior is conjugate, and else by checked draws.
+
+        Sampling goes on until `draws` are effective. `method` can insist on "importance" sampling or "mcmc".
+        """
         from .bayes import posterior
 
-        return posterior(self, draws, rng=rng, **options)
+        return posterior(self, draws, rng, method)
 
+    @checked
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, with no rows of data and no code. `lk.load` reads it."""
         from .saving import save
 
         save(self, path)
-
-
-def _stated_values(values: Any, named: Mapping[str, Any]) -> dict[str, float]:
-    try:
-        stated = {
-            name: float(value) for name, value in {**({} if values is None else values), **named}.items()
-        }
-    except (TypeError, ValueError):
-        stated = {"": math.nan}
-    if any(map(math.isnan, stated.values())):
-        raise LikelyError("Give one number for each parameter, by name: (p=0.5), or ({'p': 0.5}).")
-    return stated
-
-
-def checked_values(given: Any) -> np.ndarray:
-    try:
-        values = np.asarray(given, float)
-    except (TypeError, ValueError):
-        values = np.array(np.nan)
-    if np.isnan(values).any():
-        raise LikelyError(f"This needs a number or an array of numbers, with none missing, not {given!r}.")
-    return values
-
-
-def checked_shares(q: Any) -> np.ndarray:
-    shares = checked_values(q)
-    if not ((shares > 0) & (shares < 1)).all():
-        raise LikelyError(f"A quantile's `q` is a share between 0 and 1, such as 0.99, not {q!r}.")
-    return shares

@@ -12,7 +12,9 @@ from ..families.custom import Definition
 from ..inference.fitting import fit_data
 from ..inference.source import Source
 from ..model import Specification, assemble, checked_rows
+from .arguments import FORMULA, MODEL_OPTIONS, STARTS, checked
 from .fit import Fit
+from .functions import Gradient, LogLikelihood
 from .many import GroupFits
 
 FamilyLike = str | Family | Definition | type[Family]
@@ -24,6 +26,7 @@ def announced(fit: Fit) -> Fit:
     return fit
 
 
+@checked
 def fit(
     data: Any,
     formula: str | None = None,
@@ -62,6 +65,7 @@ def fit(
     return announced(fit_data(Fit, data, formula, specification, weights, missing))
 
 
+@checked(options=MODEL_OPTIONS, formula=FORMULA.or_none)
 def fit_groups(
     data: Any,
     formula: str,
@@ -87,6 +91,7 @@ def fit_groups(
     return GroupFits.like(fit_each(model, checked_rows(model, frame), frame, table, names, executor))
 
 
+@checked(start=STARTS)
 def maximize(
     loglik: Callable[..., Any],
     start: Mapping[str, Any],
@@ -105,7 +110,9 @@ def maximize(
     """
     from ..model.function import maximize_function
 
-    problem, solutions, observations = maximize_function(loglik, start, bounds, grad, nobs, priors, fixed)
+    names = list(dict.fromkeys([*start, *(name for name in fixed or () if "[" not in name)]))
+    function, slopes = LogLikelihood(loglik, names), None if grad is None else Gradient(grad, names)
+    problem, solutions, observations = maximize_function(function, start, bounds, slopes, nobs, priors, fixed)
     name = getattr(loglik, "__name__", "a function")
     source = Source(problem.parameters, None, None, priors, name, _solved=(problem, solutions))
     notes = (

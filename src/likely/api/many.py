@@ -17,6 +17,7 @@ from ..simulation.bootstrap import Resampled, finite_mean
 from ..simulation.groups import Grouped
 from ..simulation.study import Studied
 from ..simulation.truth import Scenario, Truth
+from .arguments import MODEL_OPTIONS, checked
 from .fit import Fit
 from .presented import Presented
 
@@ -39,16 +40,20 @@ class GroupFits(Presented, Grouped, Mapping[Any, Fit]):
 class Bootstrap(Presented, Resampled):
     """Replicates: `draws`, `se`, `bias`, `corrected` and `confint` by name, and `counts` of statuses."""
 
+    confint = checked(Resampled.confint)
+
     def _own(self, quantity: Derived | str) -> Derived:
         quantity = Fit.like(self.result).derive(quantity) if isinstance(quantity, str) else quantity
         if quantity.result.parameters is not self.result.parameters:
             raise LikelyError("The quantity comes from another fit than the one that was bootstrapped.")
         return quantity
 
+    @checked
     def interval(self, quantity: Derived | str, level: float = 0.95, method: str = "bca") -> tuple[Any, Any]:
         """(low, high) for a quantity of the fit, such as `fit.quantile(0.99)`, or for text as in `derive`."""
         return self.interval_of(self._own(quantity), level, method)
 
+    @checked
     def correct(self, quantity: Derived | str) -> Any:
         """A quantity of the fit, less its estimated bias."""
         quantity = self._own(quantity)
@@ -69,6 +74,7 @@ def scenario_for(truth: Truth, family: Any = None, formula: str | None = None, *
     return truth.scenario(replace(own, **changes), formula)
 
 
+@checked(options=MODEL_OPTIONS)
 def study(
     truth: Family | Fit,
     n: int | Sequence[int] | None = None,

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
-from ..errors import LikelyError
+from ..arguments import ANYTHING, TEXT, Kind, by_name, either, several
+from .arguments import SOME_NAMES, checked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,6 +16,21 @@ if TYPE_CHECKING:
 
     from ..display import Summary
     from ..display.views import View
+
+
+def _with_options(entry: Any) -> tuple[Presented, dict[str, Any]]:
+    result, options = entry if isinstance(entry, tuple) else (entry, {})
+    if not isinstance(result, Presented):
+        raise TypeError
+    kinds, options = checked.vocabulary, by_name("", ANYTHING).convert(options)
+    return result, {name: kinds.get(name, ANYTHING).checked(name, value) for name, value in options.items()}
+
+
+_FURTHER = either(
+    "a list of results, such as [fit.quantile(0.99), fit.gof()]",
+    Kind("", lambda result: [_with_options((result, {}))]),
+    several("", Kind("", _with_options)),
+)
 
 
 class Presented:
@@ -30,6 +46,7 @@ class Presented:
 
         return view_of(self)
 
+    @checked
     def summary(self, **options: Any) -> Summary:
         """The result at a glance: text when printed, and tables in a notebook.
 
@@ -47,6 +64,7 @@ class Presented:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
+    @checked
     def to_frame(self, **options: Any) -> pd.DataFrame:
         """The summary's main table, whole and unrounded. Intervals take `level` and `method`."""
         import pandas as pd
@@ -57,6 +75,7 @@ class Presented:
         frame = pd.DataFrame(called(view.columns, options, "to_frame"))
         return frame.set_index(list(view.index)) if view.index else frame
 
+    @checked
     def to_dict(self, **options: Any) -> dict[str, Any]:
         """The attributes as strict JSON values: NaN is None, and the infinities are "inf" and "-inf"."""
         from ..display import json_values
@@ -64,6 +83,7 @@ class Presented:
 
         return json_values(called(self._view().attributes, options, "to_dict"))
 
+    @checked(by=TEXT.or_none, names=SOME_NAMES.or_none)
     def plot(self, kind: str | None = None, ax: Axes | None = None, **options: Any) -> Axes:
         """Draw on `ax`, or on a new figure, and return the axes. Without a `kind`, the most telling plot.
 
@@ -71,6 +91,7 @@ class Presented:
         """
         return self._view().plot(kind, ax, options)
 
+    @checked(also=_FURTHER)
     def report(
         self,
         path: str | os.PathLike[str],
@@ -85,8 +106,5 @@ class Presented:
         """
         from ..display.report import write_report
 
-        listed = [also] if isinstance(also, Presented) else also
-        pairs = [(self, options), *(entry if isinstance(entry, tuple) else (entry, {}) for entry in listed)]
-        if not all(isinstance(result, Presented) for result, _ in pairs):
-            raise LikelyError("`also` is a list of results, such as [fit.quantile(0.99), fit.gof()].")
+        pairs = [(self, options), *map(_with_options, also)]
         write_report(path, [(result._view(), own) for result, own in pairs], command)

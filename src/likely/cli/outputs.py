@@ -46,11 +46,13 @@ Extras = Mapping[str, Any]
 
 def check_paths(sources: Sequence[str], options: dict[str, Any]) -> None:
     """Before the work, so that none is lost to a slip, and no input is ever written over."""
+    from likely.arguments import PATH
+
     written: dict[Path, str] = {}
     for option, given in taken(options, _FILES).items():
         if given in ("", "-"):
             raise LikelyError(f"--{option} needs the path of a file.")
-        target = Path(given).expanduser().resolve()
+        target = Path(PATH.checked(f"--{option}", given)).resolve()
         if target.is_dir() or not target.parent.is_dir():
             cause = "it is a folder" if target.is_dir() else f"there is no folder `{Path(given).parent}`"
             raise LikelyError(f"--{option} cannot write `{given}`: {cause}.")
@@ -70,7 +72,7 @@ def _holds(source: str, target: Path) -> bool:
     try:
         if source == "-":
             return os.path.samestat(os.fstat(sys.stdin.fileno()), target.stat())
-        path = Path(path_of(source)).expanduser().resolve()
+        path = Path(os.path.expanduser(path_of(source))).resolve()
         return path in target.parents or path.samefile(target)
     except OSError:
         return False

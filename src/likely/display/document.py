@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import LikelyError
 from .numbers import aligned, measured
 
 Facts = Sequence[tuple[str, str]]
@@ -49,8 +48,6 @@ class Excerpt:
 
     @classmethod
     def of(cls, count: int, most: int | None, tail: int = 0) -> Excerpt:
-        if most is not None and not (isinstance(most, int | np.integer) and most > 0):
-            raise LikelyError(f"`rows` is how many rows of a table to show, or None for all; not {most!r}.")
         if most is None or count <= most:
             return cls(np.arange(count), count, 0)
         tail = min(tail, most // 2)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..arguments import shown
 from ..errors import LikelyError, unknown
 from ..symbolic import Expr, ops
 from ..symbolic.tracing import Traced
@@ -100,13 +101,13 @@ class Family(Distribution):
     def checked_number(self, parameter: Parameter, value: Any) -> Any:
         try:
             numbers = np.array(value, dtype=np.float64)
-        except (TypeError, ValueError):
-            raise LikelyError(f"`{parameter.name}` of {self.name} cannot be {value!r}.") from None
+        except (TypeError, ValueError, OverflowError):
+            raise LikelyError(f"`{parameter.name}` of {self.name} cannot be {shown(value)}.") from None
         if not np.all(parameter.admits(numbers)) or (parameter.whole and np.any(numbers % 1)):
             kind = "a whole number " if parameter.whole else ""
             raise LikelyError(
                 f"`{parameter.name}` of {self.name} must be {kind}between {parameter.lower:g} and "
-                f"{parameter.upper:g}{'' if parameter.closed else ', ends excluded'}; it is {value!r}."
+                f"{parameter.upper:g}{'' if parameter.closed else ', ends excluded'}; it is {shown(value)}."
             )
         return float(numbers) if numbers.ndim == 0 else numbers
 
@@ -163,6 +164,9 @@ class Family(Distribution):
         return inversion.invert(self, q, above, params)
 
     def quantile(self, q: Numbers, /, *_: Any, **params: Any) -> Numbers:
+        """Without `params`, at the distribution's own: the same as `ppf`."""
+        if not params:
+            return self.ppf(q)
         with np.errstate(all="ignore"):
             return self.tail_quantile(np.asarray(q, np.float64), False, **params)
 

@@ -13,9 +13,10 @@ import numpy as np
 from ..errors import LikelyError
 from .base import Family
 from .categories import Levels
+from .distribution import checked
 from .inversion import invert
 from .parts import Known, Numbers
-from .vectors import Vectors
+from .vectors import Vectors, require_vectors
 
 _CELLS = 500_000  # rows times components held at once
 
@@ -238,11 +239,13 @@ class LevelBlend(Levels, Blend):
 class VectorBlend(Blend):
     """Components of the response lie along the last axis."""
 
+    @checked
     def logpdf(self, y: Any) -> Any:
         def each(family: Family, values: Known, *columns: np.ndarray) -> np.ndarray:
             return family.given(**values).logpdf(np.stack(columns, axis=-1))
 
-        columns = np.moveaxis(np.asarray(y, float), -1, 0)
+        require_vectors(self, y)
+        columns = np.moveaxis(y, -1, 0)
         return self._over_rows(each, _log_average, self._fixed(columns[0])[0]["row"], *columns)[()]
 
     def mean(self) -> Any:

@@ -10,13 +10,16 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
+from ..arguments import Kind
 from ..errors import LikelyError, listed
 from ..symbolic import ZERO, Expr, ops
 from .base import Family
+from .distribution import checked, common_shape, shape_of_draws
 from .parts import Parameter, Shares, Start, Support, checked_shares, real
 from .sample import Sample
 
 MAX_LEVELS = 100
+_LEVELS = Kind("a level or an array of levels", np.asarray)
 
 
 class Levels(Family):
@@ -67,7 +70,8 @@ class Levels(Family):
     def _total(self, y: Any, include: Any) -> Any:
         """The probability of the levels for whose position `include(position, position of y)` holds."""
         levels, y = np.array(self.levels), np.asarray(y)
-        if levels.dtype.kind in "iuf" and (np.diff(levels) > 0).all():
+        common_shape(self.name, y.shape, self.probabilities.shape[:-1])
+        if levels.dtype.kind in "iuf" and y.dtype.kind in "biuf" and (np.diff(levels) > 0).all():
             chosen = include(levels, y[..., None])
         elif (matches := y[..., None].astype(object) == levels.astype(object)).any(axis=-1).all():
             chosen = include(np.arange(len(levels)), matches.argmax(axis=-1)[..., None])
@@ -77,33 +81,43 @@ class Levels(Family):
             )
         return (self.probabilities * chosen).sum(axis=-1)[()]
 
+    @checked(y=_LEVELS)
     def pdf(self, y: Any) -> Any:
         return self._total(y, np.equal)
 
+    @checked(y=_LEVELS)
     def cdf(self, y: Any) -> Any:
         return self._total(y, np.less_equal)
 
+    @checked(y=_LEVELS)
     def sf(self, y: Any) -> Any:
         return self._total(y, np.greater)
 
+    @checked(y=_LEVELS)
     def logpdf(self, y: Any) -> Any:
         return special.xlogy(1, self.pdf(y))
 
+    @checked(y=_LEVELS)
     def logcdf(self, y: Any) -> Any:
         return special.xlogy(1, self.cdf(y))
 
+    @checked(y=_LEVELS)
     def logsf(self, y: Any) -> Any:
         return special.xlogy(1, self.sf(y))
 
+    @checked
     def ppf(self, q: Any) -> Any:
+        common_shape(self.name, q.shape, self.probabilities.shape[:-1])
         below = self.probabilities.cumsum(axis=-1)[..., :-1]
         return self.labelled((np.asarray(q)[..., None] > below * (1 + 1e-14)).sum(axis=-1))
 
+    @checked
     def isf(self, q: Any) -> Any:
         return self.ppf(1 - np.asarray(q))
 
+    @checked
     def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
-        shape = self.probabilities.shape[:-1] if size is None else size
+        shape = shape_of_draws(size, self.probabilities.shape[:-1])
         return self.ppf(np.random.default_rng(rng).random(shape))
 
     def _numbers(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import ANYTHING, FINITE, FUNCTION, Door, by_name, either
 from ..errors import LikelyError, listed, unknown
 from ..kernels import evaluate
 from ..symbolic import Expr, ops, symbol
@@ -29,6 +30,11 @@ _SUPPORTS = {
     "binary": BINARY,
 }
 _MOST_GUESSES = 200
+_checked = Door(
+    **dict.fromkeys(("logpdf", "logcdf", "logsf", "ppf", "expectation"), FUNCTION),
+    **dict.fromkeys(("support", "ranges"), ANYTHING),
+    start=either("a mapping of names to numbers, or a function of the sample", FUNCTION, by_name("", FINITE)),
+)
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,8 @@ class Definition:
     functions: Mapping[str, Traced]
     start: Mapping[str, float] | Callable[[np.ndarray], Mapping[str, float]] | None = None
 
-    def __call__(self, **given: Any) -> Custom:
-        return Custom(self, given)
+    def __call__(self, *unnamed: Any, **given: Any) -> Custom:
+        return Custom(self, given, unnamed)
 
     def __getstate__(self) -> dict[str, Any]:
         """A function for `start` that cannot be pickled is left behind, and the general search used."""
@@ -56,6 +62,7 @@ class Definition:
         return f"<family {self.name}({', '.join(parameter.name for parameter in self.parameters)})>"
 
 
+@_checked
 def family(
     logpdf: Callable[..., Any] | None = None,
     /,
@@ -80,6 +87,7 @@ def family(
             return np.log(rate) + shape * y - rate / shape * np.expm1(shape * y)
     """
 
+    @_checked(function=FUNCTION)
     def define(function: Callable[..., Any]) -> Definition:
         functions = {"logpdf": trace(function)}
         names = functions["logpdf"].arguments[1:]
@@ -137,11 +145,13 @@ def _support(stated: Any) -> Support:
 class Custom(Family):
     """A user's definition, with some of its parameters given."""
 
-    def __init__(self, definition: Definition, given: Mapping[str, Any]) -> None:
+    def __init__(
+        self, definition: Definition, given: Mapping[str, Any], unnamed: tuple[Any, ...] = ()
+    ) -> None:
         self.definition, self.parameters, self.support = definition, definition.parameters, definition.support
         self.traced = dict(definition.functions)
         self.response = "binary" if definition.support == BINARY else "number"
-        super().__init__(**given)
+        super().__init__(*unnamed, **given)
 
     @property
     def name(self) -> str:
@@ -164,7 +174,7 @@ class Custom(Family):
         return super().log_sf(y, **params) if stated is None else stated
 
     def quantile(self, q: Any, **params: Any) -> Any:
-        if "ppf" not in self.traced:
+        if "ppf" not in self.traced or not params:
             return super().quantile(q, **params)
         return evaluate(self.traced["ppf"].expression, {self.traced["ppf"].arguments[0]: q, **params})
 

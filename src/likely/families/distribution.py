@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from ..arguments import NUMBERS, SEED, Door, array, either, several, whole
 from ..errors import LikelyError, listed
 from ..kernels import evaluate
 from ..symbolic import Expr, symbol
@@ -16,11 +19,16 @@ if TYPE_CHECKING:
     from .base import Family
 
 
-def _numbers(values: Any, what: str) -> np.ndarray:
-    try:
-        return np.asarray(values, np.float64)
-    except (TypeError, ValueError):
-        raise LikelyError(f"{what} must be a number or an array of numbers, not {values!r}.") from None
+_MOST_DRAWS = 10**10
+_LENGTH = whole(0)
+_PROBABILITIES = array("a probability, between 0 and 1, or an array of them", lambda q: ~((q < 0) | (q > 1)))
+checked = Door(
+    y=NUMBERS,
+    q=_PROBABILITIES,
+    level=array("between 0 and 1, such as 0.95", lambda level: (level >= 0) & (level <= 1)),
+    size=either("a whole number or a shape", _LENGTH, several("", _LENGTH, most=32)),
+    rng=SEED,
+)
 
 
 class Distribution:
@@ -55,16 +63,9 @@ class Distribution:
                 "or fit it and use the fit's `predict()`."
             )
         arrays = {name: np.asarray(value, np.float64)[()] for name, value in values.items()}
-        try:
-            return arrays, np.broadcast(0.0, *arguments, *arrays.values()).shape
-        except ValueError:
-            shapes = ", ".join(str(np.shape(value)) for value in (*arguments, *arrays.values()))
-            raise LikelyError(
-                f"The values and the parameters of {family.name} have shapes that do not match: {shapes}."
-            ) from None
+        return arrays, common_shape(family.name, *(value.shape for value in (*arguments, *arrays.values())))
 
     def _log(self, method: str, y: Any) -> Numbers:
-        y = _numbers(y, "The value")
         params = self._fixed(y)[0]
         if self._family.support.discrete and y.size > 500 and not any(map(np.ndim, params.values())):
             # Many counts of one distribution repeat a few values.
@@ -73,89 +74,113 @@ class Distribution:
                 return self.at(method, least + np.arange(span + 1), params)[(y - least).astype(np.intp)]
         return np.where(np.isnan(y), np.nan, self.at(method, y, params))[()]
 
+    @checked
     def logpdf(self, y: Any) -> Numbers:
         """The logarithm of the density or, for counts, of the probability."""
         return self._log("log_density", y)
 
+    @checked
     def pdf(self, y: Any) -> Numbers:
         """The density or, for counts, the probability."""
         return np.exp(self.logpdf(y))
 
+    @checked
     def logcdf(self, y: Any) -> Numbers:
         return self._log("log_cdf", y)
 
+    @checked
     def cdf(self, y: Any) -> Numbers:
         """P(Y <= y)."""
         return np.exp(self.logcdf(y))
 
+    @checked
     def logsf(self, y: Any) -> Numbers:
         return self._log("log_sf", y)
 
+    @checked
     def sf(self, y: Any) -> Numbers:
         """P(Y > y)."""
         return np.exp(self.logsf(y))
 
     def _inverse(self, q: Any, above: bool) -> Numbers:
-        q = _numbers(q, "The probability")
         params, shape = self._fixed(q)
-        if (outside := (q < 0) | (q > 1)).any():
-            raise LikelyError(f"A probability must be between 0 and 1; {q[outside].flat[0]:g} is not.")
         with np.errstate(all="ignore"):
             return _filled(self._family.tail_quantile(q, above, **params), shape)
 
+    @checked
     def ppf(self, q: Any) -> Numbers:
         """The least y with P(Y <= y) >= q."""
         return self._inverse(q, False)
 
+    @checked
     def isf(self, q: Any) -> Numbers:
         """The least y with P(Y > y) <= q."""
         return self._inverse(q, True)
 
+    @checked
     def median(self) -> Numbers:
         return self.ppf(0.5)
 
+    @checked
     def interval(self, level: Any = 0.95) -> tuple[Numbers, Numbers]:
         """The range that holds this much probability, with equal tails outside it."""
-        level = _numbers(level, "The level")
-        if not np.all((level >= 0) & (level <= 1)):
-            raise LikelyError(f"The level must be between 0 and 1, such as 0.95; it is {level}.")
         return self.ppf((1 - level) / 2), self.isf((1 - level) / 2)
 
+    @checked
     def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Any = None) -> Numbers:
         """Random values; counts come as integers. `rng` is a seed or a NumPy generator."""
         params, shape = self._fixed()
-        try:
-            wanted = shape if size is None else np.broadcast_shapes(size)
-            fits = np.broadcast_shapes(wanted, shape) == wanted
-        except (TypeError, ValueError):
-            fits = False
-        if not fits:
-            ending = f" that ends in the parameters' shape {shape}" if shape else ""
-            raise LikelyError(f"`size` must be a whole number or a shape{ending}; it is {size!r}.")
+        wanted = shape_of_draws(size, shape)
         with np.errstate(all="ignore"):
             draws = np.asarray(self._family.draw(np.random.default_rng(rng), wanted, **params))
         if self._family.support.discrete and np.abs(draws).max(initial=0) < 2.0**63:
             draws = draws.astype(np.int64)
         return draws[()]
 
+    @checked
     def mean(self) -> Numbers:
         params, shape = self._fixed()
         with np.errstate(all="ignore"):
             return _filled(self._family.expectation(**params), shape)
 
+    @checked
     def var(self) -> Numbers:
         params, shape = self._fixed()
         with np.errstate(all="ignore"):
             return _filled(self._family.variance(**params), shape)
 
+    @checked
     def std(self) -> Numbers:
         return np.sqrt(self.var())
 
+    @checked
     def to_scipy(self) -> Any:
         """The same distribution, frozen, from `scipy.stats`."""
         from scipy import stats
 
         return self._family.as_scipy(stats, **self._fixed()[0])
+
+
+def common_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes) if any(shapes) else ()
+    except ValueError:
+        found = ", ".join(map(str, shapes))
+        raise LikelyError(
+            f"The values and the parameters of {name} have shapes that do not match: {found}."
+        ) from None
+
+
+def shape_of_draws(size: int | Sequence[int] | None, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """`size`, which must hold the parameters' `shape`; by default, that shape."""
+    wanted = shape if size is None else (size,) if isinstance(size, int) else tuple(size)
+    if len(wanted) < len(shape) or any(own not in (1, n) for own, n in zip(shape[::-1], wanted[::-1])):
+        raise LikelyError(
+            f"`size` must be a shape that ends in the parameters' shape {shape}; it is {wanted}."
+        )
+    if math.prod(wanted) > _MOST_DRAWS or max(wanted, default=0) > _MOST_DRAWS:
+        raise LikelyError(f"`size` asks for more than {_MOST_DRAWS:,} values.")
+    return wanted
 
 
 def _filled(values: Numbers, shape: tuple[int, ...]) -> Numbers:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from ..arguments import ANYTHING, FUNCTION, NUMBERS, TEXT, Door, either, shown, such_that
 from ..errors import LikelyError, unknown
 from .base import Family
 from .bounded import Beta, Uniform, VonMises
@@ -23,11 +24,37 @@ from .vectors import Dirichlet, MultivariateNormal
 from .zeros import Hurdle, ZeroInflated
 
 FAMILIES: dict[str, Callable[..., Family]] = {}
+# What R, SciPy and textbooks call the very same distributions.
+_ALSO_CALLED = {
+    **dict.fromkeys(("gaussian", "norm"), "normal"),
+    **dict.fromkeys(("t", "student"), "student_t"),
+    **dict.fromkeys(("lognorm", "lnorm"), "log_normal"),
+    **dict.fromkeys(("exp", "expon"), "exponential"),
+    **dict.fromkeys(("negbin", "nbinom", "nbinom2"), "negative_binomial"),
+    "binom": "binomial",
+    "multinomial": "categorical",
+    "zip": "zero_inflated(poisson)",
+    "zinb": "zero_inflated(negative_binomial)",
+}
+# A parameter's range and shape are for its family to check.
+_PARAMETER = either(
+    "a number, an array, text or a function",
+    TEXT,
+    FUNCTION,
+    such_that("", lambda value: value is None or NUMBERS.convert(value) is not None),
+)
+_checked = Door(
+    **dict.fromkeys(("inner", "components", "unnamed", "p", "q", "weight"), ANYTHING),
+    **dict.fromkeys(("given", "shift", "lower", "upper", "zero", "mu", "cov", "alpha"), _PARAMETER),
+    noise=TEXT,
+)
 
 
 def register(*families: type[Family]) -> None:
-    """List each class under its name in snake case."""
+    """List each class under its name in snake case, and check the arguments of its own constructor."""
     for family in families:
+        if (constructor := vars(family).get("__init__")) is not None:
+            setattr(family, "__init__", _checked(constructor))  # noqa: B010 - mypy forbids the assignment
         FAMILIES[re.sub("(?<=[a-z])(?=[A-Z])", "_", family.__name__).lower()] = family
 
 
@@ -36,7 +63,7 @@ def family_class(text: str) -> Callable[..., Family]:
     for name, family in FAMILIES.items():
         if name.replace("_", "") == re.sub(r"[\s_-]", "", str(text)).lower():
             return family
-    raise unknown("family", text, FAMILIES)
+    raise unknown("family", text, FAMILIES, _ALSO_CALLED)
 
 
 def as_family(family: str | Family | Definition | type[Family]) -> Family:
@@ -52,7 +79,7 @@ def as_family(family: str | Family | Definition | type[Family]) -> Family:
     if not isinstance(family, Family):
         raise LikelyError(
             'A family is a name such as "gamma", an object such as lk.Gamma(), or a function decorated with '
-            f"`@lk.family`; {family!r} is none of these."
+            f"`@lk.family`; {shown(family)} is none of these."
         )
     return family
 

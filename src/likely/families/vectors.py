@@ -14,6 +14,7 @@ from ..errors import LikelyError
 from ..symbolic import Expr, ops
 from ..symbolic.special import gammaln
 from .base import Family
+from .distribution import checked, common_shape, shape_of_draws
 from .parts import UNIT_INTERVAL, Parameter, Start, positive, real
 from .sample import Sample
 
@@ -91,11 +92,13 @@ class Vectors(Family):
         )
         return {**self._given, **self.whole(self._given)} if known else super().params
 
+    @checked
     def pdf(self, y: Any) -> Any:
         return np.exp(self.logpdf(y))
 
+    @checked
     def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
-        shape = np.shape(self.mean())[:-1] if size is None else tuple(np.atleast_1d(size))
+        shape = shape_of_draws(size, np.shape(self.mean())[:-1])
         return self.draw(np.random.default_rng(rng), shape, **self._given)
 
     def _no_order(self, *_: Any, **__: Any) -> Any:
@@ -108,6 +111,13 @@ class Vectors(Family):
 
         frozen = stats.dirichlet if isinstance(self, Dirichlet) else stats.multivariate_normal
         return frozen(*self.whole(self._given).values())
+
+
+def require_vectors(distribution: Family, y: np.ndarray) -> None:
+    *rows, size = np.shape(distribution.mean())
+    if y.shape[-1:] != (size,):
+        raise LikelyError(f"A value of this {distribution.name} has {size} components, along the last axis.")
+    common_shape(distribution.name, y.shape[:-1], tuple(rows))
 
 
 class Dirichlet(Vectors):
@@ -147,8 +157,9 @@ class Dirichlet(Vectors):
         logs = np.log(rng.standard_gamma(alpha + 1, shape)) - rng.standard_exponential(shape) / alpha
         return np.maximum(special.softmax(logs, axis=-1), 1e-300)
 
+    @checked
     def logpdf(self, y: Any) -> Any:
-        y = np.asarray(y, float)
+        require_vectors(self, y)
         with np.errstate(all="ignore"):
             value = self.log_density(
                 np.moveaxis(y, -1, 0), **dict(zip(self.main, np.moveaxis(self.concentration, -1, 0)))
@@ -201,10 +212,12 @@ class MultivariateNormal(Vectors):
         mu, cov = self.whole(params).values()
         return mu + (np.linalg.cholesky(cov) @ rng.standard_normal((*shape, mu.shape[-1], 1)))[..., 0]
 
+    @checked
     def logpdf(self, y: Any) -> Any:
         mu, cov = self.whole(self._given).values()
+        require_vectors(self, y)
         root = np.linalg.cholesky(cov)
-        z = (np.linalg.inv(root) @ (np.asarray(y, float) - mu)[..., None])[..., 0]
+        z = (np.linalg.inv(root) @ (y - mu)[..., None])[..., 0]
         return -0.5 * (z * z + math.log(2 * math.pi)).sum(axis=-1) - np.log(root.diagonal(0, -2, -1)).sum(
             axis=-1
         )

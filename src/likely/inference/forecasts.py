@@ -18,7 +18,7 @@ from ..model.row_sum import stored_coefficients
 from ..optimize import Evaluation
 from .latent import latent_state
 from .prediction import Predictor, side_by_side
-from .result import Result, checked_level
+from .result import Result
 
 MAX_STEPS = 5000
 _PATHS, _RISK_PATHS = 1000, 200_000
@@ -132,7 +132,7 @@ class SeriesPredictor(Predictor):
 
     def value_at_risk(self, level: float, rng: Any) -> float:
         """The loss over all the steps that is exceeded with chance 1 - `level`."""
-        level, theta = checked_level(level), self.result.theta
+        theta = self.result.theta
         if level < 0.5:
             raise LikelyError(
                 f"`level` is the chance that the loss is smaller: for the worst {level:g}, give "

@@ -101,7 +101,7 @@ def moved_by(result: Result, directions: np.ndarray) -> np.ndarray:
 def _without_errors_along(result: Fitted, directions: np.ndarray) -> Fitted:
     if not (lost := moved_by(result, directions)).any():
         return result
-    loose = np.linalg.qr(np.c_[result.loose, directions].T, mode="r").T  # the same span, in as many columns
+    loose = np.linalg.qr(np.c_[result.loose, directions].T).R.T  # the same span, in as many columns
     errors = np.where(lost, np.nan, result.errors)
     return replace(result, errors=errors, loose=loose, notes=(*result.notes, _ALONE))
 

@@ -65,14 +65,16 @@ class Series:
         columns = {name: pick(values, one)[0] for name, values in self.rows.columns.items()}
         params = {name[6:]: value for name, value in self.model.constants.items()}
         params |= {name: slot.link.inverse(point[slot.entries.start]) for name, slot in self._slots.items()}
-        errors, mean = columns["y"] - params["mu"], self._slots.get("mu")
+        # With no intercept and no columns, as in "y ~ 0", the mean is its offset.
+        offset = sum(values for name, values in columns.items() if name.startswith("offset:"))
+        errors, mean = columns["y"] - params.get("mu", offset), self._slots.get("mu")
         design = np.ones((int(mean is not None), len(errors)))
         if mean is not None and mean.design is not None:
             if mean.by_row:
                 design = (
                     self.rows.matrices[mean.design].block(one, slice(None)).times(np.eye(mean.entries.stop))
                 )
-            errors = columns["y"] - point[mean.entries] @ design - columns.get(f"offset:{mean.design}", 0.0)
+            errors = columns["y"] - point[mean.entries] @ design - offset
         if "weight" in columns:  # the padding of a batch of groups
             errors, design = errors[columns["weight"] > 0], design[:, columns["weight"] > 0]
         squares = errors * errors

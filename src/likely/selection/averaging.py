@@ -20,7 +20,7 @@ from ..inference.forecasts import predictor_for
 from ..inference.pictures.labels import labels_for
 from ..inference.prediction import Predictor
 from ..inference.quantities import Derived, functional_of
-from ..inference.result import ByName, Result, checked_level
+from ..inference.result import ByName, Result
 from .coefficients import Block, Column, Lineup
 from .comparability import describe
 from .comparison import Compared
@@ -114,7 +114,7 @@ class Averaged:
         """The estimate plus and minus z unconditional errors, within the parameter's range."""
         centre, se = (self.columns[c] for c in (COLUMNS[2:4] if conditional else COLUMNS[:2]))
         with np.errstate(invalid="ignore"):
-            ends = centre[:, None] + np.outer(se, [-1, 1]) * special.ndtri(0.5 + checked_level(level) / 2)
+            ends = centre[:, None] + np.outer(se, [-1, 1]) * special.ndtri(0.5 + level / 2)
         return self._by_name(list(map(tuple, ends.clip(self.ranges[:, :1], self.ranges[:, 1:]).tolist())))
 
     @cached_property
@@ -131,7 +131,7 @@ class Averaged:
 
     @cached_property
     def members_of_one_kind(self) -> Members:
-        """Of count families and rounded continuous ones, those with more weight: steps and densities do not mix."""
+        """The count families or the continuous ones, whichever weigh more: steps and curves do not mix."""
         counts = [
             (w, result) for w, result in self.members if result.model and result.model.family.support.discrete
         ]
@@ -236,7 +236,7 @@ class Blended:
         Each model's tail is that of its own Wald interval, on its link scale. A model that has none counts
         as lying beyond both ends; if such models outweigh a tail, the ends are NaN.
         """
-        tail = (1 - checked_level(level)) / 2
+        tail = (1 - level) / 2
         with np.errstate(all="ignore"):
             groups = [self._on_link(link) for link in dict.fromkeys(self.links)]
             return self._shaped(_end(groups, tail, -1)), self._shaped(_end(groups, tail, 1))
@@ -309,7 +309,9 @@ def _line(blocks: Sequence[Block], columns: Sequence[Any], inflation: float) -> 
 
 def average(table: Compared) -> Averaged:
     blocks = _blocks(table)
-    lineup, lines, refused, aliases = Lineup(blocks), {}, {}, {}
+    lineup, lines = Lineup(blocks), {}
+    refused: dict[str, str] = {}
+    aliases: dict[str, str] = {}
     uses = Counter(name for name, _ in {(p.name, p.long_name) for _, p in lineup.found.values()})
     # Coefficients come first, as in a fit.
     for key, (_, parameter) in sorted(lineup.found.items(), key=lambda item: item[1][1].column is None):

@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..arguments import Kind
 from ..errors import LikelyError, NoMaximum, listed
 from .comparability import Fitted, is_usable, named_fits, require_comparable, why_unusable
 from .ratio import Tested
+
+_NAME = Kind("the name of a fit", hash)
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class Fork:
     complex: Any
     kept: Any = None
     rejected: Any = None
+
+    def __post_init__(self) -> None:
+        for field, value in vars(self).items():
+            _NAME.checked(field, value)
 
     def names(self) -> list[Any]:
         branches = [branch for branch in (self.kept, self.rejected) if branch is not None]
@@ -56,8 +63,6 @@ def choose(
             error = NoMaximum if len(fits) > 1 else LikelyError
             raise error("A choice needs at least two fits with a maximum, from the simplest up.")
         tree = _ladder([name for name in fits if name not in left_out])
-    if not isinstance(tree, Fork):
-        raise LikelyError('`tree` is a fork, such as lk.Fork("a", "b", rejected=lk.Fork("b", "c")).')
     if missing := [name for name in dict.fromkeys(tree.names()) if name not in fits]:
         raise LikelyError(f"The tree names {listed(missing)}, but the fits are {listed(fits)}.")
     steps, at = [], tree

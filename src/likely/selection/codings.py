@@ -148,7 +148,7 @@ def _dependent(designs: Sequence[Design], length: int) -> set[int] | None:
 
 @dataclass(frozen=True)
 class _Operand:
-    """What a term multiplies. `learned` are the levels and the states of transforms that shape its columns."""
+    """What a term multiplies. `learned` are the levels and transforms' states that shape its columns."""
 
     name: str
     variables: frozenset[str]

@@ -36,8 +36,8 @@ _APART = {"Shifted": " above a shift", "Hurdle": " beyond a hurdle"}
 class Block:
     """Models with the same parameters. The arrays are (models, reported parameters).
 
-    `weights` is (models,). A parameter that is not `present` is held at its entry of `estimates`, and one that
-    the data leave open is NaN. `order` words that of a mixture's components, if it is not by location.
+    `weights` is (models,). A parameter that is not `present` is held at its entry of `estimates`, and one
+    that the data leave open is NaN. `order` words that of a mixture's components, if it is not by location.
     """
 
     model: Model | None
@@ -66,7 +66,7 @@ class Block:
         return cls(
             model,
             result.parameters,
-            result.source and result.source.rows,
+            None if result.source is None else result.source.rows,
             np.array([weight]),
             np.where(blank, np.nan, result.estimates),
             result.errors[None],
@@ -155,9 +155,9 @@ class Lineup:
                 self.aliases.setdefault(key, []).append(parameter)
         # Where one model has terms for a parameter, another's single value is an intercept.
         for owner in {
-            parameter.owner for _, parameter in self.found.values() if parameter.column == "Intercept"
+            parameter.owner or "" for _, parameter in self.found.values() if parameter.column == INTERCEPT
         }:
-            self.found.pop(owner or "", None)
+            self.found.pop(owner, None)
 
     def _identities(self) -> dict[str, dict[int, Design]]:
         slots = {s.name: s for b in self.blocks if b.model for s in b.model.slots if s.design is not None}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -66,8 +65,6 @@ def common_nobs(fits: Sequence[Fitted], stated: Any) -> float:
     """The smallest among the fits, unless stated; NaN if none knows its own."""
     if stated is None:
         stated = min((n for n in map(observations, fits) if not math.isnan(n)), default=math.nan)
-    elif not isinstance(stated, numbers.Real) or not 0 < float(stated) < math.inf:
-        raise LikelyError(f"`nobs` is a positive number of observations, not {stated!r}.")
     return int(stated) if float(stated).is_integer() else float(stated)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +12,7 @@ import numpy as np
 
 from ..errors import LikelyError, NoMaximum, listed, unknown
 from ..inference.prediction import Predictor
-from ..inference.result import ByName, Result, checked_level, information_criterion
+from ..inference.result import ByName, Result, information_criterion
 from .comparability import Fitted, common_nobs, is_usable, require_comparable, status_of, why_unusable
 
 if TYPE_CHECKING:
@@ -76,7 +75,7 @@ class Compared:
 
     def confidence_set(self, level: float = 0.95) -> tuple[Any, ...]:
         """The fewest models whose weights add up to `level`."""
-        return self.names[: np.searchsorted(self.columns["cumulative"], checked_level(level)) + 1]
+        return self.names[: np.searchsorted(self.columns["cumulative"], level) + 1]
 
     @cached_property
     def importance(self) -> Mapping[str, float]:
@@ -116,8 +115,6 @@ def checked_criterion(criterion: Any, c_hat: Any = None) -> str:
         raise unknown("criterion", criterion, CRITERIA)
     if c_hat is not None and name != "qaicc":
         raise LikelyError('`c_hat` goes with criterion="qaicc".')
-    if c_hat is not None and not (isinstance(c_hat, numbers.Real) and 0 < float(c_hat) < math.inf):
-        raise LikelyError(f"`c_hat` is a positive number, the factor of overdispersion, not {c_hat!r}.")
     return name
 
 

@@ -1,4 +1,4 @@
-"""How far the rows' fitted probabilities lie from uniform: Anderson-Darling, Kolmogorov-Smirnov and chi-square.
+"""How far fitted probabilities lie from uniform: Anderson-Darling, Kolmogorov-Smirnov and chi-square.
 
 A count or a censored value stands for a stretch of probability. It is spread evenly over that stretch, as in
 Czado, Gneiting and Held (2009), so that the statistics depend on the data alone.
@@ -38,7 +38,7 @@ def probabilities_at(positions: np.ndarray, lower: np.ndarray, upper: np.ndarray
 
 
 def _of_points(odds: np.ndarray) -> np.ndarray:
-    count, length = odds.shape
+    length = odds.shape[1]
     ranks, bins = np.arange(1, length + 1), bins_for(length)
     below, above = special.log_expit(odds), special.log_expit(-odds)
     anderson = -length - (below + above[:, ::-1]) @ (2 * ranks - 1) / length

@@ -17,7 +17,7 @@ from ..inference.result import ByName, Result
 from ..inference.rounding import Rounding
 from ..model import Rows
 from ..model.rows import CENSORED
-from ..simulation.batches import Draws, checked_count, map_replicates
+from ..simulation.batches import Draws, map_replicates
 from ..simulation.samplers import Parametric, with_responses
 from .candidates import Candidate
 from .comparability import describe
@@ -119,7 +119,7 @@ def goodness_of_fit(
 ) -> Goodness:
     """`quick` gives up a little power on rounded rows, whose own likelihood is slow."""
     fitted, generator = Candidate.of(result, "test of fit"), np.random.default_rng(rng)
-    model, reps = fitted.model, checked_count("reps", reps)
+    model = fitted.model
     if "y" not in fitted.rows.columns:
         raise LikelyError("Vectors have no order, so they have no test of fit.")
     if model.random is not None or not model.family.independent:
@@ -128,9 +128,7 @@ def goodness_of_fit(
         raise LikelyError(
             f"A test of fit needs at least {result.k + 2} observations: two more than parameters."
         )
-    rows, whole = _tested_rows(
-        fitted, None if max_rows is None else checked_count("max_rows", max_rows), generator
-    )
+    rows, whole = _tested_rows(fitted, max_rows, generator)
     fitted, near, notes = (
         replace(fitted, rows=rows),
         result.theta if result.status == "converged" else None,

@@ -40,7 +40,8 @@ def _suited(frame: Frame) -> tuple[tuple[str, ...], dict[str, str]]:
     """The families to try, and the others with reasons. Each family checks its own support."""
     response = frame.response
     assert response is not None
-    continuous, others = REAL + POSITIVE + WITH_ENDS, dict[str, str]()
+    continuous: tuple[str, ...] = REAL + POSITIVE + WITH_ENDS
+    others: dict[str, str] = {}
     if response.lower is not None or response.upper is not None or frame.designs:
         reason = "An end of the support is only tried on a sample with no terms or censoring."
         continuous, others = REAL + POSITIVE, dict.fromkeys(WITH_ENDS, reason)
@@ -169,7 +170,7 @@ def rank(
 def _require_same_rows(frames: Mapping[Any, Frame]) -> None:
     (first, one), *others = frames.items()
     for name, frame in others:
-        if frame.n_missing != one.n_missing or not np.array_equal(frame.kept, one.kept):
+        if frame.n_missing != one.n_missing or np.any(frame.kept != one.kept):
             raise LikelyError(
                 f"`{first}` and `{name}` leave out different rows. Drop those with a missing value in any "
                 "family's columns first."

@@ -15,7 +15,7 @@ from ..inference.result import ByName, Result
 from ..model import Rows, Specification
 from ..model.rows import CENSORED
 from ..simulation.samplers import Parametric
-from ..simulation.study import checked_sizes
+from ..simulation.study import sizes_of
 from ..simulation.truth import Truth
 from .candidates import Candidate, refit_all
 from .comparability import describe, require_comparable
@@ -164,7 +164,7 @@ def power(
     if calibration.method == "exact":
         raise LikelyError('`power` is of the likelihood ratio test: its `method` is "chi2" or "bootstrap".')
     sizes, setting = (
-        checked_sizes(n),
+        sizes_of(n),
         Setting(complex if truth is None else truth, {"simple": simple, "complex": complex}),
     )
     pair = [
@@ -224,7 +224,7 @@ def selection_rates(
     criteria = tuple(map(checked_criterion, criteria))
     if "qaicc" in criteria or not criteria or len(models) < 2:
         raise LikelyError('Selection rates are of two or more models, by "aic", "aicc" or "bic".')
-    sizes, setting, rng = checked_sizes(n), Setting(truth, models), np.random.default_rng(rng)
+    sizes, setting, rng = sizes_of(n), Setting(truth, models), np.random.default_rng(rng)
     if len({candidate.model.family.support.discrete for candidate in setting.candidates}) > 1:
         raise LikelyError(
             "A density cannot be compared with a mass. Give families for counts, or continuous ones."

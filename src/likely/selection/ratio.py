@@ -14,12 +14,11 @@ from ..model import estimate
 from ..model.search import Search
 from ..model.solutions import conclude
 from ..model.starts import Candidate as Start
-from ..simulation.batches import checked_count
 from ..simulation.groups import Grouped
 from .candidates import Candidate, refit_all
 from .comparability import Fitted, describe, is_usable, require_comparable, why_unusable
 from .nesting import MadeUpRows, Nesting, NotNested, nesting_of
-from .references import TIE, ChiSquare, Simulated, checked_alpha, obstacle
+from .references import TIE, ChiSquare, Simulated, obstacle
 
 METHODS = ("chi2", "bootstrap", "exact")
 
@@ -66,7 +65,6 @@ class Calibration:
     def __post_init__(self) -> None:
         if self.method not in (None, *METHODS):
             raise unknown("test method", self.method, METHODS)
-        checked_alpha(self.alpha), checked_count("reps", self.reps)
 
     def method_for(self, nesting: Nesting) -> tuple[str, tuple[str, ...]]:
         """The method, and notes on the kind of null."""

@@ -9,17 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..errors import LikelyError, listed
+from ..errors import listed
 from .nesting import Nesting
 
 # Statistics closer than this are equal, as far as two climbs can tell.
 TIE = 1e-6
-
-
-def checked_alpha(alpha: Any) -> float:
-    if not isinstance(alpha, float | np.floating) or not 0 < alpha < 1:
-        raise LikelyError(f"`alpha` is the chance of a false rejection, such as 0.05, not {alpha!r}.")
-    return float(alpha)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class Rounded(NamedTuple):
 
 
 def are_counts(frame: Frame) -> bool:
-    """Whether the responses are whole numbers from 0 up. Censored ones are times, however they were rounded."""
+    """Whether the responses are whole numbers from 0 up. Censored ones are times, however rounded."""
     response = frame.response
     if response is None or response.lower is not None or response.upper is not None:
         return False

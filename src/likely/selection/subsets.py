@@ -145,11 +145,11 @@ def _kept_terms(terms: Terms, keep: Any) -> np.ndarray:
     return kept
 
 
-def enumerate_subsets(terms: Terms, keep: Any, max_terms: Any) -> np.ndarray:
+def enumerate_subsets(terms: Terms, keep: Any, max_terms: int | None) -> np.ndarray:
     """(models, terms). Each term in turn joins every model so far that has its margins and room for it."""
     kept = _kept_terms(terms, keep)
-    most: Any = len(kept) if max_terms is None else max_terms
-    if not isinstance(most, int | np.integer) or most < kept.sum():
+    most = len(kept) if max_terms is None else max_terms
+    if most < kept.sum():
         raise LikelyError(
             f"`max_terms` is a whole number, at least the {kept.sum()} that are kept; not {most!r}."
         )

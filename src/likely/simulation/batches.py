@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import numbers
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,13 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..errors import LikelyError
 from ..kernels import map_blocks, numerics
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
 
-MAX_REPLICATES = 10_000_000
 # A chunk takes a fraction of a second, which is how long Ctrl-C may have to wait.
 _CHUNK_CELLS, _CHUNK_MEMBERS = 400_000, 20_000
 
@@ -25,12 +22,6 @@ _CHUNK_CELLS, _CHUNK_MEMBERS = 400_000, 20_000
 def chunk_size(length: int, parameters: int = 1) -> int:
     """How many data sets of this many rows to fit at once. It depends on the job alone."""
     return max(1, min(_CHUNK_CELLS // max(length, 1), _CHUNK_MEMBERS, 1_000_000 // (1 + parameters**2)))
-
-
-def checked_count(name: str, value: Any, most: int = MAX_REPLICATES) -> int:
-    if not isinstance(value, numbers.Real) or not 1 <= value <= most or value != int(value):  # type: ignore[call-overload,operator]
-        raise LikelyError(f"`{name}` must be a whole number from 1 to {most:,}, not {value!r}.")
-    return int(value)  # type: ignore[call-overload]
 
 
 @contextlib.contextmanager
@@ -74,8 +65,6 @@ def _on_executor(
     executor: Any,
     advance: Callable[[int], Any],
 ) -> list[Done]:
-    if not hasattr(executor, "submit"):
-        raise LikelyError("`executor` must be a Dask client or a `concurrent.futures` executor.")
     options: dict[str, Any] = {}
     shared: Any = work
     if hasattr(executor, "scatter"):
@@ -132,7 +121,7 @@ def map_replicates(
     executor: Any = None,
 ) -> list[Done]:
     """`work` on chunks of `reps` replicates of `length` rows each."""
-    reps, size = checked_count("reps", reps), chunk_size(length, parameters)
+    size = chunk_size(length, parameters)
     sizes = [min(size, reps - first) for first in range(0, reps, size)]
     seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2)).spawn(len(sizes))
     chunks = [Draws(count, seed, reps * length) for count, seed in zip(sizes, seeds)]

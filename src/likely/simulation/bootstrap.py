@@ -12,7 +12,7 @@ from scipy import special
 
 from ..errors import LikelyError, listed, unknown, warn
 from ..inference.quantities import Derived
-from ..inference.result import Result, checked_level
+from ..inference.result import Result
 from ..inference.robust import moved_by, unjudged
 from ..model import Model, Status, estimate, pose
 from ..model.labels import Labels
@@ -174,7 +174,7 @@ class Resampled:
         """BCa (Efron 1987): the acceleration is a sixth of the skewness of the quantity's score."""
         if method not in ("bca", "percentile"):
             raise unknown("bootstrap interval", method, ("bca", "percentile"))
-        tail = (1 - checked_level(level)) / 2
+        tail = (1 - level) / 2
         if len(values) * tail < 1:
             raise LikelyError(
                 f"A {level:.3g} interval needs at least {int(np.ceil(1 / tail)):,} replicates with a maximum."
@@ -251,7 +251,7 @@ def bootstrap(
 
 
 def _blank_unjudged(refits: Refits, result: Result, directions: np.ndarray) -> None:
-    """What rests on one row or one cluster is the same in every resample that has it, and so shows no error."""
+    """What rests on one row or one cluster is the same in every resample that has it: no error shows."""
     if (lost := moved_by(result, directions)).any():
         refits.estimates[:, lost] = np.nan
         refits.probe += long_probe(directions[None], np.linalg.norm(result.root, axis=1))

@@ -11,13 +11,13 @@ import numpy as np
 from ..errors import LikelyError, unknown
 from ..inference.constrained import profile_at
 from ..inference.profiles import fall_for, holder_for, surface_of
-from ..inference.result import ByName, checked_level
+from ..inference.result import ByName
 from ..model import Model, Problem, Rows, Solutions, Status, Trouble, estimate, pose
 from ..model.labels import Labels
 from ..optimize import Batch
-from .batches import Draws, checked_count, map_replicates
+from .batches import Draws, map_replicates
 from .bootstrap import finite_mean, finite_sd, unwrapped
-from .samplers import MAX_ROWS, with_responses
+from .samplers import with_responses
 from .tally import status_counts, warn_of
 from .truth import Scenario
 from .undetermined import blank_undetermined
@@ -160,11 +160,8 @@ class Studied:
         return list(self.counts_by_size) if self.several else self.counts_by_size[0]
 
 
-def checked_sizes(n: int | Sequence[int] | None) -> list[int | None]:
-    sizes: list[Any] = list(n) if np.ndim(n) else [n]  # type: ignore[arg-type]
-    if not 1 <= len(sizes) <= 100:
-        raise LikelyError("`n` is one sample size, or a list of up to 100.")
-    return [size if size is None else checked_count("n", size, MAX_ROWS) for size in sizes]
+def sizes_of(n: int | Sequence[int] | None) -> list[int | None]:
+    return list(n) if isinstance(n, Sequence) else [n]
 
 
 def study(
@@ -178,8 +175,7 @@ def study(
 ) -> Studied:
     if method not in ("profile", "wald"):
         raise unknown("interval method for a study", method, ("profile", "wald"))
-    sizes, reps, level = checked_sizes(n), checked_count("reps", reps), checked_level(level)
-    model, generator = scenario.model, np.random.default_rng(rng)
+    sizes, model, generator = sizes_of(n), scenario.model, np.random.default_rng(rng)
     if not model.parameters.size:
         raise LikelyError("The fitted family has nothing to estimate: leave out the parameters to study.")
     if len(sizes) * reps * model.parameters.size > 100_000_000:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special as scipy_special
 
+from ..arguments import shown
 from ..errors import LikelyError
 from .expr import Expr, Untraceable, as_expr, substitute, symbol, walk
 from .numeric import numeric_operation
@@ -35,7 +36,12 @@ class Traced:
 
 def argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
     """The arguments that must be supplied; those with defaults keep them."""
-    arguments = inspect.signature(function).parameters.values()
+    try:
+        arguments = inspect.signature(function).parameters.values()
+    except ValueError:
+        raise LikelyError(
+            f"{function!r} does not name its arguments. Call it from a `lambda` that does."
+        ) from None
     if any(argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) for argument in arguments):
         raise LikelyError("The function must name each of its arguments: `*args` and `**kwargs` do not say.")
     return tuple(argument.name for argument in arguments if argument.default is argument.empty)
@@ -46,8 +52,9 @@ def trace(function: Callable[..., Any], *, relative: bool = False) -> Traced:
     names = argument_names(function)
     symbols = [symbol(name) for name in names]
     plain = _RowByRow(function, names)
+    returned: object = 0.0
     try:
-        expression = as_expr(function(**dict(zip(names, symbols))))
+        expression = as_expr(returned := function(**dict(zip(names, symbols))))
     except Untraceable as problem:
         obstacle = str(problem)
     except Exception as problem:
@@ -56,6 +63,10 @@ def trace(function: Callable[..., Any], *, relative: bool = False) -> Traced:
         if _agrees(expression, plain):
             return Traced(expression, names)
         obstacle = "it gives other answers on symbols than on numbers"
+    if isinstance(returned, str | list | tuple | dict | None):
+        raise LikelyError(f"The function must return one number for each row, not {shown(returned)}.")
+    if not names:
+        raise LikelyError(f"A function of no arguments must give one number, but {obstacle}.")
     _require_independent_rows(plain)
     opaque = numeric_operation(f"opaque {getattr(function, '__name__', '')}", plain, relative=relative)
     return Traced(opaque(*symbols), names, obstacle)

@@ -36,8 +36,6 @@ def draw(
     if not plots:
         raise LikelyError("This result has nothing to plot.")
     kind = next(iter(plots)) if kind is None else kind
-    if not isinstance(kind, str):
-        raise LikelyError("The first argument is the kind of plot. Give axes as `ax=`.")
     if kind not in plots:
         raise unknown("kind of plot", kind, plots)
     check_options(plots[kind], options, "plot")

@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import LikelyError
 from ...inference.pictures.likelihood import curves_to_draw, grid_to_draw, interval_ends
 from ...inference.profiles import ProfileGrid
-from ...inference.result import Result, checked_level
+from ...inference.result import Result
 from ..numbers import measured, percent
 from .canvas import ACCENT, COLOURS, DATA, FITTED, chosen, finish, log_axis
 from .estimates import NAMED, forest
@@ -55,7 +55,7 @@ def curve(grid: ProfileGrid, ax: Axes, *, level: float = 0.95, log: bool = False
 
 def contours(grid: ProfileGrid, ax: Axes, *, levels: Sequence[float] = (0.5, 0.8, 0.95, 0.99)) -> None:
     """Joint confidence regions."""
-    names = {grid.cutoff(checked_level(level)): percent(level) for level in np.atleast_1d(levels).tolist()}
+    names = {grid.cutoff(level): percent(level) for level in np.atleast_1d(levels).tolist()}
     cuts = sorted(names)
     # A cliff at an end of the support is drawn as a steep slope, since a contour stops at infinite values.
     heights = np.fmax(grid.loglik.T, cuts[0] - 3 * (grid.top - cuts[0]))

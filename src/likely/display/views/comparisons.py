@@ -12,7 +12,7 @@ import numpy as np
 
 from ...errors import listed
 from ...inference.pictures.estimates import quietly
-from ...inference.result import Result, checked_level
+from ...inference.result import Result
 from ...selection.averaging import Averaged
 from ...selection.comparison import Compared
 from ..document import Column, Document, Excerpt, Table
@@ -191,7 +191,6 @@ class AverageView(View[Averaged]):
     index = ("parameter",)
 
     def _ends(self, level: float) -> np.ndarray:
-        level = checked_level(level)
         return (
             np.array(list(self.record.confint(level).values()) if self.record.names else []).reshape(-1, 2).T
         )

@@ -12,7 +12,6 @@ import numpy as np
 
 from ...errors import LikelyError, listed
 from ...inference.pictures.estimates import quietly
-from ...inference.result import checked_level
 from ...simulation.bootstrap import Resampled
 from ...simulation.study import MEASURES, Studied
 from ..document import Column, Document, Excerpt, Table
@@ -49,7 +48,7 @@ class BootstrapView(View[Resampled]):
 
     def document(self, *, rows: int | None = ROWS, level: float = 0.95, method: str = "bca") -> Document:
         boot, fit = self.record, self.record.result
-        (low, high), doubts = self._ends(checked_level(level), method)
+        (low, high), doubts = self._ends(level, method)
         shown = Excerpt.of(len(fit.params), rows, tail=5)
         errors = shown(_array(boot.se))
         header = f"{percent(level)} {wording.INTERVALS[method]} interval"
@@ -76,13 +75,13 @@ class BootstrapView(View[Resampled]):
         )
 
     def columns(self, *, level: float = 0.95, method: str = "bca") -> Mapping[str, Any]:
-        boot, (low, high) = self.record, self._ends(checked_level(level), method)[0]
+        boot, (low, high) = self.record, self._ends(level, method)[0]
         measures = {name: _array(values) for name, values in self.named("bias corrected se").items()}
         estimates = {"parameter": list(boot.result.params), "estimate": _array(boot.result.params)}
         return estimates | measures | {"low": low, "high": high}
 
     def attributes(self, *, level: float = 0.95, method: str = "bca") -> Mapping[str, Any]:
-        params, ends = self.record.result.params, self._ends(checked_level(level), method)[0]
+        params, ends = self.record.result.params, self._ends(level, method)[0]
         return self.named("method reps counts bias corrected se") | {
             "params": params,
             "confint": dict(zip(params, ends.T)),

@@ -22,7 +22,7 @@ _LEAST_VARIANCE = 0.05
 
 
 def overdispersion_warnings(result: Result) -> tuple[str, ...]:
-    """One warning or none. Robust errors allow for overdispersion, and single trials or censored rows cannot show it."""
+    """One or none. Robust errors allow for it, and single trials or censored rows cannot show it."""
     source = result.source
     if source is None or source.model is None or source.rows is None or not result.usable:
         return ()

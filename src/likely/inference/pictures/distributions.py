@@ -56,8 +56,6 @@ def bar_edges(values: np.ndarray, count: int | None = None, bins: int | None = N
         if 1 < len(distinct) < len(values) / 2 and (step := np.diff(distinct).min()) > (high - low) / 500:
             width = step * max(1, round((high - low) / bins / step))
             return low - step / 2 + width * np.arange((high - low + step / 2) // width + 2)
-    elif not isinstance(bins, int | np.integer) or not 1 <= bins <= 2000:
-        raise LikelyError(f"`bins` is a whole number from 1 to 2,000, not {bins!r}.")
     margin = 0.0 if high - low > 1e-13 * abs(high) else abs(high) / 20 or 0.5
     return np.linspace(low - margin, high + margin, bins + 1)
 

@@ -14,7 +14,7 @@ from scipy import special
 from ...errors import FitWarning, LikelyError, warn
 from .. import intervals
 from ..quantities import Derived
-from ..result import Result, checked_level
+from ..result import Result
 from .dispersion import overdispersion_warnings
 
 Found = TypeVar("Found")
@@ -60,7 +60,7 @@ def precision(values: np.ndarray, errors: np.ndarray, low: np.ndarray, high: np.
 
 def estimates_of(result: Result, level: float = 0.95, method: str | None = None) -> Estimates:
     """Without a `method`, profile intervals where they come at once, and else Wald's."""
-    level, names = checked_level(level), list(result.params)
+    names = list(result.params)
     values, errors = result.estimates[result.free], result.errors[result.free]
     ends, chosen, doubts = np.full((len(names), 2), np.nan), "wald", list[str]()
     if method is not None:
@@ -105,7 +105,7 @@ def _profile_or_wald(ends: Callable[[str], Found], profile: bool) -> tuple[Found
 
 def quantity_ends(quantity: Derived, level: float, method: str | None) -> tuple[np.ndarray, np.ndarray, str]:
     """Flat arrays of the intervals' ends, and their method: by default the profile for a few values."""
-    result, count, level = quantity.result, np.size(quantity.value), checked_level(level)
+    result, count = quantity.result, np.size(quantity.value)
     if method == "bootstrap":
         raise LikelyError('For bootstrap intervals, use `confint(method="bootstrap")`.')
     if method is not None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..profiles import ProfileGrid, fall_for, profile_grid, profile_intervals
-from ..result import Result, checked_level
+from ..result import Result
 
 if TYPE_CHECKING:
     from ..posterior.contrast import Curves
@@ -20,7 +20,7 @@ _DRAWING_WORK, _LARGE, _FINE = 3e4, 1e5, 161
 
 def interval_ends(grid: ProfileGrid, level: float) -> np.ndarray:
     """The lower ends, then the upper ends, of each parameter's own profile interval."""
-    level, result = checked_level(level), grid.result
+    result = grid.result
     positions = [result.parameters.position(name) for name in grid.names]
     return profile_intervals(result, positions, lambda df: float(fall_for(level, df))).T
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...families import Family
 from ..forecasts import predictor_for
-from ..result import Result, checked_level
+from ..result import Result
 
 if TYPE_CHECKING:
     from .conjugate import Conjugate
@@ -72,7 +72,7 @@ class PosteriorRecord:
 
     def interval(self, level: float = 0.95) -> Mapping[str, tuple[float, float]]:
         """The credible interval of each parameter, with equal tails outside it."""
-        tail = (1 - checked_level(level)) / 2
+        tail = (1 - level) / 2
         return self.result.by_name(list(zip(*self._quantiles([tail, 1 - tail]).tolist())))
 
     def _quantiles(self, shares: list[float]) -> np.ndarray:

@@ -23,14 +23,12 @@ from .propriety import check_fit, check_tails, flat_parameters
 from .record import EXACT, IMPORTANCE, MCMC, PosteriorRecord
 
 METHODS = ("auto", "importance", "mcmc")
-MAX_DRAWS, MAX_PARAMETERS = 1_000_000, 300
+MAX_PARAMETERS = 300
 # However few draws are asked for, the checks need this many.
 _LEAST_EFFECTIVE = 1000
 
 
 def posterior_of(result: Result, draws: int, rng: Any, method: str) -> PosteriorRecord:
-    if not isinstance(draws, int | np.integer) or not 1 <= draws <= MAX_DRAWS:
-        raise LikelyError(f"`draws` is a whole number from 1 to {MAX_DRAWS:,}, not {draws!r}.")
     if method not in METHODS:
         raise unknown("posterior method", method, METHODS)
     # With priors a posterior can be sound although its density has no finite top.
