@@ -7,7 +7,6 @@ import types
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 import likely as lk
 
@@ -57,7 +56,6 @@ UNSOUND = {
     "builtin": lambda: max,
     "class": lambda: dict,
     "family": lk.Normal,
-    "SciPy's": lambda: stats.norm,
     "gives text": lambda: lambda mu=0, x=0: "a",
     "gives a list": lambda: lambda x: [x, [x]],
     "gives a dict": lambda: lambda mu: {"a": mu},
@@ -142,7 +140,6 @@ def functions():
         (lk.selection_rates, {"truth": truth, "models": ["normal", "logistic"], "n": 9, "reps": 5}),
         (lk.study, {"truth": truth, "n": 9, "reps": 5}),
         (lk.load, {"path": "absent"}),
-        (lk.example, {"name": "cars"}),
         (lk.family, {"logpdf": decay, "rate": "positive"}),
         (fits().mixture.membership, {}),
         (fits().series.forecast, {}),
@@ -170,7 +167,11 @@ def constructors():
         names += [p.name for p in inspect.signature(kind).parameters.values() if p.kind is not p.VAR_KEYWORD]
         names += ["mu", "alpha"] if kind is lk.GARCH else ["a"] if kind is lk.Beta else []
         make = functools.partial(kind, "normal") if kind is lk.Mixture else kind
-        yield make, {name: needed[name] for name in names if name in needed}, [*names, "no_such_option"]
+        yield (
+            make,
+            {name: needed[name] for name in names if name in needed},
+            [*(n for n in names if n != "unnamed"), "no_such_option"],
+        )
 
 
 def names_of(function, sound):
@@ -195,3 +196,32 @@ def raw_errors(function, sound, names, unsound, use=repr):
                 pass
             except Exception as error:
                 yield f"{getattr(function, '__qualname__', function)}({name}={label}): {error!r}", error
+
+
+# Each command with sound arguments, and text to put after each of its options, or for its arguments.
+COMMANDS = {
+    "fit": ["example:cars", "dist ~ speed"],
+    "rank": ["example:cars", "dist", "-f", "normal"],
+    "compare": ["example:cars", "dist", "dist ~ speed"],
+    "subsets": ["example:cars", "dist ~ speed"],
+    "predict": ["saved.json", "example:cars"],
+    "study": ["normal(mu=0, sigma=1)", "--n", "9", "--reps", "5"],
+}
+COMPANIONS = {"fit": ["--gof", "--posterior"], "compare": ["--lrt"]}
+TYPED = [
+    "", "nan", "~nosuchuser/a", "speed=a", "-", "-1", "0", "1.5", "inf", "1e400", "9" * 400, "nonsense", ".",
+    "a/" * 3000, "x" * 300, ",", "=", "speed", "speed=", "speed=nan", "speed=1e400", "speed=1:0", "(", "`",
+    "speed=1,speed=2", "normal(", "normal(mu=[1, [2]])", "garch(noise=[1])", "\n", "é", "saved.json",
+]  # fmt: skip
+
+
+def command_lines(name, command, typed):
+    """The command with each of `typed` in place of each argument, and after each option."""
+    sound = COMMANDS[name]
+    for text in typed:
+        yield from ([name, *sound[:i], text, *sound[i + 1 :]] for i in range(2))
+        for option in command.params:
+            # An address would be dialled.
+            if option.param_type_name == "option" and not option.is_flag and option.name != "scheduler":
+                beside = COMPANIONS.get(name, []) if option.name in ("reps", "draws", "alpha") else []
+                yield [name, *sound, *beside, option.opts[-1], *[text] * option.nargs]

@@ -257,7 +257,8 @@ def _path(value: Any) -> str:
 
 
 ANYTHING = Kind("anything", lambda value: value)
-TEXT = instance("text", str)
+# Bytes of a command line that are not valid text arrive as lone surrogates, which cannot be encoded.
+TEXT = such_that("text", lambda value: isinstance(value, str) and value.encode() is not None)
 FLAG = such_that("True or False", lambda value: isinstance(value, int | np.bool_) and value in (0, 1))
 FUNCTION = such_that("a function", callable)
 SHARE = number("a share between 0 and 1, such as 0.95", lambda value: 0 < value < 1)

@@ -11,6 +11,8 @@ from types import FrameType
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _SHORTEST_WORD = 4
+# Functions and families in their own right, a last letter away from another.
+_LOOKALIKES = re.compile("(a|arc)?(sin|cos|tan)[hc]?|erf[ci]?|gumbell|garch[mx]")
 
 
 class LikelyError(ValueError):
@@ -67,18 +69,15 @@ def plain(name: str) -> str:
 
 
 def _misspelt(name: str, choices: list[str]) -> str | None:
-    """The one choice that `name` is a slip for, or the first word of.
+    """The one choice that `name` is a slip for, or the start of.
 
     A name that is merely like another means something else: `quasipoisson` is not `poisson`, nor `scale`
     `shape`, and a user who follows such a hint fits the wrong model.
     """
-    letters, start = plain(name), re.compile(rf"{re.escape(name)}[\W_]", re.IGNORECASE)
-    for suits in (
-        lambda choice: plain(choice) == letters,
-        lambda choice: _is_slip(letters, plain(choice)),
-        start.match,
-    ):
-        if len(found := list(filter(suits, choices))) == 1 and letters:
+    typed = plain(name)
+    for suits in (str.__eq__, _is_slip, _is_start):
+        found = [choice for choice in choices if suits(typed, plain(choice))]
+        if len(found) == 1 and typed and (suits is str.__eq__ or not _LOOKALIKES.fullmatch(typed)):
             return found[0]
     return None
 
@@ -86,14 +85,18 @@ def _misspelt(name: str, choices: list[str]) -> str | None:
 def _is_slip(typed: str, word: str) -> bool:
     """One letter wrong, missing, extra or swapped with the next, where that does not make another word.
 
-    A first letter (`egarch`), a last one (`asinh`), a digit (`log2`) or one of a short word (`ged`) does.
+    A first letter does (`egarch`), and a digit (`log2`), and one inside a short word (`ged`).
     """
+    if re.findall(r"\d", typed) != re.findall(r"\d", word):
+        return False
     same = next((i for i, (a, b) in enumerate(zip(typed, word)) if a != b), min(len(typed), len(word)))
     mine, theirs = typed[same:], word[same:]
     if len(mine) > 1 and mine == theirs[1::-1] + theirs[2:]:
-        return mine[:2].isalpha()
-    if not same or len(word) < _SHORTEST_WORD or re.findall(r"\d", typed) != re.findall(r"\d", word):
+        return True
+    if not same or (mine and theirs and len(word) < _SHORTEST_WORD):
         return False
-    if not (mine and theirs):
-        return mine + theirs in ("s", word[same - 1])
     return mine[1:] in (theirs, theirs[1:]) or mine == theirs[1:]
+
+
+def _is_start(typed: str, word: str) -> bool:
+    return len(typed) >= 3 and word.startswith(typed) and not word[len(typed) :][:1].isdigit()

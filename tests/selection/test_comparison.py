@@ -240,5 +240,5 @@ def test_rank_takes_censoring_terms_and_weights(table, fit):
 @pytest.mark.parametrize("t", [float("nan"), "high"])
 def test_an_average_checks_its_threshold_as_a_fit_does(t):
     average = lk.rank(lk.example("portpirie"), "sea_level", ["gev", "gumbel"]).average()
-    with pytest.raises(lk.LikelyError, match="needs a number"):
+    with pytest.raises(lk.LikelyError, match="must be a number"):
         average.survival(t)

@@ -119,8 +119,10 @@ checked = Door(
     method=TEXT.worded("the name of a method").or_none,
     q=array("a share between 0 and 1, such as 0.99, or an array of them", lambda q: (q > 0) & (q < 1)),
     t=array("a number or an array of numbers, with none missing", lambda t: ~np.isnan(t)),
-    quantity=instance(
-        'a quantity of the fit, such as fit.quantile(0.99), or text such as "a / b"', Derived, str
+    quantity=either(
+        'a quantity of the fit, such as fit.quantile(0.99), or text such as "a / b"',
+        instance("", Derived),
+        TEXT,
     ),
     values=by_name("one number for each parameter, by name, as in {'p': 0.5}", _NUMBER),
     named=_NUMBER.worded("one number"),
@@ -146,7 +148,7 @@ checked = Door(
     max_terms=whole(0),
     max_rows=_COUNT.or_none,
     n=either(
-        f"a sample size from 1 to {MAX_SAMPLE:,}, or a list of up to 100", _SIZE, several("", _SIZE, 1, 100)
+        f"a whole number from 1 to {MAX_SAMPLE:,}, or a list of up to 100", _SIZE, several("", _SIZE, 1, 100)
     ),
     reps=_COUNT,
     draws=whole(1, MAX_DRAWS),

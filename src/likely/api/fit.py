@@ -18,7 +18,7 @@ from ..inference.prediction import Predictor
 from ..inference.profiles import ProfileGrid
 from ..inference.quantities import Derived, OfParameters, functional_of
 from ..inference.result import Result
-from .arguments import BOOTSTRAP_OPTIONS, DERIVABLE, checked
+from .arguments import BOOTSTRAP_OPTIONS, DERIVABLE, SOME_ROWS, checked
 from .presented import Presented
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ class Fit(Presented, Result):
 
         return residuals_of(self, np.random.default_rng(rng))
 
-    @checked
+    @checked(newdata=SOME_ROWS)
     def simulate(self, reps: int | None = None, newdata: Any = None, *, rng: Any = None) -> np.ndarray:
         """New, uncensored responses for the fitted rows or `newdata`; with `reps`, that many sets."""
         from ..simulation.samplers import simulate

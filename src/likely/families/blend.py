@@ -218,6 +218,7 @@ class Blend(Family):
                 chosen = chosen - shares.shape[1]
         return draws.reshape(tuple(shape) + draws.shape[1:])
 
+    @checked
     def to_scipy(self) -> Any:
         raise LikelyError("SciPy has no such blend of distributions; use this one's own methods.")
 
@@ -248,9 +249,11 @@ class VectorBlend(Blend):
         columns = np.moveaxis(y, -1, 0)
         return self._over_rows(each, _log_average, self._fixed(columns[0])[0]["row"], *columns)[()]
 
+    @checked
     def mean(self) -> Any:
         return self.expectation(self._rows)
 
+    @checked
     def var(self) -> Any:
         return self.variance(self._rows)
 

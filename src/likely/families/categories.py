@@ -128,9 +128,11 @@ class Levels(Family):
             )
         return levels.astype(float)
 
+    @checked
     def mean(self) -> Any:
         return self.probabilities @ self._numbers()
 
+    @checked
     def var(self) -> Any:
         return np.vecdot(self.probabilities, (self._numbers() - np.asarray(self.mean())[..., None]) ** 2)
 

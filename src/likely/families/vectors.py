@@ -106,9 +106,12 @@ class Vectors(Family):
 
     cdf = sf = logcdf = logsf = ppf = isf = _no_order
 
+    @checked
     def to_scipy(self) -> Any:
         from scipy import stats
 
+        if np.ndim(self.mean()) > 1:
+            raise LikelyError(f"SciPy's {self.name} is one distribution, not one for each row.")
         frozen = stats.dirichlet if isinstance(self, Dirichlet) else stats.multivariate_normal
         return frozen(*self.whole(self._given).values())
 
@@ -166,9 +169,11 @@ class Dirichlet(Vectors):
             )
         return np.where(np.any([mask for mask, _ in self.violations(y, {})], axis=0), -np.inf, value)[()]
 
+    @checked
     def mean(self) -> Any:
         return self.concentration / self.concentration.sum(axis=-1, keepdims=True)
 
+    @checked
     def var(self) -> Any:
         return self.mean() * (1 - self.mean()) / (1 + self.concentration.sum(axis=-1, keepdims=True))
 
@@ -222,8 +227,10 @@ class MultivariateNormal(Vectors):
             axis=-1
         )
 
+    @checked
     def mean(self) -> Any:
         return self.whole(self._given)["mu"]
 
+    @checked
     def var(self) -> Any:
         return self.whole(self._given)["cov"].diagonal(0, -2, -1)

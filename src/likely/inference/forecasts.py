@@ -12,6 +12,7 @@ from ..data.plan import make_plan
 from ..errors import LikelyError, warn
 from ..families import GARCH, Family
 from ..families.blend import Blend
+from ..families.distribution import common_shape
 from ..families.links import LINKS
 from ..model import Model, Rows
 from ..model.row_sum import stored_coefficients
@@ -192,7 +193,7 @@ class OfSeries:
             method,
             [] if argument is None else [argument],
         )
-        self.shape = np.broadcast_shapes(predictor.shape, np.shape(argument))
+        self.shape = common_shape("these rows", np.shape(argument), predictor.shape)
         self.link = LINKS["logit" if method == "sf" else "identity"]
         self.own_error: Any = 0.0
 

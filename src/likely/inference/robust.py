@@ -57,6 +57,8 @@ def robust(result: Fitted, cluster: Any = None) -> Fitted:
     problem, solutions = source.solved
     if problem.prior is not None:
         raise LikelyError("Robust errors are for maximum likelihood: fit without priors.")
+    if not len(result.theta):
+        return result
     scores = _Scores.of(source, cluster)
     if scores.clusters is None:
         middle, kind = (scores.values.T * scores.weights) @ scores.values, "the distribution's form"

@@ -78,6 +78,8 @@ class Truth:
         if specification is None:
             specification = own if self.result else Specification(own.family.freed())
         true_family, family = own.family, specification.family
+        if (true_family.response == "vector") != (family.response == "vector"):
+            raise LikelyError(f"Only one of {true_family.name} and {family.name} is a family of vectors.")
         if true_family.support.discrete != family.support.discrete and not true_family.support.discrete:
             raise LikelyError(f"{family.name} needs whole numbers, which {true_family.name} does not give.")
         if (
