@@ -74,6 +74,13 @@ def test_counts_and_measurements_are_averaged_where_they_mix():
     assert np.isfinite(average.quantile(0.1).confint()).all()
 
 
+def test_the_call_that_repeats_a_ranking_is_of_the_users_own_table():
+    data = {"hours": rounded(stats.weibull_min(4, scale=9), 300)}
+    found = lk.rank(data, "hours", ["poisson", "weibull"])
+    again = eval(found._view().call(), {"lk": lk, "data": data})
+    assert (found.best, again.scores) == ("weibull", found.scores)
+
+
 def test_many_zeros_are_counts():
     assert set(lk.rank(lk.example("articles"), "articles").names) == {
         "poisson", "negativebinomial", "geometric", "zeroinflated(poisson)", "zeroinflated(negativebinomial)",

@@ -171,6 +171,8 @@ class ComparisonView(View[Compared]):
         fits = dict(itertools.islice(table.fits.items(), ROWS))
         others = len(table.fits) > ROWS
         if model and table.kind == "rank":
+            # Beside a count family, a continuous one may have a formula and weights of the ranking's making.
+            model = next((fit.model for fit in fits.values() if fit.model.family.support.discrete), model)
             families = {name: wording.family_code(fit.model.family) for name, fit in fits.items()}
             weighing = [option for option in wording.fit_options(model) if option.startswith("weights=")]
             arguments = ["data", repr(model.record.formula), _mapping(families, others), *settings, *weighing]

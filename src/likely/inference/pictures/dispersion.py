@@ -15,8 +15,8 @@ from .observed import Observed
 _FREER = {Poisson: "negative_binomial", Binomial: "beta_binomial"}
 # Gross means both: errors too small by a fifth or more, and a ratio that a right model gives this seldom.
 _GROSS, _CHANCE = 1.5, 1e-3
-# Enough rows to see that, and few enough for every summary.
-_MOST_ROWS = 5000
+# Enough rows to see that, and few enough for every summary; fewer where each variance is a long sum.
+_MOST_ROWS, _MOST_SUMMED = 5000, 500
 # One rare event would pass for overdispersion, so a smaller variance than this counts as this.
 _LEAST_VARIANCE = 0.05
 
@@ -50,8 +50,9 @@ def _innermost(family: Family) -> Family:
 
 def _pearson(observed: Observed) -> tuple[float, float]:
     """Pearson's statistic over its degrees of freedom, and its p-value by a chi-square of the same spread."""
-    positions = observed.sample(_MOST_ROWS)
-    left = len(positions) * (1 - observed.result.k / observed.count)
+    summed = observed.model.varies_by_row and type(observed.model.family).variance is Family.variance
+    positions = observed.sample(_MOST_SUMMED if summed else _MOST_ROWS)
+    left = len(positions) * (1 - observed.result.k / observed.rows.total()[0])
     if left < 1:
         return 1.0, 1.0
     with np.errstate(all="ignore"):

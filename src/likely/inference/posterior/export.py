@@ -9,8 +9,8 @@ from ...errors import LikelyError, warn
 if TYPE_CHECKING:
     from .record import PosteriorRecord
 
-# ArviZ drops a variable that has the name of one of its dimensions, and stacks the two as "sample".
-_DIMENSIONS = ("chain", "draw", "sample")
+# ArviZ drops a variable that has the name of one of its dimensions.
+_DIMENSIONS = ("chain", "draw")
 
 
 def to_arviz(record: PosteriorRecord) -> Any:
