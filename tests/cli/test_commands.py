@@ -246,7 +246,7 @@ def test_file_options_and_formats(values):
     assert values("fit - 'dist ~ speed'", input=Path("cars.parquet").read_bytes()) == expected
 
 
-def test_a_cluster_gives_the_same_results(values, run):
+def test_a_cluster_gives_the_same_results(values, run, monkeypatch):
     from distributed import LocalCluster, default_client
 
     CARS.to_parquet("cars.parquet")
@@ -261,6 +261,7 @@ def test_a_cluster_gives_the_same_results(values, run):
             before = cluster.scheduler.n_tasks
             assert values(f"{line} --scheduler {cluster.scheduler_address}") == values(line)
             assert cluster.scheduler.n_tasks > before
+        monkeypatch.setattr("likely.data.parts.STREAM_FROM_CELLS", 0)
         for line in ("fit cars.parquet 'dist ~ speed' -f gamma", "rank cars.parquet dist -f gamma,weibull"):
             before, key = cluster.scheduler.n_tasks, "params" if line.startswith("fit") else "weights"
             spread = values(f"{line} --scheduler {cluster.scheduler_address}")
