@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import FrameType
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_SHORTEST_WORD = 4
+# Functions and families in their own right, a last letter away from another.
+_LOOKALIKES = re.compile("(a|arc)?(sin|cos|tan)[hc]?|erf[ci]?|gumbell|garch[mx]")
 
 
 class LikelyError(ValueError):
@@ -19,6 +23,10 @@ class LikelyError(ValueError):
 
 class NoMaximum(LikelyError):
     """The input was sound, but the fit that is needed is `unbounded` or `failed`."""
+
+
+class BadCall(LikelyError, TypeError):
+    """An argument is missing or unknown, for which Python itself raises a TypeError."""
 
 
 class FitWarning(UserWarning):
@@ -44,12 +52,51 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
 
 
-def unknown(kind: str, name: object, known: Iterable[object]) -> LikelyError:
-    """The error for a name that is not among `known`, suggesting the nearest."""
-    import difflib
-
-    choices = {str(choice).lower(): choice for choice in known}
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
-    hint = f" Did you mean `{choices[nearest[0]]}`?" if nearest else ""
-    offer = f" The choices are {listed(choices.values(), 30)}." if choices else ""
+def unknown(
+    kind: str, name: object, known: Iterable[object], also_called: Mapping[str, str] | None = None
+) -> LikelyError:
+    """The error for a name that is not among `known`. `also_called` has synonyms, in `plain` letters."""
+    choices = list(dict.fromkeys(map(str, known)))
+    meant = (also_called or {}).get(plain(str(name))) or _misspelt(str(name), choices)
+    hint = f" Did you mean `{meant}`?" if meant else ""
+    offer = f" The choices are {listed(choices, 30)}." if choices else ""
     return LikelyError(f"There is no {kind} `{name}`.{hint}{offer}")
+
+
+def plain(name: str) -> str:
+    """Its letters and digits, in lower case."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _misspelt(name: str, choices: list[str]) -> str | None:
+    """The one choice that `name` is a slip for, or the start of.
+
+    A name that is merely like another means something else: `quasipoisson` is not `poisson`, nor `scale`
+    `shape`, and a user who follows such a hint fits the wrong model.
+    """
+    typed = plain(name)
+    for suits in (str.__eq__, _is_slip, _is_start):
+        found = [choice for choice in choices if suits(typed, plain(choice))]
+        if len(found) == 1 and typed and (suits is str.__eq__ or not _LOOKALIKES.fullmatch(typed)):
+            return found[0]
+    return None
+
+
+def _is_slip(typed: str, word: str) -> bool:
+    """One letter wrong, missing, extra or swapped with the next, where that does not make another word.
+
+    A first letter does (`egarch`), and a digit (`log2`), and one inside a short word (`ged`).
+    """
+    if re.findall(r"\d", typed) != re.findall(r"\d", word):
+        return False
+    same = next((i for i, (a, b) in enumerate(zip(typed, word)) if a != b), min(len(typed), len(word)))
+    mine, theirs = typed[same:], word[same:]
+    if len(mine) > 1 and mine == theirs[1::-1] + theirs[2:]:
+        return True
+    if not same or (mine and theirs and len(word) < _SHORTEST_WORD):
+        return False
+    return mine[1:] in (theirs, theirs[1:]) or mine == theirs[1:]
+
+
+def _is_start(typed: str, word: str) -> bool:
+    return len(typed) >= 3 and word.startswith(typed) and not word[len(typed) :][:1].isdigit()

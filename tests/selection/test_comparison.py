@@ -92,7 +92,7 @@ def test_functions_need_a_number_of_observations():
 
 
 def test_averaged_coefficients(fit):
-    fits = {"none": fit("rate"), "gx": fit("rate ~ g:x"), "xg": fit("rate ~ x:g + h"), "x": fit("rate ~ x")}
+    fits = {"none": fit("rate"), "gx": fit("rate ~ g:x"), "xg": fit("rate ~ x:g + h"), "u": fit("rate ~ u")}
     found = lk.compare(fits)
     w, average = np.array([found.weights[name] for name in fits]), found.average()
     intercepts = [fits["none"].params["mu"], *(f.params["Intercept"] for f in list(fits.values())[1:])]
@@ -209,7 +209,7 @@ def test_wide_formulas():
         ("lognormal", stats.lognorm(0.8), "beta"),
         ("beta", stats.beta(0.7, 2), "poisson"),
         ("gumbel", stats.gumbel_r(), "gamma"),
-        ("negativebinomial", stats.nbinom(2, 0.3), "normal"),
+        ("negativebinomial", stats.nbinom(0.8, 0.2), "normal"),
     ],
 )
 def test_rank_finds_the_family(name, truth, absent):
@@ -240,5 +240,5 @@ def test_rank_takes_censoring_terms_and_weights(table, fit):
 @pytest.mark.parametrize("t", [float("nan"), "high"])
 def test_an_average_checks_its_threshold_as_a_fit_does(t):
     average = lk.rank(lk.example("portpirie"), "sea_level", ["gev", "gumbel"]).average()
-    with pytest.raises(lk.LikelyError, match="needs a number"):
+    with pytest.raises(lk.LikelyError, match="must be a number"):
         average.survival(t)

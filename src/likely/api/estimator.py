@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from ..arguments import TEXT
 from ..data import Table, as_table
 from ..errors import FitWarning, LikelyError
 from ..families import Family, Normal
@@ -76,7 +77,7 @@ class _Estimator(BaseEstimator):
         return y
 
     def _fitted(self, table: Table, y: np.ndarray, weights: Any, family: Family) -> Fit:
-        response = "y"
+        response, terms = "y", TEXT.or_none.checked("terms", self.terms)
         while response in table:
             response += "_"
         whole = Table(
@@ -84,7 +85,7 @@ class _Estimator(BaseEstimator):
         )
         return fit(
             whole,
-            response if self.terms is None else f"{response} ~ {self.terms.strip().removeprefix('~')}",
+            response if terms is None else f"{response} ~ {terms.strip().removeprefix('~')}",
             family,
             link=self.link,
             weights=weights,
@@ -210,11 +211,24 @@ def _class_codes(y: Any, classes: np.ndarray, family: Family) -> np.ndarray:
 def mean_loglik(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     """The mean log-likelihood of these rows. Pass it as `scoring=`, to judge the whole distribution.
 
-    `estimator` is a `LikelyRegressor`, or a pipeline that ends in one. For classifiers, scikit-learn's own
-    "neg_log_loss" is the same measure.
+    `estimator` is a `LikelyRegressor`, a pipeline that ends in one, or a fitted search around either. For
+    classifiers, scikit-learn's own "neg_log_loss" is the same measure.
     """
-    while hasattr(estimator, "steps"):
-        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
-    if not isinstance(estimator, LikelyRegressor):
-        raise LikelyError('`mean_loglik` scores a LikelyRegressor. For a classifier, use "neg_log_loss".')
-    return float(np.average(estimator.predict_distribution(X).logpdf(column_or_1d(y)), weights=sample_weight))
+    while not isinstance(estimator, LikelyRegressor):
+        if hasattr(estimator, "steps"):
+            X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+        elif hasattr(estimator, "best_estimator_"):
+            estimator = estimator.best_estimator_
+        else:
+            raise _cannot_score(estimator)
+    distribution, y = estimator.predict_distribution(X), column_or_1d(y)
+    return float(np.average(distribution.logpdf(y), weights=_weights(sample_weight, y)))
+
+
+def _cannot_score(estimator: object) -> LikelyError:
+    if isinstance(estimator, ClassifierMixin):
+        return LikelyError('`mean_loglik` scores a LikelyRegressor. For a classifier, use "neg_log_loss".')
+    return LikelyError(
+        "`mean_loglik` scores a LikelyRegressor, a pipeline that ends in one, or a search that was fitted "
+        f"with `refit`. This {type(estimator).__name__} is none of these."
+    )

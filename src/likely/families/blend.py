@@ -13,9 +13,10 @@ import numpy as np
 from ..errors import LikelyError
 from .base import Family
 from .categories import Levels
+from .distribution import checked
 from .inversion import invert
 from .parts import Known, Numbers
-from .vectors import Vectors
+from .vectors import Vectors, require_vectors
 
 _CELLS = 500_000  # rows times components held at once
 
@@ -217,6 +218,7 @@ class Blend(Family):
                 chosen = chosen - shares.shape[1]
         return draws.reshape(tuple(shape) + draws.shape[1:])
 
+    @checked
     def to_scipy(self) -> Any:
         raise LikelyError("SciPy has no such blend of distributions; use this one's own methods.")
 
@@ -238,16 +240,20 @@ class LevelBlend(Levels, Blend):
 class VectorBlend(Blend):
     """Components of the response lie along the last axis."""
 
+    @checked
     def logpdf(self, y: Any) -> Any:
         def each(family: Family, values: Known, *columns: np.ndarray) -> np.ndarray:
             return family.given(**values).logpdf(np.stack(columns, axis=-1))
 
-        columns = np.moveaxis(np.asarray(y, float), -1, 0)
+        require_vectors(self, y)
+        columns = np.moveaxis(y, -1, 0)
         return self._over_rows(each, _log_average, self._fixed(columns[0])[0]["row"], *columns)[()]
 
+    @checked
     def mean(self) -> Any:
         return self.expectation(self._rows)
 
+    @checked
     def var(self) -> Any:
         return self.variance(self._rows)
 

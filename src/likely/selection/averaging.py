@@ -16,13 +16,16 @@ from ..errors import LikelyError, listed
 from ..families import Family
 from ..families.blend import Blend
 from ..families.links import Link
+from ..inference.forecasts import predictor_for
 from ..inference.pictures.labels import labels_for
 from ..inference.prediction import Predictor
 from ..inference.quantities import Derived, functional_of
-from ..inference.result import ByName, Result, checked_level
+from ..inference.result import ByName, Result
 from .coefficients import Block, Column, Lineup
 from .comparability import describe
 from .comparison import Compared
+
+Members = list[tuple[float, Result]]  # fits, each with its weight
 
 COLUMNS = ("estimate", "se", "conditional", "conditional_se", "weight")
 # Predictions use every model up to this many; beyond, the light ones are sampled by weight.
@@ -31,6 +34,12 @@ _NEGLIGIBLE = 1e-12
 # Models whose value is infinite or missing are left out of an average if their weights total less than this.
 _SLIGHT = 1e-3
 _OFFER = "Average predictions instead: `predict`, `mean` or `quantile`."
+_RECODED = (
+    "it means different things in different models, whose terms overlap but are not the same: another "
+    "baseline, basis, centre or offset, or columns that are aliased."
+)
+_ONE_KIND = "Of the count families and the continuous ones, only those with more weight in all are averaged."
+_OPEN = "the data do not determine it in models that have weight."
 
 
 def unconditional(weights: np.ndarray, values: np.ndarray, se: np.ndarray) -> tuple[Any, Any]:
@@ -72,6 +81,7 @@ class Averaged:
     comparison: Compared
     names: tuple[str, ...]
     long_names: tuple[str, ...]
+    aliases: Mapping[str, str]  # long names, and other models' names for one column
     columns: Mapping[str, np.ndarray]
     ranges: np.ndarray
     refused: Mapping[str, str]
@@ -81,7 +91,8 @@ class Averaged:
         if self.refused and not self.names:
             name, reason = next(iter(self.refused.items()))
             raise LikelyError(f"These models have no parameter to average. `{name}`: {reason} {_OFFER}")
-        return _Averages(dict(zip(self.names, values)), dict(zip(self.long_names, values)), self.refused)
+        shown = dict(zip(self.names, values))
+        return _Averages(shown, {alias: shown[name] for alias, name in self.aliases.items()}, self.refused)
 
     @property
     def params(self) -> Mapping[str, float]:
@@ -103,11 +114,11 @@ class Averaged:
         """The estimate plus and minus z unconditional errors, within the parameter's range."""
         centre, se = (self.columns[c] for c in (COLUMNS[2:4] if conditional else COLUMNS[:2]))
         with np.errstate(invalid="ignore"):
-            ends = centre[:, None] + np.outer(se, [-1, 1]) * special.ndtri(0.5 + checked_level(level) / 2)
+            ends = centre[:, None] + np.outer(se, [-1, 1]) * special.ndtri(0.5 + level / 2)
         return self._by_name(list(map(tuple, ends.clip(self.ranges[:, :1], self.ranges[:, 1:]).tolist())))
 
     @cached_property
-    def members(self) -> list[tuple[float, Result]]:
+    def members(self) -> Members:
         """The fits behind a prediction, with their weights."""
         table = self.comparison
         weights = _thinned(table.columns["weight"])
@@ -118,19 +129,31 @@ class Averaged:
             found = [(i, table.fits[table.names[i]]) for i in positions.tolist()]
         return [(weights[i] / weights[positions].sum(), result) for i, result in found]
 
-    def predictors(self, newdata: Any, purpose: str) -> list[Predictor]:
+    @cached_property
+    def members_of_one_kind(self) -> Members:
+        """The count families or the continuous ones, whichever weigh more: steps and curves do not mix."""
+        counts = [
+            (w, result) for w, result in self.members if result.model and result.model.family.support.discrete
+        ]
+        if len(counts) in (0, len(self.members)):
+            return self.members
+        chosen = counts if sum(w for w, _ in counts) > 0.5 else [m for m in self.members if m not in counts]
+        return [(weight / sum(w for w, _ in chosen), result) for weight, result in chosen]
+
+    def predictors(self, members: Members, newdata: Any, purpose: str) -> list[Predictor]:
         made: dict[int, Predictor] = {}
         shared = self.comparison.submodels is not None
-        keys = [id(result.model if shared else result) for _, result in self.members]
-        for key, (_, result) in zip(keys, self.members):
+        keys = [id(result.model if shared else result) for _, result in members]
+        for key, (_, result) in zip(keys, members):
             if key not in made:
-                made[key] = Predictor.of(result, newdata, purpose)
+                made[key] = predictor_for(result, newdata, purpose)
         return [made[key] for key in keys]
 
     def predict(self, newdata: Any = None) -> Family:
         """The weighted mixture of the models' distributions, row by row."""
         groups: dict[int, tuple[Predictor, list[np.ndarray], list[float]]] = {}
-        for predictor, (weight, result) in zip(self.predictors(newdata, "predictions"), self.members):
+        members = self.members_of_one_kind
+        for predictor, (weight, result) in zip(self.predictors(members, newdata, "predictions"), members):
             _, thetas, weights = groups.setdefault(id(predictor), (predictor, [], []))
             thetas.append(result.theta)
             weights.append(weight)
@@ -138,24 +161,28 @@ class Averaged:
 
     def average_of(self, name: str, newdata: Any, method: str, argument: Any) -> Blended:
         """Of each row's distribution's `method`, at `argument` if it takes one."""
-        predictors = self.predictors(newdata, name)
+        members = self.members_of_one_kind if method == "ppf" else self.members
+        predictors = self.predictors(members, newdata, name)
         each = [
             Derived(result, functional_of(result, predictor, method, argument), name)
-            for (_, result), predictor in zip(self.members, predictors)
+            for (_, result), predictor in zip(members, predictors)
         ]
         shape = np.broadcast_shapes(*(one.functional.shape for one in each))
         values, errors = (
             np.array([np.broadcast_to(getattr(one, part), shape).ravel() for one in each])
             for part in ("value", "se")
         )
-        weights = np.array([weight for weight, _ in self.members])
-        notes = []
+        for i, one in enumerate(each):
+            if one.result.status == "unidentified" and one.functional.smooth:
+                values[i, np.isnan(errors[i])] = np.nan  # one arbitrary choice among many
+        weights = np.array([weight for weight, _ in members])
+        notes = [_ONE_KIND] if len(members) < len(self.members) else []
         for what, found in (("finite value", values), ("standard error", errors)):
             lacking = np.flatnonzero(~np.isfinite(found).all(axis=1))
             if (share := weights[lacking].sum()) > 1e-6:
                 models = listed(dict.fromkeys(describe(each[i].result) for i in lacking), 3)
-                outcome = " They are left out." * bool(share < _SLIGHT)
-                notes.append(f"Models with a weight of {share:.2g} give no {what}: {models}.{outcome}")
+                outcome = "They are left out." if share < _SLIGHT else "So the average has none."
+                notes.append(f"Models with a weight of {share:.2g} give no {what}: {models}. {outcome}")
         widest = max(predictors, key=lambda predictor: predictor.model.parameters.size)
         return Blended(
             name, shape, weights, values, errors * math.sqrt(self.comparison.c_hat or 1.0),
@@ -209,7 +236,7 @@ class Blended:
         Each model's tail is that of its own Wald interval, on its link scale. A model that has none counts
         as lying beyond both ends; if such models outweigh a tail, the ends are NaN.
         """
-        tail = (1 - checked_level(level)) / 2
+        tail = (1 - level) / 2
         with np.errstate(all="ignore"):
             groups = [self._on_link(link) for link in dict.fromkeys(self.links)]
             return self._shaped(_end(groups, tail, -1)), self._shaped(_end(groups, tail, 1))
@@ -251,8 +278,8 @@ def _blocks(table: Compared) -> list[Block]:
     blocks = []
     for coding, found in zip(table.submodels.codings, table.submodels.outcomes):
         # The members beyond the ranked ones have no maximum, and so no weight.
-        own, model = np.r_[weights, 0.0][np.minimum(coding.members, len(weights))], coding.parent.model
-        blocks.append(Block(model, model.parameters, own, found.estimates, found.se, found.present))
+        own = np.r_[weights, 0.0][np.minimum(coding.members, len(weights))]
+        blocks.append(Block.of_batch(coding.parent.model, coding.parent.rows, own, found))
     return blocks
 
 
@@ -282,21 +309,24 @@ def _line(blocks: Sequence[Block], columns: Sequence[Any], inflation: float) -> 
 
 def average(table: Compared) -> Averaged:
     blocks = _blocks(table)
-    lineup, lines, refused = Lineup(blocks), {}, {}
-    uses = Counter(parameter.name for _, parameter in lineup.found.values())
+    lineup, lines = Lineup(blocks), {}
+    refused: dict[str, str] = {}
+    aliases: dict[str, str] = {}
+    uses = Counter(name for name, _ in {(p.name, p.long_name) for _, p in lineup.found.values()})
     # Coefficients come first, as in a fit.
     for key, (_, parameter) in sorted(lineup.found.items(), key=lambda item: item[1][1].column is None):
         with np.errstate(all="ignore"):
             columns = list(lineup.columns(key))
         name = parameter.name if uses[parameter.name] == 1 else parameter.long_name
-        if reason := _why_not(columns):
-            refused[name] = refused[parameter.name] = reason
+        others = [alias.name for alias in lineup.aliases[key]]
+        reason = _RECODED if key in lineup.recoded else _why_not(columns)
+        line = () if reason else _line(blocks, columns, math.sqrt(table.c_hat or 1))
+        if reason or math.isnan(line[0]):
+            refused |= dict.fromkeys([name, *others], reason or _OPEN)
         else:
-            lines[name] = (
-                parameter.long_name,
-                (parameter.lower, parameter.upper),
-                _line(blocks, columns, math.sqrt(table.c_hat or 1)),
-            )
+            lines[name] = (parameter.long_name, (parameter.lower, parameter.upper), line)
+            aliases |= {alias.long_name: name for alias in lineup.aliases[key]}
+            aliases |= {other: name for other in others if other != parameter.name}
     refused = {name: reason for name, reason in refused.items() if name not in lines}
     values = np.array([line for *_, line in lines.values()]).reshape(-1, len(COLUMNS))
     notes = ["An error is NaN where a model that has weight gives none."] * bool(np.isnan(values[:, 1]).any())
@@ -305,6 +335,6 @@ def average(table: Compared) -> Averaged:
             f"Predictions use the best {MAX_MEMBERS // 2:,} models, and as many of the rest, drawn by weight."
         )
     return Averaged(
-        table, tuple(lines), tuple(key for key, *_ in lines.values()), dict(zip(COLUMNS, values.T)),
+        table, tuple(lines), tuple(key for key, *_ in lines.values()), aliases, dict(zip(COLUMNS, values.T)),
         np.array([ends for _, ends, _ in lines.values()]).reshape(-1, 2), refused, tuple(notes),
     )  # fmt: skip

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...errors import listed
 from ...inference.pictures.estimates import quietly
-from ...inference.result import Result, checked_level
+from ...inference.result import Result
 from ...selection.averaging import Averaged
 from ...selection.comparison import Compared
 from ..document import Column, Document, Excerpt, Table
@@ -171,6 +171,8 @@ class ComparisonView(View[Compared]):
         fits = dict(itertools.islice(table.fits.items(), ROWS))
         others = len(table.fits) > ROWS
         if model and table.kind == "rank":
+            # Beside a count family, a continuous one may have a formula and weights of the ranking's making.
+            model = next((fit.model for fit in fits.values() if fit.model.family.support.discrete), model)
             families = {name: wording.family_code(fit.model.family) for name, fit in fits.items()}
             weighing = [option for option in wording.fit_options(model) if option.startswith("weights=")]
             arguments = ["data", repr(model.record.formula), _mapping(families, others), *settings, *weighing]
@@ -191,7 +193,6 @@ class AverageView(View[Averaged]):
     index = ("parameter",)
 
     def _ends(self, level: float) -> np.ndarray:
-        level = checked_level(level)
         return (
             np.array(list(self.record.confint(level).values()) if self.record.names else []).reshape(-1, 2).T
         )
@@ -216,7 +217,15 @@ class AverageView(View[Averaged]):
             "An estimate counts an absent term as 0, and its error includes the spread between models. A "
             "conditional one is over only the models that estimate the parameter, with the weight shown."
         )
-        refused = [f"`{name}` is not averaged: {reason}" for name, reason in average.refused.items()]
+        sharing: dict[str, list[str]] = {}
+        for name, reason in average.refused.items():
+            sharing.setdefault(reason, []).append(name)
+        refused = [
+            f"{listed(names)} is not averaged: {reason}"
+            if len(names) == 1
+            else f"None of {listed(names)} is averaged. For each, {reason}"
+            for reason, names in sharing.items()
+        ]
         offer = "`predict`, `mean`, `quantile` and `survival` average the models' predictions."
         return Document(
             f"Average of {len(table.names):,} models, by {table.label} weight",

@@ -12,7 +12,6 @@ import numpy as np
 
 from ...errors import LikelyError, listed
 from ...inference.pictures.estimates import quietly
-from ...inference.result import checked_level
 from ...simulation.bootstrap import Resampled
 from ...simulation.study import MEASURES, Studied
 from ..document import Column, Document, Excerpt, Table
@@ -27,6 +26,7 @@ _RESAMPLING = {
 # A study calls a difference real beyond this many Monte Carlo errors, as it makes many comparisons.
 CLEAR = 3
 IN_BRACKETS = "Monte Carlo errors are in brackets."
+_NOWHERE = "Undetermined estimates, and unbounded and failed fits, count nowhere."
 
 
 def _array(by_name: Mapping[str, Any]) -> np.ndarray:
@@ -48,7 +48,7 @@ class BootstrapView(View[Resampled]):
 
     def document(self, *, rows: int | None = ROWS, level: float = 0.95, method: str = "bca") -> Document:
         boot, fit = self.record, self.record.result
-        (low, high), doubts = self._ends(checked_level(level), method)
+        (low, high), doubts = self._ends(level, method)
         shown = Excerpt.of(len(fit.params), rows, tail=5)
         errors = shown(_array(boot.se))
         header = f"{percent(level)} {wording.INTERVALS[method]} interval"
@@ -59,7 +59,7 @@ class BootstrapView(View[Resampled]):
             Column.of_measured("std. error", errors, errors),
             Column.of_intervals(header, shown(low), shown(high), errors),
         ]
-        left_out = "Infinite estimates count only in the intervals; unbounded and failed fits count nowhere."
+        left_out = f"Infinite estimates count only in the intervals. {_NOWHERE}"
         return Document(
             f"Bootstrap of the {wording.model_title(fit)}",
             facts=[
@@ -75,13 +75,13 @@ class BootstrapView(View[Resampled]):
         )
 
     def columns(self, *, level: float = 0.95, method: str = "bca") -> Mapping[str, Any]:
-        boot, (low, high) = self.record, self._ends(checked_level(level), method)[0]
+        boot, (low, high) = self.record, self._ends(level, method)[0]
         measures = {name: _array(values) for name, values in self.named("bias corrected se").items()}
         estimates = {"parameter": list(boot.result.params), "estimate": _array(boot.result.params)}
         return estimates | measures | {"low": low, "high": high}
 
     def attributes(self, *, level: float = 0.95, method: str = "bca") -> Mapping[str, Any]:
-        params, ends = self.record.result.params, self._ends(checked_level(level), method)[0]
+        params, ends = self.record.result.params, self._ends(level, method)[0]
         return self.named("method reps counts bias corrected se") | {
             "params": params,
             "confint": dict(zip(params, ends.T)),
@@ -130,7 +130,7 @@ class StudyView(View[Studied]):
             columns.append(_with_errors(measure, values, errors))
         columns.append(shares_with_errors("coverage", cut["coverage"], cut["coverage_se"]))
         counts = sum(map(Counter, study.counts_by_size), Counter[str]())
-        left_out = "Infinite estimates count only in the coverage; unbounded and failed fits count nowhere."
+        left_out = f"Infinite estimates count only in the coverage. {_NOWHERE}"
         limiting = (
             "The fitted model is not the true one, so each target is the limit to which the estimates tend."
         )
@@ -158,7 +158,11 @@ class StudyView(View[Studied]):
         study = self.record
         at = {key: values[size] for key, values in study.table.items()}
         if np.isnan(at["coverage"]).all():
-            return "no replicate has a maximum"
+            return (
+                "no replicate determines a parameter"
+                if len(study.draws[size])
+                else "no replicate has a maximum"
+            )
         # The mean of the finite estimates says little when others are infinite.
         infinite = np.isinf(study.draws[size]).mean(axis=0)
         biased = [
@@ -191,7 +195,8 @@ class StudyView(View[Studied]):
 
     def attributes(self) -> Mapping[str, Any]:
         return self.named(
-            "description n reps level method limiting targets bias sd rmse coverage mc_error infinite counts"
+            "description n reps level method limiting targets bias sd rmse coverage mc_error infinite "
+            "undetermined counts"
         )
 
     def plots(self) -> Mapping[str, Callable[..., None]]:

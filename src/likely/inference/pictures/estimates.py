@@ -14,7 +14,8 @@ from scipy import special
 from ...errors import FitWarning, LikelyError, warn
 from .. import intervals
 from ..quantities import Derived
-from ..result import Result, checked_level
+from ..result import Result
+from .dispersion import overdispersion_warnings
 
 Found = TypeVar("Found")
 
@@ -24,7 +25,7 @@ _FEW = 40
 
 @dataclass(frozen=True)
 class Estimates:
-    """One entry for each free parameter. `warnings` are those that seeking the intervals gave."""
+    """One entry for each free parameter. `warnings` are reasons to doubt the intervals."""
 
     names: list[str]
     values: np.ndarray
@@ -59,14 +60,14 @@ def precision(values: np.ndarray, errors: np.ndarray, low: np.ndarray, high: np.
 
 def estimates_of(result: Result, level: float = 0.95, method: str | None = None) -> Estimates:
     """Without a `method`, profile intervals where they come at once, and else Wald's."""
-    level, names = checked_level(level), list(result.params)
+    names = list(result.params)
     values, errors = result.estimates[result.free], result.errors[result.free]
     ends, chosen, doubts = np.full((len(names), 2), np.nan), "wald", list[str]()
     if method is not None:
         chosen = intervals.checked_method(result, method, {})
     if result.usable and names:
         (ends, chosen), doubts = quietly(lambda: _parameter_ends(result, level, method))
-    doubts += result.remembered.get("interval_warnings", ())
+    doubts += (*result.remembered.get("interval_warnings", ()), *overdispersion_warnings(result))
     # Zero is a hypothesis only for a coefficient, and with a prior the ratio is no test.
     tested = [
         result.parameters.reported[i].column is not None and result.logpost is None for i in result.free
@@ -104,7 +105,7 @@ def _profile_or_wald(ends: Callable[[str], Found], profile: bool) -> tuple[Found
 
 def quantity_ends(quantity: Derived, level: float, method: str | None) -> tuple[np.ndarray, np.ndarray, str]:
     """Flat arrays of the intervals' ends, and their method: by default the profile for a few values."""
-    result, count, level = quantity.result, np.size(quantity.value), checked_level(level)
+    result, count = quantity.result, np.size(quantity.value)
     if method == "bootstrap":
         raise LikelyError('For bootstrap intervals, use `confint(method="bootstrap")`.')
     if method is not None:

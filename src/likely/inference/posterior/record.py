@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...families import Family
-from ..prediction import Predictor
-from ..result import Result, checked_level
+from ..forecasts import predictor_for
+from ..result import Result
 
 if TYPE_CHECKING:
     from .conjugate import Conjugate
@@ -72,7 +72,7 @@ class PosteriorRecord:
 
     def interval(self, level: float = 0.95) -> Mapping[str, tuple[float, float]]:
         """The credible interval of each parameter, with equal tails outside it."""
-        tail = (1 - checked_level(level)) / 2
+        tail = (1 - level) / 2
         return self.result.by_name(list(zip(*self._quantiles([tail, 1 - tail]).tolist())))
 
     def _quantiles(self, shares: list[float]) -> np.ndarray:
@@ -84,7 +84,7 @@ class PosteriorRecord:
         """The distribution of a new response in each row of `newdata`, or in each fitted row, with the
         uncertainty of the parameters in it."""
         # A posterior can be sound although its density has no finite top.
-        predictor = Predictor.of(replace(self.result, status="converged"), newdata, "predictions")
+        predictor = predictor_for(replace(self.result, status="converged"), newdata, "predictions")
         if self.exact is not None:
             return self.exact.predict(predictor)
         distinct, counts = np.unique(self.chosen, return_counts=True)

@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import LikelyError, listed, unknown, warn
 from ...families import Mixture
 from ...model import Problem, Solutions
-from ...model.labels import in_order
+from ...model.labels import labellings
 from ..result import Result
 from . import importance
 from .chains import SETTLED, bridged, run_chains
@@ -23,14 +23,12 @@ from .propriety import check_fit, check_tails, flat_parameters
 from .record import EXACT, IMPORTANCE, MCMC, PosteriorRecord
 
 METHODS = ("auto", "importance", "mcmc")
-MAX_DRAWS, MAX_PARAMETERS = 1_000_000, 300
+MAX_PARAMETERS = 300
 # However few draws are asked for, the checks need this many.
 _LEAST_EFFECTIVE = 1000
 
 
 def posterior_of(result: Result, draws: int, rng: Any, method: str) -> PosteriorRecord:
-    if not isinstance(draws, int | np.integer) or not 1 <= draws <= MAX_DRAWS:
-        raise LikelyError(f"`draws` is a whole number from 1 to {MAX_DRAWS:,}, not {draws!r}.")
     if method not in METHODS:
         raise unknown("posterior method", method, METHODS)
     # With priors a posterior can be sound although its density has no finite top.
@@ -152,11 +150,7 @@ def _remarks(record: PosteriorRecord, problem: Problem) -> list[str]:
                 f"The tails of {listed(heavy)} are so heavy that a mean and an sd may not exist, and "
                 "those shown are unsteady. Use the median and the interval."
             )
-    if (
-        model is not None
-        and isinstance(model.family, Mixture)
-        and in_order(model, record.theta) is record.theta
-    ):
+    if model is not None and isinstance(model.family, Mixture) and labellings(model) == 1:
         notes.append(
             "Components keep the labels that they have at the mode. If the priors let them swap, the "
             "evidence covers only the labellings that the draws reached."
