@@ -140,6 +140,8 @@ def functions():
         (lk.selection_rates, {"truth": truth, "models": ["normal", "logistic"], "n": 9, "reps": 5}),
         (lk.study, {"truth": truth, "n": 9, "reps": 5}),
         (lk.load, {"path": "absent"}),
+        (lk.example, {"name": "cars"}),
+        (lk.read, {"source": lk.example("cars")}),
         (lk.family, {"logpdf": decay, "rate": "positive"}),
         (fits().mixture.membership, {}),
         (fits().series.forecast, {}),

@@ -64,7 +64,7 @@ def test_commands_give_no_raw_traceback(name):
 
 
 def test_every_public_function_and_method_is_checked():
-    functions = [getattr(lk, name) for name in lk.__all__ if name not in ("read", "example")]
+    functions = [getattr(lk, name) for name in lk.__all__]
     methods = [method for result in misuse.results() for method, _ in misuse.methods(result)]
     callables = [*filter(inspect.isfunction, functions), *methods]
     assert [each.__qualname__ for each in callables if not hasattr(each, "__wrapped__")] == []

@@ -1,6 +1,25 @@
 """The public names for reading files."""
 
-from ..data import example_path as example
-from ..data import read_table as read
+from ..arguments import ANYTHING, FINITE, FLAG, TEXT, either, several, such_that, whole
+from ..data import example_path, read_table
+from .arguments import checked
 
 __all__ = ["example", "read"]
+
+_WORD = either("", TEXT, such_that("", lambda code: FINITE.convert(code) is not None))
+
+example = checked(example_path)
+read = checked(
+    source=ANYTHING,
+    sep=TEXT,
+    decimal=TEXT,
+    encoding=TEXT,
+    sheet=either("a sheet's name, or its number from 1", TEXT, whole(1)),
+    header=whole(0).worded("the line of the column names, from 1, or 0 for none"),
+    na=either("a word or a code for a missing value, or a list of them", _WORD, several("", _WORD)),
+    verbatim=FLAG,
+)(read_table)
+
+# Pickle finds a function by these.
+for _function, _name in ((example, "example"), (read, "read")):
+    _function.__module__, _function.__qualname__ = __name__, _name

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.levels import positions_of
 from ..errors import LikelyError, unknown
 from ..families import Family, as_family
 from ..inference.quantities import Derived
@@ -26,9 +27,10 @@ class GroupFits(Presented, Grouped, Mapping[Any, Fit]):
     """A mapping of group to `Fit`, with the total `loglik`, the `counts` of statuses, and `to_frame`."""
 
     def __getitem__(self, label: Any) -> Fit:
-        if label not in self.positions:
+        position = self.positions[label] if label in self.positions else positions_of([label], self.labels)[0]
+        if position < 0:
             raise KeyError(str(unknown("group", label, self.labels[:1000])))
-        return Fit.like(self.result_at(self.positions[label]))
+        return Fit.like(self.result_at(position))
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.labels)

@@ -18,6 +18,7 @@ from .constrained import Holder, Points, step_towards, tangents, tops
 EXPONENT_LIMIT = 700.0
 # A profile above the maximum by this much has found a better one.
 ABOVE_THE_MAXIMUM = 1e-3
+_SOARING = 10.0
 _MAX_STEPS = 120
 # From a signed root this near to its goal, one more Newton step is right to seven digits.
 _ROOT_TOLERANCE = 3e-4
@@ -67,6 +68,7 @@ class _Reading:
     newton: np.ndarray  # where that slope puts the end
     pace: np.ndarray
     infeasible: np.ndarray
+    soars: np.ndarray  # far above the maximum and still rising, as up a spike
     blind: np.ndarray  # the point tells nothing
     within: np.ndarray
 
@@ -75,7 +77,8 @@ class _Reading:
 class Ends:
     """`values` is (targets, 2), infinite where open. `higher` is a point above the maximum, if one turned up.
 
-    An end is `adrift` if the regular maxima gave way to spikes before the profile had fallen far enough.
+    An end is `adrift` if the branch of regular maxima gave way, as to a spike, before it had fallen far
+    enough.
     """
 
     values: np.ndarray
@@ -108,7 +111,7 @@ def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: n
 
         done = ~np.isnan(end)
         distances[ends.position[done]] = end[done]
-        adrift[target[ends.position], column[ends.position]] = ends.adrift & ~_crossed(ends, reading)
+        adrift[target[ends.position], column[ends.position]] = _lost(ends, reading, anchor, holder)
         ends, anchor = ends.take(~done), anchor.take(~done)
     distances[ends.position] = ends.outside
     values = limits.astype(float)
@@ -168,6 +171,7 @@ def _read(holder: Holder, ends: _Ends, anchor: Points, found: Points, rise: np.n
         newton=distance + (ends.goal - root) * root / descent,
         pace=np.abs((found.value - anchor.value) / step) * distance,
         infeasible=found.outcome == Outcome.INFEASIBLE,
+        soars=(rise > _SOARING) & (descent < 0) & ~blind,
         blind=blind,
         within=np.where(blind, ends.adrift, within),
     )
@@ -203,6 +207,13 @@ def _crossed(ends: _Ends, new: _Reading) -> np.ndarray:
     return (np.abs(new.root - ends.goal) < _ROOT_TOLERANCE) & (new.descent > 0) & ~new.blind
 
 
+def _lost(ends: _Ends, new: _Reading, anchor: Points, holder: Holder) -> np.ndarray:
+    """Whether an end, if found now, is not where a regular profile crosses the cut."""
+    last_root = np.sqrt(np.maximum(2 * (holder.surface.of("value", ends.target) - anchor.value), 0.0))
+    jumps = (ends.outside < np.inf) & (np.abs(last_root - ends.goal) > 0.1) & np.isfinite(new.root)
+    return (ends.adrift | new.soars | jumps) & ~_crossed(ends, new)
+
+
 def _verdict(ends: _Ends, new: _Reading) -> np.ndarray:
     """The distance of each end, or NaN while it is unknown."""
     unbracketed, far = ends.outside == np.inf, ends.inside > 30 * ends.row_unit
@@ -217,7 +228,7 @@ def _verdict(ends: _Ends, new: _Reading) -> np.ndarray:
     overflowed = new.infeasible & far & ((ends.pace < _LEVEL) | (ends.inside > 30 * ends.unit))
     width = np.where(ends.adrift, _SHORT_STEP / 2 * np.minimum(ends.inside, ends.unit), 1e-11 * ends.inside)
     first_that_holds = [
-        (overflowed, np.inf),
+        (overflowed | new.soars, np.inf),
         (new.infeasible, ends.inside),
         (_crossed(ends, new), new.newton),
         (ends.outside - ends.inside < width, ends.outside),

@@ -181,10 +181,9 @@ def _linked_ends(
 def warn_if_adrift(names: Sequence[str]) -> None:
     if names:
         warn(
-            f"The profile of {listed(names)} runs into spikes of the likelihood before it has fallen far "
-            "enough. "
-            "Nothing rules those values out, so the interval includes them. Bounds or a prior on what "
-            "collapses would close it."
+            f"The profile of {listed(names)} breaks off before it has fallen far enough, as where the "
+            "likelihood has "
+            "a spike, so the interval is only a guide. Bounds or a prior on what collapses would settle it."
         )
 
 

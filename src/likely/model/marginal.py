@@ -207,7 +207,7 @@ class Marginal:
         scores = self._node_scores(block, matrices, terms, z, size)
         score = np.einsum("bkg,bikg->big", chance, scores)
         centred = (scores - score[:, :, None]) * np.sqrt(chance)[:, None]
-        flat, by_row = centred.reshape(count, size, -1), chance.take(block.owners, axis=2)
+        flat, by_row = centred.reshape(count, size, chance[0].size), chance.take(block.owners, axis=2)
         expected = {
             label: np.einsum("bkn,bkn->bn", by_row, term) for label, term in terms.items() if len(label) == 2
         }

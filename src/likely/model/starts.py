@@ -170,8 +170,8 @@ class _Starter:
         return Candidate(points) if pinned is None else Candidate(points, start.limit, pinned)
 
     def _random_sd(self, start: Start) -> Any:
-        slot = next(slot for slot in self.model.slots if slot.name in self.model.family.main)
-        if slot.link.unitless:
+        slot = next((slot for slot in self.model.slots if slot.name in self.model.family.main), None)
+        if slot is None or slot.link.unitless:
             return 0.5
         return (
             0.5

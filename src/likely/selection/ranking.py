@@ -74,7 +74,7 @@ class _Fitter:
         """For a table in parts, the frame is a sample that holds its extremes."""
         specification = Specification.checked(family)
         numbers = all(type(given) is float for given in family.params.values())
-        plain = numbers and family.response in ("number", "binary")
+        plain = numbers and family.independent and family.response in ("number", "binary")
         if plain and family.response in self._prepared:
             first, frame = self._prepared[family.response]
             return Model(specification, first.record), frame

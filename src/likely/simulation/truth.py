@@ -110,8 +110,13 @@ class Truth:
                 "A model with terms or columns needs a design: give a fit, made from a table, as the truth."
             )
         request = self.model.record.request
+        frequencies: str | np.ndarray | None = request.weights
+        if frequencies is None and self.rows.weights is not None:
+            # Transforms such as `scale` must learn what the truth's did.
+            frequencies = np.zeros(source.table.n_rows)
+            frequencies[slice(None) if source.kept is None else source.kept] = self.rows.weights[0]
         with warnings.catch_warnings(action="ignore", category=FitWarning):
-            model, frame = assemble(source.table, formula or request.formula, specification, request.weights)
+            model, frame = assemble(source.table, formula or request.formula, specification, frequencies)
         mine, theirs = (
             np.arange(source.table.n_rows) if kept is None else kept for kept in (frame.kept, source.kept)
         )

@@ -133,9 +133,10 @@ def _grid(result: Result, along: Column, typical: dict[str, Column]) -> tuple[Co
             return even, []
         except LikelyError:  # the model takes these numbers as levels, and knows nothing between them
             pass
-    if len(values := np.unique(along.values)) > _MOST_LEVELS:
+    values, firsts = np.unique(along.values, return_index=True)
+    if len(values) > _MOST_LEVELS:
         raise LikelyError(f"`{along.name}` has {len(values):,} levels; a plot has room for {_MOST_LEVELS}.")
-    return along._replace(values=values), level_names(along, values)
+    return along.take(firsts), level_names(along, values)
 
 
 def _bands(
