@@ -220,4 +220,7 @@ def test_a_persistence_near_one_is_not_called_stationary():
 @pytest.mark.filterwarnings("error::likely.FitWarning")
 def test_profiles_of_a_mixture_do_not_take_a_spike_for_a_higher_maximum():
     fit = lk.fit(lk.example("faithful"), "waiting", lk.Mixture("normal", "normal", "normal"))
-    assert all(low < fit.params[name] < high for name, (low, high) in fit.confint().items())
+    with pytest.warns(lk.FitWarning, match="breaks off") as caught:
+        intervals = fit.confint()
+    assert all(low < fit.params[name] < high for name, (low, high) in intervals.items())
+    assert not any("higher maximum" in str(warning.message) for warning in caught)

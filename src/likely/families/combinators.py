@@ -40,7 +40,7 @@ class Combinator(Family):
         self.parameters, self.support, self.limits = inner.parameters, inner.support, inner.limits
         self.response, self.trials = inner.response, inner.trials
         self.shares, self.traced, self.spurious = inner.shares, dict(inner.traced), inner.spurious
-        self._given, self.spikes_below = dict(inner._given), inner.spikes_below
+        self._given, self.spikes_below = dict(inner._given), dict(inner.spikes_below)
         self._keywords: dict[str, str] = {}  # the constructor's word for each parameter of its own
 
     def _add(self, parameter: Parameter, keyword: str, value: Any) -> str:

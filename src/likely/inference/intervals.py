@@ -16,6 +16,8 @@ METHODS = ("profile", "wald", "bootstrap")
 _AT_ONCE = 60
 # Rows times parameters squared, up to which a summary can afford profile intervals.
 _SUMMARY_WORK = 3e7
+# On a log or logit scale, a Wald interval never reaches a bound, although one this near may not be rejected.
+_ERRORS_FROM_A_BOUND = 3.0
 
 Interval = tuple[float, float]
 
@@ -100,7 +102,19 @@ def summary_method(result: Result) -> str:
     if source.model is not None and source.rows is None:
         return "wald"  # each pass over a table in parts waits on a scheduler or a disk
     problem, solutions = source.solved
-    # Rival maxima and limits make each end many times the work.
-    hard = solutions.several[0] or result.status != "converged"
-    work = problem.stored.cost * len(result.free) ** 2 * (100 if hard else 1)
+    # Rival maxima and limits make each end many times the work. Near a bound it is work that must be done.
+    hard = (solutions.several[0] and source.model is not None) or result.status != "converged"
+    work = problem.stored.cost * len(result.free) ** 2 * (100 if hard and not near_a_bound(result) else 1)
     return "profile" if work <= _SUMMARY_WORK else "wald"
+
+
+def near_a_bound(result: Result) -> list[str]:
+    """The parameters whose Wald intervals leave out an end of their range that the data may allow."""
+    closed = {p.name for p in result.model.family.parameters if p.closed} if result.model else set()
+    return [
+        p.name
+        for p, estimate, error in zip(result.parameters.reported, result.estimates, result.errors)
+        if p.link.unitless
+        and (result.model is None or p.name in closed or p.name.startswith("sd("))
+        and min(estimate - p.lower, p.upper - estimate) < _ERRORS_FROM_A_BOUND * error
+    ]

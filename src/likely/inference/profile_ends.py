@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..optimize import Batch, Outcome, pick
+from ..optimize.batch import first_that_holds
 from .constrained import Holder, Points, step_towards, tangents, tops
 
 # As far as a logarithm or a logit can go.
@@ -227,7 +228,7 @@ def _verdict(ends: _Ends, new: _Reading) -> np.ndarray:
     # The arithmetic gives out far along a level profile. Elsewhere, an infeasible step has met a real limit.
     overflowed = new.infeasible & far & ((ends.pace < _LEVEL) | (ends.inside > 30 * ends.unit))
     width = np.where(ends.adrift, _SHORT_STEP / 2 * np.minimum(ends.inside, ends.unit), 1e-11 * ends.inside)
-    first_that_holds = [
+    verdicts: list[tuple[np.ndarray, np.ndarray | float]] = [
         (overflowed | new.soars, np.inf),
         (new.infeasible, ends.inside),
         (_crossed(ends, new), new.newton),
@@ -235,7 +236,7 @@ def _verdict(ends: _Ends, new: _Reading) -> np.ndarray:
         (unbracketed & (at_the_limit | levels_off | lost), np.inf),
         (unbracketed & (ends.stalls >= 2), ends.inside),
     ]
-    return np.select(*zip(*first_that_holds), np.nan)
+    return first_that_holds(verdicts, np.nan)
 
 
 def _choose_next(ends: _Ends, new: _Reading) -> None:

@@ -167,8 +167,8 @@ class Result:
     def aliasing(self) -> np.ndarray:
         """The changes of theta that aliased columns leave open, as columns."""
         reported = self.parameters.reported
-        dropped = [reported[i].index for i in np.flatnonzero(self.trouble == Trouble.ALIASED)]
-        return self.loose[:, self.loose[dropped].any(axis=0)]
+        dropped = [reported[i].index or 0 for i in np.flatnonzero(self.trouble == Trouble.ALIASED)]
+        return self.loose[:, np.flatnonzero(self.loose[dropped].any(axis=0))]
 
     @property
     def cov(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..families.links import between
 from ..optimize import FULL, VALUE, Evaluation, Request
 from ..symbolic.numeric import along_lines, from_stencil, stencil
 from .modes import find_mode
-from .parameters import Parameters, Reported
+from .parameters import IDENTITY, Parameters, Reported
 from .priors import Prior
 from .problem import Coordinates, Problem, constraints, space_of
 from .range_ends import with_ends_tried
@@ -123,7 +123,9 @@ def maximize_function(
 ) -> tuple[Problem, Solutions, float]:
     """Also gives the number of observations: as stated, or the length of what `loglik` returns, or NaN."""
     fixed = numbers_by_name("fixed", fixed)
-    function, theta = _function(loglik, grad, _with_fixed(loglik, start, fixed), bounds_by_name(bounds))
+    function, theta = _function(
+        loglik, grad, _with_fixed(loglik, start, fixed), bounds_by_name(bounds), fixed
+    )
     parameters = function.parameters
     with np.errstate(all="ignore"):
         first = loglik(**function.keywords(theta))  # unguarded, so that a mistake in it shows as itself
@@ -175,7 +177,11 @@ def _with_fixed(loglik: Any, start: Any, fixed: Mapping[str, float]) -> Mapping[
 
 
 def _function(
-    loglik: Callable[..., Any], grad: Any, start: Mapping[str, Any], bounds: Mapping[str, tuple[float, float]]
+    loglik: Callable[..., Any],
+    grad: Any,
+    start: Mapping[str, Any],
+    bounds: Mapping[str, tuple[float, float]],
+    fixed: Mapping[str, float],
 ) -> tuple[Function, np.ndarray]:
     entries = [
         (keyword, f"{keyword}[{','.join(map(str, at))}]" if at else keyword, np.asarray(value)[at])
@@ -188,7 +194,11 @@ def _function(
     for name in bounds.keys() - start.keys() - values.keys():
         raise unknown("parameter, for `bounds`,", name, values)
     ends = [bounds.get(name, bounds.get(keyword, (-np.inf, np.inf))) for keyword, name, _ in entries]
-    reported = [Reported(name, i, between(*end), *end) for i, (name, end) in enumerate(zip(values, ends))]
+    # A fixed value needs no link to keep it in range, and may lie on its bound.
+    reported = [
+        Reported(name, i, IDENTITY if name in fixed else between(*end), *end)
+        for i, (name, end) in enumerate(zip(values, ends))
+    ]
     theta = np.array([p.to_link(values[p.name], "`start`", closed=True) for p in reported])
     theta = np.nan_to_num(theta, posinf=7.0, neginf=-7.0)  # a start on a bound moves just inside it
     shapes = {keyword: np.shape(value) for keyword, value in start.items()}

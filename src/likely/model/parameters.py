@@ -54,8 +54,9 @@ class Reported:
         with np.errstate(all="ignore"):
             linked = self.link.forward(np.asarray(value, np.float64))
         if not np.all((value >= self.lower) & (value <= self.upper) & (closed | np.isfinite(linked))):
+            strictly = "strictly " * bool(np.all((value >= self.lower) & (value <= self.upper)))
             raise LikelyError(
-                f"`{self.name}` must lie between {self.lower:g} and {self.upper:g}, and {use} has "
+                f"`{self.name}` must lie {strictly}between {self.lower:g} and {self.upper:g}, and {use} has "
                 f"{np.squeeze(value)}."
             )
         return linked

@@ -72,7 +72,7 @@ class Search:
         if (ended.outcome == Outcome.STUCK).any():
             self._retry_stuck(ended)
         chosen, shape = self._choose_and_verify(ended)
-        origin, spiked = chosen // problem.sets, self.by_set(ended.outcome == Outcome.SPIKE).any(axis=0)
+        origin, spiked = chosen // problem.sets, self.by_set(ended.outcome == Outcome.SPIKE).max(axis=0)
         if len(self.candidates) == 1:
             return Found(ended, shape, origin, self.cold, self._as_pinned(), ended.unit, spiked)
         best = ended.take(chosen)

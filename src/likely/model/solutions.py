@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from ..optimize import VALUE, Batch, Outcome, apply, pick
+from ..optimize.batch import first_that_holds
 from ..optimize.diagnosis import nonzero_first
 from ..optimize.tolerances import RISE
 from .problem import Problem
@@ -193,15 +195,15 @@ class _Irregular:
 
     def _become_edges(self) -> np.ndarray:
         """What a limit holds far tighter than an ordinary start did has become an end of the support."""
-        limited = self.at_limit.any(axis=1) | self.shape.heading.any(axis=1)
+        limited = ((self.at_limit != 0) | (self.shape.heading != 0)).any(axis=1, keepdims=True)
         errors = np.linalg.norm(self.shape.root, axis=2) * np.sqrt(self.problem.space.observations)[:, None]
-        tight = limited[:, None] & (errors > 0) & (errors < _TIGHT * self.found.unit)
+        tight = limited & (errors > 0) & (errors < _TIGHT * self.found.unit)
         tight &= ~(self.problem.space.unit > 0)
         return np.eye(self.parameters.size) * (tight * self.found.unit)[:, None, :]
 
     def _ends_of_the_support(self) -> np.ndarray:
         edges = np.zeros(self.parameters.size, bool)
-        edges[[p.index for p in self.parameters.reported if p.edge]] = True
+        edges[[p.index or 0 for p in self.parameters.reported if p.edge]] = True
         return np.eye(self.parameters.size) * (self.ended.pressed * edges * self.ended.unit)[:, None, :]
 
     def _sides_of_infinity(self) -> np.ndarray:
@@ -231,7 +233,7 @@ class _Irregular:
         ended, space = self.ended, self.problem.space
         held = self._reported(self.coordinates.held)
         pressed = self._reported(ended.pressed & (self.at_limit == 0))
-        on_kink = space.kink_rate is not None and (space.kink_rate > 0) & (ended.point == space.kink_at)
+        on_kink = (ended.point == space.kink_at) & (space.kink_rate is not None and space.kink_rate > 0)
         rising = runs * np.where(self.parameters.slopes(0 * runs) < 0, -1, 1)
         kinds = {
             Trouble.ALIASED: self._reported(self.coordinates.aliased),
@@ -247,7 +249,7 @@ class _Irregular:
     def _status(self, trouble: np.ndarray, runs: np.ndarray) -> np.ndarray:
         ended, shape = self.ended, self.shape
         verified = ended.settled & shape.concave
-        gravest_first = [
+        gravest_first: list[tuple[Any, Status]] = [
             (self._is_unbounded(verified), Status.unbounded),
             (~verified, Status.failed),
             ((runs & self.is_coefficient).any(axis=1), Status.separated),
@@ -256,7 +258,7 @@ class _Irregular:
             (shape.flat > 0, Status.unidentified),
             ((trouble == Trouble.BOUND).any(axis=1) | ended.on_edge, Status.boundary),
         ]
-        return np.select(*zip(*gravest_first))
+        return first_that_holds(gravest_first, Status.converged)
 
     def _is_unbounded(self, verified: np.ndarray) -> np.ndarray:
         problem, ended = self.problem, self.ended

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from . import tolerances as tol
-from .objective import apply
+from .objective import apply, quadratic_forms
 from .probes import Neighbourhood
 from .solver import with_and_without_barrier
 from .state import Climb
@@ -34,7 +34,7 @@ class ActiveEdges:
         information = -plain.hessian * squares
         of_barrier = (plain.hessian - barred.hessian) * squares * free[:, :, None] * free[:, None, :]
         stiffness, axes = np.linalg.eigh(np.nan_to_num(of_barrier))
-        own = np.abs(np.vecdot(axes, information @ axes, axis=1))
+        own = np.abs(quadratic_forms(information, axes))
         resolved = np.abs(stiffness) > tol.SINGULAR * stiffness[:, -1:]
         across = resolved & (stiffness > np.maximum(tol.EDGE_SHARE * own, tol.EDGE_CURVATURE))
         normals = axes * across[:, None, :]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -22,3 +23,8 @@ class Batch:
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
+
+def first_that_holds(cases: Sequence[tuple[np.ndarray, np.ndarray | float]], otherwise: float) -> np.ndarray:
+    """For each member, the value of the first case whose condition it meets."""
+    return np.select([condition for condition, _ in cases], [value for _, value in cases], otherwise)

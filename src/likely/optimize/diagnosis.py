@@ -13,7 +13,7 @@ import numpy as np
 from . import tolerances as tol
 from .active_edges import ActiveEdges
 from .batch import Batch
-from .objective import Objective, apply
+from .objective import Objective, apply, quadratic_forms
 from .probes import Neighbourhood, along_ray, along_ridge, curvature_holds
 from .space import Space
 from .state import Climb, Outcome
@@ -80,8 +80,8 @@ class Spectrum(Batch):
         free = np.linalg.norm(axes * ~ended.pressed[:, :, None], axis=1) > tol.WELL_CONDITIONED
         directions = np.where(free[:, None, :], directions / lengths[:, None, :], 0.0)
         # Rayleigh's quotient keeps the digits of a small curvature, which its eigenvalue has lost.
-        curvature = np.vecdot(directions, information @ directions, axis=1)
-        size = np.vecdot(np.abs(directions), np.abs(information) @ np.abs(directions), axis=1)
+        curvature = quadratic_forms(information, directions)
+        size = quadratic_forms(np.abs(information), np.abs(directions))
         resolved = curvature > size * (tol.SINGULAR_IF_DIFFERENCED if differenced else tol.SINGULAR)
         gradient = space.smooth_piece(ended.point, ended.gradient)[0]
         slope = apply(directions.mT, np.where(ended.pressed, 0.0, gradient * ended.unit))
@@ -210,7 +210,7 @@ def _on_ridges(
         recedes = np.isinf(this.closes_at) & np.isfinite(other.closes_at) & ~this.higher
         np.add.at(shape.heading, owner[recedes], (this.point - each.ended.point)[recedes])
         curved &= (this.closes_at > expected / 10) & (this.closes_at < 10 * expected) & (expected < 1)
-    curved &= ~shape.heading.any(axis=1)[owner]
+    curved &= ~shape.heading[owner].any(axis=1)
     level = level.copy()
     level[owner[curved], column[curved]] = False
     return shape, level

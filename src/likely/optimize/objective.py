@@ -62,6 +62,11 @@ def apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (matrices @ vectors[..., None])[..., 0]
 
 
+def quadratic_forms(matrices: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """x' A x for each column x."""
+    return (columns * (matrices @ columns)).sum(axis=1)
+
+
 @dataclass(frozen=True)
 class Affine:
     """`inner` at `origin + basis @ u`. Member i stands for the inner member `owners[i]`, if given."""

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import LikelyError
+from ...errors import LikelyError, listed
+from ...inference.intervals import near_a_bound
 from ...inference.pictures.estimates import Estimates, estimates_of, row_counts
 from ...inference.result import Result
 from ...model import Trouble
@@ -67,6 +68,11 @@ class FitView(View[Result]):
         doubts, notes = wording.fit_doubts(fit) + list(estimates.warnings), list(fit.notes)
         if fit.status == "converged" and (fit.trouble[fit.free] != Trouble.NONE).any():
             notes.append(fit.message)
+        if estimates.method == "wald" and (near := near_a_bound(fit)):
+            doubts.append(
+                f"A Wald interval cannot reach the end of a range, although for {listed(near)} the data "
+                "may allow it. Use the profile interval."
+            )
         if estimates.hurried:
             notes.append("These are Wald intervals. `confint()` gives profile intervals, which take longer.")
         if ml:

@@ -11,7 +11,7 @@ from scipy import special
 from ...model import Solutions
 from ...model.modes import at_prior_medians
 from ...model.starts import candidates
-from ...optimize import climb, runs_away
+from ...optimize import climb, examine
 from .density import Density
 
 # Each component has a wide, heavy-tailed halo, which keeps weights bounded where its core falls short.
@@ -117,8 +117,10 @@ def around_modes(density: Density, solutions: Solutions) -> Proposal:
     if problem.prior is not None and problem.prior.distributions:
         starts.append(at_prior_medians(problem, starts[-1]))
     z = density.locate(np.concatenate(starts))
-    ended = climb(density, z, np.zeros(len(z), int), density.space, 1e-3, 100)
-    found = ended.settled & np.isfinite(density.log(ended.point)) & ~runs_away(ended)
+    members = np.zeros(len(z), int)
+    ended = climb(density, z, members, density.space, 1e-3, 100)
+    found = ended.settled & np.isfinite(density.log(ended.point))
+    found &= ~examine(density, ended, members, density.space, z).heading.any(axis=1)
     if not found.any():
         best = np.argmax(density.log(z))
         return Proposal(
