@@ -58,15 +58,16 @@ def explain(
             f"The likelihood is flat along a combination of {listed(loose)}: other values fit equally well. "
             "Fix one of them, simplify the model, or give a prior."
         )
-    elif loose and not running and not undetermined and model is not None and model.guarded:
-        sentences.append(
-            f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in some "
-            f"row, so {listed(loose)} have no standard errors. A link that keeps it in range would avoid "
-            "that."
-        )
     elif loose:
         sentences.append(
             f"In that limit {listed(loose)} {'have' if len(loose) > 1 else 'has'} no standard error."
+        )
+    if (on_edge := [p.name for p, _ in concerned(Trouble.ON_EDGE)]) and model is not None:
+        sentences.append(
+            f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in "
+            "some row, "
+            f"so there is no standard error for {listed(on_edge)}. Profile intervals still hold, and a link "
+            "that keeps every row in range would avoid the edge."
         )
     if zeroed := [p.name for p, _ in concerned(Trouble.ZEROED)]:
         sentences.append(

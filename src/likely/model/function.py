@@ -25,6 +25,8 @@ from .starts import Candidate
 MAX_PARAMETERS = 200
 # Steps aim at a second difference of this size: far above noise, and a tenth of a standard error.
 _BEND = 0.01
+# Doubling the step makes a parabola's second difference 4 times as large.
+_PARABOLIC = 4.4
 
 
 @dataclass(frozen=True)
@@ -105,11 +107,19 @@ class Function:
                 length, may_grow = length / 30, False
             elif bend > 4 * _BEND * max(1.0, 1e-6 * abs(centre)):
                 length, may_grow = length * np.sqrt(_BEND * max(1.0, 1e-6 * abs(centre)) / bend), False
+            elif _steeper_than_a_parabola(line, centre):
+                length, may_grow = length / 4, False
             elif may_grow and np.ptp(line) < 1e-7 and length < 1e12 * self.sizes[j]:
                 length *= 100
             else:
                 break
         return step, line
+
+
+def _steeper_than_a_parabola(line: list[float], centre: float) -> bool:
+    """Whether a step spans an exponential tail, where differences are far from the derivatives."""
+    outer, inner = line[0] + line[3] - 2 * centre, line[1] + line[2] - 2 * centre
+    return abs(outer) > _PARABOLIC * abs(inner) + 1e-12 * abs(centre)
 
 
 def maximize_function(
@@ -149,7 +159,7 @@ def maximize_function(
         space = space_of(
             coordinates, np.array([np.nan_to_num(observations, nan=10.0)]), unit, lower, upper, prior
         )
-        problem = Problem(parameters, 1, coordinates, space, function, prior, stored=function)
+        problem = Problem(parameters, 1, coordinates, space.around(theta), function, prior, stored=function)
         starts = [Candidate(space.clip(theta[None]))]
         starts.append(
             Candidate(

@@ -160,6 +160,12 @@ def pose(
         to_stored = (origin, basis) if to_stored is None else (to_stored[0], to_stored[1] @ sums)
         coordinates, lower[:, rising] = replace(coordinates, basis=basis, rising=rising), 0.0
     space = space_of(coordinates, rows.total(), unit, lower, upper, prior)
+    if model.nonlinear:
+        written = np.full(parameters.size, np.nan)
+        for slot in model.slots:
+            if slot.parameter is None:
+                written[slot.entries] = specification.start[slot.name]
+        space = space.around(written)
     stored = likelihood_of(model, rows, cells)
     inequalities = bool(model.guarded) and isinstance(stored, RowSum)
     if inequalities or far:

@@ -49,6 +49,7 @@ class Trouble(IntEnum):
     LOOSE = 6  # moves along a level direction
     ALIASED = 7  # dropped, as earlier columns determine its own
     NO_MAXIMUM = 8
+    ON_EDGE = 9  # determined, but by a row on the edge of its range
 
 
 @dataclass
@@ -136,12 +137,13 @@ class _Irregular:
 
     def describe(self) -> None:
         solutions, parameters = self.solutions, self.parameters
-        loose = self._null_directions()
-        level = undetermined(
-            parameters.carry(self.theta, solutions.root), parameters.carry(self.theta, loose)
+        loose, off_edges = self._null_directions(), self.coordinates.carry(self.shape.off_edges, self.sets)
+        spread = parameters.carry(self.theta, solutions.root)
+        level, on_edge = (
+            undetermined(spread, parameters.carry(self.theta, way)) for way in (loose, off_edges)
         )
         runs = self._sides_of_infinity()
-        trouble = self._trouble(level, runs)
+        trouble = self._trouble(level, on_edge, runs)
         status = self._status(trouble, runs != 0)
         lost = status >= Status.unbounded
         trouble[lost] = np.where(self._reported(self.coordinates.held), trouble, Trouble.NO_MAXIMUM)[lost]
@@ -151,7 +153,9 @@ class _Irregular:
         solutions.se = np.where(trouble == Trouble.NONE, solutions.se, np.nan)
         solutions.trouble, solutions.status = trouble.astype(np.int8), status.astype(np.int8)
         solutions.loglik = np.select([status == Status.unbounded, lost], [np.inf, np.nan], solutions.loglik)
-        solutions.loose = nonzero_first(np.concatenate([loose, self._ends_of_the_support()], axis=2))
+        solutions.loose = nonzero_first(
+            np.concatenate([loose, off_edges, self._ends_of_the_support()], axis=2)
+        )
 
     def _reported(self, entries: np.ndarray) -> np.ndarray:
         return self.parameters.of_entries(np.broadcast_to(entries, self.theta.shape))
@@ -161,11 +165,9 @@ class _Irregular:
         return self.parameters.carry(self.theta, self.coordinates.carry(directions, self.sets))
 
     def _null_directions(self) -> np.ndarray:
-        """All directions of theta along which normal theory says nothing."""
+        """The directions of theta in which the objective is level."""
         level = self.shape.loose + self._out_to_limits() + self._become_edges()
-        parts = [
-            self.coordinates.carry(directions, self.sets) for directions in (level, self.shape.off_edges)
-        ]
+        parts = [self.coordinates.carry(level, self.sets)]
         if self.coordinates.null is not None:
             parts.append(self.coordinates.null * self._units_of_predictors()[:, None, :])
         return np.concatenate(parts, axis=2)
@@ -229,7 +231,7 @@ class _Irregular:
             )
         return np.where(pinned != 0, pinned, runs)
 
-    def _trouble(self, level: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    def _trouble(self, level: np.ndarray, on_edge: np.ndarray, runs: np.ndarray) -> np.ndarray:
         ended, space = self.ended, self.problem.space
         held = self._reported(self.coordinates.held)
         pressed = self._reported(ended.pressed & (self.at_limit == 0))
@@ -243,6 +245,7 @@ class _Irregular:
             Trouble.RUNS_UP: rising > 0,
             Trouble.RUNS_DOWN: rising < 0,
             Trouble.LOOSE: level,
+            Trouble.ON_EDGE: on_edge,
         }
         return np.select(list(kinds.values()), list(kinds))
 

@@ -21,6 +21,8 @@ from .steps import without
 
 # Each ridge takes dozens of searches to follow. Only the weakest are.
 _MOST_RIDGES = 6
+# About how many units the way to a maximum at infinity is, on a log or logit scale.
+_UNITS_OF_A_WAY = 30.0
 
 
 @dataclass
@@ -144,7 +146,12 @@ def _inside(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Sha
 
 
 def _probed(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Shape:
-    ended = around.ended
+    # A coordinate that has run far has outgrown the unit that suited its start.
+    ended = replace(
+        around.ended,
+        unit=np.maximum(around.ended.unit, np.abs(around.ended.point - origin) / _UNITS_OF_A_WAY),
+    )
+    around = replace(around, ended=ended)
     spectrum, shape = Spectrum.of(ended, around.space, differenced), Shape.blank(*ended.point.shape)
     travelled = np.where(ended.pressed, 0.0, (ended.point - origin) / ended.unit)
     level = _without_real_curvature(around, spectrum, travelled)
@@ -204,7 +211,8 @@ def _on_ridges(
     each, ray, first = around.take(owner), direction * length[:, None], np.minimum(2 * expected, 1 / 16)
     sides = [along_ridge(each, side * ray, first) for side in (1, -1)]
 
-    curved = np.ones(len(owner), bool)
+    # A curved ridge has a regular maximum if little of a step remains, and it falls where its curvature says.
+    curved = np.abs(spectrum.steps[owner, column]) < 0.01 * expected * length
     for this, other in (sides, sides[::-1]):
         shape.higher[owner[this.higher]], shape.restart[owner[this.higher]] = True, this.point[this.higher]
         recedes = np.isinf(this.closes_at) & np.isfinite(other.closes_at) & ~this.higher

@@ -81,7 +81,7 @@ def _units(space: Space, point: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     from_curvature = np.sqrt(space.observations[:, None] / np.abs(hessian.diagonal(0, 1, 2)))
     usable = (from_curvature > 0) & (from_curvature < np.inf)
     fallback = np.where(usable, from_curvature, np.where(point != 0, np.abs(point), 1.0))
-    return np.where(space.unit > 0, space.unit, fallback)
+    return np.where(space.unit > 0, space.unit, np.minimum(fallback, space.largest_unit))
 
 
 def _usable(value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:

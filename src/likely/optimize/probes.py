@@ -100,17 +100,23 @@ def along_ray(around: Neighbourhood, ray: np.ndarray, ahead: bool) -> Sighting:
     changes = around.changes(rungs[:, None] * ray[:, None, :])
     noise = around.noise[:, None]
     rose, fell = changes > tol.RISE + noise, changes < -tol.FALL - noise
-    notable = rose | fell | np.isnan(changes)
-    first = np.where(notable.any(axis=1), notable.argmax(axis=1), len(rungs) - 1)
-    move, change = rungs[first, None] * ray, changes[every, first]
+    notable, noisy = rose | fell | np.isnan(changes), np.zeros(changes.shape, bool)
+    unchecked = every
+    while len(unchecked := unchecked[notable[unchecked].any(axis=1)]):
+        at = unchecked, notable[unchecked].argmax(axis=1)
+        noisy[at] = _is_noise(around.take(unchecked), rungs[at[1], None] * ray[unchecked], changes[at])
+        # A little noise is passed over. Beyond more, nothing can be seen ahead; behind lies ordinary ground.
+        slight = noisy[at] & (np.abs(changes[at]) < tol.FALL)
+        notable[at] = ~slight
+        unchecked = unchecked[slight]
 
+    first = np.where(notable.any(axis=1), notable.argmax(axis=1), len(rungs) - 1)
     # Where the arithmetic gives out beyond a level stretch, nothing says that the objective falls.
-    given_out = np.isnan(change)
-    if len(changed := np.flatnonzero((rose | fell)[every, first] & np.isfinite(change))):
-        given_out[changed] = _is_noise(around.take(changed), move[changed], change[changed])
-    higher = rose[every, first] & ~given_out
-    closed = notable[every, first] & ~higher & ~(given_out & (first > 0))
-    return Sighting(np.where(closed, np.abs(rungs[first]), np.inf), higher, around.moved(move))
+    given_out = noisy[every, first] & ahead | np.isnan(changes[every, first]) & (first > 0)
+    seen = notable[every, first] & ~given_out
+    higher = seen & rose[every, first]
+    closes_at = np.where(seen & ~higher, np.abs(rungs[first]), np.inf)
+    return Sighting(closes_at, higher, around.moved(rungs[first, None] * ray))
 
 
 def _is_noise(around: Neighbourhood, move: np.ndarray, change: np.ndarray) -> np.ndarray:

@@ -15,10 +15,10 @@ class Space:
     """Each array has one entry per point of the batch, or a single one that all share.
 
     `unit` is a large but sensible step in each coordinate; NaN asks for the step over which an average
-    observation's log-likelihood changes by about 1. A coordinate whose bounds are equal is held.
-    `kink_rate` subtracts `rate * |u - kink_at|` from the objective, exactly, as the lasso does.
-    With `inequalities`, a row's parameter can leave its range, and the objective offers a barrier there.
-    With `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
+    observation's log-likelihood changes by about 1, up to `largest_unit`. A coordinate whose bounds are equal
+    is held. `kink_rate` subtracts `rate * |u - kink_at|` from the objective, exactly, as the lasso does. With
+    `inequalities`, a row's parameter can leave its range, and the objective offers a barrier there. With
+    `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
     """
 
     observations: np.ndarray
@@ -27,6 +27,7 @@ class Space:
     upper: np.ndarray | None = None
     kink_at: np.ndarray | None = None
     kink_rate: np.ndarray | None = None
+    largest_unit: np.ndarray | float = np.inf
     inequalities: bool = False
     far_rows: bool = False
     first_radius: float = FIRST_RADIUS
@@ -34,6 +35,13 @@ class Space:
     def take(self, members: np.ndarray) -> Space:
         taken = {name: pick(v, members) if isinstance(v, np.ndarray) else v for name, v in vars(self).items()}
         return Space(**taken)  # type: ignore[arg-type]
+
+    def around(self, written: np.ndarray) -> Space:
+        """For a start that the user has `written`, NaN elsewhere. It may lie far out on a plateau, where the
+        curvature says nothing of the units."""
+        return replace(
+            self, largest_unit=np.nan_to_num(100 * np.maximum(np.abs(written), 1.0), nan=np.inf)[None]
+        )
 
     def box(self) -> tuple[np.ndarray, np.ndarray]:
         if self.lower is None or self.upper is None:

@@ -25,7 +25,9 @@ def outcomes(now: Iterate, step: Step, space: Space, precision: float, exhausted
     now.idle = np.where(idle, now.idle + 1, 0)
 
     outcome = np.full(len(gain), GO_ON)
-    outcome[_jammed(now, step, space) | exhausted] = Outcome.STUCK
+    jammed = _jammed(now, step, space)
+    outcome[jammed | exhausted] = Outcome.STUCK
+    outcome[jammed & (gain < tol.NOTABLE_GAIN) & (now.blocked == 0)] = Outcome.LEVEL
     outcome[(now.idle >= tol.IDLE_PASSES) | _lost_in_noise(now, step, gain)] = Outcome.LEVEL
     if exhausted:
         outcome[gain < tol.VALUE_NOISE / 100] = Outcome.LEVEL

@@ -25,6 +25,7 @@ _REMARKS = {
     Trouble.RUNS_DOWN: "in the limit",
     Trouble.LOOSE: "not determined",
     Trouble.ALIASED: "aliased",
+    Trouble.ON_EDGE: "a row is on its edge",
 }
 
 
