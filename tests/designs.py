@@ -380,3 +380,23 @@ def profile_errors(case, fit, name):
             closed = case.maximum(starts, scales_of(fit), {name: at + side * 1e-5}) > -np.inf
         errors.append(error if closed else min(error, 0.0))
     return errors
+
+
+def difference(fit, other):
+    """In words, how two fits that should be the same differ; empty if they do not."""
+    if (fit.status, fit.k) != (other.status, other.k):
+        return f"{fit.status} with k = {fit.k}, against {other.status} with k = {other.k}"
+    if not fit.usable:
+        return ""
+    if abs(fit.loglik - other.loglik) > 1e-4:
+        return f"log-likelihoods {fit.loglik - other.loglik:.3g} apart"
+    for name, mine in fit.params.items():
+        theirs, error = other.params[name], fit.se[name]
+        apart = (
+            abs(mine - theirs) > 1e-4 * error
+            if np.isfinite([mine, theirs]).all()
+            else str(mine) != str(theirs)
+        )
+        if apart or np.isnan(error) != np.isnan(other.se[name]):
+            return f"{name} is {mine} ({error}), against {theirs} ({other.se[name]})"
+    return ""
