@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -208,6 +209,11 @@ class Truncated(Combinator):
         require_order(
             self.name, self._given.get(self._lower), self._given.get(self._upper), strict=not masses
         )
+        bounds = self._given.get(self._lower, -math.inf), self._given.get(self._upper, math.inf)
+        if self.inner.shares and self.spurious is not None:
+            # Bounds that vary by row leave the shares of the values that were seen unknown.
+            plain = all(isinstance(bound, float) for bound in bounds)
+            self.spurious = functools.partial(self.spurious, seen=bounds) if plain else None  # type: ignore[call-arg]
         self._receding = {}
         if type(self.inner) in (Normal, LogNormal):
             becomes = "an exponential distribution" if type(self.inner) is Normal else "a power law"

@@ -195,8 +195,13 @@ class Mixture(Family):
         )
         return {**values, **{f"{name}[{j}]": v for j, own in enumerate(each, 1) for name, v in own.items()}}
 
-    def spurious(self, values: Mapping[str, Any], observations: np.ndarray) -> np.ndarray:
-        """A component far narrower than the rest, with a handful of values, is a chance cluster."""
+    def spurious(
+        self, values: Mapping[str, Any], observations: np.ndarray, seen: tuple[float, float] | None = None
+    ) -> np.ndarray:
+        """A component far narrower than the rest, with a handful of values, is a chance cluster.
+
+        Under truncation, values are only `seen` between two bounds.
+        """
         if self.support.discrete:
             return np.zeros(len(observations), bool)
         values = {**self._given, **values}
@@ -215,7 +220,13 @@ class Mixture(Family):
         widths = np.array(
             [family.quantile(0.75, **own) - family.quantile(0.25, **own) for family, own in self.split(plain)]
         )
-        counts, narrow = self._weights(plain) * observations, widths / widths.max(axis=0)
+        shares = self._weights(plain)
+        if seen is not None:
+            ends = np.array(seen)[:, None]
+            shares = shares * [
+                np.diff(np.exp(f.at("log_cdf", ends, own)), axis=0)[0] for f, own in self.split(plain)
+            ]
+        counts, narrow = shares / shares.sum(axis=0) * observations, widths / widths.max(axis=0)
         estimated = np.array(
             [[len(family.parameters) - len(family.params) > 1] for family in self.components]
         )
