@@ -330,10 +330,10 @@ def case(kind, size, seed):
 def without_shortcuts():
     """No subsample, closed form, tally, looser stop or compiled loop."""
     switches = {
-        "likely.model.estimation.subsamples": lambda _: [],
-        "likely.model.estimation._has_closed_form": lambda _: False,
-        "likely.model.rows.Rows.tallied": lambda rows: rows,
-        "likely.model.search._LONG": np.inf,
+        "likely.models.regression_model.RowLikelihood.subsamples": lambda _: [],
+        "likely.models.regression_model.RowLikelihood.exact": lambda _: None,
+        "likely.regression.rows.Rows.tallied": lambda rows: rows,
+        "likely.estimation.search._LONG": np.inf,
         "likely.kernels.kernel.COMPILE_FIT_FROM_CELLS": np.inf,
     }
     with contextlib.ExitStack() as stack:

@@ -20,7 +20,7 @@ CHILD = """
 import json, resource, sys, time, likely as lk
 began = time.perf_counter()
 fit = lk.fit(sys.argv[1], sys.argv[2], "bernoulli")
-passes = 1 + fit.source.solved[0].stored.passes
+passes = 1 + fit.source.solved[0].likelihood.passes
 peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e3
 print(json.dumps([time.perf_counter() - began, passes, peak, fit.status]))
 """
@@ -96,7 +96,7 @@ def dask_glm():
 
 @job("one pass on a cluster: bytes and overhead for each partition")
 def traffic():
-    from likely.model.partitioned import _Pass
+    from likely.models.partitioned import _Pass
     from likely.optimize import FULL
 
     client, df = on_a_cluster(400, 100)

@@ -1,11 +1,10 @@
 from .api.bayes import Posterior
+from .api.bootstrap import Bootstrap
 from .api.choosing import (
     Average,
     Choice,
     Comparison,
     Fork,
-    GoodnessOfFit,
-    TermTests,
     Test,
     choose,
     compare,
@@ -18,11 +17,11 @@ from .api.choosing import (
 from .api.files import example, read
 from .api.fit import Fit, Profile, Quantity
 from .api.fitting import fit, fit_groups, maximize
-from .api.many import Bootstrap, GroupFits, Study, study
+from .api.many import GroupFits, Study, study
 from .api.saving import load
+from .api.tests import GoodnessOfFit, TermTests
 from .errors import FitWarning, LikelyError
 from .families import (
-    GARCH,
     GEV,
     GPD,
     Bernoulli,
@@ -61,6 +60,7 @@ from .families import (
     ZeroInflated,
 )
 from .families.custom import family
+from .models.garch.family import GARCH
 
 __version__: str
 __all__ = [

@@ -1,6 +1,6 @@
 """`python -m likely`."""
 
-from .cli import main
+from likely.cli import main
 
 if __name__ == "__main__":
     main(prog_name="likely")

@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 
-from .errors import BadCall, LikelyError, unknown
+from likely.errors import BadCall, LikelyError, unknown
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

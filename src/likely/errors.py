@@ -6,8 +6,9 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import FrameType
+from typing import Self
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _SHORTEST_WORD = 4
@@ -16,9 +17,25 @@ _LOOKALIKES = re.compile("(a|arc)?(sin|cos|tan)[hc]?|erf[ci]?|gumbell|garch[mx]"
 
 
 class LikelyError(ValueError):
-    """Bad input. The message names the cause and the fix."""
+    """Bad input. The message gives the `cause`, then the `remedy`.
+
+    Where the fault lies in a table, `column` and `row` (counted from 1) say where it is first seen.
+    """
 
     __module__ = "likely"
+
+    def __init__(
+        self, cause: str, remedy: str = "", *, column: str | None = None, row: int | None = None
+    ) -> None:
+        super().__init__(f"{cause} {remedy}" if remedy else cause)
+        self.cause, self.remedy, self.column, self.row = cause, remedy, column, row
+
+    def within(self, place: str) -> Self:
+        """The same error, said to be in a `place` such as one partition or one model of several."""
+        return type(self)(f"In {place}: {self.cause}", self.remedy, column=self.column, row=self.row)
+
+    def advising(self, advice: str) -> Self:
+        return type(self)(self.cause, f"{self.remedy} {advice}".strip(), column=self.column, row=self.row)
 
 
 class NoMaximum(LikelyError):
@@ -49,7 +66,11 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     quoted = [f"`{name}`" for name in names]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most} more"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    return joined(quoted)
+
+
+def joined(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def unknown(
@@ -58,9 +79,10 @@ def unknown(
     """The error for a name that is not among `known`. `also_called` has synonyms, in `plain` letters."""
     choices = list(dict.fromkeys(map(str, known)))
     meant = (also_called or {}).get(plain(str(name))) or _misspelt(str(name), choices)
-    hint = f" Did you mean `{meant}`?" if meant else ""
-    offer = f" The choices are {listed(choices, 30)}." if choices else ""
-    return LikelyError(f"There is no {kind} `{name}`.{hint}{offer}")
+    advice = [f"Did you mean `{meant}`?"] * bool(meant) + [f"The choices are {listed(choices, 30)}."] * bool(
+        choices
+    )
+    return LikelyError(f"There is no {kind} `{name}`.", " ".join(advice))
 
 
 def plain(name: str) -> str:

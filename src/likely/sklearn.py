@@ -1,5 +1,5 @@
 """scikit-learn estimators, from the extra `likely[sklearn]`."""
 
-from .api.estimator import LikelyClassifier, LikelyRegressor, mean_loglik
+from likely.api.estimator import LikelyClassifier, LikelyRegressor, mean_loglik
 
 __all__ = ["LikelyClassifier", "LikelyRegressor", "mean_loglik"]

@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 
 import likely as lk
-from likely.inference.posterior.contrast import curves, without_priors
+from likely.bayes.contrast import curves, without_priors
 
 pytestmark = pytest.mark.filterwarnings("error::likely.FitWarning")
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import likely as lk
-from likely.inference.posterior.chains import diagnose
-from likely.inference.posterior.importance import pareto_k
+from likely.bayes.chains import diagnose
+from likely.bayes.importance import pareto_k
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:(boundary|separated|unidentified|unbounded):likely.FitWarning"

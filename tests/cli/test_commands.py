@@ -10,7 +10,7 @@ from scipy import optimize, stats
 
 import likely as lk
 from likely.cli import main
-from likely.cli.options import FAMILIES
+from likely.cli.options import FAMILIES_HELP
 
 CARS, BREAKS = (pd.read_csv(lk.example(name)) for name in ("cars", "warpbreaks"))
 
@@ -37,7 +37,7 @@ def test_the_examples_in_the_manual_run(run):
 
 
 def test_the_help_lists_every_family():
-    assert set(re.findall(r"\w+", FAMILIES)) >= set(lk.families.FAMILIES)
+    assert set(re.findall(r"\w+", FAMILIES_HELP)) >= set(lk.families.FAMILIES)
 
 
 def test_the_hundred_year_level_agrees_with_scipy(values):
@@ -210,7 +210,7 @@ def test_predictions_of_levels(run, values):
 )
 def test_every_kind_of_saved_fit_predicts_or_says_why_not(path, run):
     loaded = lk.load(path)
-    code = 1 if not loaded.usable else 2 if loaded.model is None or path.stem == "by_row" else 0
+    code = 1 if not loaded.usable else 2 if path.stem in ("maximized", "maximized_total", "by_row") else 0
     row = "x=1,dose=2,g=a,site=new,day=2020-01-02,trials=9,entry=0"
     result = run(f"predict '{path}' --at {row}", code)
     if not code:
@@ -261,7 +261,7 @@ def test_a_cluster_gives_the_same_results(values, run, monkeypatch):
             before = cluster.scheduler.n_tasks
             assert values(f"{line} --scheduler {cluster.scheduler_address}") == values(line)
             assert cluster.scheduler.n_tasks > before
-        monkeypatch.setattr("likely.data.parts.STREAM_FROM_CELLS", 0)
+        monkeypatch.setattr("likely.tables.parts.STREAM_FROM_CELLS", 0)
         for line in ("fit cars.parquet 'dist ~ speed' -f gamma", "rank cars.parquet dist -f gamma,weibull"):
             before, key = cluster.scheduler.n_tasks, "params" if line.startswith("fit") else "weights"
             spread = values(f"{line} --scheduler {cluster.scheduler_address}")

@@ -5,7 +5,7 @@ import pytest
 
 import likely as lk
 from likely.families import FAMILIES
-from likely.families.text import parse_family
+from likely.families.text import as_family
 
 WRITTEN = {
     "Student-T": lk.StudentT(),
@@ -41,7 +41,7 @@ WRITTEN = {
 @pytest.mark.parametrize("text", WRITTEN)
 def test_text_means_what_the_python_does_and_the_repr_reads_back(text):
     expected = WRITTEN[text]
-    for parsed in (parse_family(text), parse_family(repr(expected))):
+    for parsed in (as_family(text), as_family(repr(expected))):
         assert type(parsed) is type(expected)
         assert repr(parsed) == repr(expected)
         np.testing.assert_equal(dict(parsed.params), dict(expected.params))
@@ -58,7 +58,7 @@ def test_every_familys_repr_reads_back(name):
         )
     else:
         family = make(**{p.name: 7 for p in make.parameters if p.required})
-    assert repr(parse_family(repr(family))) == repr(family)
+    assert repr(as_family(repr(family))) == repr(family)
 
 
 @pytest.mark.parametrize(
@@ -67,9 +67,9 @@ def test_every_familys_repr_reads_back(name):
         ("", "Cannot read"),
         ("gama", "Did you mean `gamma`"),
         ("gamma, weibull", "one name"),
-        ("gamma(shape=2", r"closing \) is missing"),
-        ("gamma(shape=2))", "no partner"),
-        ("gamma(shape='2)", "no partner"),
+        ("gamma(shape=2", "without its partner"),
+        ("gamma(shape=2))", "without its partner"),
+        ("gamma(shape='2)", "without its partner"),
         ("gamma(shap=2)", "Did you mean `shape`"),
         ("gamma(shape=)", "no value"),
         ("gamma(shape=1, shape=2)", "twice"),
@@ -84,11 +84,11 @@ def test_every_familys_repr_reads_back(name):
         ("categorical(p={a})", "mapping"),
         ("mixture(normal, normal, weight=[a, b])", "[Mm]ixture|`weight`"),
         ("__import__('os')", "no family"),
-        ("shifted(" * 60 + "gamma" + ")" * 60, "50 brackets"),
-        ("normal(mu=" + "x+" * 60_000 + "1)", "100,000 characters"),
+        ("shifted(" * 60 + "gamma" + ")" * 60, "more than 50 deep"),
+        ("normal(mu=" + "x+" * 60_000 + "1)", "limit is 100,000"),
     ],
     ids=lambda text: text[:30],
 )
 def test_mistakes_are_explained(text, message):
     with pytest.raises(lk.LikelyError, match=message):
-        parse_family(text)
+        as_family(text)

@@ -28,7 +28,7 @@ COMMAND = [sys.executable, "-m", "likely"]
         ("fit example:cars dist --fixed mu=high", "not a number"),
         ("fit example:cars dist --bounds mu=3", "LOW:HIGH"),
         ("fit example:cars dist --priors 'mu=normal'", "one number for `mu` and `sigma`"),
-        ("fit example:cars dist --priors 'mu=normal(0'", "missing"),
+        ("fit example:cars dist --priors 'mu=normal(0'", "partner"),
         ("fit example:cars dist --quantile 99", "between 0 and 1"),
         ("fit example:cars dist --survival nan", "not a number"),
         ("fit example:cars dist --level 95", "--level"),

@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from likely.data import Indicators, Record, dense, prepare, take
 from likely.errors import LikelyError
+from likely.formula.design_spec import DesignSpec
+from likely.formula.frame import Indicators
+from likely.formula.frames import dense, take
+from likely.formula.preparation import prepare
 
 rng = np.random.default_rng(0)
 N = 80
@@ -58,7 +61,7 @@ def test_columns_are_formulaics_and_replay_from_a_saved_record(side):
     frame, record = assert_as_formulaic(side)
     expected = dense(take(frame, [7, 3]).designs["mu"], 2)
     saved = json.loads(json.dumps(record.to_json(), allow_nan=False))
-    for copy in (record, Record.from_json(saved), pickle.loads(pickle.dumps(record))):
+    for copy in (record, DesignSpec.from_json(saved), pickle.loads(pickle.dumps(record))):
         design = copy.replay(TABLE.iloc[[7, 3]][list(copy.needs)]).designs["mu"]
         assert (design.names, design.terms) == (copy.names("mu"), copy.terms("mu"))
         np.testing.assert_allclose(dense(design, 2), expected, atol=1e-12)
@@ -157,7 +160,7 @@ def test_a_python_keyword_can_be_a_column():
         ("y ~ I(x + 9**9**9**9)", "infinite"),
         ("y ~ poly(x, 10000000)", "from 1 to 30"),
         ("y ~ bs(x, df=10**9)", "written out"),
-        ("y ~ (x + z + a)**999999999", "too many terms"),
+        ("y ~ (" + "+".join(f"v{i}" for i in range(30)) + ")**999999999", "too many terms"),
         ("y ~ " + "*".join(f"v{i}" for i in range(30)), "too many terms"),
         ("y ~ " + "(" * 60 + "x" + ")" * 60, "deep"),
         ("y ~ I(" + "-" * 500 + "x)", "deep"),

@@ -9,8 +9,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from likely.data import example_path, prepare, read_table
 from likely.errors import FitWarning, LikelyError
+from likely.formula.preparation import prepare
+from likely.tables.examples import example_path
+from likely.tables.files import read_table
 
 CLEAN = "site,größe cm,n\nNorth,1.5,3\nSouth,NA,1200\nNorth,-2.25,7\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")

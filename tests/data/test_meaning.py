@@ -15,7 +15,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import likely as lk
-from likely.data import dense, prepare
+from likely.formula.frames import dense
+from likely.formula.preparation import prepare
 
 rng = np.random.default_rng(0)
 N = 60

@@ -12,8 +12,8 @@ import pytest
 from support import quiet_fit, values
 
 import likely as lk
-from likely.data import parts
-from likely.data.files import parquet
+from likely.tables import parts
+from likely.tables.files import parquet
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(rng.normal(size=(60, 2)), columns=["y", "x"])

@@ -12,8 +12,12 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from likely.data import Record, as_table, dense, describe_row, grouping, parse_formula, prepare, take
 from likely.errors import FitWarning, LikelyError
+from likely.formula.design_spec import DesignSpec
+from likely.formula.frames import dense, describe_row, grouping, take
+from likely.formula.preparation import prepare
+from likely.formula.sides import parse_formula
+from likely.tables.sources import as_table
 
 NAN = np.nan
 COLUMNS = {
@@ -300,18 +304,18 @@ def test_a_changed_saved_record_is_refused(record):
         return json.loads(json.dumps(record.to_json()).replace(old, new))
 
     with pytest.raises(LikelyError, match="no formula function"):
-        Record.from_json(changed("center(x)", "open(x)"))
+        DesignSpec.from_json(changed("center(x)", "open(x)"))
     with pytest.raises(LikelyError, match="damaged"):
-        Record.from_json(changed('"states"', '"other"'))
+        DesignSpec.from_json(changed('"states"', '"other"'))
     with pytest.raises(LikelyError, match="damaged"):
-        Record.from_json(changed('["a", "b"]', '["b", "a"]')).replay({"x": 1, "g": "a"})
+        DesignSpec.from_json(changed('["a", "b"]', '["b", "a"]')).replay({"x": 1, "g": "a"})
 
 
 def test_plain_work_imports_no_heavy_library(tmp_path):
     (tmp_path / "t.csv").write_text("y,x,g\n1,2.5,a\n2,NA,b\n3,1,b\n")
     script = """
 import sys
-from likely.data import prepare
+from likely.formula.preparation import prepare
 prepare([1.0, 2.0], None, main="m")
 prepare({"y": [1, 2], "x": [1, 3], "g": ["a", "b"]}, "y ~ log(x) + g", main="m")
 assert not {"pandas", "formulaic", "pyarrow"} & set(sys.modules)

@@ -9,12 +9,12 @@ from scipy import stats
 from scipy.optimize import isotonic_regression, minimize
 
 import likely as lk
-from likely.inference.pictures.checks import contradicting, residuals_for
-from likely.inference.pictures.distributions import bars_of
-from likely.inference.pictures.extremes import return_levels
-from likely.inference.pictures.likelihood import curves_to_draw, grid_to_draw
-from likely.inference.pictures.regression import regression_of
-from likely.inference.pictures.survival import kaplan_meier, survival_curves, turnbull
+from likely.diagnostics.checks import contradicting, residuals_for
+from likely.diagnostics.distributions import bars_of
+from likely.diagnostics.extremes import return_levels
+from likely.diagnostics.likelihood import curves_to_draw, grid_to_draw
+from likely.diagnostics.regression import regression_of
+from likely.diagnostics.survival import kaplan_meier, survival_curves, turnbull
 
 
 @pytest.mark.parametrize("delayed", [False, True])

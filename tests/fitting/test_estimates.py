@@ -184,7 +184,7 @@ def test_every_table_library_gives_the_same_fit_and_is_left_unchanged():
 
 
 def test_a_wide_factor_kept_as_codes_equals_its_dummies(monkeypatch):
-    from likely.model import matrix
+    from likely.regression import centred_design as matrix
 
     df = DF.assign(site=DF.cluster % 15, other=DF.cluster % 14)
     formula, family = "count ~ x + C(site) + C(other):z", lk.NegativeBinomial(size="~ z")
@@ -205,7 +205,7 @@ def test_a_long_regression_on_the_compiled_path():
         lk.fit({"x": x, "y": y}, "y ~ x", "bernoulli"),
         sm.Logit(y, sm.add_constant(x - 1e4)).fit(disp=0),
     )
-    assert fit.source.solved[0].stored.compiled
+    assert fit.source.solved[0].likelihood.centred.compiled
     assert (fit.loglik, fit.params["x"], fit.se["x"]) == pytest.approx(
         (peer.llf, peer.params[1], peer.bse[1]), rel=1e-9
     )

@@ -53,7 +53,7 @@ def test_a_density_in_batches_and_on_the_compiled_path():
     assert groups[0] == pytest.approx(groups[1])
     x = np.random.default_rng(0).weibull(2, 120_000)
     fit = lk.fit(x, family=Traced)
-    assert fit.source.solved[0].stored.compiled
+    assert fit.source.solved[0].likelihood.centred.compiled
     assert values(fit.se) == pytest.approx(values(lk.fit(x, family="weibull").se), rel=1e-9)
 
 

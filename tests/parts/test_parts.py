@@ -16,8 +16,9 @@ from distributed import Client, LocalCluster
 from support import quiet_fit, quietly, regression_table, values
 
 import likely as lk
-from likely.data import parts, survey
-from likely.model.partitioned import Partitioned
+from likely.formula import schema as survey
+from likely.models.partitioned import PartitionedLikelihood
+from likely.tables import parts
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -121,7 +122,7 @@ def test_statuses_and_missing_values(client, df):
 def test_what_cannot_be_split_is_refused_by_name(df):
     with pytest.raises(lk.LikelyError, match="GARCH ties rows"):
         lk.fit(split(df), "real", "garch")
-    with pytest.raises(lk.LikelyError, match=r"\(1 \| cluster\)"):
+    with pytest.raises(lk.LikelyError, match="random intercept ties rows"):
         lk.fit(split(df), "real ~ x + (1 | cluster)")
     with pytest.raises(lk.LikelyError, match="whole numbers"):
         lk.fit(split(df.assign(count=df["count"].where(df.index != 4321, 0.5))), "count ~ x", "poisson")
@@ -149,7 +150,7 @@ def test_random_results_are_the_same_on_any_workers(client, df, monkeypatch):
 
 def test_losing_a_worker_changes_nothing(client, df, monkeypatch):
     expected = lk.fit(split(df), "count ~ x + g", "negative_binomial")
-    evaluate, ended = Partitioned.__call__, []
+    evaluate, ended = PartitionedLikelihood.__call__, []
 
     def fatal(self, *arguments):
         if self.passes == 1:
@@ -158,7 +159,7 @@ def test_losing_a_worker_changes_nothing(client, df, monkeypatch):
             os.kill(ended[0], signal.SIGTERM)  # a worker of this test's own cluster
         return evaluate(self, *arguments)
 
-    monkeypatch.setattr(Partitioned, "__call__", fatal)
+    monkeypatch.setattr(PartitionedLikelihood, "__call__", fatal)
     fit = lk.fit(split(df), "count ~ x + g", "negative_binomial")
     assert ended and ended[0] not in client.run(os.getpid).values()
     assert (fit.loglik, dict(fit.params), dict(fit.se)) == (
@@ -190,7 +191,7 @@ def test_only_large_parquet_goes_to_the_cluster(client, df, tmp_path, monkeypatc
     assert residuals == pytest.approx((df.real - df.real.mean()) / df.real.std(ddof=0))
     monkeypatch.setattr(parts, "STREAM_FROM_CELLS", 100)
     fit = lk.fit(tmp_path / "one.parquet", "count ~ x", "poisson")
-    assert fit.source.solved[0].stored.parts.lazy
+    assert fit.source.solved[0].likelihood.parts.lazy
     assert_same(fit, lk.fit(df, "count ~ x", "poisson"))
 
 

@@ -9,8 +9,8 @@ from saving.kinds import fit, made
 from scipy import stats
 
 import likely as lk
-from likely.data.writing import write_atomically
-from likely.inference.saved.document import checksum
+from likely.saving.document import checksum
+from likely.tables.writing import write_atomically
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 

@@ -39,7 +39,7 @@ def again(tmp_path):
 def test_a_loaded_fit_answers_and_reads_exactly_as_the_live_one(kind, again, tmp_path):
     live, loaded = made(kind), again(made(kind))
     assert isinstance(loaded, lk.Fit)
-    assert loaded.source is None
+    assert loaded.is_loaded
     assert json_values(answers(loaded)) == json_values(answers(live))
     assert str(loaded) == str(live)
     assert loaded.to_dict() == live.to_dict()

@@ -8,7 +8,7 @@ from scipy import special, stats
 from support import quiet_fit, quietly, regression_table, values
 
 import likely as lk
-from likely.simulation import batches
+from likely.estimation import batches
 
 DF = regression_table()
 

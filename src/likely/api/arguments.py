@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import (
+from likely.arguments import (
     ANYTHING,
     FLAG,
     FUNCTION,
@@ -34,11 +34,11 @@ from ..arguments import (
     such_that,
     whole,
 )
-from ..data import as_table
-from ..families import Family, as_family
-from ..families.custom import Definition
-from ..inference.quantities import Derived
-from ..inference.result import Result
+from likely.estimation.result import Result
+from likely.families import Family, as_family
+from likely.families.custom import Definition
+from likely.inference.quantities import Derived
+from likely.tables.sources import as_table
 
 MAX_REPLICATES, MAX_SAMPLE, MAX_DRAWS = 10_000_000, 50_000_000, 1_000_000
 

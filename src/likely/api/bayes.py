@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..inference.posterior.record import PosteriorRecord
-from ..inference.posterior.sampling import posterior_of
-from ..inference.result import Result
-from .arguments import SOME_ROWS, checked
-from .presented import Presented
+from likely.api.arguments import SOME_ROWS, checked
+from likely.api.presented import Presented
+from likely.bayes.record import PosteriorRecord
+from likely.bayes.sampling import posterior_of
+from likely.estimation.result import Result
 
 
 class Posterior(Presented, PosteriorRecord):

@@ -7,23 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import instance
-from ..data import as_table
-from ..errors import LikelyError
-from ..families import Family, as_family
-from ..model import Specification
-from ..selection import averaging, choice, comparison, goodness, ranking, rates, ratio, terms
-from ..selection import subsets as submodels
-from ..selection.choice import Fork
-from ..selection.comparability import Fitted, distinct, named_fits
-from ..selection.ratio import Calibration
-from .arguments import MODEL, MODEL_OPTIONS, SOME_NAMES, SOME_ROWS, checked
-from .fit import Fit
-from .presented import Presented
+from likely.api.arguments import MODEL, MODEL_OPTIONS, SOME_NAMES, SOME_ROWS, checked
+from likely.api.fit import Fit
+from likely.api.presented import Presented
+from likely.api.tests import GoodnessOfFit
+from likely.arguments import instance
+from likely.errors import LikelyError
+from likely.families import Family, as_family
+from likely.regression.specification import Specification
+from likely.selection import averaging, choice, comparison, ranking, rates, ratio
+from likely.selection import subsets as all_subsets
+from likely.selection.choice import Fork
+from likely.selection.comparability import Fitted, distinct, named_fits
+from likely.selection.ratio import Calibration
+from likely.tables.sources import as_table
 
 __all__ = [
-    "Average", "AveragedQuantity", "Choice", "Comparison", "Fork", "GoodnessOfFit", "Power", "SelectionRates",
-    "TermTests", "Test", "choose", "compare", "drop1", "gof", "lrt", "power", "rank",
+    "Average", "AveragedQuantity", "Choice", "Comparison", "Fork", "Power", "SelectionRates",
+    "Test", "choose", "compare", "lrt", "power", "rank",
     "selection_rates", "subsets",
 ]  # fmt: skip
 
@@ -36,14 +37,6 @@ class Test(Presented, ratio.Tested):
 
 class Choice(Presented, choice.Chosen):
     """The name of the `best` model, and the tests that led to it as `steps`."""
-
-
-class TermTests(Presented, terms.Dropped):
-    """`statistic`, `df` and `pvalue` by term."""
-
-
-class GoodnessOfFit(Presented, goodness.Goodness):
-    """`statistic` and `pvalue` by "anderson_darling", "kolmogorov_smirnov" and "chi_square"."""
 
 
 class Power(Presented, rates.Rejections):
@@ -183,7 +176,7 @@ def subsets(
     `options` are the `link`, `start`, `fixed` and `bounds` of `fit`.
     """
     specification = Specification.checked(as_family(family), **options)
-    found = submodels.subsets(
+    found = all_subsets.subsets(
         Fit, as_table(data), formula, specification, criterion=criterion, keep=keep, max_terms=max_terms,
         weights=weights, missing=missing, nobs=nobs, c_hat=c_hat, executor=executor,
     )  # fmt: skip
@@ -220,14 +213,6 @@ def rank(
         raise LikelyError("`families` is empty. Leave it out to try all that suit the data.")
     found = ranking.rank(Fit, GoodnessOfFit.like, data, formula, chosen, criterion, weights, missing)
     return Comparison.like(found)
-
-
-def drop1(fit: Fit, method: str | None, reps: int, rng: Any, executor: Any) -> TermTests:
-    return TermTests.like(terms.drop_each(fit, Calibration(method, reps=reps, rng=rng, executor=executor)))
-
-
-def gof(fit: Fit, reps: int, rng: Any, max_rows: int | None, executor: Any) -> GoodnessOfFit:
-    return GoodnessOfFit.like(goodness.goodness_of_fit(fit, reps, rng, max_rows, executor))
 
 
 @checked(simple=MODEL, complex=MODEL)

@@ -9,14 +9,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ..arguments import TEXT
-from ..data import Table, as_table
-from ..errors import FitWarning, LikelyError
-from ..families import Family, Normal
-from ..families.categories import Levels
-from ..model import MAIN
-from .fit import Fit
-from .fitting import FamilyLike, as_family, fit
+from likely.api.fit import Fit
+from likely.api.fitting import FamilyLike, fit
+from likely.arguments import TEXT
+from likely.errors import FitWarning, LikelyError
+from likely.families import Family, Normal, as_family
+from likely.families.categories import Levels
+from likely.regression.specification import MAIN
+from likely.tables.sources import as_table
+from likely.tables.table import Table
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

@@ -1,8 +1,9 @@
 """The public names for reading files."""
 
-from ..arguments import ANYTHING, FINITE, FLAG, TEXT, either, several, such_that, whole
-from ..data import example_path, read_table
-from .arguments import checked
+from likely.api.arguments import checked
+from likely.arguments import ANYTHING, FINITE, FLAG, TEXT, either, several, such_that, whole
+from likely.tables.examples import example_path
+from likely.tables.files import read_table
 
 __all__ = ["example", "read"]
 

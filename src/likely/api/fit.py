@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..errors import LikelyError
-from ..families import Family
-from ..inference import intervals, latent, profiles
-from ..inference.forecasts import SeriesPredictor, predictor_for
-from ..inference.pictures.labels import labels_for
-from ..inference.prediction import Predictor
-from ..inference.profiles import ProfileGrid
-from ..inference.quantities import Derived, OfParameters, functional_of
-from ..inference.result import Result
-from .arguments import BOOTSTRAP_OPTIONS, DERIVABLE, SOME_ROWS, checked
-from .presented import Presented
+from likely.api.arguments import BOOTSTRAP_OPTIONS, DERIVABLE, SOME_ROWS, checked
+from likely.api.presented import Presented
+from likely.diagnostics.labels import labels_for
+from likely.estimation.result import Result
+from likely.families import Family
+from likely.inference import intervals, profiles
+from likely.inference.profiles import ProfileGrid
+from likely.inference.quantities import Derived, derived, functional_of
+from likely.models.abilities import Forecast, Forecasts, GroupEffects, Membership
+from likely.tables.sources import as_table
+from likely.tables.writing import write_atomically
 
 if TYPE_CHECKING:
-    from .bayes import Posterior
-    from .choosing import GoodnessOfFit, TermTests
-    from .many import Bootstrap
+    from likely.api.bayes import Posterior
+    from likely.api.bootstrap import Bootstrap
+    from likely.api.tests import GoodnessOfFit, TermTests
 
 
 class Effects(NamedTuple):
@@ -102,10 +102,10 @@ class Fit(Presented, Result):
     @checked
     def predict(self, newdata: Any = None) -> Family:
         """The fitted distribution of each row of `newdata`, or of each fitted row."""
-        return predictor_for(self, newdata, "predictions").distribution(self.theta)
+        return self.predictor(newdata, "predictions").distribution(self.theta)
 
     def _of_rows(self, name: str, newdata: Any, method: str, argument: Any = None) -> Quantity:
-        predictor = predictor_for(self, newdata, name)
+        predictor = self.predictor(newdata, name)
         functional = functional_of(self, predictor, method, argument)
         return Quantity(
             self,
@@ -132,27 +132,26 @@ class Fit(Presented, Result):
     @checked(formula=DERIVABLE)
     def derive(self, formula: str | Callable[..., Any]) -> Quantity:
         """Any function of the parameters, as text such as "-Intercept / dose" or as a Python function."""
-        self.require_maximum("derived quantities")
-        return Quantity(self, OfParameters(self, formula), formula if isinstance(formula, str) else "derived")
+        return Quantity.like(derived(self, formula))
 
     @checked
     def robust(self, cluster: Any = None) -> Fit:
         """The same fit with sandwich errors; `cluster` is a column's name, or one label for each row."""
-        from ..inference.robust import robust
+        from likely.inference.robust import robust
 
         return robust(self, cluster)
 
     @checked
     def residuals(self, *, rng: Any = 0) -> np.ndarray:
         """Quantile residuals: standard normal if the model is right. Random for counts and censored rows."""
-        from ..inference.residuals import residuals_of
+        from likely.diagnostics.residuals import residuals_of
 
         return residuals_of(self, np.random.default_rng(rng))
 
     @checked(newdata=SOME_ROWS)
     def simulate(self, reps: int | None = None, newdata: Any = None, *, rng: Any = None) -> np.ndarray:
         """New, uncensored responses for the fitted rows or `newdata`; with `reps`, that many sets."""
-        from ..simulation.samplers import simulate
+        from likely.resampling.samplers import simulate
 
         return simulate(self, reps, newdata, rng)
 
@@ -170,35 +169,35 @@ class Fit(Presented, Result):
 
         The default is "clusters" with a `cluster`, "rows" for censored or robust fits, and else "parametric".
         """
-        from ..simulation.bootstrap import bootstrap
-        from .many import Bootstrap
+        from likely.api.bootstrap import Bootstrap
+        from likely.resampling.bootstrap import bootstrap
 
         return Bootstrap.like(bootstrap(self, reps, method, cluster, rng, executor))
 
     @checked
     def membership(self, newdata: Any = None) -> np.ndarray:
         """For a Mixture, each row's chance of belonging to each component, given its response."""
-        predictor = Predictor.of(self, newdata, "membership", response=True)
-        return latent.membership(predictor.model, predictor.rows, predictor.slots(self.theta[None]))
+        model = self.require(Membership, "membership")
+        return model.membership(self.predictor(newdata, "membership", response=True).rows, self.theta)
 
     @checked
     def effects(self) -> Effects:
         """For a random intercept, each group's most likely effect on the link scale, and its uncertainty."""
-        model = self.require_model("effects")
-        if model.random is None:
-            raise LikelyError("Only a model with a random intercept, `(1 | group)`, has effects.")
-        levels, found = model.record.random_levels, self.latent
-        present = np.flatnonzero(~np.isnan(found["effects"])).tolist()
+        found = self.require(GroupEffects, "effects").effects(self.state)
+        present = np.flatnonzero(~np.isnan(found.values)).tolist()
         return Effects(
-            *({levels[i]: float(found[name][i]) for i in present} for name in ("effects", "spreads"))
+            *({found.levels[i]: float(values[i]) for i in present} for values in (found.values, found.sd))
         )
 
     @checked
     def volatility(self) -> np.ndarray:
         """For GARCH, each row's standard deviation given the rows before it."""
-        if self.require_model("volatility").family.independent:
-            raise LikelyError("Only a GARCH fit has a volatility. Use `predict().std()`.")
+        self.require(Forecasts, "volatility")
         return self.predict().std()
+
+    def _forecast(self, steps: int | None, newdata: object) -> Forecast:
+        table = None if newdata is None else as_table(newdata)
+        return self.require(Forecasts, "forecast").forecast(self.estimate, steps, table)
 
     @checked
     def forecast(self, steps: int | None = None, newdata: Any = None) -> Family:
@@ -206,21 +205,21 @@ class Fit(Presented, Result):
 
         A single row of `newdata` holds for all the steps.
         """
-        return SeriesPredictor.ahead(self, steps, newdata).distribution(self.theta)
+        return self._forecast(steps, newdata).distribution(self.theta)
 
     @checked
     def value_at_risk(
         self, level: float = 0.99, steps: int | None = None, newdata: Any = None, *, rng: Any = 0
     ) -> float:
         """For GARCH, the loss over the next `steps` values that is exceeded with chance 1 - `level`."""
-        return SeriesPredictor.ahead(self, steps, newdata).value_at_risk(level, rng)
+        return self._forecast(steps, newdata).value_at_risk(level, np.random.default_rng(rng))
 
     @checked
     def drop1(
         self, *, method: str | None = None, reps: int = 999, rng: Any = 0, executor: Any = None
     ) -> TermTests:
         """Test each term that is no margin of another, by refitting without it. `method` is as in `lrt`."""
-        from .choosing import drop1
+        from likely.api.tests import drop1
 
         return drop1(self, method, reps, rng, executor)
 
@@ -232,7 +231,7 @@ class Fit(Presented, Result):
 
         Their p-values come from refitting `reps` simulations.
         """
-        from .choosing import gof
+        from likely.api.tests import gof
 
         return gof(self, reps, rng, max_rows, executor)
 
@@ -242,13 +241,13 @@ class Fit(Presented, Result):
 
         Sampling goes on until `draws` are effective. `method` can insist on "importance" sampling or "mcmc".
         """
-        from .bayes import posterior
+        from likely.api.bayes import posterior
 
         return posterior(self, draws, rng, method)
 
     @checked
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, with no rows of data and no code. `lk.load` reads it."""
-        from .saving import save
+        from likely.saving import to_text
 
-        save(self, path)
+        write_atomically(path, to_text(self))

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..data import as_table
-from ..errors import warn
-from ..families import Family, as_family
-from ..families.custom import Definition
-from ..inference.fitting import fit_data
-from ..inference.source import Source
-from ..model import Specification, assemble, checked_rows
-from .arguments import FORMULA, MODEL_OPTIONS, STARTS, checked
-from .fit import Fit
-from .functions import Gradient, LogLikelihood
-from .many import GroupFits
+from likely.api.arguments import FORMULA, MODEL_OPTIONS, STARTS, checked
+from likely.api.fit import Fit
+from likely.api.many import GroupFits
+from likely.errors import warn
+from likely.estimation.fitting import fit_data, fit_source
+from likely.estimation.source import Source
+from likely.families import Family, as_family
+from likely.families.custom import Definition
+from likely.models.assembly import assemble
+from likely.models.function.model import function_model
+from likely.regression.specification import Options, Specification, bounds_by_name, numbers_by_name
+from likely.tables.sources import as_table
 
 FamilyLike = str | Family | Definition | type[Family]
 
@@ -82,13 +83,13 @@ def fit_groups(
     `options` are the `link`, `priors`, `start`, `fixed` and `bounds` of `fit`. Levels, and transforms such as
     `scale`, are those of the whole table. `executor` is a Dask client or a `concurrent.futures` executor.
     """
-    from ..simulation.groups import fit_each
+    from likely.estimation.groups import fit_each
 
     table, names = as_table(data), [by] if isinstance(by, str) else list(by)
     model, frame = assemble(
         table, formula, Specification.checked(as_family(family), **options), weights, missing, names
     )
-    return GroupFits.like(fit_each(model, checked_rows(model, frame), frame, table, names, executor))
+    return GroupFits.like(fit_each(model, model.rows_of(frame), frame, table, names, executor))
 
 
 @checked(start=STARTS)
@@ -108,14 +109,9 @@ def maximize(
     outside `bounds`. `grad(**params)` may give its derivatives, by name or in order. AICc and BIC need
     `nobs`, unless the terms show it.
     """
-    from ..model.function import maximize_function
-
-    names = list(dict.fromkeys([*start, *(name for name in fixed or () if "[" not in name)]))
-    function, slopes = LogLikelihood(loglik, names), None if grad is None else Gradient(grad, names)
-    problem, solutions, observations = maximize_function(function, start, bounds, slopes, nobs, priors, fixed)
-    name = getattr(loglik, "__name__", "a function")
-    source = Source(problem.parameters, None, None, priors, name, _solved=(problem, solutions))
-    notes = (
-        "The derivatives come from differences." if grad is None else "The curvature comes from differences.",
+    options = Options(fixed=numbers_by_name("fixed", fixed), bounds=bounds_by_name(bounds), priors=priors)
+    model, function = function_model(loglik, grad, start, options, nobs)
+    note = (
+        "The derivatives come from differences." if grad is None else "The curvature comes from differences."
     )
-    return announced(Fit.of(solutions, 0, source, observations, notes))
+    return announced(fit_source(Fit, Source(model, function), (note,)))

@@ -6,21 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from ..data.levels import positions_of
-from ..errors import LikelyError, unknown
-from ..families import Family, as_family
-from ..inference.quantities import Derived
-from ..model import Specification
-from ..simulation import study as studies
-from ..simulation.bootstrap import Resampled, finite_mean
-from ..simulation.groups import Grouped
-from ..simulation.study import Studied
-from ..simulation.truth import Scenario, Truth
-from .arguments import MODEL_OPTIONS, checked
-from .fit import Fit
-from .presented import Presented
+from likely.api.arguments import MODEL_OPTIONS, checked
+from likely.api.fit import Fit
+from likely.api.presented import Presented
+from likely.errors import unknown
+from likely.estimation.groups import Grouped
+from likely.families import Family, as_family
+from likely.regression.specification import Specification
+from likely.resampling import study as studies
+from likely.resampling.study import Studied
+from likely.resampling.truth import Scenario, Truth
+from likely.tables.levels import positions_of
 
 
 class GroupFits(Presented, Grouped, Mapping[Any, Fit]):
@@ -37,29 +33,6 @@ class GroupFits(Presented, Grouped, Mapping[Any, Fit]):
 
     def __len__(self) -> int:
         return len(self.labels)
-
-
-class Bootstrap(Presented, Resampled):
-    """Replicates: `draws`, `se`, `bias`, `corrected` and `confint` by name, and `counts` of statuses."""
-
-    confint = checked(Resampled.confint)
-
-    def _own(self, quantity: Derived | str) -> Derived:
-        quantity = Fit.like(self.result).derive(quantity) if isinstance(quantity, str) else quantity
-        if quantity.result.parameters is not self.result.parameters:
-            raise LikelyError("The quantity comes from another fit than the one that was bootstrapped.")
-        return quantity
-
-    @checked
-    def interval(self, quantity: Derived | str, level: float = 0.95, method: str = "bca") -> tuple[Any, Any]:
-        """(low, high) for a quantity of the fit, such as `fit.quantile(0.99)`, or for text as in `derive`."""
-        return self.interval_of(self._own(quantity), level, method)
-
-    @checked
-    def correct(self, quantity: Derived | str) -> Any:
-        """A quantity of the fit, less its estimated bias."""
-        quantity = self._own(quantity)
-        return quantity.shaped(2 * np.ravel(quantity.value) - finite_mean(self.values_of(quantity)))
 
 
 class Study(Presented, Studied):

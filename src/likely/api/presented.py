@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
-from ..arguments import ANYTHING, TEXT, Kind, by_name, either, several
-from .arguments import SOME_NAMES, checked
+from likely.api.arguments import SOME_NAMES, checked
+from likely.arguments import ANYTHING, TEXT, Kind, by_name, either, several
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from ..display import Summary
-    from ..display.views import View
+    from likely.display import Summary
+    from likely.display.views import View
 
 
 def _with_options(entry: Any) -> tuple[Presented, dict[str, Any]]:
@@ -42,7 +42,7 @@ class Presented:
         return cls(**{field.name: getattr(record, field.name) for field in fields(record)})
 
     def _view(self) -> View[Any]:
-        from ..display.views import view_of
+        from likely.display.views import view_of
 
         return view_of(self)
 
@@ -53,8 +53,8 @@ class Presented:
         `rows` is how many rows of a long table to show, or None for all. A fit also takes `level` and
         `method` for its intervals, and with priors `ml=True`, which shows the ML estimates beside its own.
         """
-        from ..display import Summary
-        from ..display.options import called
+        from likely.display import Summary
+        from likely.display.options import called
 
         return Summary(called(self._view().document, options, "summary"))
 
@@ -69,7 +69,7 @@ class Presented:
         """The summary's main table, whole and unrounded. Intervals take `level` and `method`."""
         import pandas as pd
 
-        from ..display.options import called
+        from likely.display.options import called
 
         view = self._view()
         frame = pd.DataFrame(called(view.columns, options, "to_frame"))
@@ -78,8 +78,8 @@ class Presented:
     @checked
     def to_dict(self, **options: Any) -> dict[str, Any]:
         """The attributes as strict JSON values: NaN is None, and the infinities are "inf" and "-inf"."""
-        from ..display import json_values
-        from ..display.options import called
+        from likely.display import json_values
+        from likely.display.options import called
 
         return json_values(called(self._view().attributes, options, "to_dict"))
 
@@ -104,7 +104,7 @@ class Presented:
         `command` is shown in place of the equivalent Python call, and `options` are those of `summary`.
         `also` lists further results, such as `fit.quantile(0.99)`, each alone or paired with its options.
         """
-        from ..display.report import write_report
+        from likely.display.report import write_report
 
         pairs = [(self, options), *map(_with_options, also)]
         write_report(path, [(result._view(), own) for result, own in pairs], command)

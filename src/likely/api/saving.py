@@ -1,19 +1,14 @@
-"""`save` and `load`."""
+"""`load`."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
 
-from ..data.writing import write_atomically
-from ..errors import LikelyError
-from ..inference.saved import from_text, to_text
-from .arguments import checked
-from .fit import Fit
-
-
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    write_atomically(path, to_text(fit))
+from likely.api.arguments import checked
+from likely.api.fit import Fit
+from likely.errors import LikelyError
+from likely.saving import from_text
 
 
 @checked

@@ -3,12 +3,11 @@
 import click
 
 from likely import __version__
-
-from .choosing import compare, rank, subsets
-from .fitting import fit
-from .predicting import predict
-from .running import Commands
-from .studying import study
+from likely.cli.choosing import compare, rank, subsets
+from likely.cli.fitting import fit
+from likely.cli.predicting import predict
+from likely.cli.running import Commands
+from likely.cli.studying import study
 
 
 @click.group(

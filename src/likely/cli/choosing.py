@@ -10,10 +10,9 @@ from typing import Any
 import click
 
 import likely as lk
-
-from . import inputs, options, outputs, purposes, values
-from .outputs import Shown
-from .running import taken, together
+from likely.cli import inputs, options, outputs, purposes, values
+from likely.cli.outputs import Shown
+from likely.cli.running import taken, together
 
 _shared = together(
     click.option("--average", is_flag=True, help="Average the parameters over the models, by their weights."),
@@ -45,7 +44,7 @@ def _finish(table: Any, given: dict[str, Any], tests: Mapping[str, Shown] | None
     short_help="Find the distribution that fits best.",
     epilog=f"""{_AVERAGED}
 
-{options.FAMILIES}
+{options.FAMILIES_HELP}
 
 \b
 Examples:
@@ -159,7 +158,7 @@ def _fitted(source: str, formulas: Sequence[str], given: dict[str, Any], executo
                 grouped = f"{name}, by {', '.join(by)}".removeprefix("pooled, ")
                 fits[grouped] = lk.fit_groups(data, formula, family, by=by, executor=executor, **stated)
         except lk.LikelyError as error:
-            raise lk.LikelyError(f"In the model `{name}`: {error}") from None
+            raise error.within(f"the model `{name}`") from None
     return fits
 
 

@@ -7,17 +7,16 @@ from typing import Any
 import click
 
 import likely as lk
-
-from . import inputs, options, outputs, purposes
-from .outputs import Shown
-from .running import taken
+from likely.cli import inputs, options, outputs, purposes
+from likely.cli.outputs import Shown
+from likely.cli.running import taken
 
 _MOST_GROUPS = 200
 
 
 @click.command(
     short_help="Fit one model.",
-    epilog=f"""{options.FAMILIES}
+    epilog=f"""{options.FAMILIES_HELP}
 
 \b
 Examples:

@@ -11,8 +11,7 @@ from typing import Any
 import click
 
 import likely as lk
-
-from .running import taken
+from likely.cli.running import taken
 
 _EXAMPLE = "example:"
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from . import values
-from .running import together
+from likely.cli import values
+from likely.cli.running import together
 
 MODEL = ("link", "weights", "priors", "start", "fixed", "bounds", "missing")
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
-FAMILIES = """\b
+FAMILIES_HELP = """\b
 Families:
   real line   normal, student_t, logistic, laplace, cauchy, skew_normal, gumbel, gev
   positive    exponential, gamma, weibull, log_normal, log_logistic, inverse_gaussian,

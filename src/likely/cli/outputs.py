@@ -14,10 +14,9 @@ from typing import Any
 import click
 
 from likely import LikelyError
-
-from .inputs import path_of
-from .running import NO_MAXIMUM, say, taken, typed_command
-from .wording import for_the_shell
+from likely.cli.inputs import path_of
+from likely.cli.running import NO_MAXIMUM, say, taken, typed_command
+from likely.cli.wording import for_the_shell
 
 _FILES = ("save", "report", "table", "output")
 

@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 import likely as lk
-
-from . import inputs, options, outputs, purposes
+from likely.cli import inputs, options, outputs, purposes
 
 
 @click.command(
@@ -40,6 +39,7 @@ Examples:
 def predict(saved: str, source: str | None, **given: Any) -> None:
     """Predict the rows of FILE, or those of --at, from a fit saved with --save. The result is CSV."""
     from likely.display import json_values, write_table
+    from likely.models.abilities import Forecasts
 
     if source is not None and given["at"] is not None:
         raise click.UsageError("Give the new rows in FILE or with --at, not both.")
@@ -47,7 +47,7 @@ def predict(saved: str, source: str | None, **given: Any) -> None:
         raise click.UsageError("--output writes CSV. To keep JSON, redirect it: --json > FILE")
     outputs.check_paths([saved] if source is None else [saved, source], given)
     fitted = lk.load(saved)
-    series = not fitted.require_model("predictions").family.independent
+    series = isinstance(fitted.require_model("predictions"), Forecasts)
     rows = given["at"] if source is None else inputs.read(source, given)
     if source is None:
         purposes.check_at([fitted], rows, "Give a file of new rows, or")

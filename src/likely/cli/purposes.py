@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from likely import LikelyError
+from likely.cli.outputs import Shown
 from likely.errors import listed, warn
-
-from .outputs import Shown
 
 
 def label(number: float) -> str:

@@ -12,9 +12,8 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
+from likely.cli.wording import for_the_shell
 from likely.errors import FitWarning, LikelyError, NoMaximum
-
-from .wording import for_the_shell
 
 NO_MAXIMUM, BAD_INPUT = 1, 2
 # As a shell reports a program that SIGINT or SIGPIPE has ended.

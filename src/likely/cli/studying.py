@@ -7,10 +7,9 @@ from typing import Any
 import click
 
 import likely as lk
-
-from . import inputs, options, outputs, values
-from .outputs import Shown
-from .running import taken
+from likely.cli import inputs, options, outputs, values
+from likely.cli.outputs import Shown
+from likely.cli.running import taken
 
 
 @click.command(

@@ -82,7 +82,7 @@ def priors(texts: Sequence[str]) -> str | dict[str, Any]:
 
 
 def family(text: str) -> Any:
-    from likely.api.fitting import as_family
+    from likely.families import as_family
 
     return as_family(text)
 

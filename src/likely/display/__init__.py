@@ -1,7 +1,8 @@
 """Text, HTML, plots and reports of results. Nothing here computes a statistic."""
 
-from .export import json_values, write_table
-from .summary import Summary
-from .text import visible
+from likely.display.export import write_table
+from likely.display.summary import Summary
+from likely.display.text import visible
+from likely.strict_json import json_values
 
 __all__ = ["Summary", "json_values", "visible", "write_table"]

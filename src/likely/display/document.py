@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .numbers import aligned, measured
+from likely.display.numbers import aligned, measured
 
 Facts = Sequence[tuple[str, str]]
 
@@ -60,7 +60,7 @@ class Excerpt:
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     """Columns with no text in any cell are not shown."""
 
     columns: Sequence[Column]
@@ -86,7 +86,7 @@ class Document:
     title: str
     conclusion: str = ""
     facts: Facts = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[Grid] = ()
     scores: Facts = ()
     doubts: Sequence[str] = ()
     notes: Sequence[str] = ()

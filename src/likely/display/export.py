@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import math
 import os
 import re
 from collections.abc import Mapping
@@ -12,27 +11,13 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from ..data.writing import write_atomically
-from ..errors import LikelyError
-from .text import visible
+from likely.display.text import visible
+from likely.errors import LikelyError
+from likely.tables.writing import write_atomically
 
 # A formula at the start of a cell, or where a spreadsheet set to semicolons would start one.
 _FORMULA = re.compile(r"(?:^|(?<=;))(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
-
-
-def json_values(value: Any) -> Any:
-    """NaN is None and the infinities are "inf" and "-inf"; keys, and objects that JSON lacks, are text."""
-    if isinstance(value, np.ndarray | np.generic):
-        plain = value.dtype.kind in "biu" or (value.dtype.kind == "f" and np.isfinite(value).all())
-        return value.tolist() if plain else json_values(value.tolist())
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
-    if isinstance(value, Mapping):
-        return {str(key): json_values(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [json_values(item) for item in value]
-    return value if value is None or isinstance(value, int | str) else str(value)
 
 
 def write_table(table: Any, target: str | os.PathLike[str] | TextIO) -> None:

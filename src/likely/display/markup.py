@@ -6,8 +6,8 @@ import html
 import re
 from collections.abc import Iterable
 
-from .document import Column, Document, Facts, Table
-from .text import visible
+from likely.display.document import Column, Document, Facts, Grid
+from likely.display.text import visible
 
 # Colours are inherited or translucent, so that a notebook's light or dark theme shows through.
 STYLE = """
@@ -54,7 +54,7 @@ def _cell(tag: str, column: Column, text: str) -> str:
     return f"<{tag}{kind}>{escaped(text)}</{tag}>"
 
 
-def table(content: Table) -> str:
+def table(content: Grid) -> str:
     if not (columns := content.filled):
         return ""
     head = "".join(_cell("th", column, column.header) for column in columns)

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from ..errors import unknown
+from likely.errors import unknown
 
 Shown = TypeVar("Shown")
 

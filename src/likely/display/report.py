@@ -11,14 +11,14 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
-from ..data.writing import write_atomically
-from ..errors import LikelyError
-from . import markup
-from .document import Document
-from .options import check_options
-from .plots.canvas import FIGURE, matplotlib_module
-from .text import visible
-from .views import Panel, View
+from likely.display import markup
+from likely.display.document import Document
+from likely.display.options import check_options
+from likely.display.plots.canvas import FIGURE, matplotlib_module
+from likely.display.text import visible
+from likely.display.views import Panel, View
+from likely.errors import LikelyError
+from likely.tables.writing import write_atomically
 
 _FURTHER_PLOTS = 3
 # The page runs nothing and fetches nothing, whatever the data's names are.

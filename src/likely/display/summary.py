@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from . import text
-from .document import Document
+from likely.display import text
+from likely.display.document import Document
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,6 +18,6 @@ class Summary:
         return text.render(self.document)
 
     def _repr_html_(self) -> str:
-        from . import markup
+        from likely.display import markup
 
         return markup.render(self.document)

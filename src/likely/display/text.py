@@ -6,7 +6,7 @@ import re
 import textwrap
 import unicodedata
 
-from .document import Document, Facts, Table
+from likely.display.document import Document, Facts, Grid
 
 _WIDTH, _LONGEST_CELL = 100, 72
 # Control codes, line breaks, marks that reverse the direction of text, and halves of characters.
@@ -72,7 +72,7 @@ def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in spacing)
 
 
-def _table(table: Table) -> list[str]:
+def _table(table: Grid) -> list[str]:
     padded, filled = [], table.filled
     for column in filled:
         cells = [visible(cell) for cell in (column.header, *column.cells)]

@@ -1,24 +1,23 @@
 """The mathematics of each family, links, and the combinators."""
 
-from .base import Family
-from .bounded import Beta, Uniform, VonMises
-from .categories import Categorical, Ordinal
-from .combinators import Shifted, Truncated
-from .counts import Bernoulli, BetaBinomial, Binomial, Geometric, NegativeBinomial, Poisson
-from .extremes import GEV, GPD, Gumbel, Pareto
-from .garch import GARCH
-from .mixture import Mixture
-from .positive import Exponential, Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
-from .real_line import Cauchy, Laplace, Logistic, Normal, StudentT
-from .registry import FAMILIES, as_family, family_class
-from .skew_normal import SkewNormal
-from .tweedie import Tweedie
-from .vectors import Dirichlet, MultivariateNormal
-from .zeros import Hurdle, ZeroInflated
+from likely.families.base import Family
+from likely.families.bounded import Beta, Uniform, VonMises
+from likely.families.categories import Categorical, Ordinal
+from likely.families.combinators import Shifted, Truncated
+from likely.families.counts import Bernoulli, BetaBinomial, Binomial, Geometric, NegativeBinomial, Poisson
+from likely.families.extremes import GEV, GPD, Gumbel, Pareto
+from likely.families.mixture import Mixture
+from likely.families.names import FAMILIES, family_class, register
+from likely.families.positive import Exponential, Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
+from likely.families.real_line import Cauchy, Laplace, Logistic, Normal, StudentT
+from likely.families.skew_normal import SkewNormal
+from likely.families.text import as_family
+from likely.families.tweedie import Tweedie
+from likely.families.vectors import Dirichlet, MultivariateNormal
+from likely.families.zeros import Hurdle, ZeroInflated
 
 __all__ = [
     "FAMILIES",
-    "GARCH",
     "GEV",
     "GPD",
     "Bernoulli",
@@ -58,3 +57,10 @@ __all__ = [
     "as_family",
     "family_class",
 ]
+
+register(Normal, StudentT, Logistic, Laplace, Cauchy, SkewNormal, Gumbel, GEV)
+register(Exponential, Gamma, Weibull, LogNormal, LogLogistic, InverseGaussian, GPD, Pareto, Tweedie)
+register(Uniform, Beta, VonMises)
+register(Bernoulli, Binomial, BetaBinomial, Poisson, NegativeBinomial, Geometric)
+register(Categorical, Ordinal, Dirichlet, MultivariateNormal)
+register(Shifted, Truncated, ZeroInflated, Hurdle, Mixture)

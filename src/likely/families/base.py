@@ -6,18 +6,27 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..arguments import shown
-from ..errors import LikelyError, unknown
-from ..symbolic import Expr, ops
-from ..symbolic.tracing import Traced
-from . import inversion, moments, tails
-from .distribution import Distribution
-from .parts import REAL, Limit, Numbers, Parameter, Shares, Start, Support
-from .sample import Sample
+from likely.arguments import shown
+from likely.errors import LikelyError, unknown
+from likely.families import inversion, moments, tails
+from likely.families.distribution import Distribution
+from likely.families.parts import (
+    Embedding,
+    Limit,
+    Numbers,
+    Parameter,
+    Rule,
+    Shares,
+    Start,
+    Values,
+)
+from likely.families.sample import Sample
+from likely.symbolic import Expr, ops
+from likely.symbolic.tracing import Traced
 
 
 class Family(Distribution):
@@ -28,15 +37,17 @@ class Family(Distribution):
     mathematics takes NumPy arrays. All take parameters by keyword, on their natural scale.
     """
 
-    parameters: tuple[Parameter, ...] = ()
-    support: Support = REAL
     limits: tuple[Limit, ...] = ()
+    # The families that are special cases, by name. A parameter with no rule is the one of the same name.
+    contains: Mapping[str, Mapping[str, Rule]] = MappingProxyType({})
+    wraps: ClassVar[bool] = False  # whether its first argument is another family
     response = "number"  # how the data layer reads the response
     trials: str | None = None  # the parameter that counts a row's observations
 
     shares: Shares | None = None
+    rising: tuple[str, ...] = ()  # parameters that must be in this order
     closed_form = False  # whether, on a plain sample with nothing fixed, its start is the maximum
-    independent = True  # false where a row's distribution depends on the rows before it
+    has_row_density = True  # false where a row's distribution depends on the rows before it
     starts_as_written = False  # whether a user's start replaces the family's own, or only joins them
     # Given the free scalar parameters and the numbers of observations, marks points on the flank of a spike.
     spurious: Callable[[Mapping[str, Any], np.ndarray], np.ndarray] | None = None
@@ -64,6 +75,11 @@ class Family(Distribution):
         """The parameters that the right side of a formula drives."""
         return tuple(parameter.name for parameter in self.parameters[:1])
 
+    @property
+    def innermost(self) -> Family:
+        """The family inside all combinators."""
+        return self
+
     def for_response(self, levels: Sequence[Any]) -> Family:
         """The family once the response's levels or components are known, where its parameters need them."""
         return self
@@ -85,6 +101,11 @@ class Family(Distribution):
     def freed(self) -> Family:
         """A copy with every parameter that can be estimated left out."""
         return self.given(**{p.name: None for p in self.parameters if not p.required})
+
+    def constructor_call(self) -> tuple[list[Family], dict[str, object]]:
+        """The families and the keywords from which its class makes it again."""
+        # Free parameters are named too: that tells Beta(a, b) from Beta(mean, precision).
+        return [], {**self.params, **{p.name: None for p in self.parameters if p.name not in self.params}}
 
     def _checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         declared = {parameter.name: parameter for parameter in self.parameters}
@@ -197,6 +218,26 @@ class Family(Distribution):
 
     # What follows from it.
 
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    def has_the_form_of(self, other: Family) -> bool:
+        """Whether they are one family, whatever parameters each was given."""
+        return type(self) is type(other) and self.names == other.names
+
+    def embeddings(self, small: Family, values: Values) -> Iterator[Embedding]:
+        """Each way of being the family `small` at `values`. A value that passes unchanged is the same
+        object."""
+        rules = {} if self.has_the_form_of(small) else self.contains.get(type(small).__name__)
+        if rules is not None:
+            yield Embedding({name: _applied(rules.get(name, name), values) for name in self.names})
+
+    def special_value(self, small: Family, name: str) -> float | None:
+        """The finite number at which the parameter `name` turns this family into `small`, if there is one."""
+        rule = self.contains.get(type(small).__name__, {}).get(name)
+        return rule if isinstance(rule, float) and math.isfinite(rule) else None
+
     def log_between(self, lower: Expr | None, upper: Expr | None, params: Mapping[str, Any]) -> Expr:
         """log P(lower < Y <= upper) for ends anywhere on the line; None is an open end."""
         if upper is None:
@@ -225,3 +266,7 @@ class Family(Distribution):
         inside = getattr(self, method)(ops.floor(y) if support.discrete else y, **params)
         below = y < support.lower if support.discrete or support.atom else y <= support.lower
         return ops.where(below | (y == -math.inf), at_bottom, ops.where(y >= support.upper, at_top, inside))
+
+
+def _applied(rule: Rule, values: Values) -> Numbers:
+    return values[rule] if isinstance(rule, str) else rule(values) if callable(rule) else rule

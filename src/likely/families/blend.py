@@ -10,13 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..errors import LikelyError
-from .base import Family
-from .categories import Levels
-from .distribution import checked
-from .inversion import invert
-from .parts import Known, Numbers
-from .vectors import Vectors, require_vectors
+from likely.errors import LikelyError
+from likely.families.base import Family
+from likely.families.categories import Levels
+from likely.families.distribution import checked
+from likely.families.inversion import invert
+from likely.families.parts import Known, Numbers
+from likely.families.vectors import Vectors, require_vectors
 
 _CELLS = 500_000  # rows times components held at once
 

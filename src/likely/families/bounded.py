@@ -11,14 +11,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from ..errors import LikelyError
-from ..symbolic import Expr, ops
-from ..symbolic.ops import cos, cosh, log, log1p, sin, where
-from ..symbolic.stable import log_i0e, log_ratio
-from .base import Family
-from .incomplete import LARGE_SHAPE, beta_odds, log_beta_of_logit
-from .inversion import invert
-from .parts import (
+from likely.errors import LikelyError
+from likely.families.base import Family
+from likely.families.incomplete import LARGE_SHAPE, beta_odds, log_beta_of_logit
+from likely.families.inversion import invert
+from likely.families.parts import (
     REAL,
     UNIT_INTERVAL,
     Known,
@@ -31,9 +28,12 @@ from .parts import (
     probability,
     real,
 )
-from .real_line import signed
-from .sample import Sample
-from .tails import IntegralOdds
+from likely.families.real_line import signed
+from likely.families.sample import Sample
+from likely.families.tails import IntegralOdds
+from likely.symbolic import Expr, ops
+from likely.symbolic.ops import cos, cosh, log, log1p, sin, where
+from likely.symbolic.stable import log_i0e, log_ratio
 
 _TURN = 2 * math.pi
 
@@ -102,6 +102,14 @@ class Beta(Family):
 
     parameters: tuple[Parameter, ...] = (probability("mean", closed=False), positive("precision"))
     support = UNIT_INTERVAL
+    contains = {
+        "Beta": {
+            "a": lambda v: v["mean"] * v["precision"],
+            "b": lambda v: (1 - v["mean"]) * v["precision"],
+            "mean": lambda v: v["a"] / (v["a"] + v["b"]),
+            "precision": lambda v: v["a"] + v["b"],
+        }
+    }
 
     def __init__(self, *unnamed: Any, **given: Any) -> None:
         if given.keys() & {"a", "b"}:

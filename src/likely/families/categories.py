@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from ..arguments import Kind
-from ..errors import LikelyError, listed
-from ..symbolic import ZERO, Expr, ops
-from .base import Family
-from .distribution import checked, common_shape, shape_of_draws
-from .parts import Parameter, Shares, Start, Support, checked_shares, real
-from .sample import Sample
+from likely.arguments import Kind
+from likely.errors import LikelyError, listed
+from likely.families.base import Family
+from likely.families.distribution import checked, common_shape, shape_of_draws
+from likely.families.parts import Parameter, Shares, Start, Support, checked_shares, real
+from likely.families.sample import Sample
+from likely.symbolic import ZERO, Expr, ops
 
 MAX_LEVELS = 100
 _LEVELS = Kind("a level or an array of levels", np.asarray)
@@ -169,6 +169,9 @@ class Categorical(Levels):
         known = self.parameters and all(parameter.name in self._given for parameter in self.parameters)
         return {**self._given, "p": self.probabilities} if known else super().params
 
+    def constructor_call(self) -> tuple[list[Family], dict[str, object]]:
+        return [], {"p": self._stated}
+
     def freed(self) -> Categorical:
         return Categorical()
 
@@ -216,9 +219,13 @@ class Ordinal(Levels):
     def __repr__(self) -> str:
         return "Ordinal()"
 
+    def constructor_call(self) -> tuple[list[Family], dict[str, object]]:
+        return [], {}
+
     def for_response(self, levels: Sequence[Any]) -> Ordinal:
         family = self._with_levels(levels)
         family.parameters = (self.parameters[0], *(real(f"cut[{level}]") for level in levels[:-1]))
+        family.rising = tuple(parameter.name for parameter in family.parameters[1:])
         return family
 
     def log_density(self, y: Expr, terms: Expr, **cuts: Expr) -> Expr:

@@ -11,16 +11,28 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
-from ..errors import LikelyError
-from ..symbolic import Expr, ops
-from ..symbolic.ops import where
-from .base import Family
-from .bounded import require_order
-from .inversion import invert
-from .parts import REAL, Known, Limit, Numbers, Parameter, Shape, Start, real
-from .positive import Gamma, LogLogistic, LogNormal, Weibull
-from .real_line import Normal
-from .sample import Sample
+from likely.errors import LikelyError
+from likely.families.base import Family
+from likely.families.bounded import require_order
+from likely.families.inversion import invert
+from likely.families.parts import (
+    REAL,
+    Embedding,
+    Known,
+    Limit,
+    Numbers,
+    Parameter,
+    Shape,
+    Start,
+    Values,
+    real,
+)
+from likely.families.positive import Gamma, LogLogistic, LogNormal, Weibull
+from likely.families.real_line import Normal
+from likely.families.sample import Sample
+from likely.families.text import as_family
+from likely.symbolic import Expr, ops
+from likely.symbolic.ops import where
 
 _FAR = 1e6  # in spreads of the data: far enough to be a limit, near enough to leave ten digits
 _FAR_GAPS = (4.0, 12.0, 36.0, 108.0, 324.0)
@@ -29,11 +41,11 @@ _FAR_GAPS = (4.0, 12.0, 36.0, 108.0, 324.0)
 class Combinator(Family):
     """A family around an `inner` one. Its parameters are the inner family's, followed by its own."""
 
-    def __init__(self, inner: Family | str) -> None:
-        from .registry import as_family
+    wraps = True
 
+    def __init__(self, inner: Family | str) -> None:
         inner = as_family(inner)
-        if inner.response not in ("number", "binary") or not inner.independent:
+        if inner.response not in ("number", "binary") or not inner.has_row_density:
             raise LikelyError(
                 f"{type(self).__name__} needs a family of single numbers, such as Gamma(), not {inner!r}."
             )
@@ -69,6 +81,10 @@ class Combinator(Family):
     def main(self) -> tuple[str, ...]:
         return self.inner.main
 
+    @property
+    def innermost(self) -> Family:
+        return self.inner.innermost
+
     def given(self, **values: Any) -> Self:
         family = super().given(**values)
         family.inner = self.inner.given(**self._inside(values))
@@ -79,6 +95,22 @@ class Combinator(Family):
             f"{word}={self._given[name]!r}" for name, word in self._keywords.items() if name in self._given
         ]
         return f"{type(self).__name__}({', '.join([repr(self.inner), *own])})"
+
+    def constructor_call(self) -> tuple[list[Family], dict[str, object]]:
+        return [self.inner], {word: self.params.get(name) for name, word in self._keywords.items()}
+
+    def neutral(self, small: Family, values: Values) -> Numbers | None:
+        """The value of its own parameter at which it leaves the family `small` at `values` as it is."""
+        return None
+
+    def embeddings(self, small: Family, values: Values) -> Iterator[Embedding]:
+        own = list(self._keywords)
+        if isinstance(small, Combinator) and type(small) is type(self) and list(small._keywords) == own:
+            for found in self.inner.embeddings(small.inner, small._inside(values)):
+                yield found._replace(values={**found.values, **{name: values[name] for name in own}})
+        for found in self.inner.embeddings(small, values):
+            if (neutral := self.neutral(small, values)) is not None:
+                yield found._replace(values={**found.values, own[0]: neutral})
 
     def slack(self, y: Expr, **params: Expr) -> Expr | None:
         return self.inner.slack(y, **self._inside(params))
@@ -116,6 +148,9 @@ class Shifted(Combinator):
                 self.spikes_below = {
                     "shape": 1.0
                 }  # from there down, the density is infinite at the threshold
+
+    def neutral(self, small: Family, values: Values) -> float:
+        return 0.0
 
     def _moved(self, method: str, y: Expr, params: Mapping[str, Any]) -> Expr:
         return self.inner.anywhere(method, y - params[self._shift], self._inside(params))

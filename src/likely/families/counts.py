@@ -10,9 +10,34 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from ..symbolic import Expr
-from ..symbolic.ops import expit, log, log1mexp, log1p, logit, where, xlog1py, xlogy
-from ..symbolic.stable import (
+from likely.families.base import Family
+from likely.families.extremes import hazard_at
+from likely.families.incomplete import (
+    beta_odds,
+    gamma_odds,
+    log_negative_binomial,
+    negative_binomial_odds,
+    share_of,
+)
+from likely.families.inversion import invert
+from likely.families.parts import (
+    BINARY,
+    COUNTS,
+    Known,
+    Limit,
+    Numbers,
+    Shape,
+    Start,
+    positive,
+    probability,
+    real,
+)
+from likely.families.real_line import signed
+from likely.families.sample import Sample
+from likely.families.tails import SumOdds
+from likely.symbolic import Expr
+from likely.symbolic.ops import expit, log, log1mexp, log1p, logit, where, xlog1py, xlogy
+from likely.symbolic.stable import (
     factorial_remainder,
     log1pmx,
     log_quotient,
@@ -21,14 +46,6 @@ from ..symbolic.stable import (
     rising_remainder,
     sloped,
 )
-from .base import Family
-from .extremes import hazard_at
-from .incomplete import beta_odds, gamma_odds, log_negative_binomial, negative_binomial_odds, share_of
-from .inversion import invert
-from .parts import BINARY, COUNTS, Known, Limit, Numbers, Shape, Start, positive, probability, real
-from .real_line import signed
-from .sample import Sample
-from .tails import SumOdds
 
 _TRIALS = real("n", lower=0.0, closed=True, required=True, whole=True)
 
@@ -175,6 +192,7 @@ class Binomial(_Successes):
     """The successes in `n` independent trials, each with probability `p`."""
 
     parameters = (probability("p"), _TRIALS)
+    contains = {"Bernoulli": {"n": 1.0}}
 
     def log_density(self, y: Expr, p: Expr, n: Expr) -> Expr:
         return where(y > n, -math.inf, _log_binomial(y, p, n) + _log_choose_remainder(y, n))
@@ -200,6 +218,7 @@ class BetaBinomial(_Successes):
 
     parameters = (probability("p"), positive("precision"), _TRIALS)
     limits = (Limit("precision", math.inf, "Binomial"), Limit("precision", 0.0, "all or nothing"))
+    contains = {"Binomial": {"precision": math.inf}}
 
     def log_density(self, y: Expr, p: Expr, precision: Expr, n: Expr) -> Expr:
         return _log_beta_binomial(y, p, precision, n)
@@ -266,6 +285,10 @@ class NegativeBinomial(Family):
     parameters = (positive("mean", role="scale"), positive("size"))
     support = COUNTS
     limits = (Limit("size", math.inf, "Poisson"),)
+    contains = {
+        "Poisson": {"size": math.inf},
+        "Geometric": {"mean": lambda v: (1 - v["p"]) / v["p"], "size": 1.0},
+    }
 
     def log_density(self, y: Expr, mean: Expr, size: Expr) -> Expr:
         return log_negative_binomial(y, mean, size)

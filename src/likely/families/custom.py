@@ -10,15 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import ANYTHING, FINITE, FUNCTION, Door, by_name, either
-from ..errors import LikelyError, listed, unknown
-from ..kernels import evaluate
-from ..symbolic import Expr, ops, symbol
-from ..symbolic.tracing import Traced, trace
-from .base import Family
-from .links import between
-from .parts import BINARY, COUNTS, NONNEGATIVE, POSITIVE, REAL, UNIT_INTERVAL, Parameter, Start, Support
-from .sample import Sample
+from likely.arguments import ANYTHING, FINITE, FUNCTION, Door, by_name, either
+from likely.errors import LikelyError, listed, unknown
+from likely.families.base import Family
+from likely.families.links import between
+from likely.families.parts import (
+    BINARY,
+    COUNTS,
+    NONNEGATIVE,
+    POSITIVE,
+    REAL,
+    UNIT_INTERVAL,
+    Parameter,
+    Start,
+    Support,
+)
+from likely.families.sample import Sample
+from likely.kernels import evaluate
+from likely.symbolic import Expr, ops, symbol
+from likely.symbolic.tracing import Traced, trace
 
 _RANGES = {"real": (-math.inf, math.inf), "positive": (0.0, math.inf), "probability": (0.0, 1.0)}
 _SUPPORTS = {
@@ -156,6 +166,9 @@ class Custom(Family):
     @property
     def name(self) -> str:
         return self.definition.name
+
+    def has_the_form_of(self, other: Family) -> bool:
+        return isinstance(other, Custom) and other.definition is self.definition
 
     def log_density(self, y: Expr, **params: Any) -> Expr:
         return self.traced["logpdf"](y, **params)

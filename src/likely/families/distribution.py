@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..arguments import NUMBERS, SEED, Door, array, either, several, whole
-from ..errors import LikelyError, listed
-from ..kernels import evaluate
-from ..symbolic import Expr, symbol
-from .parts import Known, Numbers
-
-if TYPE_CHECKING:
-    from .base import Family
-
+from likely.arguments import NUMBERS, SEED, Door, array, either, several, whole
+from likely.errors import LikelyError, listed
+from likely.families.parts import REAL, Known, Numbers, Parameter, Support
+from likely.kernels import evaluate
+from likely.symbolic import Expr, symbol
 
 _MOST_DRAWS = 10**10
 _LENGTH = whole(0)
@@ -34,9 +30,27 @@ checked = Door(
 class Distribution:
     """Parameters may be arrays, which broadcast against each other and against the argument."""
 
-    @property
-    def _family(self) -> Family:
-        return cast("Family", self)
+    parameters: tuple[Parameter, ...] = ()
+    support: Support = REAL
+
+    # What `Family` supplies, and describes.
+
+    if TYPE_CHECKING:
+
+        @property
+        def name(self) -> str: ...
+        @property
+        def params(self) -> Mapping[str, Any]: ...
+        def anywhere(self, method: str, y: Any, params: Mapping[str, Any]) -> Expr: ...
+        def tail_quantile(self, q: Numbers, above: bool, /, *_: Any, **params: Any) -> Numbers: ...
+        def quantile(self, q: Numbers, /, *_: Any, **params: Any) -> Numbers: ...
+        def ends(self, *_: Any, **params: Any) -> tuple[Numbers, Numbers]: ...
+        def expectation(self, *_: Any, **params: Any) -> Numbers: ...
+        def variance(self, *_: Any, **params: Any) -> Numbers: ...
+        def draw(
+            self, rng: np.random.Generator, shape: tuple[int, ...], /, *_: Any, **params: Any
+        ) -> Numbers: ...
+        def as_scipy(self, stats: Any, /, *_: Any, **params: Any) -> Any: ...
 
     @functools.cached_property
     def _expressions(self) -> dict[str, Expr]:
@@ -49,25 +63,24 @@ class Distribution:
         """`log_density`, `log_cdf` or `log_sf` on numbers, anywhere on the line."""
         if method not in self._expressions:
             symbols = {name: symbol(name) for name in params}
-            self._expressions[method] = self._family.anywhere(method, symbol("@y"), symbols)
+            self._expressions[method] = self.anywhere(method, symbol("@y"), symbols)
         return evaluate(self._expressions[method], {"@y": y, **params})
 
     def _fixed(self, *arguments: np.ndarray) -> tuple[dict[str, Any], tuple[int, ...]]:
         """The parameters as numbers, and the shape that they and the arguments broadcast to."""
-        family = self._family
-        given = family.params
-        values = {parameter.name: given.get(parameter.name) for parameter in family.parameters}
+        given = self.params
+        values = {parameter.name: given.get(parameter.name) for parameter in self.parameters}
         if loose := [name for name, v in values.items() if v is None or isinstance(v, str) or callable(v)]:
             raise LikelyError(
-                f"{family!r} is not yet a distribution: give a number for {listed(loose)}, "
+                f"{self!r} is not yet a distribution: give a number for {listed(loose)}, "
                 "or fit it and use the fit's `predict()`."
             )
         arrays = {name: np.asarray(value, np.float64)[()] for name, value in values.items()}
-        return arrays, common_shape(family.name, *(value.shape for value in (*arguments, *arrays.values())))
+        return arrays, common_shape(self.name, *(value.shape for value in (*arguments, *arrays.values())))
 
     def _log(self, method: str, y: Any) -> Numbers:
         params = self._fixed(y)[0]
-        if self._family.support.discrete and y.size > 500 and not any(map(np.ndim, params.values())):
+        if self.support.discrete and y.size > 500 and not any(map(np.ndim, params.values())):
             # Many counts of one distribution repeat a few values.
             least, span = y.min(), np.ptp(y)
             if span < y.size / 4 and np.array_equal(np.floor(y), y):
@@ -105,7 +118,7 @@ class Distribution:
     def _inverse(self, q: Any, above: bool) -> Numbers:
         params, shape = self._fixed(q)
         with np.errstate(all="ignore"):
-            return _filled(self._family.tail_quantile(q, above, **params), shape)
+            return _filled(self.tail_quantile(q, above, **params), shape)
 
     @checked
     def ppf(self, q: Any) -> Numbers:
@@ -132,8 +145,8 @@ class Distribution:
         params, shape = self._fixed()
         wanted = shape_of_draws(size, shape)
         with np.errstate(all="ignore"):
-            draws = np.asarray(self._family.draw(np.random.default_rng(rng), wanted, **params))
-        if self._family.support.discrete and np.abs(draws).max(initial=0) < 2.0**63:
+            draws = np.asarray(self.draw(np.random.default_rng(rng), wanted, **params))
+        if self.support.discrete and np.abs(draws).max(initial=0) < 2.0**63:
             draws = draws.astype(np.int64)
         return draws[()]
 
@@ -141,13 +154,13 @@ class Distribution:
     def mean(self) -> Numbers:
         params, shape = self._fixed()
         with np.errstate(all="ignore"):
-            return _filled(self._family.expectation(**params), shape)
+            return _filled(self.expectation(**params), shape)
 
     @checked
     def var(self) -> Numbers:
         params, shape = self._fixed()
         with np.errstate(all="ignore"):
-            return _filled(self._family.variance(**params), shape)
+            return _filled(self.variance(**params), shape)
 
     @checked
     def std(self) -> Numbers:
@@ -158,7 +171,7 @@ class Distribution:
         """The same distribution, frozen, from `scipy.stats`."""
         from scipy import stats
 
-        return self._family.as_scipy(stats, **self._fixed()[0])
+        return self.as_scipy(stats, **self._fixed()[0])
 
 
 def common_shape(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:

@@ -12,12 +12,22 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from ..symbolic import Expr
-from ..symbolic.ops import exp, log, log1mexp, where
-from ..symbolic.stable import generalized_log, log_quotient
-from .base import Family
-from .parts import NONNEGATIVE, POSITIVE, Known, Numbers, Shape, Start, location, positive, real
-from .sample import Sample
+from likely.families.base import Family
+from likely.families.parts import (
+    NONNEGATIVE,
+    POSITIVE,
+    Known,
+    Numbers,
+    Shape,
+    Start,
+    location,
+    positive,
+    real,
+)
+from likely.families.sample import Sample
+from likely.symbolic import Expr
+from likely.symbolic.ops import exp, log, log1mexp, where
+from likely.symbolic.stable import generalized_log, log_quotient
 
 
 def hazard_at(q: Numbers, above: bool) -> Numbers:
@@ -116,6 +126,7 @@ class GEV(Family):
 
     spurious, spikes_below = staticmethod(_past_minus_one), MappingProxyType({"xi": -1.0})
     parameters = (location("loc"), positive("scale"), real("xi"))
+    contains = {"Gumbel": {"xi": 0.0}}
 
     def log_density(self, y: Expr, loc: Expr, scale: Expr, xi: Expr) -> Expr:
         z = (y - loc) / scale
@@ -192,6 +203,7 @@ class GPD(Family):
     spurious, spikes_below = staticmethod(_past_minus_one), MappingProxyType({"xi": -1.0})
     parameters = (positive("scale", role="scale"), real("xi"))
     support = NONNEGATIVE
+    contains = {"Exponential": {"scale": "mean", "xi": 0.0}}
 
     def log_density(self, y: Expr, scale: Expr, xi: Expr) -> Expr:
         z = y / scale

@@ -8,13 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import LikelyError, listed
-from ..symbolic import Expr
-from ..symbolic.numeric import numeric_operation
-from . import Beta, Cauchy, Dirichlet, Exponential, Gamma, Laplace, LogNormal, Normal, StudentT, Uniform
-from .base import Family
-from .links import between
-from .parts import Known, Numbers
+from likely.errors import LikelyError, listed
+from likely.families import (
+    Beta,
+    Cauchy,
+    Dirichlet,
+    Exponential,
+    Gamma,
+    Laplace,
+    LogNormal,
+    Normal,
+    StudentT,
+    Uniform,
+)
+from likely.families.base import Family
+from likely.families.links import between
+from likely.families.parts import Known, Numbers
+from likely.symbolic import Expr
+from likely.symbolic.numeric import numeric_operation
 
 # Our twins have exact derivatives, and the rest of the library knows which are conjugate or a lasso.
 _TWINS: dict[str, Callable[..., Family | None]] = {

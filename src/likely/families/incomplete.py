@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..symbolic.ops import cosh, exp, expit, expm1, log, log1p, sinh, where
-from ..symbolic.special import LOG_SQRT_2PI
-from ..symbolic.stable import (
+from likely.families.tails import IntegralOdds
+from likely.symbolic.ops import cosh, exp, expit, expm1, log, log1p, sinh, where
+from likely.symbolic.special import LOG_SQRT_2PI
+from likely.symbolic.stable import (
     factorial_remainder,
     log1pmx,
     negative_deviance,
@@ -21,7 +22,6 @@ from ..symbolic.stable import (
     sloped,
     stirling_remainder,
 )
-from .tails import IntegralOdds
 
 LARGE_SHAPE = 1e5  # beyond it SciPy's series for the incomplete gamma function stops too soon
 

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .parts import Known, Numbers
-
-if TYPE_CHECKING:
-    from .base import Family
+from likely.families.distribution import Distribution
+from likely.families.parts import Known, Numbers
 
 _LARGEST = np.finfo(np.float64).max
 _SIGN = np.int64(-(2**63))
 _AtLanes = Callable[[str, np.ndarray, np.ndarray], np.ndarray]
 
 
-def invert(family: Family, q: Numbers, above: bool, params: Known, guess: Numbers = None) -> np.ndarray:
+def invert(family: Distribution, q: Numbers, above: bool, params: Known, guess: Numbers = None) -> np.ndarray:
     """The least y with P(Y <= y) >= q, or with P(Y > y) <= q if `above`. A good `guess` saves time."""
     lowest, highest = family.ends(**params)
     if guess is None:

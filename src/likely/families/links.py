@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..errors import unknown
-from ..kernels.interpreted import Program, numpy_program
-from ..symbolic import differentiate, ops, symbol
-from ..symbolic.special import ndtr
+from likely.errors import unknown
+from likely.kernels.interpreted import Program, numpy_program
+from likely.symbolic import differentiate, ops, symbol
+from likely.symbolic.special import ndtr
 
 
 @dataclass(frozen=True)

@@ -12,16 +12,29 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from ..errors import LikelyError
-from ..symbolic import ZERO, Expr, ops
-from .base import Family
-from .inversion import invert
-from .links import link_named
-from .parts import REAL, Known, Numbers, Shape, Shares, Start, Support, checked_shares, real
-from .sample import Sample
+from likely.errors import LikelyError
+from likely.families.base import Family
+from likely.families.inversion import invert
+from likely.families.links import link_named
+from likely.families.parts import (
+    REAL,
+    Embedding,
+    Known,
+    Numbers,
+    Shape,
+    Shares,
+    Start,
+    Support,
+    Values,
+    checked_shares,
+    real,
+)
+from likely.families.sample import Sample
+from likely.families.text import as_family
+from likely.symbolic import ZERO, Expr, ops
 
 MAX_COMPONENTS = 12
-_MOST_STARTS = 30
+_MOST_STARTS, _MOST_PLACINGS = 30, 120
 
 
 class Mixture(Family):
@@ -34,8 +47,6 @@ class Mixture(Family):
     starts_as_written = True
 
     def __init__(self, *components: Family | str, weight: Sequence[float] | str | None = None) -> None:
-        from .registry import as_family
-
         if not 2 <= len(components) <= MAX_COMPONENTS:
             raise LikelyError(
                 f"A Mixture has 2 to {MAX_COMPONENTS} components, as in Mixture(Normal(), Normal())."
@@ -108,6 +119,12 @@ class Mixture(Family):
         family.components = tuple(inner.given(**own) for inner, own in self.split(values))
         return family
 
+    def constructor_call(self) -> tuple[list[Family], dict[str, object]]:
+        weight = self._weight
+        if weight is None and "weight[1]" in self.params:  # those of a fit's prediction
+            weight = [float(self.params[f"weight[{j}]"]) for j, _ in self._numbered]
+        return list(self.components), {"weight": weight}
+
     def freed(self) -> Mixture:
         return Mixture(*(family.freed() for family in self.components))
 
@@ -120,6 +137,29 @@ class Mixture(Family):
             )
             for j, family in self._numbered
         ]
+
+    def embeddings(self, small: Family, values: Values) -> Iterator[Embedding]:
+        parts = small.split(values) if isinstance(small, Mixture) else [(small, dict(values))]
+        fewer = len(parts) < len(self.components)
+        placings = itertools.permutations(range(len(self.components)), len(parts))
+        for places in itertools.islice(placings, _MOST_PLACINGS if fewer else 1):
+            if (placed := self._placed(parts, places)) is None:
+                continue
+            if fewer:
+                yield Embedding(placed, "a component that is absent has no identified parameters")
+            else:
+                yield Embedding({name: values[name] for name in self.logits} | placed)
+
+    def _placed(
+        self, parts: Sequence[tuple[Family, Values]], places: Sequence[int]
+    ) -> dict[str, Numbers] | None:
+        """The values at which the components at `places` are these `parts`, if they can be."""
+        placed: dict[str, Numbers] = {}
+        for (part, own), j in zip(parts, places):
+            if (found := next(self.components[j].embeddings(part, own), None)) is None:
+                return None
+            placed |= {f"{name}[{j + 1}]": value for name, value in found.values.items()}
+        return placed
 
     def log_weights(self, params: Mapping[str, Any]) -> list[Expr]:
         logits = [ZERO, *(params[name] for name in self.logits)]
@@ -286,7 +326,7 @@ def _distance(family: Family, cell: Sample, known: Known) -> float:
 
 def _common_support(components: Sequence[Family]) -> Support:
     for family in components:
-        if family.response not in ("number", "binary") or family.shares or not family.independent:
+        if family.response not in ("number", "binary") or family.shares or not family.has_row_density:
             raise LikelyError(f"A component of a Mixture is a family of single numbers, not {family.name}.")
         if edges := [p.name for p in family.parameters if p.edge and p.name not in family.params]:
             raise LikelyError(

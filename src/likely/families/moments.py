@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
-from .parts import Known, Numbers
-
-if TYPE_CHECKING:
-    from .base import Family
+from likely.families.distribution import Distribution
+from likely.families.parts import Known, Numbers
 
 _LANES = 256  # distributions handled at once
 _POWERS = np.arange(3.0)[:, None, None]
 
 
-def mean_and_variance(family: Family, params: Known) -> tuple[Numbers, Numbers]:
+def mean_and_variance(family: Distribution, params: Known) -> tuple[Numbers, Numbers]:
     """Infinite, or NaN, where they do not exist."""
     shape = np.broadcast(0.0, *params.values()).shape
     columns = {name: np.full(shape, value, np.float64).reshape(-1, 1) for name, value in params.items()}
@@ -34,7 +31,7 @@ def mean_and_variance(family: Family, params: Known) -> tuple[Numbers, Numbers]:
     return result[0].reshape(shape), result[1].reshape(shape)
 
 
-def _integrated(family: Family, params: Known, quartiles: np.ndarray) -> np.ndarray:
+def _integrated(family: Distribution, params: Known, quartiles: np.ndarray) -> np.ndarray:
     median, width = quartiles[:, 1:2], quartiles[:, 2:] - quartiles[:, :1]
     width = np.where(width > 0, width, 1.0)
     ends = family.ends(**params)
@@ -52,7 +49,7 @@ def _integrated(family: Family, params: Known, quartiles: np.ndarray) -> np.ndar
 
 
 def _one_side(
-    family: Family, params: Known, median: np.ndarray, width: np.ndarray, end: Numbers, step: float
+    family: Distribution, params: Known, median: np.ndarray, width: np.ndarray, end: Numbers, step: float
 ) -> np.ndarray:
     """Moments 0, 1 and 2 about the median, between it and an end, by a double-exponential rule."""
     t = np.arange(-4.5, 6.25, step)
@@ -69,7 +66,7 @@ def _one_side(
     return np.where(diverges, math.inf, sums) * np.sign(span[:, 0]) ** _POWERS[:, 0]
 
 
-def _summed(family: Family, params: Known, quartiles: np.ndarray) -> np.ndarray:
+def _summed(family: Distribution, params: Known, quartiles: np.ndarray) -> np.ndarray:
     """Counts near the median one by one, and thousands away in widening strides."""
     median = quartiles[:, 1:2]
     lowest, highest = (end + 0 * median for end in family.ends(**params))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from ..errors import LikelyError
+from likely.errors import LikelyError
 
 Numbers = Any  # a float, or an array that broadcasts against the other arguments
 Known = Mapping[str, Numbers]
@@ -86,6 +86,18 @@ class Limit:
     parameter: str
     value: float
     becomes: str
+
+
+Values = Mapping[str, Numbers]
+# A larger family's parameter is a number, one of the smaller family's by name, or a function of those.
+Rule = float | str | Callable[[Values], Numbers]
+
+
+class Embedding(NamedTuple):
+    """The `values` at which a family is a smaller one. With an `irregular` cause, some can be anything."""
+
+    values: Values
+    irregular: str = ""
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from ..symbolic import Expr
-from ..symbolic.ops import exp, log, log1p, softplus, sqrt
-from ..symbolic.special import LOG_SQRT_2PI, inverse_mills, log_ndtr
-from ..symbolic.stable import log1pmx, log_quotient, relative_gap
-from .base import Family
-from .extremes import gamma_spread, hazard_at, log_cdf_of_hazard, smallest_extreme_estimates
-from .incomplete import LARGE_SHAPE, gamma_odds, log_gamma_constant
-from .inversion import invert
-from .parts import NONNEGATIVE, POSITIVE, Known, Limit, Numbers, Shape, Start, positive, real
-from .real_line import median_and_deviation, normal_estimates, signed
-from .sample import Sample
+from likely.families.base import Family
+from likely.families.extremes import gamma_spread, hazard_at, log_cdf_of_hazard, smallest_extreme_estimates
+from likely.families.incomplete import LARGE_SHAPE, gamma_odds, log_gamma_constant
+from likely.families.inversion import invert
+from likely.families.parts import NONNEGATIVE, POSITIVE, Known, Limit, Numbers, Shape, Start, positive, real
+from likely.families.real_line import median_and_deviation, normal_estimates, signed
+from likely.families.sample import Sample
+from likely.symbolic import Expr
+from likely.symbolic.ops import exp, log, log1p, softplus, sqrt
+from likely.symbolic.special import LOG_SQRT_2PI, inverse_mills, log_ndtr
+from likely.symbolic.stable import log1pmx, log_quotient, relative_gap
 
 
 def _inverse_of(dispersion: np.ndarray) -> np.ndarray:
@@ -67,6 +67,7 @@ class Gamma(Family):
 
     parameters = (positive("mean", role="scale"), positive("shape"))
     support = POSITIVE
+    contains = {"Exponential": {"shape": 1.0}}
 
     def log_density(self, y: Expr, mean: Expr, shape: Expr) -> Expr:
         return shape * log1pmx(relative_gap(y, mean), log(y) - log(mean)) + log_gamma_constant(shape) - log(y)
@@ -105,6 +106,7 @@ class Weibull(Family):
 
     parameters = (positive("scale", role="scale"), positive("shape"))
     support = POSITIVE
+    contains = {"Exponential": {"scale": "mean", "shape": 1.0}}
 
     def log_density(self, y: Expr, scale: Expr, shape: Expr) -> Expr:
         t = shape * (log(y) - log(scale))

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from ..symbolic import Expr, ops
-from ..symbolic.ops import log, softplus, where
-from ..symbolic.special import LOG_SQRT_2PI, log_ndtr
-from .base import Family
-from .incomplete import log_student, student_odds
-from .inversion import invert
-from .parts import Known, Limit, Numbers, Shape, Start, location, positive
-from .sample import Sample
+from likely.families.base import Family
+from likely.families.incomplete import log_student, student_odds
+from likely.families.inversion import invert
+from likely.families.parts import Known, Limit, Numbers, Shape, Start, location, positive
+from likely.families.sample import Sample
+from likely.symbolic import Expr, ops
+from likely.symbolic.ops import log, softplus, where
+from likely.symbolic.special import LOG_SQRT_2PI, log_ndtr
 
 
 def signed(z: Numbers, above: bool) -> Numbers:
@@ -96,6 +96,7 @@ class StudentT(Family):
 
     parameters = (location("mu"), positive("sigma"), positive("nu"))
     limits = (Limit("nu", math.inf, "Normal"),)
+    contains = {"Normal": {"nu": math.inf}, "Cauchy": {"sigma": "scale", "nu": 1.0}}
 
     def log_density(self, y: Expr, mu: Expr, sigma: Expr, nu: Expr) -> Expr:
         return log_student((y - mu) / sigma, nu) - log(sigma)

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from ..symbolic import Expr
-from ..symbolic.ops import cosh, define, exp, log, log1mexp, log1p, softplus
-from ..symbolic.special import LOG_SQRT_2PI, log_ndtr
-from .base import Family
-from .inversion import invert
-from .parts import Known, Limit, Numbers, Shape, Start, location, positive, real
-from .sample import Sample
-from .sums import HALF_LINE
-from .tails import IntegralOdds
+from likely.families.base import Family
+from likely.families.inversion import invert
+from likely.families.parts import Known, Limit, Numbers, Shape, Start, location, positive, real
+from likely.families.sample import Sample
+from likely.families.sums import HALF_LINE
+from likely.families.tails import IntegralOdds
+from likely.symbolic import Expr
+from likely.symbolic.ops import cosh, define, exp, log, log1mexp, log1p, softplus
+from likely.symbolic.special import LOG_SQRT_2PI, log_ndtr
 
 _HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
 _FAR = 1e8
@@ -73,6 +73,7 @@ class SkewNormal(Family):
 
     parameters = (location("loc"), positive("scale"), real("alpha", link="asinh"))
     limits = (Limit("alpha", math.inf, "half-normal"), Limit("alpha", -math.inf, "half-normal"))
+    contains = {"Normal": {"loc": "mu", "scale": "sigma", "alpha": 0.0}}
 
     def log_density(self, y: Expr, loc: Expr, scale: Expr, alpha: Expr) -> Expr:
         return _log_standard((y - loc) / scale, alpha) - log(scale)

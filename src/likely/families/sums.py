@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels import Kernel
-from ..symbolic import Expr, Operation, Untraceable, as_expr, derivatives, ops, symbol
+from likely.kernels import Kernel
+from likely.symbolic import Expr, Operation, Untraceable, as_expr, derivatives, ops, symbol
 
 Arrays = Sequence[np.ndarray]  # each a scalar, or one value per lane
 NODE = symbol("@node")

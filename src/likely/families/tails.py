@@ -5,16 +5,14 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..kernels import Kernel
-from ..symbolic import Expr, as_expr, differentiate, ops, substitute, symbol
-from .sums import HALF_LINE, NODE, Arrays, LogSum, take, whole_numbers
-
-if TYPE_CHECKING:
-    from .base import Family
+from likely.families.distribution import Distribution
+from likely.families.sums import HALF_LINE, NODE, Arrays, LogSum, take, whole_numbers
+from likely.kernels import Kernel
+from likely.symbolic import Expr, as_expr, differentiate, ops, substitute, symbol
 
 _MOST = math.log(0.99)  # the complement of a larger tail has lost digits
 
@@ -104,7 +102,7 @@ def _odds_of_term(term: Expr, count: int, discrete: bool) -> LogSum:
     return (SumOdds if discrete else IntegralOdds)(f"odds{term.key:x}", lambda *_: term, count)
 
 
-def odds_from_density(family: Family, y: Expr, params: Mapping[str, Any]) -> Expr:
+def odds_from_density(family: Distribution, y: Expr, params: Mapping[str, Any]) -> Expr:
     """log(cdf / sf) for any family. A bounded variable is first stretched over the whole line."""
     support, names = family.support, sorted(params)
     lower, upper = support.lower, support.upper

@@ -4,70 +4,91 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import inspect
-import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from ..errors import LikelyError, unknown
-from ..symbolic.text import parse_expression
-from .base import Family
-from .registry import family_class
+from likely.arguments import shown
+from likely.errors import LikelyError, unknown
+from likely.families.base import Family
+from likely.families.custom import Definition
+from likely.families.names import family_class
+from likely.symbolic.text import parse_expression
+from likely.syntax.tokens import Language, Phrase, brief, tokenize
 
-MAX_LENGTH = 100_000
-MAX_DEPTH = 50
-
-_QUOTED = r"""`[^`]*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_TOKEN = re.compile(rf"""{_QUOTED}|[][(){{}},:`'"]""", re.DOTALL)
-_CLOSING = {"(": ")", "[": "]", "{": "}"}
-_CALL = re.compile(r"(?:lk\.)?([\w -]+)(?:\((.*)\))?", re.DOTALL)
-_KEYWORD = re.compile(r"([\w\[\]]+)\s*=(?!=)(.*)", re.DOTALL)
-_NUMPY = re.compile(r"(?:array|np\.float64|np\.int64|np\.str_)\((.*)\)", re.DOTALL)
-_NUMBER = re.compile(r"[-+]?(?:inf|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)")
+_LANGUAGE = Language("family", longest=100_000, deepest=50)
 _CONSTANTS = {"None": None, "True": True, "False": False}
+_INFINITIES = ("inf", "+inf", "-inf")
+# What NumPy's `repr` puts round a value.
+_NUMPY = ("array", "np.float64", "np.int64", "np.str_")
+# Beyond this many digits, a whole number is read as a float.
+_WHOLE_DIGITS = 15
 
 
-def parse_family(text: str) -> Family:
-    """A name, or a name with arguments as in Python. Terms, expressions and columns need no quotes."""
-    if len(text) > MAX_LENGTH:
-        raise LikelyError(f"A family may have {MAX_LENGTH:,} characters; this one has {len(text):,}.")
-    call = _CALL.fullmatch(text.strip())
-    if len(_split(text, ",")) > 1 or call is None:
+def as_family(family: str | Family | Definition | type[Family]) -> Family:
+    """A family from any way of naming one: text, a class, a user's definition, or itself."""
+    if isinstance(family, str):
+        return _family(_tokenized(family))
+    if isinstance(family, Definition) or (isinstance(family, type) and issubclass(family, Family)):
+        return family()
+    if not isinstance(family, Family):
         raise LikelyError(
-            f"Cannot read the family `{text[:200]}`. Write one name, such as gamma, or a name with "
-            "arguments, such as binomial(n=trials)."
+            'A family is a name such as "gamma", an object such as lk.Gamma(), or a function decorated with '
+            f"`@lk.family`; {shown(family)} is none of these."
         )
-    name, make = call[1].strip(), family_class(call[1])
-    positional: list[str] = []
-    named: dict[str, Any] = {}
-    for argument in _split(call[2] or "", ","):
-        if (keyword := _KEYWORD.fullmatch(argument)) is None:
+    return family
+
+
+_tokenized = functools.lru_cache(maxsize=256)(functools.partial(tokenize, language=_LANGUAGE))
+
+
+def _family(phrase: Phrase) -> Family:
+    """A name, or a name with arguments as in Python. Terms, expressions and columns need no quotes."""
+    arguments = phrase.part(-1).inside("(")
+    words = phrase if arguments is None else phrase.part(0, -1)
+    if not words or not all(
+        token.kind in ("name", "word", "number") or token.is_sign("-") for token in words.tokens
+    ):
+        raise LikelyError(
+            f"Cannot read the family `{brief(phrase.text)}`.",
+            "Write one name, such as gamma, or a name with arguments, such as binomial(n=trials).",
+        )
+    name = words.text.removeprefix("lk.")
+    make = family_class(name)
+    if not arguments and not make.wraps:
+        return make()
+    positional: list[Phrase] = []
+    named: dict[str, object] = {}
+    for argument in _items(arguments) if arguments else ():
+        keyword, *rest = argument.split("=")
+        if not rest or not keyword or keyword.tokens[0].kind != "name" or keyword.has("~"):
             positional.append(argument)
-        elif keyword[1] in named:
-            raise LikelyError(f"`{keyword[1]}` is given twice in `{text[:200]}`.")
+        elif keyword.text in named:
+            raise LikelyError(f"`{keyword.text}` is given twice in `{brief(phrase.text)}`.")
         else:
-            named[keyword[1]] = (_inner if keyword[1] == "inner" else _value)(keyword[2].strip())
+            named[keyword.text] = (_inner if keyword.text == "inner" else _value)(
+                argument.part(len(keyword) + 1)
+            )
     return _called(name, make, positional, named)
 
 
-def _called(name: str, make: Callable[..., Family], texts: Sequence[str], named: dict[str, Any]) -> Family:
+def _called(name: str, make: type[Family], unnamed: Sequence[Phrase], named: dict[str, object]) -> Family:
     signature = inspect.signature(make)
     slots = list(signature.parameters.values())
-    many = "components" in signature.parameters
+    many, wraps = "components" in signature.parameters, make.wraps
     keywords = [slot.name for slot in slots if slot.kind in (slot.POSITIONAL_OR_KEYWORD, slot.KEYWORD_ONLY)]
-    wraps = keywords[:1] == ["inner"]
     if not any(slot.kind is slot.VAR_KEYWORD for slot in slots):
         for keyword in named.keys() - keywords:
             raise unknown(f"argument of {name} named", keyword, keywords)
-    if wraps and not texts and "inner" not in named:
+    if wraps and not unnamed and "inner" not in named:
         raise LikelyError(f"{name} is made from another family, which comes first: {name}(FAMILY, ...).")
     try:
-        signature.bind(*texts, **named)
+        signature.bind(*unnamed, **named)
     except TypeError:
-        names = keywords or [parameter.name for parameter in getattr(make, "parameters", ())]
+        names = keywords or [parameter.name for parameter in make.parameters]
         form = ", ".join("FAMILY" if keyword == "inner" else f"{keyword}=..." for keyword in names)
         raise LikelyError(f"Name each argument of {name}, and give it once: {name}({form}).") from None
-    values = [(_inner if many or (wraps and i == 0) else _value)(text) for i, text in enumerate(texts)]
+    values = [(_inner if many or (wraps and i == 0) else _value)(phrase) for i, phrase in enumerate(unnamed)]
     try:
         return make(*values, **named)
     except LikelyError:
@@ -76,54 +97,56 @@ def _called(name: str, make: Callable[..., Family], texts: Sequence[str], named:
         raise LikelyError(f"{name} cannot take these arguments: {error}.") from None
 
 
-def _inner(text: str) -> Family:
-    return parse_family(str(_value(text)) if text.startswith(("'", '"')) else text)
+def _inner(phrase: Phrase) -> Family:
+    return as_family(str(_value(phrase))) if _is_string(phrase) else _family(phrase)
 
 
-def _value(text: str) -> Any:
+def _is_string(phrase: Phrase) -> bool:
+    return len(phrase) == 1 and phrase.tokens[0].kind == "string"
+
+
+def _items(phrase: Phrase) -> list[Phrase]:
+    """As in Python, a comma may follow the last."""
+    *items, last = phrase.split(",")
+    return [*items, last] if last else items
+
+
+def _value(phrase: Phrase) -> object:
     """A number, a list, a mapping, or text: terms, an expression or a column's name."""
-    if not text:
-        raise LikelyError("An argument of the family has no value. Write it as name=value, or leave it out.")
+    if not (text := phrase.text):
+        raise LikelyError(
+            "An argument of the family has no value.", "Write it as name=value, or leave it out."
+        )
     if text in _CONSTANTS:
         return _CONSTANTS[text]
-    if _NUMBER.fullmatch(text):
-        return int(text) if text.isdigit() and len(text) < 16 else float(text)
-    if wrapped := _NUMPY.fullmatch(text):
-        return _value(wrapped[1].strip())
-    if text[0] + text[-1] == "[]" or (text[0] + text[-1] == "()" and len(_split(text, ",", inside=True)) > 1):
-        return [_value(item) for item in _split(text, ",", inside=True)]
-    if text[0] + text[-1] == "{}":
-        pairs = [[_value(part) for part in _split(item, ":")] for item in _split(text, ",", inside=True)]
-        if any(len(pair) != 2 or isinstance(pair[0], list | dict) for pair in pairs):
-            raise LikelyError(f"Cannot read `{text[:200]}`: a mapping is written {{level: number, ...}}.")
-        return dict(map(tuple, pairs))
-    if text[0] != "`" and re.fullmatch(_QUOTED, text, re.DOTALL):
+    if text.isdecimal() and len(text) <= _WHOLE_DIGITS:
+        return int(text)
+    if text in _INFINITIES:
+        return float(text)
+    if (wrapped := phrase.arguments_of(*_NUMPY)) is not None:
+        return _value(wrapped)
+    if (listing := phrase.inside("[")) is not None or (
+        (listing := phrase.inside("(")) and len(_items(listing)) > 1
+    ):
+        return [_value(item) for item in _items(listing)]
+    if (mapping := phrase.inside("{")) is not None:
+        return dict(_pair(item, text) for item in _items(mapping))
+    if _is_string(phrase):
         try:
             return ast.literal_eval(text)
         except (SyntaxError, ValueError):
-            raise LikelyError(f"Cannot read the quoted text {text[:200]}.") from None
+            raise LikelyError(f"Cannot read the quoted text {brief(text)}.") from None
     # Arithmetic such as 1/6 is a number. What is no expression at all may still be the name of a column.
     with contextlib.suppress(LikelyError):
+        if phrase.tokens[0].kind == "number" and len(phrase) == 1:
+            return float(text)
         if (number := parse_expression(text).number) is not None:
             return number
     return text
 
 
-def _split(text: str, separator: str, *, inside: bool = False) -> list[str]:
-    """The parts between separators outside brackets and quotes or, if `inside`, within the outer brackets."""
-    parts, start, awaited = [], int(inside), []
-    for token in _TOKEN.finditer(text):
-        sign = token[0]
-        if sign in _CLOSING:
-            awaited.append(_CLOSING[sign])
-            if len(awaited) > MAX_DEPTH:
-                raise LikelyError(f"A family may nest {MAX_DEPTH} brackets deep; simplify this one.")
-        elif sign in ("`", "'", '"') or (sign in ")]}" and (not awaited or awaited.pop() != sign)):
-            raise LikelyError(f"Cannot read the family `{text[:200]}`: a {sign} has no partner.")
-        elif sign == separator and len(awaited) == inside:
-            parts.append(text[start : token.start()].strip())
-            start = token.end()
-    if awaited:
-        raise LikelyError(f"Cannot read the family `{text[:200]}`: a closing {awaited[-1]} is missing.")
-    last = text[start : len(text) - inside].strip()
-    return [*parts, last] if last else parts
+def _pair(item: Phrase, mapping: str) -> tuple[object, object]:
+    parts = [_value(part) for part in item.split(":")]
+    if len(parts) != 2 or isinstance(parts[0], list | dict):
+        raise LikelyError(f"Cannot read `{brief(mapping)}`: a mapping is written {{level: number, ...}}.")
+    return parts[0], parts[1]

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ..symbolic import Expr
-from ..symbolic.ops import exp, expm1, log, log1mexp, softplus, where
-from ..symbolic.special import digamma, trigamma
-from ..symbolic.stable import factorial_remainder, log1pmx, log_quotient, relative_gap
-from .base import Family
-from .counts import poisson_draws
-from .incomplete import gamma_odds, log_gamma_constant
-from .inversion import invert
-from .parts import Known, Limit, Numbers, Shape, Start, Support, positive, real
-from .sample import Sample
-from .sums import Arrays, LogSum, whole_numbers
+from likely.families.base import Family
+from likely.families.counts import poisson_draws
+from likely.families.incomplete import gamma_odds, log_gamma_constant
+from likely.families.inversion import invert
+from likely.families.parts import Known, Limit, Numbers, Shape, Start, Support, positive, real
+from likely.families.sample import Sample
+from likely.families.sums import Arrays, LogSum, whole_numbers
+from likely.symbolic import Expr
+from likely.symbolic.ops import exp, expm1, log, log1mexp, softplus, where
+from likely.symbolic.special import digamma, trigamma
+from likely.symbolic.stable import factorial_remainder, log1pmx, log_quotient, relative_gap
 
 
 def _window(centre: np.ndarray, shape: Numbers, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,6 +83,10 @@ class Tweedie(Family):
     )
     support = Support("numbers from zero up, none negative", lower=0.0, closed=True, atom=True)
     limits = (Limit("power", 2.0, "Gamma"), Limit("power", 1.0, "a multiple of a Poisson count"))
+    contains = {
+        "Exponential": {"dispersion": 1.0, "power": 2.0},
+        "Gamma": {"dispersion": lambda v: 1 / v["shape"], "power": 2.0},
+    }
 
     def log_density(self, y: Expr, mean: Expr, dispersion: Expr, power: Expr) -> Expr:
         rate, shape = _amounts(mean, dispersion, power)

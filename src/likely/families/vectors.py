@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from ..errors import LikelyError
-from ..symbolic import Expr, ops
-from ..symbolic.special import gammaln
-from .base import Family
-from .distribution import checked, common_shape, shape_of_draws
-from .parts import UNIT_INTERVAL, Parameter, Start, positive, real
-from .sample import Sample
+from likely.errors import LikelyError
+from likely.families.base import Family
+from likely.families.distribution import checked, common_shape, shape_of_draws
+from likely.families.parts import UNIT_INTERVAL, Parameter, Start, positive, real
+from likely.families.sample import Sample
+from likely.symbolic import Expr, ops
+from likely.symbolic.special import gammaln
 
 MAX_COMPONENTS = 40
 
@@ -43,6 +43,9 @@ class Vectors(Family):
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{name}={value.tolist()}' for name, value in self.stated.items())})"
+
+    def constructor_call(self) -> tuple[list[Family], dict[str, object]]:
+        return [], {name: value.tolist() for name, value in self.stated.items()}
 
     def freed(self) -> Self:
         return type(self)()

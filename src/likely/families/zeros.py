@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import LikelyError
-from ..symbolic import ZERO, Expr, ops
-from .base import Family
-from .combinators import Combinator
-from .parts import NONNEGATIVE, Known, Limit, Numbers, Shape, Start, probability
-from .sample import Sample
+from likely.errors import LikelyError
+from likely.families.base import Family
+from likely.families.combinators import Combinator
+from likely.families.parts import NONNEGATIVE, Known, Limit, Numbers, Shape, Start, Values, probability
+from likely.families.sample import Sample
+from likely.symbolic import ZERO, Expr, ops
 
 
 class _WithZeros(Combinator):
@@ -104,6 +104,12 @@ class ZeroInflated(_WithZeros):
             )
         self.limits = (*self.limits, Limit(self._zero, 0.0, f"plain {self.inner.name}"))
 
+    def neutral(self, small: Family, values: Values) -> float:
+        return 0.0
+
+    def special_value(self, small: Family, name: str) -> float | None:
+        return 0.0 if name == self._zero else None
+
     def log_density(self, y: Expr, **params: Expr) -> Expr:
         zero = params[self._zero]
         own = ops.log1p(-zero) + self.inner.log_density(y, **self._inside(params))
@@ -132,6 +138,9 @@ class Hurdle(_WithZeros):
             )
         if not support.discrete:
             self.support = replace(NONNEGATIVE, upper=support.upper, atom=True)
+
+    def neutral(self, small: Family, values: Values) -> Numbers:
+        return np.exp(small.at("log_density", 0.0, values)) if small.support.discrete else 0.0
 
     def log_density(self, y: Expr, **params: Expr) -> Expr:
         inside, zero = self._inside(params), params[self._zero]

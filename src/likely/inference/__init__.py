@@ -1,1 +1,1 @@
-"""A fit as a plain record, and what follows from it: intervals, derived quantities, predictions."""
+"""Intervals, reference distributions, derived quantities and sandwich errors."""

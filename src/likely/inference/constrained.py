@@ -8,7 +8,19 @@ from typing import Protocol
 
 import numpy as np
 
-from ..optimize import FULL, Affine, Batch, Evaluation, Objective, Outcome, Request, Space, apply, climb, pick
+from likely.optimize import (
+    FULL,
+    Affine,
+    Batch,
+    Evaluation,
+    Objective,
+    Outcome,
+    Request,
+    Space,
+    apply,
+    climb,
+    pick,
+)
 
 # The inner climbs need values, whose error is the cube of this, more than they need points.
 _PRECISION, _PASSES = 1e-4, 50

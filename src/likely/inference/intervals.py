@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from scipy import special
 
-from ..errors import LikelyError, listed, unknown
-from .profiles import fall_for, profile_intervals
-from .result import Result, checked_level
+from likely.errors import LikelyError, listed, unknown
+from likely.estimation.result import Result
+from likely.estimation.source import Remembered
+from likely.inference.profiles import fall_for, profile_intervals
+from likely.inference.references import ChiSquare
+from likely.models.partitioned import Partitions
+from likely.models.protocols import NoRows
 
 METHODS = ("profile", "wald", "bootstrap")
 # With more parameters than this, each profile interval is worked out when it is asked for.
@@ -39,7 +43,7 @@ def checked_method(result: Result, method: str | None, options: Mapping[str, obj
 
 def wald_ends(linked: np.ndarray, errors: np.ndarray, level: float) -> np.ndarray:
     """(2, ...) on the link scale, where the ends cannot leave the range."""
-    return linked + np.multiply.outer([-1.0, 1.0], special.ndtri(0.5 + level / 2) * errors)
+    return linked + np.multiply.outer([-1.0, 1.0], math.sqrt(ChiSquare(1).critical(1 - level)) * errors)
 
 
 def wald_intervals(result: Result, level: float) -> np.ndarray:
@@ -78,12 +82,15 @@ def _profile(result: Result, positions: Sequence[int], level: float) -> np.ndarr
 
 def confint(result: Result, level: float, method: str) -> Mapping[str, Interval]:
     """Profile or Wald intervals by name."""
-    level = checked_level(level)
     result.require_maximum("intervals")
     if method == "wald" or not len(result.free):
         ends = wald_intervals(result, level)
-    elif level == 0.95 and result.remembered.get("interval_method") == "profile":
-        ends = np.array(result.remembered["intervals"], float)
+    elif (
+        level == 0.95
+        and isinstance(saved := result.source, Remembered)
+        and saved.interval_method == "profile"
+    ):
+        ends = saved.intervals
     elif len(result.free) > _AT_ONCE:
         result.require_source("profile intervals")
         return _OnDemand(result, level)
@@ -94,27 +101,26 @@ def confint(result: Result, level: float, method: str) -> Mapping[str, Interval]
 
 def summary_method(result: Result) -> str:
     """Profile intervals where they come at once. Size decides, never a clock, so a summary repeats."""
-    if "interval_method" in result.remembered:
-        return str(result.remembered["interval_method"])
     source = result.source
-    if result.sandwich is not None or source is None or len(result.free) > _AT_ONCE:
+    if isinstance(source, Remembered):
+        return source.interval_method
+    if result.sandwich is not None or len(result.free) > _AT_ONCE:
         return "wald"
-    if source.model is not None and source.rows is None:
+    if isinstance(source.data, Partitions | NoRows):
         return "wald"  # each pass over a table in parts waits on a scheduler or a disk
     problem, solutions = source.solved
-    # Rival maxima and limits make each end many times the work. Near a bound it is work that must be done.
-    hard = (solutions.several[0] and source.model is not None) or result.status != "converged"
-    work = problem.stored.cost * len(result.free) ** 2 * (100 if hard and not near_a_bound(result) else 1)
+    # Competing modes and limits make each end many times the work. Near a bound it is work that must be done.
+    hard = (solutions.several[0] and source.rows is not None) or result.status != "converged"
+    work = problem.likelihood.cost * len(result.free) ** 2 * (100 if hard and not near_a_bound(result) else 1)
     return "profile" if work <= _SUMMARY_WORK else "wald"
 
 
 def near_a_bound(result: Result) -> list[str]:
     """The parameters whose Wald intervals leave out an end of their range that the data may allow."""
-    closed = {p.name for p in result.model.family.parameters if p.closed} if result.model else set()
     return [
         p.name
         for p, estimate, error in zip(result.parameters.reported, result.estimates, result.errors)
         if p.link.unitless
-        and (result.model is None or p.name in closed or p.name.startswith("sd("))
+        and result.model.may_be_on_bound(p.name)
         and min(estimate - p.lower, p.upper - estimate) < _ERRORS_FROM_A_BOUND * error
     ]

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..optimize import Batch, Outcome, pick
-from ..optimize.batch import first_that_holds
-from .constrained import Holder, Points, step_towards, tangents, tops
+from likely.inference.constrained import Holder, Points, step_towards, tangents, tops
+from likely.optimize import Batch, Outcome, pick
+from likely.optimize.batch import first_that_holds
 
 # As far as a logarithm or a logit can go.
 EXPONENT_LIMIT = 700.0

@@ -9,20 +9,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from ..errors import LikelyError, listed, warn
-from ..families.links import Link
-from ..kernels import numerics
-from ..model import Problem, Solutions, Trouble
-from ..model.modes import find_mode, with_finite_tops
-from ..model.parameters import function_of_theta
-from ..model.solutions import undetermined
-from ..model.starts import Candidate
-from ..optimize import VALUE, Evaluation, Space, climb, pick
-from ..symbolic import symbol
-from .constrained import Curved, Holder, Linear, Surface, profile_at
-from .profile_ends import ABOVE_THE_MAXIMUM, EXPONENT_LIMIT, profile_ends
-from .result import Result
-from .rivals import with_rivals
+from likely.errors import LikelyError, listed, warn
+from likely.estimation.modes import find_mode, with_finite_tops
+from likely.estimation.problem import Problem
+from likely.estimation.result import Result
+from likely.estimation.solutions import Solutions, Trouble, undetermined
+from likely.families.links import Link
+from likely.inference.competing_modes import with_rivals
+from likely.inference.constrained import Curved, Holder, Linear, Surface, profile_at
+from likely.inference.profile_ends import ABOVE_THE_MAXIMUM, EXPONENT_LIMIT, profile_ends
+from likely.kernels import numerics
+from likely.models.regression_model import RowLikelihood
+from likely.optimize import VALUE, Evaluation, Space, climb, pick
+from likely.regression.parameters import function_of_theta
+from likely.regression.starts import StartingPoint
 
 # On a link scale this far out, a parameter cannot be told from its limit.
 _FAR = 60.0
@@ -42,17 +42,12 @@ def surface_of(problem: Problem, solutions: Solutions, sets: np.ndarray) -> Surf
 
 def _clear_of_spikes(problem: Problem, space: Space) -> Space:
     """Spikes do not count, so a profile stays where the family has none. Bounds or a prior take its place."""
-    model = problem.model
-    if model is None or not model.family.spikes_below or not problem.stored.independent_rows or problem.prior:
-        return space
-    lower, upper = space.box()
-    lower = lower.copy()
-    for name, least in model.family.spikes_below.items():
-        if name in problem.parameters.positions and name not in model.specification.bounds:
-            parameter = problem.parameters.named(name)
-            lower[:, parameter.index] = parameter.link.forward(least)
-    moving_end = model.family.slack(symbol("y"), **model.natural) is not None
-    return replace(space, lower=lower, upper=upper, inequalities=space.inequalities or moving_end)
+    clear = (
+        None
+        if problem.prior or not isinstance(problem.likelihood, RowLikelihood)
+        else problem.model.clear_of_spikes(space)
+    )
+    return space if clear is None else clear
 
 
 def only_surface(result: Result, purpose: str, likelihood: bool = False) -> tuple[Problem, Surface]:
@@ -62,9 +57,9 @@ def only_surface(result: Result, purpose: str, likelihood: bool = False) -> tupl
     if likelihood and problem.prior is not None:
         space = replace(surface.space, kink_at=None, kink_rate=None)
         with np.errstate(all="ignore"):
-            top = climb(problem.likelihood, surface.point, surface.members, space)
+            top = climb(problem.log_likelihood, surface.point, surface.members, space)
         surface = replace(
-            surface, objective=problem.likelihood, space=space, point=top.point, value=top.value
+            surface, objective=problem.log_likelihood, space=space, point=top.point, value=top.value
         )
     return problem, surface
 
@@ -132,11 +127,11 @@ def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[
     problem, surface = only_surface(result, "profile intervals")
     surface, parameters = replace(surface, notable=0.9 * fall(1)), result.parameters
     ends = np.tile([-np.inf, np.inf], (len(parameters.reported), 1))
-    with numerics(problem.length, parameters.size):
+    with numerics(problem.likelihood.length, parameters.size):
         for group in _batches(result, positions):
             # With several predictors there are several ways to infinity, and the fit has taken only one.
             forks = result.status == "separated" and result.trouble[group[0]] != Trouble.NONE
-            forks = forks and problem.model is not None and len(problem.model.slots) > 1
+            forks = forks and len(problem.model.slots) > 1
             ends[group] = _linked_ends(
                 result, problem, replace(surface, several=surface.several or forks), group, fall
             )
@@ -192,7 +187,7 @@ def warn_if_higher(problem: Problem, point: np.ndarray | None) -> None:
     if point is None:
         return
     with np.errstate(all="ignore"):
-        found = find_mode(problem, [Candidate(point[None])])
+        found = find_mode(problem, [StartingPoint(point[None])])
     if (
         found.usable[0]
         and found.value[0] > problem.objective(point[None], np.zeros(1, int), VALUE).value[0] - 1e-6
@@ -217,7 +212,7 @@ def profile_values(
     for parameter in reported:
         if result.trouble[parameters.position(parameter.name)] in (Trouble.FIXED, Trouble.ALIASED):
             raise LikelyError(f"`{parameter.name}` is not estimated in this fit, so it has no profile.")
-    with numerics(problem.length, parameters.size):
+    with numerics(problem.likelihood.length, parameters.size):
         at = np.column_stack(
             [p.to_link(column, "the profile", closed=True) for p, column in zip(reported, values.T)]
         )
@@ -250,7 +245,7 @@ def loglik_at(result: Result, values: Mapping[str, float]) -> tuple[float, float
         return float(found[0]), top
     problem, surface = only_surface(result, "likelihood", True)
     with np.errstate(all="ignore"):
-        top = float(problem.likelihood(surface.point, surface.members, VALUE).value[0])
+        top = float(problem.log_likelihood(surface.point, surface.members, VALUE).value[0])
     return top, top
 
 

@@ -11,20 +11,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..errors import LikelyError
-from ..families.links import LINKS, Link
-from ..model.parameters import IDENTITY, function_of_theta
-from ..model.solutions import undetermined
-from ..optimize import Evaluation
-from ..symbolic import Expr, Value, substitute
-from ..symbolic.numeric import along_lines, from_stencil, stencil
-from ..symbolic.text import parse_expression
-from ..symbolic.tracing import trace
-from .constrained import Curved
-from .intervals import wald_ends
-from .prediction import GroupPredictor, Predictor
-from .profile_ends import EXPONENT_LIMIT, profile_ends
-from .profiles import (
+from likely.errors import LikelyError
+from likely.estimation.result import Result
+from likely.estimation.solutions import undetermined
+from likely.families.distribution import common_shape
+from likely.families.links import LINKS, Link
+from likely.inference.competing_modes import with_rivals
+from likely.inference.constrained import Curved
+from likely.inference.intervals import wald_ends
+from likely.inference.profile_ends import EXPONENT_LIMIT, profile_ends
+from likely.inference.profiles import (
     fall_for,
     in_coordinates,
     only_surface,
@@ -32,8 +28,13 @@ from .profiles import (
     warn_if_adrift,
     warn_if_higher,
 )
-from .result import Result, checked_level
-from .rivals import with_rivals
+from likely.optimize import Evaluation
+from likely.regression.distributions import Predictor
+from likely.regression.parameters import IDENTITY, function_of_theta
+from likely.symbolic import Expr, Value, substitute
+from likely.symbolic.numeric import along_lines, from_stencil, stencil
+from likely.symbolic.text import parse_expression
+from likely.symbolic.tracing import trace
 
 _STEP = 1e-3
 
@@ -74,7 +75,7 @@ class OfParameters:
         if not isinstance(formula, str):
             expression = trace(formula, relative=True).expression
         else:
-            expression = parse_expression(_quoted(formula, [*parameters.positions, *result.fixed]))
+            expression = parse_expression(formula, (*parameters.positions, *result.fixed))
         meaning: dict[str, Value] = {"pi": math.pi, **result.fixed}
         for name in expression.symbols - (meaning.keys() - parameters.positions.keys()):
             meaning[name] = parameters.named(name).natural
@@ -88,19 +89,6 @@ class OfParameters:
 
     def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
         return function_of_theta(self.expression)(theta)
-
-
-def _quoted(text: str, names: list[str]) -> str:
-    """Put backticks round parameter names such as `sex[T.M]` or `sigma.x`, which are not plain words."""
-    import re
-
-    awkward = sorted(
-        (name for name in names if not name.isidentifier() and name in text), key=len, reverse=True
-    )
-    if not awkward:
-        return text
-    pattern = rf"`[^`]*`|(?<![\w.])({'|'.join(map(re.escape, awkward))})(?![\w.])"
-    return re.sub(pattern, lambda match: f"`{match[1]}`" if match[1] else match[0], text)
 
 
 class OfRows:
@@ -132,12 +120,17 @@ class OfRows:
         self.link = LINKS["logit" if unit_range else "log" if support.lower == 0 else "identity"]
         self.smooth = not (method == "ppf" and support.discrete)
         self._result = result
-        self.profiled = not isinstance(predictor, GroupPredictor) or bool(predictor.unseen.all())
+        self.profiled = not predictor.conditional
 
     def _require_in_range(self, theta: np.ndarray) -> None:
         if self.predictor.model.guarded:
             with np.errstate(all="ignore"):
                 self.predictor.checked_nodes(theta[None])
+
+    @property
+    def may_be_on_edge(self) -> bool:
+        model = self.predictor.model
+        return bool(model.guarded) and model.family.support.discrete
 
     def unlinked(self) -> tuple[OfRows, np.ndarray]:
         """The same on its own scale, with its limits, (targets, 2). A row on its edge is at an end of the
@@ -158,10 +151,10 @@ class OfRows:
         """A known group's effect, in the first parameter's predictor, is uncertain even if theta is not."""
         predictor = self.predictor
         main = [i for i, slot in enumerate(predictor.model.slots) if slot.name in predictor.model.family.main]
-        if not isinstance(predictor, GroupPredictor) or self.profiled or not main:
+        if predictor.predictor_errors is None or self.profiled or not main:
             return 0.0
         slope = self._slope(self._slots(self._result.theta[None]), main[0])
-        return slope * predictor.spreads[self._row]
+        return slope * predictor.predictor_errors[self._row]
 
     def _at(self, slots: list[Any], targets: Any) -> np.ndarray:
         predictor, row = self.predictor, self._row[targets]
@@ -230,12 +223,37 @@ class OfRows:
         )
 
 
-def functional_of(result: Result, predictor: Predictor, method: str, argument: Any = None) -> Functional:
-    if predictor.model.family.independent:
-        return OfRows(result, predictor, method, argument)
-    from .forecasts import OfSeries, SeriesPredictor
+class OfSeries:
+    """As `OfRows`, where a row's distribution depends on all of theta, through the rows before it."""
 
-    assert isinstance(predictor, SeriesPredictor)
+    smooth, profiled, own_error = True, False, 0.0
+
+    def __init__(self, predictor: Predictor, method: str, argument: np.ndarray | None) -> None:
+        self.predictor, self.method = predictor, method
+        self.arguments = [] if argument is None else [argument]
+        self.shape = common_shape("these rows", () if argument is None else argument.shape, predictor.shape)
+        self.link = LINKS["logit" if method == "sf" else "identity"]
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        features = (getattr(self.predictor.distribution(one), self.method) for one in theta)
+        return np.array([np.ravel(feature(*self.arguments)) for feature in features])
+
+    def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        self.predictor.require_slopes(self.method)
+        ahead, behind = (
+            self.link.forward(self.values(theta + step * directions.T)) for step in (_STEP, -_STEP)
+        )
+        return ((ahead - behind) / (2 * _STEP)).T
+
+    def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
+        raise NotImplementedError("it is not `profiled`")
+
+
+def functional_of(
+    result: Result, predictor: Predictor, method: str, argument: np.ndarray | None = None
+) -> Functional:
+    if predictor.by_row:
+        return OfRows(result, predictor, method, argument)
     return OfSeries(predictor, method, argument)
 
 
@@ -305,7 +323,7 @@ class Derived:
             return self.functional.link.forward(self._values)
 
     def interval(self, level: float, method: str) -> tuple[Any, Any]:
-        level, link = checked_level(level), self.functional.link
+        link = self.functional.link
         if not self.functional.smooth:
             raise LikelyError(
                 'A quantile of counts moves in steps, so its interval needs method="bootstrap".'
@@ -339,13 +357,7 @@ class Derived:
             return np.array([self._linked, self._linked])
         functional, reach = self.functional, np.inf if self.functional.link is IDENTITY else EXPONENT_LIMIT
         limits = np.tile([-reach, reach], (count, 1))
-        model = result.model
-        if (
-            isinstance(functional, OfRows)
-            and model is not None
-            and model.guarded
-            and model.family.support.discrete
-        ):
+        if isinstance(functional, OfRows) and functional.may_be_on_edge:
             (functional, limits), reach = functional.unlinked(), np.inf
         holder = with_rivals(Curved(surface, in_coordinates(problem, surface, functional), count), problem)
         regular = np.linalg.norm(holder.gradient[:, 0] @ surface.spread[0], axis=1) > 0
@@ -358,3 +370,8 @@ class Derived:
         ends = np.where(np.abs(found.values) >= reach, np.copysign(np.inf, found.values), found.values)
         ends = ends if functional is self.functional else self.functional.link.forward(ends)
         return np.where(finite, ends, np.nan).T
+
+
+def derived(result: Result, formula: str | Callable[..., object]) -> Derived:
+    result.require_maximum("derived quantities")
+    return Derived(result, OfParameters(result, formula), formula if isinstance(formula, str) else "derived")

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..errors import LikelyError, warn
-from ..model import Model
-from ..model.solutions import undetermined
-from .result import Result
-from .source import Source
+from likely.errors import LikelyError, warn
+from likely.estimation.result import Result
+from likely.estimation.solutions import undetermined
+from likely.estimation.source import Source
+from likely.models.protocols import Model
+from likely.models.regression_model import RowLikelihood
 
 Fitted = TypeVar("Fitted", bound=Result)
 
@@ -35,13 +36,11 @@ class _Scores(NamedTuple):
 
     @classmethod
     def of(cls, source: Source, cluster: Any) -> _Scores:
-        rows = source.require_rows("robust errors")
+        source.require_rows("robust errors")
         problem, solutions = source.solved
-        only, directions = np.zeros(1, int), problem.stored_directions(solutions.spread[0])
+        assert isinstance(problem.likelihood, RowLikelihood)
         with np.errstate(all="ignore"):
-            scores, weights, units = problem.stored.scores(
-                problem.stored_point(solutions.point, only)[0], directions, rows
-            )
+            scores, weights, units = problem.likelihood.scores(solutions.point[0], solutions.spread[0])
         codes = None if cluster is None else _clusters_of_units(source.clusters(cluster), units)
         return cls(scores, weights, codes, solutions.root[0])
 

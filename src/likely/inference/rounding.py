@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model.rows import STATED
+from likely.regression.rows import STATED
 
 # As a share of a cell: ends that were written in decimals lie this near to the grid.
 _ON_GRID = 1e-6

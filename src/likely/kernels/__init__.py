@@ -1,8 +1,8 @@
 """Evaluating expressions over rows: on NumPy arrays, and compiled."""
 
-from .kernel import Kernel, evaluate, worth_compiling
-from .linear import gram, predictor, project
-from .threads import map_blocks, numerics, thread_count
+from likely.kernels.kernel import Kernel, evaluate, worth_compiling
+from likely.kernels.linear import gram, predictor, project
+from likely.kernels.threads import map_blocks, numerics, thread_count
 
 __all__ = [
     "Kernel",

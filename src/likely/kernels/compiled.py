@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ..symbolic import Expr
-from .code import LANES, Code, Integer, Mask, Pointer, Vector, lane_sums, where
-from .interpreted import numpy_program
-from .machine import Function, array_argument, with_contiguous_rows
-from .steps import Plan
+from likely.kernels.code import LANES, Code, Integer, Mask, Pointer, Vector, lane_sums, where
+from likely.kernels.interpreted import numpy_program
+from likely.kernels.machine import Function, array_argument, with_contiguous_rows
+from likely.kernels.steps import Schedule
+from likely.symbolic import Expr
 
 # Rows are summed in chunks, and NumPy adds the chunks pairwise: rounding does not grow with the rows.
 CHUNK = 64 * LANES
 
 
 def _one_vector(
-    plan: Plan,
+    plan: Schedule,
     fixed: dict[Expr, Vector],
     places: dict[Expr, Pointer],
     targets: list[Pointer],
@@ -49,7 +49,7 @@ class FusedLoop:
     """
 
     def __init__(self, kept: Sequence[Expr], summed: Sequence[Expr], varying: frozenset[str]) -> None:
-        plan = Plan([*kept, *summed], varying)
+        plan = Schedule([*kept, *summed], varying)
         by_member = [node for node in plan.fed if varying.isdisjoint(node.symbols)]
         by_row = [node for node in plan.fed if not varying.isdisjoint(node.symbols)]
         self._kept, self._sums = len(kept), len(summed) + plan.has_uncovered
@@ -57,7 +57,7 @@ class FusedLoop:
         self._feed = numpy_program(by_member + by_row)
         self._function = Function(self._write(plan, by_member, by_row))
 
-    def _write(self, plan: Plan, by_member: list[Expr], by_row: list[Expr]) -> str:
+    def _write(self, plan: Schedule, by_member: list[Expr], by_row: list[Expr]) -> str:
         code = Code()
         members, rows, chunks = (code.argument(Integer) for _ in range(3))
         kept, sums, table = (array_argument(code) for _ in range(3))

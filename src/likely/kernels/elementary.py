@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from . import coefficients
-from .code import Bits, Mask, Vector, bit_pattern, fma, intrinsic, where
+from likely.kernels import coefficients
+from likely.kernels.code import Bits, Mask, Vector, bit_pattern, fma, intrinsic, where
 
 INF, NAN = math.inf, math.nan
 # Each constant is the sum of its parts, to beyond double precision.

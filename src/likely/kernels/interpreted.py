@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..symbolic import Expr, walk
+from likely.symbolic import Expr, walk
 
 Program = Callable[[Mapping[str, Any]], tuple[Any, ...]]
 

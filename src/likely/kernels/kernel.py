@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..symbolic import Expr, Value, as_expr, walk
-from .interpreted import Program, numpy_program
-from .machine import building, can_compile
-from .threads import map_blocks, stop_if_abandoned
+from likely.kernels.interpreted import Program, numpy_program
+from likely.kernels.machine import building, can_compile
+from likely.kernels.threads import map_blocks, stop_if_abandoned
+from likely.symbolic import Expr, Value, as_expr, walk
 
 if TYPE_CHECKING:
-    from .compiled import FusedLoop
+    from likely.kernels.compiled import FusedLoop
 
 # The compiler takes about 10 ms a kernel. A fit repays that over many passes, `evaluate` in one or never.
 COMPILE_FIT_FROM_CELLS = 100_000
@@ -40,7 +40,7 @@ def _steps(expression: Expr, varying: set[str]) -> int:
 def _fused_loop(
     kept: tuple[Expr, ...], summed: tuple[Expr, ...], varying: frozenset[str]
 ) -> FusedLoop | None:
-    from .compiled import FusedLoop
+    from likely.kernels.compiled import FusedLoop
 
     return FusedLoop(kept, summed, varying) if can_compile() else None
 

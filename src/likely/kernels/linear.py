@@ -10,7 +10,7 @@ import functools
 
 import numpy as np
 
-from .machine import has_wide_registers
+from likely.kernels.machine import has_wide_registers
 
 # Below this many multiplications, the plainest way is the quickest.
 SMALL = 50_000
@@ -36,7 +36,7 @@ def gram(X: np.ndarray, w: np.ndarray | None, Z: np.ndarray, compiled: bool = Fa
         if w is not None and len(X) == len(Z) == 1 and widest <= NARROW and members >= 2 * widest + 4:
             return _gram_of_shared(X[0], w, Z[0], Z is X)
         if compiled and rows >= 8 and widest <= WIDE:
-            from .tiled import has_tiles, tiled_gram
+            from likely.kernels.tiled import has_tiles, tiled_gram
 
             if has_tiles() and (widest <= NARROW or has_wide_registers()):
                 return tiled_gram(X, np.ones((1, rows)) if w is None else w, Z, members)

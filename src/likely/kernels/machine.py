@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .code import Code, Pointer
+from likely.kernels.code import Code, Pointer
 
 # Held while a kernel is built, so that threads that want the same one build it once.
 building = threading.RLock()

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import math
 
-from . import coefficients
-from .code import Mask, Vector, fma, where
-from .elementary import at_most, exp, log, polynomial, product_and_error
+from likely.kernels import coefficients
+from likely.kernels.code import Mask, Vector, fma, where
+from likely.kernels.elementary import at_most, exp, log, polynomial, product_and_error
 
 # Digamma's positive root, as the sum of two parts.
 DIGAMMA_ROOT = (1.4616321449683622, 9.549995429965697e-17)

@@ -8,9 +8,9 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ..symbolic import Expr, as_expr
-from . import elementary, special
-from .code import Code, Mask, Vector, intrinsic, where
+from likely.kernels import elementary, special
+from likely.kernels.code import Code, Mask, Vector, intrinsic, where
+from likely.symbolic import Expr, as_expr
 
 INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -86,7 +86,7 @@ def _sources(outputs: Sequence[Expr], varying: frozenset[str]) -> dict[Expr, tup
     return closed
 
 
-class Plan:
+class Schedule:
     """Outputs in native steps. What is the same in all rows, or has no vector form, is `fed` in."""
 
     def __init__(self, outputs: Sequence[Expr], varying: frozenset[str]) -> None:
@@ -116,7 +116,7 @@ class Plan:
 
 
 class _Writer:
-    def __init__(self, plan: Plan, code: Code, fed: Mapping[Expr, Vector]) -> None:
+    def __init__(self, plan: Schedule, code: Code, fed: Mapping[Expr, Vector]) -> None:
         self.plan, self.code = plan, code
         self.values: dict[Expr, Any] = dict(fed)
         self.values |= {node: code.constant(node.number) for node in plan.sources if node.number is not None}

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ..errors import LikelyError
+from likely.errors import LikelyError
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 
 def thread_count() -> int:
@@ -106,7 +106,7 @@ def stop_if_abandoned() -> None:
         raise InterruptedError
 
 
-def map_blocks(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def map_blocks(function: Callable[[Item], Returned], items: Iterable[Item]) -> list[Returned]:
     """`function` of each item, in order, on all cores and with floating-point warnings silenced.
 
     Several items see BLAS on one thread even when run inline, so the number of threads changes no result.

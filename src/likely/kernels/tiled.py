@@ -9,8 +9,15 @@ import functools
 
 import numpy as np
 
-from .code import LANES, Code, Integer, Pointer, Vector, fma, lane_sums, where
-from .machine import Function, array_argument, building, can_compile, has_wide_registers, with_contiguous_rows
+from likely.kernels.code import LANES, Code, Integer, Pointer, Vector, fma, lane_sums, where
+from likely.kernels.machine import (
+    Function,
+    array_argument,
+    building,
+    can_compile,
+    has_wide_registers,
+    with_contiguous_rows,
+)
 
 # Rows at a time: few enough that one tile's weighted columns stay in the nearest cache.
 CHUNK = 512

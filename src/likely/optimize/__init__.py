@@ -1,11 +1,11 @@
 """Maximising an objective and diagnosing the result. Nothing here knows a family."""
 
-from .batch import Batch
-from .diagnosis import Shape, examine
-from .objective import FULL, VALUE, Affine, Evaluation, Objective, Request, Sum, apply, pick
-from .solver import climb
-from .space import Space
-from .state import Climb, Outcome
+from likely.optimize.batch import Batch
+from likely.optimize.diagnosis import Curvature, examine
+from likely.optimize.objective import FULL, VALUE, Affine, Evaluation, Objective, Request, Sum, apply, pick
+from likely.optimize.solver import climb
+from likely.optimize.space import Space
+from likely.optimize.state import Climb, Outcome
 
 __all__ = [
     "FULL",
@@ -13,11 +13,11 @@ __all__ = [
     "Affine",
     "Batch",
     "Climb",
+    "Curvature",
     "Evaluation",
     "Objective",
     "Outcome",
     "Request",
-    "Shape",
     "Space",
     "Sum",
     "apply",

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from . import tolerances as tol
-from .objective import apply, quadratic_forms
-from .probes import Neighbourhood
-from .solver import with_and_without_barrier
-from .state import Climb
+from likely.optimize import tolerances as tol
+from likely.optimize.objective import apply, quadratic_forms
+from likely.optimize.probes import Neighbourhood
+from likely.optimize.solver import with_and_without_barrier
+from likely.optimize.state import Climb
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from . import tolerances as tol
-from .active_edges import ActiveEdges
-from .batch import Batch
-from .objective import Objective, apply, quadratic_forms
-from .probes import Neighbourhood, along_ray, along_ridge, curvature_holds
-from .space import Space
-from .state import Climb, Outcome
-from .steps import without
+from likely.optimize import tolerances as tol
+from likely.optimize.active_edges import ActiveEdges
+from likely.optimize.batch import Batch
+from likely.optimize.objective import Objective, apply, quadratic_forms
+from likely.optimize.probes import Neighbourhood, along_ray, along_ridge, curvature_holds
+from likely.optimize.space import Space
+from likely.optimize.state import Climb, Outcome
+from likely.optimize.steps import without
 
 # Each ridge takes dozens of searches to follow. Only the weakest are.
 _MOST_RIDGES = 6
@@ -26,7 +26,7 @@ _UNITS_OF_A_WAY = 30.0
 
 
 @dataclass
-class Shape(Batch):
+class Curvature(Batch):
     """The curvature at each point, split into the directions that the data determine and the rest.
 
     The covariance is `root @ root.T`. The non-zero columns of `loose` are the level directions, and those of
@@ -46,7 +46,7 @@ class Shape(Batch):
     restart: np.ndarray
 
     @classmethod
-    def blank(cls, count: int, size: int) -> Shape:
+    def blank(cls, count: int, size: int) -> Curvature:
         return cls(
             root=np.zeros((count, size, size)),
             loose=np.zeros((count, size, size)),
@@ -124,7 +124,7 @@ def examine(
     space: Space,
     origin: np.ndarray,
     differenced: bool = False,
-) -> Shape:
+) -> Curvature:
     """`origin` is an ordinary point, such as a cold start. It only suggests where to look."""
     around = Neighbourhood(objective, members, space, ended)
     if not len(on_edge := np.flatnonzero(ended.settled & ended.on_edge)):
@@ -137,22 +137,22 @@ def examine(
     return shape
 
 
-def _inside(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Shape:
-    shape = Shape.blank(*origin.shape)
+def _inside(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Curvature:
+    shape = Curvature.blank(*origin.shape)
     shape.root, proved = covariance_factors(around.ended, around.space)
     if len(doubtful := np.flatnonzero(around.ended.settled & ~proved)):
         shape.put(doubtful, _probed(around.take(doubtful), origin[doubtful], differenced))
     return shape
 
 
-def _probed(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Shape:
+def _probed(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Curvature:
     # A coordinate that has run far has outgrown the unit that suited its start.
     ended = replace(
         around.ended,
         unit=np.maximum(around.ended.unit, np.abs(around.ended.point - origin) / _UNITS_OF_A_WAY),
     )
     around = replace(around, ended=ended)
-    spectrum, shape = Spectrum.of(ended, around.space, differenced), Shape.blank(*ended.point.shape)
+    spectrum, shape = Spectrum.of(ended, around.space, differenced), Curvature.blank(*ended.point.shape)
     travelled = np.where(ended.pressed, 0.0, (ended.point - origin) / ended.unit)
     level = _without_real_curvature(around, spectrum, travelled)
     if len(which := np.flatnonzero(level.any(axis=1))):
@@ -188,9 +188,9 @@ def _without_real_curvature(around: Neighbourhood, spectrum: Spectrum, travelled
     return failed | spectrum.weak & (spectrum.curvature < 1e3 * plateau)
 
 
-def _straight_ahead(around: Neighbourhood, heading: np.ndarray) -> Shape:
+def _straight_ahead(around: Neighbourhood, heading: np.ndarray) -> Curvature:
     """The usual way to infinity: straight on, as with separation."""
-    shape = Shape.blank(*heading.shape)
+    shape = Curvature.blank(*heading.shape)
     ahead, behind = along_ray(around, heading, True), along_ray(around, heading, False)
     shape.higher = ahead.higher | behind.higher
     shape.restart = np.where(ahead.higher[:, None], ahead.point, behind.point)
@@ -201,9 +201,9 @@ def _straight_ahead(around: Neighbourhood, heading: np.ndarray) -> Shape:
 
 def _on_ridges(
     around: Neighbourhood, spectrum: Spectrum, level: np.ndarray, travelled: np.ndarray
-) -> tuple[Shape, np.ndarray]:
+) -> tuple[Curvature, np.ndarray]:
     """Follow each level direction both ways. Also gives those that stay level."""
-    shape = Shape.blank(*level.shape)
+    shape = Curvature.blank(*level.shape)
     owner, column = np.nonzero(level & (level.cumsum(axis=1) <= _MOST_RIDGES))
     direction, curvature = spectrum.directions[owner, :, column], spectrum.curvature[owner, column]
     length = np.maximum(np.abs(np.vecdot(direction, travelled[owner])), 1.0)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from . import tolerances as tol
-from .objective import Objective, Request, apply
-from .space import Space
-from .state import Climb, Iterate, Outcome, Step
-from .steps import bounded_step, newton_step
-from .stopping import GO_ON, outcomes
+from likely.optimize import tolerances as tol
+from likely.optimize.objective import Objective, Request, apply
+from likely.optimize.space import Space
+from likely.optimize.state import Climb, Iterate, Outcome, Step
+from likely.optimize.steps import bounded_step, newton_step
+from likely.optimize.stopping import GO_ON, outcomes
 
 
 def newton(

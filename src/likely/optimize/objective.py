@@ -90,6 +90,17 @@ class Affine:
 
 
 @dataclass(frozen=True)
+class Smooth:
+    """`inner`, taken to have no kinks."""
+
+    inner: Objective
+    kinked = False
+
+    def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
+        return self.inner(points, members, request)
+
+
+@dataclass(frozen=True)
 class Sum:
     """A likelihood plus further terms, such as a prior."""
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import tolerances as tol
-from .batch import Batch
-from .objective import FULL, VALUE, Objective, apply
-from .solver import climb
-from .space import Space
-from .state import Climb
+from likely.optimize import tolerances as tol
+from likely.optimize.batch import Batch
+from likely.optimize.objective import FULL, VALUE, Objective, apply
+from likely.optimize.solver import climb
+from likely.optimize.space import Space
+from likely.optimize.state import Climb
 
 # Multiples of the way that a search has come. A maximum that it overshot lies behind it, so the rungs back
 # are close together. Those ahead stop before a user's own formula is likely to lose all its digits.

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from . import tolerances as tol
-from .newton import newton
-from .objective import FULL, VALUE, Evaluation, Objective, Request
-from .space import Space
-from .state import Climb, Outcome
+from likely.optimize import tolerances as tol
+from likely.optimize.newton import newton
+from likely.optimize.objective import FULL, VALUE, Evaluation, Objective, Request
+from likely.optimize.space import Space
+from likely.optimize.state import Climb, Outcome
 
 _SMOOTHINGS = 10.0 ** -np.arange(0, 11)
 

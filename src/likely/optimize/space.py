@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .objective import pick
-from .tolerances import FIRST_RADIUS
+from likely.optimize.objective import pick
+from likely.optimize.tolerances import FIRST_RADIUS
 
 
 @dataclass(frozen=True)

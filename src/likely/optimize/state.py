@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from .batch import Batch
+from likely.optimize.batch import Batch
 
 
 class Outcome(IntEnum):

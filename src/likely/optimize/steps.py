@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .objective import apply
-from .tolerances import SINGULAR, WELL_CONDITIONED
+from likely.optimize.objective import apply
+from likely.optimize.tolerances import SINGULAR, WELL_CONDITIONED
 
 
 def newton_step(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from . import tolerances as tol
-from .space import Space
-from .state import Iterate, Outcome, Step
+from likely.optimize import tolerances as tol
+from likely.optimize.space import Space
+from likely.optimize.state import Iterate, Outcome, Step
 
 GO_ON = -1
 

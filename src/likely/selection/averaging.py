@@ -12,18 +12,19 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..errors import LikelyError, listed
-from ..families import Family
-from ..families.blend import Blend
-from ..families.links import Link
-from ..inference.forecasts import predictor_for
-from ..inference.pictures.labels import labels_for
-from ..inference.prediction import Predictor
-from ..inference.quantities import Derived, functional_of
-from ..inference.result import ByName, Result
-from .coefficients import Block, Column, Lineup
-from .comparability import describe
-from .comparison import Compared
+from likely.diagnostics.labels import labels_for
+from likely.errors import LikelyError, listed
+from likely.estimation.result import ByName, Result
+from likely.families import Family
+from likely.families.blend import Blend
+from likely.families.links import Link
+from likely.inference.quantities import Derived, functional_of
+from likely.models.independent_rows import IndependentRows
+from likely.models.regression_model import RegressionModel
+from likely.regression.distributions import Predictor
+from likely.selection.coefficients import Block, Column, Lineup
+from likely.selection.comparability import describe
+from likely.selection.comparison import Compared
 
 Members = list[tuple[float, Result]]  # fits, each with its weight
 
@@ -123,7 +124,7 @@ class Averaged:
         table = self.comparison
         weights = _thinned(table.columns["weight"])
         positions, submodels = np.flatnonzero(weights > _NEGLIGIBLE), table.submodels
-        if submodels is not None and _has_plain_rows(submodels.codings[0].parent.model):
+        if submodels is not None and isinstance(submodels.codings[0].parent.model, IndependentRows):
             found = sorted(submodels.results(positions), key=lambda pair: pair[0])
         else:
             found = [(i, table.fits[table.names[i]]) for i in positions.tolist()]
@@ -133,7 +134,9 @@ class Averaged:
     def members_of_one_kind(self) -> Members:
         """The count families or the continuous ones, whichever weigh more: steps and curves do not mix."""
         counts = [
-            (w, result) for w, result in self.members if result.model and result.model.family.support.discrete
+            (w, result)
+            for w, result in self.members
+            if isinstance(result.model, RegressionModel) and result.model.family.support.discrete
         ]
         if len(counts) in (0, len(self.members)):
             return self.members
@@ -146,7 +149,7 @@ class Averaged:
         keys = [id(result.model if shared else result) for _, result in members]
         for key, (_, result) in zip(keys, members):
             if key not in made:
-                made[key] = predictor_for(result, newdata, purpose)
+                made[key] = result.predictor(newdata, purpose)
         return [made[key] for key in keys]
 
     def predict(self, newdata: Any = None) -> Family:
@@ -189,10 +192,6 @@ class Averaged:
             [one.functional.link for one in each], tuple(notes),
             labels_for(widest, newdata, {"ppf": "q", "sf": "t"}.get(method), argument),
         )  # fmt: skip
-
-
-def _has_plain_rows(model: Any) -> bool:
-    return model.random is None and bool(model.family.independent)
 
 
 def _thinned(weights: np.ndarray) -> np.ndarray:

@@ -8,35 +8,38 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import LikelyError
-from ..inference.result import Result
-from ..model import Model, Rows, Solutions, Status, estimate, pose
-from ..optimize import Batch
-from ..simulation.batches import Draws, map_replicates
-from ..simulation.samplers import Parametric, with_responses
+from likely.errors import LikelyError
+from likely.estimation.batches import Draws, map_replicates
+from likely.estimation.estimate import estimate
+from likely.estimation.problem import pose
+from likely.estimation.result import Result
+from likely.estimation.solutions import Solutions, Status
+from likely.models.regression_model import RegressionModel
+from likely.optimize import Batch
+from likely.regression.rows import Rows
+from likely.resampling.samplers import Parametric, with_responses
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Contender:
     """`theta` is its estimate, or any typical value. The coefficients that are `left_out` are zero."""
 
-    model: Model
+    model: RegressionModel
     rows: Rows
     theta: np.ndarray
     left_out: np.ndarray | None = None
 
     @classmethod
-    def of(cls, result: Result, purpose: str) -> Candidate:
+    def of(cls, result: Result, purpose: str) -> Contender:
         model = result.require_model(purpose)
-        return cls(model, result.require_source(purpose).require_rows(purpose), result.theta)
+        return cls(model, result.require_rows(purpose), result.theta)
 
     def sampler(self, n: int | None = None) -> Parametric:
         try:
             return Parametric(self.model, self.rows, self.theta, n)
         except LikelyError as error:
-            # Its last sentence advises resampling rows, which simulates no model.
-            cause = str(error).rpartition(". ")[0]
-            raise LikelyError(f"The model cannot be simulated. {cause or error}.") from None
+            # Its remedy is to resample rows, which simulates no model.
+            raise LikelyError(f"The model cannot be simulated. {error.cause}") from None
 
     def fit_to(
         self, responses: dict[str, np.ndarray], cells: int = 0, near: np.ndarray | None = None
@@ -64,7 +67,7 @@ class Maxima(Batch):
 @dataclass(frozen=True)
 class _Refit:
     sampler: Parametric
-    candidates: Sequence[Candidate]
+    candidates: Sequence[Contender]
 
     def __call__(self, draws: Draws) -> Maxima:
         responses = self.sampler.responses(draws.rng, draws.count)
@@ -76,7 +79,7 @@ class _Refit:
 
 
 def refit_all(
-    sampler: Parametric, candidates: Sequence[Candidate], reps: int, rng: Any, label: str, executor: Any
+    sampler: Parametric, candidates: Sequence[Contender], reps: int, rng: Any, label: str, executor: Any
 ) -> Maxima:
     """The candidates' rows are those of the table that the sampler's own came from."""
     designs = [replace(candidate, rows=sampler.design(candidate.rows)) for candidate in candidates]

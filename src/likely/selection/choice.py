@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..arguments import Kind
-from ..errors import LikelyError, NoMaximum, listed
-from .comparability import Fitted, is_usable, named_fits, require_comparable, why_unusable
-from .ratio import Tested
+from likely.arguments import Kind
+from likely.errors import LikelyError, NoMaximum, listed
+from likely.selection.comparability import Fitted, is_usable, named_fits, require_comparable, why_unusable
+from likely.selection.ratio import Tested
 
 _NAME = Kind("the name of a fit", hash)
 

@@ -12,8 +12,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..data.plan import make_plan
-from ..model import Model, Rows, Slot
+from likely.formula.plan import make_plan
+from likely.models.regression_model import RegressionModel
+from likely.regression.regression import Slot
+from likely.regression.rows import Rows
 
 INTERCEPT = "Intercept"
 # Shares of a column's length, within which two columns are equal and several are dependent.
@@ -38,7 +40,7 @@ class Design:
     `identities` numbers its columns alike in all designs. `sketch` is (probes, columns + the offset).
     """
 
-    model: Model
+    model: RegressionModel
     rows: Rows | None
     slot: Slot | None
     identities: dict[str, int] = field(default_factory=dict)

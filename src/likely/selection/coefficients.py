@@ -8,14 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..families import Family
-from ..inference.result import Result
-from ..model import Model, Parameters, Reported, Rows, Slot, Status, Trouble
-from ..model.labels import Labels
-from ..simulation.undetermined import left_open
-from .codings import INTERCEPT, Design, line_up
-from .embeddings import INSIDE, kind
-from .subsets import Outcomes
+from likely.estimation.result import Result
+from likely.estimation.solutions import Status, Trouble
+from likely.estimation.undetermined import left_open
+from likely.families import Family
+from likely.families.combinators import Combinator
+from likely.models.abilities import labels_of
+from likely.models.regression_model import RegressionModel
+from likely.regression.parameters import Parameters, Reported
+from likely.regression.regression import Slot
+from likely.regression.rows import Rows
+from likely.selection.codings import INTERCEPT, Design, line_up
+from likely.selection.submodels import Outcomes
 
 # A plain parameter's name, or the family's parameter that has terms and the identity of a column.
 Key = str | tuple[str, int]
@@ -40,7 +44,7 @@ class Block:
     that the data leave open is NaN. `order` words that of a mixture's components, if it is not by location.
     """
 
-    model: Model | None
+    model: RegressionModel | None  # None for a function
     parameters: Parameters
     rows: Rows | None
     weights: np.ndarray
@@ -50,7 +54,7 @@ class Block:
     order: str = ""
 
     @classmethod
-    def of_batch(cls, model: Model, rows: Rows, weights: np.ndarray, found: Outcomes) -> Block:
+    def of_batch(cls, model: RegressionModel, rows: Rows, weights: np.ndarray, found: Outcomes) -> Block:
         blank = left_open(model, model.parameters.names, found.trouble, found.status)
         estimates = np.where(blank, np.nan, found.estimates)
         return cls(
@@ -61,12 +65,12 @@ class Block:
     def of(cls, result: Result, weight: float) -> Block:
         model, trouble = result.model, result.trouble[None]
         blank = left_open(model, result.parameters.names, trouble, np.array([Status[result.status]]))
-        labels = None if model is None else Labels.of(model)
+        labels = labels_of(model)
         order = [] if labels is None else (labels.by_location(result.theta[None])[0] + 1).tolist()
         return cls(
-            model,
+            model if isinstance(model, RegressionModel) else None,
             result.parameters,
-            None if result.source is None else result.source.rows,
+            result.rows,
             np.array([weight]),
             np.where(blank, np.nan, result.estimates),
             result.errors[None],
@@ -86,15 +90,15 @@ class Column(NamedTuple):
 
 def _feature(family: Family, name: str) -> str:
     """What a family's parameter stands for, in words that are equal where the meaning is."""
-    inner: Any = getattr(family, "inner", None)
+    inner, kind = family.inner if isinstance(family, Combinator) else None, type(family).__name__
     if inner is not None and any(parameter.name == name for parameter in inner.parameters):
-        return _feature(inner, name) + _APART.get(kind(family), "")
-    if kind(family) != "Custom" and (name == "mean" or kind(family) in _SHARED.get(name, ())):
+        return _feature(inner, name) + _APART.get(kind, "")
+    if kind != "Custom" and (name == "mean" or kind in _SHARED.get(name, ())):
         return f"`{name}`" if name == "mean" else f"`{name}` of {min(_SHARED[name])} and its kin"
-    return f"`{name}` of {family.name if inner is None else kind(family)}"
+    return f"`{name}` of {family.name if inner is None else kind}"
 
 
-def _meaning(model: Model | None, parameter: Reported) -> str:
+def _meaning(model: RegressionModel | None, parameter: Reported) -> str:
     if model is None:
         return "a parameter of a function"
     for slot in model.slots:
@@ -102,7 +106,7 @@ def _meaning(model: Model | None, parameter: Reported) -> str:
             if slot.parameter is None:
                 users = [name for name, natural in model.natural.items() if slot.symbol in natural.symbols]
                 return f"a name in {model.family.params[users[0]]!r}"
-            if slot.name.startswith("sd("):
+            if slot.name in model.ties:
                 return next(
                     (_on_link(model, s.name, s.link.name) for s in model.slots if s.design == "~"), ""
                 )
@@ -113,7 +117,7 @@ def _meaning(model: Model | None, parameter: Reported) -> str:
     return _feature(model.family, parameter.name)
 
 
-def _on_link(model: Model, owner: str, link: str) -> str:
+def _on_link(model: RegressionModel, owner: str, link: str) -> str:
     return f"{_feature(model.family, owner)} through the {link} link"
 
 
@@ -127,7 +131,7 @@ def _designs(blocks: Sequence[Block], name: str) -> dict[int, Design]:
     return designs
 
 
-def _slot_of(model: Model, parameter: Reported) -> Slot:
+def _slot_of(model: RegressionModel, parameter: Reported) -> Slot:
     return next(s for s in model.slots if s.entries.start <= (parameter.index or 0) < s.entries.stop)
 
 
@@ -192,12 +196,15 @@ def _own(block: Block, name: str) -> Column:
     return Column(meaning, values, np.where(present, block.se[:, i], 0.0), present)
 
 
-def _implied(block: Block, other: Model, wanted: Reported) -> Column | None:
+def _implied(block: Block, other: RegressionModel, wanted: Reported) -> Column | None:
     """The value that a model gives to a parameter of `other` that it does not report."""
     model, meaning = block.model, _meaning(other, wanted)
     assert model is not None
     if wanted.column is None:
-        value = model.fixed.get(wanted.name, _special_value(model.family, other.family, wanted.name))
+        value = model.fixed.get(
+            wanted.name,
+            0.0 if wanted.name in other.ties else other.family.special_value(model.family, wanted.name),
+        )
         if wanted.name in model.natural and _feature(model.family, wanted.name) != meaning:
             return Column(_feature(model.family, wanted.name), np.nan)
         return None if value is None else Column(meaning, value)
@@ -215,11 +222,3 @@ def _implied(block: Block, other: Model, wanted: Reported) -> Column | None:
     return Column(
         meaning, slot.link.forward(np.float64(model.fixed[slot.name])) if slot.name in model.fixed else 0.0
     )
-
-
-def _special_value(small: Family, large: Family, name: str) -> float | None:
-    """The finite number at which `name` turns the larger model into the smaller, if there is one."""
-    if name.startswith("sd(") or (name == "zero" and kind(large) == "ZeroInflated"):
-        return 0.0
-    rule = INSIDE.get((kind(small), kind(large)), {}).get(name)
-    return rule if isinstance(rule, float) and np.isfinite(rule) else None

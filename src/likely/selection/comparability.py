@@ -6,10 +6,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import LikelyError
-from ..inference.result import Result
-from ..inference.source import Fingerprint
-from ..simulation.groups import Grouped
+from likely.errors import LikelyError
+from likely.estimation.groups import Grouped
+from likely.estimation.result import Result
+from likely.estimation.source import Fingerprint
 
 Fitted = Result | Grouped
 _MEASURES = {
@@ -36,10 +36,7 @@ def describe(fit: Any) -> str:
     """The family and the formula."""
     if isinstance(fit, Grouped):
         return f"{describe(fit.result_at(0))} by {', '.join(fit.by)}"
-    if not isinstance(fit, Result) or fit.model is None:
-        return getattr(getattr(fit, "source", None), "response", "a function")
-    formula = fit.model.record.formula or ""
-    return repr(fit.model.family).removesuffix("()") + (f": {formula}" if "~" in formula else "")
+    return fit.model.description if isinstance(fit, Result) else "a function"
 
 
 def is_usable(fit: Fitted) -> bool:
@@ -73,7 +70,7 @@ def require_comparable(fits: Mapping[Any, Any]) -> tuple[str, ...]:
     for name, fit in fits.items():
         if not isinstance(fit, Result | Grouped):
             raise LikelyError(f"`{name}` is a {type(fit).__name__}, not a fit. Make one with `lk.fit`.")
-        if fit.logpost is not None if isinstance(fit, Result) else fit.source.priors:
+        if fit.model.specification.priors:
             raise LikelyError(
                 f"`{name}` has priors, so its likelihood is not at its maximum and `k` overstates its "
                 "freedom. Fit it without priors, or compare the `log_evidence` of the posteriors."

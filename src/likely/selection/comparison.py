@@ -10,14 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import LikelyError, NoMaximum, listed, unknown
-from ..inference.prediction import Predictor
-from ..inference.result import ByName, Result, information_criterion
-from .comparability import Fitted, common_nobs, is_usable, require_comparable, status_of, why_unusable
+from likely.errors import LikelyError, NoMaximum, listed, unknown
+from likely.estimation.result import ByName, Result, information_criterion
+from likely.models.regression_model import RegressionModel
+from likely.selection.comparability import (
+    Fitted,
+    common_nobs,
+    is_usable,
+    require_comparable,
+    status_of,
+    why_unusable,
+)
 
 if TYPE_CHECKING:
-    from .goodness import Goodness
-    from .subsets import Submodels
+    from likely.selection.goodness import Goodness
+    from likely.selection.submodels import Submodels
 
 CRITERIA = {"aicc": "AICc", "aic": "AIC", "bic": "BIC", "qaicc": "QAICc"}
 
@@ -100,8 +107,7 @@ class Compared:
 
 
 def _terms_of(fit: Fitted) -> list[str]:
-    model = fit.model if isinstance(fit, Result) else fit.source.model
-    layouts = {} if model is None else model.record.layouts
+    layouts = fit.model.record.layouts if isinstance(fit.model, RegressionModel) else {}
     return [
         ("" if design == "~" else f"{design}.") + ":".join(sorted(term.factors))
         for design, (_, terms) in layouts.items()
@@ -169,21 +175,21 @@ def _pearson_ratio(fit: Fitted) -> float:
     def refusal(cause: str) -> LikelyError:
         return LikelyError(f"c-hat cannot be estimated, as {cause}. Give `c_hat`, or use another criterion.")
 
-    if not isinstance(fit, Result) or fit.model is None or fit.source is None or fit.source.rows is None:
+    if not isinstance(fit, Result) or not isinstance(fit.model, RegressionModel) or fit.rows is None:
         raise refusal("the largest model holds no rows")
     fit.require_maximum("c-hat")
-    rows, family = fit.source.rows, fit.model.family
+    rows, family = fit.rows, fit.model.family
     if (
         not family.support.discrete
         or family.response != "number"
         or (np.all(rows.trials(fit.model) == 1) and family.trials)
     ):
         raise refusal("only counts can show overdispersion")
-    if rows.censored or fit.model.random is not None:
+    if rows.censored or fit.model.ties:
         raise refusal("censored rows and random intercepts have no Pearson residuals")
     if (left := rows.total()[0] - fit.k) <= 0:
         raise refusal("the largest model leaves no degrees of freedom")
-    fitted = Predictor.of(fit, None, "c-hat").distribution(fit.theta)
+    fitted = fit.predictor(None, "c-hat").distribution(fit.theta)
     squares, variance = (rows.columns["y"] - fitted.mean()) ** 2, fitted.var()
     return float(rows.total(squares / np.maximum(variance, 1e-300))[0] / left)
 

@@ -9,12 +9,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data import Frame, Table, Term, parse_formula
-from ..data.expression import Expression
-from ..data.formula import quote
-from ..data.plan import make_plan
-from ..errors import FitWarning
-from ..model import MAIN, Model, assemble
+from likely.errors import FitWarning
+from likely.formula.expression import Expression
+from likely.formula.frame import Frame, Term
+from likely.formula.plan import make_plan
+from likely.formula.sides import parse_formula
+from likely.models.assembly import assemble
+from likely.models.regression_model import RegressionModel
+from likely.regression.specification import MAIN
+from likely.syntax.tokens import quote
+from likely.tables.table import Table
 
 
 def _written(expression: Expression) -> str:
@@ -26,7 +30,7 @@ def _written(expression: Expression) -> str:
 class Terms:
     """The terms of one of a model's designs, from the lowest order up."""
 
-    def __init__(self, model: Model, design: str = MAIN) -> None:
+    def __init__(self, model: RegressionModel, design: str = MAIN) -> None:
         self.model, self.design = model, design
         self.terms: Sequence[Term] = model.record.terms(design)
         self.names = tuple(term.name for term in self.terms)
@@ -77,7 +81,7 @@ class Terms:
         parts += [":".join(map(_written, predictor.terms[i])) for i in sorted(chosen)]
         parts = parts or ["1"]
         parts += [f"offset({_written(offset).strip('{}')})" for offset in predictor.offsets]
-        return " + ".join(parts + ([f"(1 | {quote(predictor.random)})"] if predictor.random else []))
+        return " + ".join(parts + list(dict.fromkeys(term.written for term in predictor.random)))
 
 
 @dataclass(frozen=True)
@@ -93,14 +97,14 @@ class FittedRows:
 
     @classmethod
     def of(
-        cls, model: Model, table: Table, kept: np.ndarray | None, weights: np.ndarray | None
+        cls, model: RegressionModel, table: Table, kept: np.ndarray | None, weights: np.ndarray | None
     ) -> FittedRows:
         positions, names = np.arange(table.n_rows) if kept is None else kept, model.record.uses
         columns = [table.column(name).take(positions) for name in names]
         copy = Table(names, len(positions), columns.__getitem__)
         return cls(copy, model.record.request.weights or (None if weights is None else weights.copy()), kept)
 
-    def with_terms(self, terms: Terms, chosen: Collection[int]) -> tuple[Model, Frame]:
+    def with_terms(self, terms: Terms, chosen: Collection[int]) -> tuple[RegressionModel, Frame]:
         model, side = terms.model, terms.side(chosen)
         specification, formula = model.specification, model.record.formula
         given = {

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..errors import LikelyError
-from ..families.parts import REAL
-from ..inference.prediction import Predictor
-from ..inference.residuals import stretches
-from ..inference.result import ByName, Result
-from ..inference.rounding import Rounding
-from ..model import Rows
-from ..model.rows import CENSORED
-from ..simulation.batches import Draws, map_replicates
-from ..simulation.samplers import Parametric, with_responses
-from .candidates import Candidate
-from .comparability import describe
-from .distances import bins_for, distances, probabilities_at
-from .references import Simulated
+from likely.diagnostics.residuals import stretches
+from likely.errors import LikelyError
+from likely.estimation.batches import Draws, map_replicates
+from likely.estimation.result import ByName, Result
+from likely.families.parts import REAL
+from likely.inference.references import Simulated
+from likely.inference.rounding import Rounding
+from likely.models.independent_rows import IndependentRows
+from likely.regression.distributions import Predictor
+from likely.regression.rows import CENSORED, Rows
+from likely.resampling.samplers import Parametric, with_responses
+from likely.selection.candidates import Contender
+from likely.selection.comparability import describe
+from likely.selection.distances import bins_for, distances, probabilities_at
 
 TESTS = ("anderson_darling", "kolmogorov_smirnov", "chi_square")
 _PLOTTED = 1000
@@ -52,7 +52,7 @@ class Goodness:
         return self.pvalue["anderson_darling"] > 0.05
 
 
-def _log_odds(fitted: Candidate, rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _log_odds(fitted: Contender, rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of the fitted chance of a value below each end of each row's stretch, as `distances` takes them."""
     predictor = Predictor(fitted.model, rows, (rows.length,))
     distribution = predictor.given(predictor.inputs() | predictor.slots(theta)).coded()
@@ -79,7 +79,7 @@ def _at_middles(responses: Mapping[str, np.ndarray], lowest: float) -> dict[str,
 class _Replicate:
     """If `quick`, rounded rows are fitted as if exact. A bootstrap allows for any one way of estimating."""
 
-    fitted: Candidate
+    fitted: Contender
     sampler: Parametric
     near: np.ndarray | None
     quick: bool
@@ -98,7 +98,7 @@ class _Replicate:
         return self.statistics(self.sampler.responses(draws.rng, draws.count), draws.cells)
 
 
-def _tested_rows(fitted: Candidate, most: int | None, rng: np.random.Generator) -> tuple[Rows, bool]:
+def _tested_rows(fitted: Contender, most: int | None, rng: np.random.Generator) -> tuple[Rows, bool]:
     """One row for each observation, or for a random `most` of them; and whether that is all."""
     rows, total = fitted.rows, fitted.rows.total()[0]
     if rows.weights is not None and (rows.weights % 1).any():
@@ -118,11 +118,11 @@ def goodness_of_fit(
     result: Result, reps: int, rng: Any, max_rows: int | None, executor: Any, quick: bool = False
 ) -> Goodness:
     """`quick` gives up a little power on rounded rows, whose own likelihood is slow."""
-    fitted, generator = Candidate.of(result, "test of fit"), np.random.default_rng(rng)
+    fitted, generator = Contender.of(result, "test of fit"), np.random.default_rng(rng)
     model = fitted.model
     if "y" not in fitted.rows.columns:
         raise LikelyError("Vectors have no order, so they have no test of fit.")
-    if model.random is not None or not model.family.independent:
+    if not isinstance(model, IndependentRows):
         raise LikelyError("These tests need independent rows. Look at `fit.residuals()` instead.")
     if result.nobs < result.k + 2:
         raise LikelyError(

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.prediction import Predictor
-from ..model import Model, Rows
-from ..model.matrix import Matrix, spread
-from ..model.whitening import conditioned_root, whiten
+from likely.models.regression_model import RegressionModel
+from likely.regression.centred_design import Matrix
+from likely.regression.distributions import Predictor
+from likely.regression.rows import Rows
+from likely.regression.whitening import conditioned_root, whiten
+from likely.tables.spacing import evenly_spaced
 
 # Values agree when they differ by less than these shares of their spread and of their size.
 _OF_SPREAD, _OF_SIZE = 1e-7, 1e-12
@@ -45,7 +47,7 @@ class Span:
         """The coefficients for each row of `targets`, and what they leave of the first."""
         stored, length = self._stored, targets.shape[1]
         # A few rows settle the coefficients, unless they miss a rare level.
-        for rows in (spread(length, max(2048, 12 * len(stored))), slice(None)):
+        for rows in (evenly_spaced(length, max(2048, 12 * len(stored))), slice(None)):
             matrix = self.matrix.block(slice(None), rows)
             normal = stored.T @ matrix.gram(None, matrix)[0] @ stored
             if np.linalg.matrix_rank(normal, rtol=1e-4, hermitian=True) == stored.any(axis=0).sum():
@@ -59,9 +61,9 @@ class Span:
 class Curve:
     """The parameters that a model computes from names in expressions, which are theta at `entries`."""
 
-    def __init__(self, model: Model, rows: Rows, theta: np.ndarray, entries: Sequence[int]) -> None:
+    def __init__(self, model: RegressionModel, rows: Rows, theta: np.ndarray, entries: Sequence[int]) -> None:
         self._model, self._rows, self._theta, self._entries = model, rows, theta, entries
-        self._some = spread(rows.length, 500)
+        self._some = evenly_spaced(rows.length, 500)
         self._few = rows.at(self._some)
 
     def _misses(self, point: np.ndarray, wanted: Mapping[str, Any], everywhere: bool = False) -> np.ndarray:

@@ -9,8 +9,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..model import Model, Rows, Solutions, estimate, pose
-from ..simulation.batches import chunk_size, map_chunks
+from likely.estimation.batches import chunk_size, map_chunks
+from likely.estimation.estimate import estimate
+from likely.estimation.problem import pose
+from likely.estimation.solutions import Solutions
+from likely.models.regression_model import RegressionModel, RowLikelihood
+from likely.regression.rows import Rows
 
 Kept = TypeVar("Kept")
 
@@ -19,18 +23,20 @@ Kept = TypeVar("Kept")
 class Parent:
     """A model on its rows. `theta` and `root` are its fit, if that is regular, for warm starts."""
 
-    model: Model
+    model: RegressionModel
     rows: Rows
     theta: np.ndarray | None = None
     root: np.ndarray | None = None
 
     @classmethod
-    def fitted(cls, model: Model, rows: Rows) -> Parent:
+    def fitted(cls, model: RegressionModel, rows: Rows) -> Parent:
         with np.errstate(all="ignore"):
             problem = pose(model, rows)
             found = estimate(problem)
-        assert problem.rows is not None
-        return cls(model, problem.rows, *(() if found.status[0] else (found.theta[0], found.root[0])))
+        assert isinstance(problem.likelihood, RowLikelihood)
+        return cls(
+            model, problem.likelihood.rows, *(() if found.status[0] else (found.theta[0], found.root[0]))
+        )
 
     def _near(self, left_out: np.ndarray) -> np.ndarray | None:
         """Each sub-model's maximum if the log-likelihood were quadratic."""

@@ -14,14 +14,20 @@ from typing import Any
 
 import numpy as np
 
-from ..data.plan import make_plan
-from ..inference.prediction import Predictor
-from ..model import Model, Rows, Slot
-from ..model.matrix import Matrix
-from ..model.problem import constraints
-from .candidates import Candidate
-from .embeddings import Embedding, embeddings
-from .imitation import Curve, Span, agree, slack
+from likely.errors import listed
+from likely.families import Shifted
+from likely.families.parts import Embedding
+from likely.formula.plan import make_plan
+from likely.inference.references import ChiSquare
+from likely.models.regression_model import RegressionModel
+from likely.regression.centred_design import Matrix
+from likely.regression.coordinates import Restrictions
+from likely.regression.distributions import Predictor
+from likely.regression.regression import Slot
+from likely.regression.rows import Rows
+from likely.regression.symbols import column_input, evaluated, fixed_input, offset_input
+from likely.selection.candidates import Contender
+from likely.selection.imitation import Curve, Span, agree, slack
 
 # On a link's scale, as good as infinitely far.
 _FAR = 25.0
@@ -43,13 +49,24 @@ class Nesting:
     point: np.ndarray | None = None
     checked: bool = True  # false if it is only the user's word
 
+    def chi_square(self, df: int) -> ChiSquare:
+        """An end of the support is found at the rate 1/n, and counts twice."""
+        return ChiSquare(max(df, 1) + len(self.ends), len(self.edges) == 1)
 
-def nesting_of(simple: Candidate, complex: Candidate) -> Nesting:
+    @property
+    def obstacle(self) -> str:
+        """Why no large-sample distribution is known, if none is."""
+        if not self.irregular and len(self.edges) > 1:
+            return f"{listed(self.edges)} lie on edges at once"
+        return self.irregular
+
+
+def nesting_of(simple: Contender, complex: Contender) -> Nesting:
     small, large = simple.model.family, complex.model.family
     refusal = NotNested(f"{small.name} is not known as a special case of {large.name}")
     with np.errstate(all="ignore"):
         probe = _Probe(simple)
-        for embedding in embeddings(small, large, probe.natural):
+        for embedding in large.embeddings(small, probe.natural):
             try:
                 return _Search(probe, complex, embedding).nesting()
             except NotNested as error:
@@ -57,16 +74,16 @@ def nesting_of(simple: Candidate, complex: Candidate) -> Nesting:
     raise refusal
 
 
-def _limits(model: Model) -> list[np.ndarray]:
+def _limits(model: RegressionModel) -> list[np.ndarray]:
     """Origin, held, lower and upper of theta."""
-    specification = model.specification
-    return [a[0] for a in constraints(model.parameters, specification.fixed, specification.bounds, None)]
+    stated = Restrictions.of(model.parameters, model.specification.fixed, model.specification.bounds)
+    return [stated.origin[0], stated.held[0], stated.lower[0], stated.upper[0]]
 
 
 class _Probe:
     """The simple model's rows at two values of theta, in a batch: the probe, then the estimate."""
 
-    def __init__(self, simple: Candidate) -> None:
+    def __init__(self, simple: Contender) -> None:
         self.model, self.rows, self._rng = simple.model, simple.rows, np.random.default_rng(0)
         self._origin, self._held = _limits(self.model)[:2]
         self.theta = np.array([simple.theta, simple.theta])
@@ -74,8 +91,18 @@ class _Probe:
             self.theta[0, slot.entries] = self._moved(slot, simple.theta[slot.entries])
         predictor = Predictor(self.model, self.rows, ())
         self.slots = predictor.slots(self.theta)
-        self.effect = 0.0 if self.model.random is None else self._rng.random((1, self.rows.length))
-        self.natural = predictor.natural(predictor.inputs() | self.slots | {"effect": self.effect})
+        unseen = sorted(
+            {name for design in self.model.record.layouts for name in self.model.unseen_term(design).symbols}
+        )
+        self._unseen = {name: self._rng.random((1, self.rows.length)) for name in unseen}
+        self.natural = predictor.natural(predictor.inputs() | self.slots | self._unseen)
+
+    def added(self, slot: Slot, rows: Rows) -> np.ndarray:
+        """What a predictor has besides its coefficients: its offset in `rows`, and the probe's random
+        effects."""
+        return rows.columns.get(offset_input(slot.design), 0.0) + evaluated(
+            self.model.unseen_term(slot.design or ""), self._unseen
+        )
 
     def _moved(self, slot: Slot, estimate: np.ndarray) -> np.ndarray:
         held, steps = self._held[slot.entries], self._rng.uniform(0.1, 0.3, len(estimate))
@@ -97,17 +124,12 @@ class _Probe:
         """Values on the scale of another model's link, which rounding spares if it is the same link."""
         for own in self.model.slots:
             if own.link is slot.link and own.parameter is not None and self.natural.get(own.name) is values:
-                return self.slots[own.symbol] + _added(own, self.rows, self.effect)
+                return self.slots[own.symbol] + self.added(own, self.rows)
         return slot.link.forward(np.asarray(values, float))
 
     def named_values(self, member: int) -> dict[str, float]:
         parameters = self.model.parameters
         return self.model.fixed | dict(zip(parameters.names, parameters.values(self.theta)[member]))
-
-
-def _added(slot: Slot, rows: Rows, effect: Any) -> Any:
-    """What a predictor has besides its coefficients."""
-    return rows.columns.get(f"offset:{slot.design}", 0.0) + (effect if slot.design == "~" else 0.0)
 
 
 def _member(values: Any, member: int) -> Any:
@@ -117,7 +139,7 @@ def _member(values: Any, member: int) -> Any:
 class _Search:
     """For the two values of the complex model's theta that match the probe's two."""
 
-    def __init__(self, probe: _Probe, complex: Candidate, embedding: Embedding) -> None:
+    def __init__(self, probe: _Probe, complex: Contender, embedding: Embedding) -> None:
         self.probe, self.model, self.rows, self.estimate = probe, complex.model, complex.rows, complex.theta
         self.wanted, self.irregular = dict(embedding.values), embedding.irregular
         self.origin, self.held, self.lower, self.upper = _limits(self.model)
@@ -126,7 +148,7 @@ class _Search:
         self.placed = np.zeros(len(complex.theta), bool)
 
     def nesting(self) -> Nesting:
-        self._add_random_intercept()
+        self._add_ties()
         predictors = {slot.name: slot for slot in self.model.slots if slot.parameter is not None}
         known, computed = self.rows.known(self.model), {}
         for name, values in self.wanted.items():
@@ -142,12 +164,13 @@ class _Search:
             self._place_computed(computed)
         return self._verdict()
 
-    def _add_random_intercept(self) -> None:
+    def _add_ties(self) -> None:
+        """What ties rows together only in the complex model is 0 in the simple one."""
         small, large = self.probe.model, self.model
-        if small.random is not None and small.record.random != large.record.random:
-            raise NotNested(f"only the simple model has a random intercept by `{small.record.random}`")
-        if large.random is not None:
-            name = f"sd({large.record.random})"
+        for name, words in small.ties.items():
+            if name not in large.ties:
+                raise NotNested(f"only the simple model has {words}")
+        for name in large.ties:
             sd = np.array([[self.probe.named_values(member).get(name, 0.0)] for member in (0, 1)])
             if name not in large.fixed:
                 self.wanted[name] = sd
@@ -166,7 +189,7 @@ class _Search:
                 self.irregular = f"the terms of `{slot.name}` are not identified in the simple model"
             return
         eta = np.where(np.isinf(eta), np.copysign(_FAR, eta), eta)
-        rest = eta - _added(slot, self.rows, self.probe.effect)
+        rest = eta - self.probe.added(slot, self.rows)
         if slot.by_row:
             span = Span(self.rows.matrices[slot.design or ""], self.held[entries])
             rest = rest - span.predictor(origin) if origin.any() else rest
@@ -246,7 +269,7 @@ class _Search:
         return self.model.parameters.named(name).name if name in self.model.parameters.positions else name
 
 
-def _range(model: Model, name: str) -> tuple[float, float]:
+def _range(model: RegressionModel, name: str) -> tuple[float, float]:
     parameters = model.parameters
     if name not in parameters.positions:
         return -math.inf, math.inf
@@ -255,16 +278,16 @@ def _range(model: Model, name: str) -> tuple[float, float]:
     return max(low, parameter.lower), min(high, parameter.upper)
 
 
-def _jumps_at_its_end(model: Model) -> bool:
+def _jumps_at_its_end(model: RegressionModel) -> bool:
     """Whether the density is positive and finite at the end of its support, whatever its parameters."""
-    family: Any = model.family
-    return bool((family.inner if family.name.startswith("Shifted(") else family).support.closed)
+    family = model.family
+    return (family.inner if isinstance(family, Shifted) else family).support.closed
 
 
 class MadeUpRows:
     """Arbitrary rows for fits that hold none. Columns of the same name are the same in every model."""
 
-    def __init__(self, *models: Model) -> None:
+    def __init__(self, *models: RegressionModel) -> None:
         self._length = 20 + 3 * sum(model.parameters.size for model in models)
         self._rng = np.random.default_rng(0)
         self._columns: dict[Any, np.ndarray] = {"Intercept": np.ones(self._length)}
@@ -272,12 +295,14 @@ class MadeUpRows:
     def _column(self, name: Any) -> np.ndarray:
         return self._columns.setdefault(name, self._rng.uniform(0.5, 1.5, self._length))
 
-    def of(self, model: Model) -> Rows:
-        columns = {f"column:{name}": self._column(name) for name in model.columns}
-        columns |= {name: self._column(name) for name, value in model.constants.items() if np.ndim(value)}
+    def of(self, model: RegressionModel) -> Rows:
+        columns = {column_input(name): self._column(name) for name in model.columns}
+        columns |= {
+            fixed_input(name): self._column(name) for name, value in model.constants.items() if np.ndim(value)
+        }
         for design, predictor in make_plan(model.record.request).predictors.items():
             if predictor.offsets:
-                columns[f"offset:{design}"] = np.sum(
+                columns[offset_input(design)] = np.sum(
                     [self._column(o.name) for o in predictor.offsets], axis=0
                 )
         matrices = {}

@@ -9,17 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Frame, as_table
-from ..data.parts import as_parts
-from ..errors import FitWarning, LikelyError
-from ..families import Family, Normal, as_family
-from ..inference.fitting import fit_data, fit_frame
-from ..inference.result import Result
-from ..model import MAIN, Model, Specification, assemble
-from ..model.assembly import assemble_parts
-from .comparison import Compared, checked_criterion, compare
-from .goodness import Goodness, goodness_of_fit
-from .rounded import are_counts, as_rounded, rounding_is_unseen
+from likely.errors import FitWarning, LikelyError
+from likely.estimation.fitting import fit_data, fit_frame
+from likely.estimation.result import Result
+from likely.families import Family, Normal, as_family
+from likely.formula.frame import Frame
+from likely.models.assembly import assemble, assemble_parts
+from likely.models.registry import model_for
+from likely.models.regression_model import RegressionModel
+from likely.regression.specification import MAIN, Specification
+from likely.selection.comparison import Compared, checked_criterion, compare
+from likely.selection.goodness import Goodness, goodness_of_fit
+from likely.selection.rounded import are_counts, as_rounded, rounding_is_unseen
+from likely.tables.parts import as_parts
+from likely.tables.sources import as_table
 
 COUNTS = ("poisson", "negativebinomial", "geometric")
 WITH_ZEROS = ("zeroinflated(poisson)", "zeroinflated(negativebinomial)")
@@ -67,20 +70,20 @@ class _Fitter:
         self._kind, self._formula, self._options = kind, formula, (weights, missing)
         self._parts = as_parts(data)
         self._table: Any = data if self._parts is not None else as_table(data)
-        self._prepared: dict[str, tuple[Model, Frame]] = {}
+        self._prepared: dict[str, tuple[RegressionModel, Frame]] = {}
         self._warned = False
 
-    def prepare(self, family: Family) -> tuple[Model, Frame]:
+    def prepare(self, family: Family) -> tuple[RegressionModel, Frame]:
         """For a table in parts, the frame is a sample that holds its extremes."""
         specification = Specification.checked(family)
         numbers = all(type(given) is float for given in family.params.values())
-        plain = numbers and family.independent and family.response in ("number", "binary")
+        plain = numbers and family.has_row_density and family.response in ("number", "binary")
         if plain and family.response in self._prepared:
             first, frame = self._prepared[family.response]
-            return Model(specification, first.record), frame
+            return model_for(specification, first.record), frame
         with warnings.catch_warnings(action="ignore" if self._warned else None, category=FitWarning):
             if self._parts is not None:
-                model, _, frame, _ = assemble_parts(self._parts, self._formula, specification, *self._options)
+                model, _, frame = assemble_parts(self._parts, self._formula, specification, *self._options)
             else:
                 model, frame = assemble(self._table, self._formula, specification, *self._options)
         self._warned |= frame.n_missing > 0
@@ -88,13 +91,13 @@ class _Fitter:
             self._prepared[family.response] = model, frame
         return model, frame
 
-    def fit(self, model: Model, frame: Frame) -> Result:
+    def fit(self, model: RegressionModel, frame: Frame) -> Result:
         if self._parts is None:
             return fit_frame(self._kind, model, frame, self._table)
         with warnings.catch_warnings(action="ignore", category=FitWarning):
             return fit_data(self._kind, self._table, self._formula, model.specification, *self._options)
 
-    def fit_rounded(self, model: Model, frame: Frame) -> Result:
+    def fit_rounded(self, model: RegressionModel, frame: Frame) -> Result:
         plain, refusal = None, None
         try:
             plain = self.fit(model, frame)

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from ..data.formula import outline
-from ..errors import LikelyError
-from ..families import as_family
-from ..inference.result import ByName, Result
-from ..model import Rows, Specification
-from ..model.rows import CENSORED
-from ..simulation.samplers import Parametric
-from ..simulation.study import sizes_of
-from ..simulation.truth import Truth
-from .candidates import Candidate, refit_all
-from .comparability import describe, require_comparable
-from .comparison import checked_criterion, scores_of
-from .nesting import Nesting, NotNested, nesting_of
-from .ratio import Calibration
-from .references import ChiSquare, Simulated
+from likely.errors import LikelyError
+from likely.estimation.result import ByName, Result
+from likely.families import as_family
+from likely.formula.sides import phrase_of
+from likely.inference.references import Simulated
+from likely.regression.rows import CENSORED, Rows
+from likely.regression.specification import Specification
+from likely.resampling.samplers import Parametric
+from likely.resampling.study import sizes_of
+from likely.resampling.truth import Truth
+from likely.selection.candidates import Contender, refit_all
+from likely.selection.comparability import describe, require_comparable
+from likely.selection.comparison import checked_criterion, scores_of
+from likely.selection.nesting import Nesting, NotNested, nesting_of
+from likely.selection.ratio import Calibration
 
 # The rows from which a model's nearest approach to the truth is found.
 _PILOT_ROWS = 20_000
@@ -99,29 +99,29 @@ class Setting:
         require_comparable(fits | ({"the truth": truth} if fits and isinstance(truth, Result) else {}))
         self.truth = Truth.of(truth)
         if fits and not isinstance(truth, Result):
-            rows = Candidate.of(next(iter(fits.values())), "simulations").rows
+            rows = Contender.of(next(iter(fits.values())), "simulations").rows
             seen = {name: v for name, v in rows.columns.items() if name in ("y", "weight", *CENSORED)}
             self.truth = replace(self.truth, rows=Rows(1, rows.length, seen))
         self.candidates = [self._candidate(model) for model in models.values()]
         for name, fit in fits.items():
             _require_reach(self.truth, name, fit)
 
-    def _candidate(self, model: Any) -> Candidate:
+    def _candidate(self, model: Any) -> Contender:
         if isinstance(model, Result):
-            return Candidate.of(model, "simulations")
-        if isinstance(model, str) and "~" in outline(model):
+            return Contender.of(model, "simulations")
+        if isinstance(model, str) and phrase_of(model).has("~"):
             scenario = self.truth.scenario(formula=model)
         else:
             scenario = self.truth.scenario(Specification.checked(as_family(model)))
-        return Candidate(scenario.model, scenario.rows, np.zeros(scenario.model.parameters.size))
+        return Contender(scenario.model, scenario.rows, np.zeros(scenario.model.parameters.size))
 
-    def sampler(self, n: int | None, source: Candidate | Truth | None = None) -> Parametric:
+    def sampler(self, n: int | None, source: Contender | Truth | None = None) -> Parametric:
         source = source or self.truth
         if n is None and not self.truth.rows.columns:
             raise LikelyError("Give the sample size, `n`.")
-        return Candidate(source.model, source.rows, source.theta).sampler(n)
+        return Contender(source.model, source.rows, source.theta).sampler(n)
 
-    def nearest(self, candidate: Candidate) -> Candidate:
+    def nearest(self, candidate: Contender) -> Contender:
         """The model at the values to which its estimates tend under the truth."""
         rows = self.truth.rows
         length = int(rows.total()[0])
@@ -197,7 +197,7 @@ def power(
             raise LikelyError(
                 "The second model has no more parameters than the first, so there is nothing to test."
             )
-        reference = Simulated(null) if method == "bootstrap" else ChiSquare.for_null(nesting, df)
+        reference = Simulated(null) if method == "bootstrap" else nesting.chi_square(df)
         shares = [np.mean(reference.pvalue(draws) <= calibration.alpha) for draws in (null, true)]
         lines.append([*shares, *map(_share_error, shares, (len(null), len(true)))])
         lengths.append(samplers[1].length)

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import LikelyError, NoMaximum, listed, unknown, warn
-from ..inference.result import Result
-from ..model import estimate
-from ..model.search import Search
-from ..model.solutions import conclude
-from ..model.starts import Candidate as Start
-from ..simulation.groups import Grouped
-from .candidates import Candidate, refit_all
-from .comparability import Fitted, describe, is_usable, require_comparable, why_unusable
-from .nesting import MadeUpRows, Nesting, NotNested, nesting_of
-from .references import TIE, ChiSquare, Simulated, obstacle
+from likely.errors import LikelyError, NoMaximum, listed, unknown, warn
+from likely.estimation.estimate import estimate
+from likely.estimation.groups import Grouped
+from likely.estimation.result import Result
+from likely.estimation.source import Source
+from likely.inference.references import TIE, Reference, Simulated
+from likely.models.abilities import SelfNesting
+from likely.models.regression_model import RegressionModel
+from likely.selection.candidates import Contender, refit_all
+from likely.selection.comparability import Fitted, describe, is_usable, require_comparable, why_unusable
+from likely.selection.nesting import MadeUpRows, Nesting, NotNested, nesting_of
 
 METHODS = ("chi2", "bootstrap", "exact")
 
@@ -68,7 +68,7 @@ class Calibration:
 
     def method_for(self, nesting: Nesting) -> tuple[str, tuple[str, ...]]:
         """The method, and notes on the kind of null."""
-        if cause := obstacle(nesting):
+        if cause := nesting.obstacle:
             advice = " This p-value is only a rough guide." if self.method == "chi2" else ""
             return self.method or "bootstrap", (f"No chi-square distribution holds, as {cause}.{advice}",)
         notes = [f"The simple model holds {listed(nesting.edges)} at an edge of its range."] * bool(
@@ -77,7 +77,7 @@ class Calibration:
         notes += [f"An end of the support counts as 2 df: {listed(nesting.ends)}."] * bool(nesting.ends)
         return self.method or "chi2", tuple(notes)
 
-    def simulated(self, simple: Candidate, complex: Candidate) -> tuple[Simulated, tuple[str, ...]]:
+    def simulated(self, simple: Contender, complex: Contender) -> tuple[Simulated, tuple[str, ...]]:
         sampler = simple.sampler()
         draws = refit_all(
             sampler, [simple, complex], self.reps, self.rng, "test", self.executor
@@ -114,20 +114,21 @@ def lrt(
     )  # fmt: skip
     if method == "exact":
         return replace(test, pvalue=_exact_binomial(simple, complex, nesting))
-    reference: ChiSquare | Simulated = ChiSquare.for_null(nesting, df)
+    reference: Reference = nesting.chi_square(df)
     if method == "bootstrap":
-        reference, lost = calibration.simulated(*(_for_bootstrap(fit, nesting) for fit in (simple, complex)))
+        simulated, lost = calibration.simulated(*(_for_bootstrap(fit, nesting) for fit in (simple, complex)))
+        reference = simulated
         share = float(reference.pvalue(statistic))
-        error = math.sqrt(share * (1 - share) / len(reference.draws))
-        test = replace(test, draws=reference.draws, mc_error=error, notes=test.notes + lost)
+        error = math.sqrt(share * (1 - share) / len(simulated.draws))
+        test = replace(test, draws=simulated.draws, mc_error=error, notes=test.notes + lost)
     pvalue, critical = float(reference.pvalue(statistic)), reference.critical(calibration.alpha)
     return replace(test, pvalue=pvalue, critical=critical, reference=reference.words)
 
 
-def _for_bootstrap(fit: Fitted, nesting: Nesting) -> Candidate:
-    if isinstance(fit, Result) and fit.model and fit.source and fit.source.rows:
-        return Candidate.of(fit, "bootstrap test")
-    cause = f"No chi-square distribution holds, as {obstacle(nesting)}. " if obstacle(nesting) else ""
+def _for_bootstrap(fit: Fitted, nesting: Nesting) -> Contender:
+    if isinstance(fit, Result) and fit.rows is not None:
+        return Contender.of(fit, "bootstrap test")
+    cause = f"No chi-square distribution holds, as {nesting.obstacle}. " if nesting.obstacle else ""
     raise LikelyError(
         f"{cause}The bootstrap needs two single fits that hold their rows and their families: not loaded "
         "fits, fits by group, or functions given to `maximize`. Fit them with `lk.fit`, or use "
@@ -145,7 +146,9 @@ def _checked_nesting(simple: Fitted, complex: Fitted, nested: bool | str, labels
     except NotNested as cause:
         if simple.k > complex.k and (nested or _is_nested(complex, simple)):
             raise LikelyError(f"The models are nested in the other order. {swapped}") from None
-        if not nested and any(isinstance(fit, Result) and fit.model is None for fit in (simple, complex)):
+        if not nested and any(
+            isinstance(fit, Result) and isinstance(fit.model, SelfNesting) for fit in (simple, complex)
+        ):
             raise LikelyError(
                 f"{str(cause).capitalize()}. If you know that `{first}` is a special case of `{second}`, say "
                 "nested=True."
@@ -184,11 +187,11 @@ def _nesting(simple: Fitted, complex: Fitted) -> Nesting:
         for fit in (simple, complex)
     ]
     small, large = (fit.model for fit in pair)
-    if small is None or large is None:
+    if not isinstance(small, RegressionModel) or not isinstance(large, RegressionModel):
         return _nesting_of_functions(*pair)
-    rows = [fit.source.rows for fit in pair if fit.source and fit.source.rows]
+    rows = [fit.rows for fit in pair if fit.rows is not None]
     rows = rows if len(rows) == 2 else list(map(MadeUpRows(small, large).of, (small, large)))
-    nesting = nesting_of(Candidate(small, rows[0], pair[0].theta), Candidate(large, rows[1], pair[1].theta))
+    nesting = nesting_of(Contender(small, rows[0], pair[0].theta), Contender(large, rows[1], pair[1].theta))
     if isinstance(complex, Grouped) and (nesting.edges or any(p.edge for p in large.parameters.reported)):
         return Nesting(irregular="each group has a parameter at an edge, or an end of the support")
     return nesting
@@ -196,26 +199,21 @@ def _nesting(simple: Fitted, complex: Fitted) -> Nesting:
 
 def _nesting_of_functions(simple: Result, complex: Result) -> Nesting:
     """The same function, with more of its parameters fixed, is the one case that can be seen."""
-    if simple.source and complex.source and simple.model is complex.model:
-        small, large = (fit.source.solved[0].stored for fit in (simple, complex) if fit.source)
-        same = small.loglik is large.loglik and simple.parameters == complex.parameters
+    small, large = simple.source, complex.source
+    if isinstance(simple.model, SelfNesting) and isinstance(small, Source) and isinstance(large, Source):
+        same = simple.model.is_the_same(small.data, large.model, large.data)
         if same and dict(complex.fixed).items() <= dict(simple.fixed).items():
-            return Nesting(point=simple.theta)
+            return Nesting(point=_by_name(simple, complex))
     raise NotNested("the nesting of a function given to `maximize` cannot be checked")
 
 
 def _climbed_again(simple: Fitted, complex: Fitted, nesting: Nesting, labels: tuple[Any, Any]) -> float:
     """The complex fit stopped below a model that it contains: its log-likelihood when started from there."""
     top, checked = complex.loglik, nesting.checked
-    if isinstance(simple, Result) and isinstance(complex, Result) and complex.source is not None:
+    if isinstance(simple, Result) and isinstance(complex, Result) and isinstance(complex.source, Source):
         problem, point = complex.source.solved[0], nesting.point
         with np.errstate(all="ignore"):
-            point = _by_name(simple, complex) if point is None else point
-            if problem.model is None:
-                start = Start(problem.space.clip(point[None]))
-                again = conclude(problem, Search(problem, [start]).run())
-            else:
-                again = estimate(problem, point)
+            again = estimate(problem, _by_name(simple, complex) if point is None else point)
         top = max(top, float(again.loglik[0])) if again.usable[0] else top
     if not checked and top < simple.loglik - 1e-3:
         raise LikelyError(
@@ -256,7 +254,7 @@ def _exact_binomial(simple: Fitted, complex: Fitted, nesting: Nesting) -> float:
             'complex one, with no terms or censoring. Use method="bootstrap" for a small sample of any other '
             "model."
         )
-    null, free = (Candidate.of(fit, "exact test") for fit in (simple, complex))
+    null, free = (Contender.of(fit, "exact test") for fit in (simple, complex))
     successes, trials = free.rows.total(free.rows.columns["y"])[0], complex.nobs
     if free.rows.censored or successes % 1 or trials % 1:
         raise LikelyError("The exact test needs whole numbers of successes and trials, with no censoring.")
@@ -266,7 +264,7 @@ def _exact_binomial(simple: Fitted, complex: Fitted, nesting: Nesting) -> float:
 
 
 def _is_one_share(simple: Result, complex: Result) -> bool:
-    families = {fit.model and fit.model.family.name for fit in (simple, complex)}
+    families = {fit.model.name for fit in (simple, complex)}
     return (
         families <= {"Binomial", "Bernoulli"}
         and "p" in simple.fixed

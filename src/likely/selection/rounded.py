@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data import Frame, parse_formula
-from ..data.formula import quote
-from ..families import Pareto, Uniform
-from ..inference.prediction import Predictor
-from ..inference.result import Result
-from ..model import Model, Rows, Specification
+from likely.estimation.result import Result
+from likely.families import Pareto, Uniform
+from likely.formula.frame import Frame
+from likely.formula.sides import parse_formula
+from likely.models.regression_model import RegressionModel
+from likely.regression.distributions import Predictor
+from likely.regression.rows import Rows
+from likely.regression.specification import Specification
+from likely.syntax.tokens import quote
 
 # A density stands for those probabilities if it changes the log-likelihood by less than this, row by row.
 _UNSEEN = 2e-3
@@ -43,12 +46,12 @@ def are_counts(frame: Frame) -> bool:
 
 def rounding_is_unseen(fit: Result, frame: Frame) -> bool:
     """Whether a fit by the density is, within `_UNSEEN`, the fit to rounded values: by Simpson's rule."""
-    if not fit.usable or fit.model is None or fit.source is None or frame.response is None:
+    if not fit.usable or not isinstance(fit.model, RegressionModel) or frame.response is None:
         return False
-    if fit.source.rows is None:  # for a table in parts, the frame is a weighted sample
+    if fit.rows is None:  # for a table in parts, the frame is a weighted sample
         predictor = Predictor(fit.model, Rows.of(fit.model, frame), (frame.n_rows,))
     else:
-        predictor = Predictor.of(fit, None, "ranking")
+        predictor = fit.predictor(None, "ranking")
     fitted = predictor.distribution(fit.theta)
     with np.errstate(all="ignore"):
         below, middle, above = fitted.logpdf(frame.response.values + np.array([[-0.5], [0.0], [0.5]]))
@@ -56,7 +59,7 @@ def rounding_is_unseen(fit: Result, frame: Frame) -> bool:
     return bool(np.sum(changes if frame.weights is None else changes * frame.weights) < _UNSEEN)
 
 
-def as_rounded(model: Model, frame: Frame, in_memory: bool) -> Rounded:
+def as_rounded(model: RegressionModel, frame: Frame, in_memory: bool) -> Rounded:
     """A sample with many ties is tallied: the probability of a cell can cost a thousand densities."""
     assert frame.response is not None
     values, name = frame.response.values, frame.response.name
@@ -77,7 +80,7 @@ def _cells(response: str) -> str:
     return f"interval({response} - 0.5, {response} + 0.5)"
 
 
-def _edges(model: Model, values: np.ndarray) -> dict[str, tuple[float, float]]:
+def _edges(model: RegressionModel, values: np.ndarray) -> dict[str, tuple[float, float]]:
     extremes = {"lower": float(values.min()), "upper": float(values.max())}
     free = [slot.parameter for slot in model.slots if slot.parameter]
     # Other families with such an end, as a threshold, have densities that can fade out before it.

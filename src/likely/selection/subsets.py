@@ -5,77 +5,29 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..data import Table
-from ..data.terms import parse_terms
-from ..errors import LikelyError, NoMaximum, unknown
-from ..inference.fitting import fit_frame
-from ..inference.result import Result
-from ..inference.source import Source
-from ..model import MAIN, Solutions, Specification, Status, assemble, checked_rows
-from ..model.solutions import STATUS_NAMES
-from ..optimize import Batch
-from .comparability import common_nobs
-from .comparison import Compared, checked_criterion, overdispersion, ranked
-from .formulas import FittedRows, Terms
-from .masked import Parent
+from likely.errors import LikelyError, NoMaximum, unknown
+from likely.estimation.fitting import fit_frame
+from likely.estimation.result import Result
+from likely.estimation.solutions import STATUS_NAMES, Status
+from likely.estimation.source import Source
+from likely.formula.terms import parse_terms
+from likely.models.assembly import assemble
+from likely.regression.specification import MAIN, Specification
+from likely.selection.comparability import common_nobs
+from likely.selection.comparison import Compared, checked_criterion, overdispersion, ranked
+from likely.selection.formulas import FittedRows, Terms
+from likely.selection.masked import Parent
+from likely.selection.submodels import Outcomes, SharedParent, Submodels
+from likely.tables.table import Table
 
 MAX_MODELS = 2**20
 MAX_ESTIMATES = 30_000_000  # models times the parameters of the full one
-
-
-@dataclass
-class Outcomes(Batch):
-    """All that is kept of each fit. A coefficient that was left out is `Trouble.FIXED`."""
-
-    loglik: np.ndarray
-    k: np.ndarray
-    status: np.ndarray
-    estimates: np.ndarray
-    se: np.ndarray
-    trouble: np.ndarray
-
-    @classmethod
-    def of(cls, found: Solutions) -> Outcomes:
-        return cls(found.loglik, found.k, found.status, found.estimates, found.se, found.trouble)
-
-
-@dataclass(frozen=True)
-class Coding:
-    """The sub-models at `members`, as masks on one `parent`. `owners` has the term of each entry."""
-
-    parent: Parent
-    owners: np.ndarray
-    members: np.ndarray
-
-    def left_out(self, included: np.ndarray) -> np.ndarray:
-        return ~np.pad(included, ((0, 0), (0, 1)), constant_values=True)[:, self.owners]
-
-
-@dataclass(frozen=True)
-class Submodels:
-    """`included` is (models, terms). `outcomes` follow `codings`, whose `members` are its rows."""
-
-    terms: tuple[str, ...]
-    included: np.ndarray
-    codings: Sequence[Coding]
-    outcomes: Sequence[Outcomes]
-
-    def results(self, positions: np.ndarray) -> Iterator[tuple[int, Result]]:
-        """These models fitted again, as their parents with zeros: far quicker than one by one."""
-        for coding in self.codings:
-            mine, parent = np.intersect1d(coding.members, positions), coding.parent
-            if not len(mine):
-                continue
-            source = Source(parent.model.parameters, parent.model, parent.rows)
-            parts = parent.solve_all(coding.left_out(self.included[mine]), lambda found: found, "average")
-            results = (Result.of(found, i, source, 0) for found in parts for i in range(len(found.k)))
-            yield from zip(mine.tolist(), results)
 
 
 class SubsetFits(Mapping[str, Any]):
@@ -108,7 +60,7 @@ class SubsetFits(Mapping[str, Any]):
 
     def fit_terms(self, chosen: Sequence[int]) -> Result:
         fit = fit_frame(self._kind, *self._rows.with_terms(self._terms, chosen), self._rows.table)
-        assert fit.source is not None
+        assert isinstance(fit.source, Source)
         return replace(fit, source=replace(fit.source, kept=self._source.kept, table=self._source.table))
 
     def __contains__(self, name: object) -> bool:
@@ -199,18 +151,18 @@ def _narrowing(terms: Terms, included: np.ndarray, length: int) -> np.ndarray:
     return included[:, :0] if runs == 1 else _touched(included, math.ceil(count / runs))
 
 
-def _codings(terms: Terms, whole: Parent, rows: FittedRows, included: np.ndarray) -> Iterator[Coding]:
+def _codings(terms: Terms, whole: Parent, rows: FittedRows, included: np.ndarray) -> Iterator[SharedParent]:
     """Models share a parent, unless a missing term recodes others, or narrower parents pay."""
     patterns = np.c_[included[:, terms.lenders()], _narrowing(terms, included, whole.rows.length)]
     if not patterns.size:
-        yield Coding(Parent.fitted(whole.model, whole.rows), terms.entries(), np.arange(len(included)))
+        yield SharedParent(Parent.fitted(whole.model, whole.rows), terms.entries(), np.arange(len(included)))
         return
     codes = _groups(patterns)
     for members in np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1]):
         chosen = np.flatnonzero(included[members].any(axis=0))
         model, frame = rows.with_terms(terms, chosen.tolist())
         owners = np.r_[chosen, -1][Terms(model).entries()]
-        yield Coding(Parent.fitted(model, checked_rows(model, frame)), owners, members)
+        yield SharedParent(Parent.fitted(model, model.rows_of(frame)), owners, members)
 
 
 def _names(terms: Terms, included: np.ndarray) -> list[str]:
@@ -245,7 +197,7 @@ def subsets(
         raise LikelyError('`subsets` needs a formula with terms to choose among, such as "y ~ a + b + c".')
     terms = Terms(model)
     included = enumerate_subsets(terms, keep, max_terms)
-    whole = Parent(model, checked_rows(model, frame))
+    whole = Parent(model, model.rows_of(frame))
     nobs = common_nobs([], whole.rows.total(whole.rows.trials(model))[0] if nobs is None else nobs)
     rows, source = (
         FittedRows.of(model, table, frame.kept, frame.weights),

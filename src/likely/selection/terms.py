@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import LikelyError, listed, warn
-from ..inference.result import ByName, Result
-from ..model import MAIN, Solutions, Status, checked_rows
-from ..model.problem import constraints
-from ..model.solutions import STATUS_NAMES
-from .candidates import Candidate
-from .comparability import describe, require_comparable
-from .formulas import FittedRows, Terms
-from .masked import Parent
-from .nesting import Nesting, NotNested, nesting_of
-from .ratio import Calibration
-from .references import ChiSquare, Simulated
+from likely.errors import LikelyError, listed, warn
+from likely.estimation.result import ByName, Result
+from likely.estimation.solutions import STATUS_NAMES, Solutions, Status
+from likely.inference.references import Reference
+from likely.regression.coordinates import Restrictions
+from likely.regression.specification import MAIN
+from likely.selection.candidates import Contender
+from likely.selection.comparability import describe, require_comparable
+from likely.selection.formulas import FittedRows, Terms
+from likely.selection.masked import Parent
+from likely.selection.nesting import Nesting, NotNested, nesting_of
+from likely.selection.ratio import Calibration
 
 COLUMNS = ("df", "loglik", "statistic", "pvalue", "delta_aic", "status")
 
@@ -58,12 +58,12 @@ class Dropped:
 @dataclass(frozen=True)
 class _Reduced:
     name: str
-    candidate: Candidate
+    candidate: Contender
     found: Solutions
     nesting: Nesting
 
 
-def _recoded(result: Result, whole: Candidate, terms: Terms, position: int) -> tuple[Candidate, Solutions]:
+def _recoded(result: Result, whole: Contender, terms: Terms, position: int) -> tuple[Contender, Solutions]:
     """Without this term another gets new columns, which only the table can give."""
     source, weights = result.require_source("term tests"), whole.rows.weights
     again = LikelyError(
@@ -74,10 +74,10 @@ def _recoded(result: Result, whole: Candidate, terms: Terms, position: int) -> t
         raise again
     rows = FittedRows.of(whole.model, source.table, source.kept, None if weights is None else weights[0])
     model, frame = rows.with_terms(terms, [i for i in range(len(terms.names)) if i != position])
-    parent = Parent(model, checked_rows(model, frame))
+    parent = Parent(model, model.rows_of(frame))
     parent = replace(parent, rows=replace(whole.rows, matrices=parent.rows.matrices))
     found = parent.solve(np.zeros((1, model.parameters.size), bool))
-    candidate = Candidate(model, parent.rows, found.theta[0])
+    candidate = Contender(model, parent.rows, found.theta[0])
     try:
         nesting_of(candidate, whole)
     except NotNested:
@@ -85,11 +85,10 @@ def _recoded(result: Result, whole: Candidate, terms: Terms, position: int) -> t
     return candidate, found
 
 
-def _reduced(result: Result, whole: Candidate, design: str, skipped: list[str]) -> Iterator[_Reduced]:
+def _reduced(result: Result, whole: Contender, design: str, skipped: list[str]) -> Iterator[_Reduced]:
     model, specification, terms = whole.model, whole.model.specification, Terms(whole.model, design)
-    _, held, lower, upper = (
-        a[0] for a in constraints(model.parameters, specification.fixed, specification.bounds, None)
-    )
+    stated = Restrictions.of(model.parameters, specification.fixed, specification.bounds)
+    held, lower, upper = stated.held[0], stated.lower[0], stated.upper[0]
     margins = {margin for position in range(len(terms.names)) for margin in terms.margins(position)}
     owners, lenders, prefix = terms.entries(), terms.lenders(), "" if design == MAIN else f"{design}."
     barred = set(owners[held | (lower > 0) | (upper < 0)].tolist())
@@ -110,7 +109,7 @@ def _reduced(result: Result, whole: Candidate, design: str, skipped: list[str]) 
 
 
 def drop_each(result: Result, calibration: Calibration) -> Dropped:
-    whole, notes = Candidate.of(result, "term tests"), []
+    whole, notes = Contender.of(result, "term tests"), []
     require_comparable({describe(result): result})
     if calibration.method == "exact":
         raise LikelyError('Terms have no exact test. For a small sample use method="bootstrap".')
@@ -131,7 +130,7 @@ def drop_each(result: Result, calibration: Calibration) -> Dropped:
             )
         pvalue = math.nan
         if df > 0 and status < Status.unbounded:
-            reference: ChiSquare | Simulated = ChiSquare.for_null(one.nesting, df)
+            reference: Reference = one.nesting.chi_square(df)
             method, more = calibration.method_for(one.nesting)
             if method == "bootstrap":
                 reference, lost = calibration.simulated(one.candidate, whole)

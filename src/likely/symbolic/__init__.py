@@ -1,7 +1,7 @@
 """Expressions, primitives with their derivative rules, tracing, and parsing of expression text."""
 
-from . import ops, special
-from .expr import (
+from likely.symbolic import ops, special
+from likely.symbolic.expr import (
     ONE,
     ZERO,
     Expr,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..errors import LikelyError
-from .expr import OPERATIONS, Expr, constant, symbol, walk
+from likely.errors import LikelyError
+from likely.symbolic.expr import OPERATIONS, Expr, constant, symbol, walk
 
 
 def to_json(expression: Expr) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .expr import Expr, Operation
+from likely.symbolic.expr import Expr, Operation
 
 Steps = Sequence[Callable[..., Any] | None] | Mapping[int, Callable[..., Any]] | None
 

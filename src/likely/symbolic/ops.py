@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .expr import ONE, OPERATIONS, TRACED, ZERO, Expr, Operation, Value, constant
+from likely.symbolic.expr import ONE, OPERATIONS, TRACED, ZERO, Expr, Operation, Value, constant
 
 
 def define(

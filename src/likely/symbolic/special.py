@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .expr import TRACED, Operation
-from .ops import define, exp, where
+from likely.symbolic.expr import TRACED, Operation
+from likely.symbolic.ops import define, exp, where
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 

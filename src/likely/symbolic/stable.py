@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .ops import define, log, log1p, magnitude, where
-from .special import LOG_SQRT_2PI, gammaln, polynomial
+from likely.symbolic.ops import define, log, log1p, magnitude, where
+from likely.symbolic.special import LOG_SQRT_2PI, gammaln, polynomial
 
 _sloped = define(
     "sloped",

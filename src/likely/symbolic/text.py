@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import ast
 import functools
-import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ..errors import LikelyError, unknown
-from . import ops
-from .expr import TRACED, Expr, as_expr, constant, symbol
-from .numeric import numeric_operation
+from likely.errors import LikelyError, unknown
+from likely.symbolic import ops
+from likely.symbolic.expr import TRACED, Expr, as_expr, constant, symbol
+from likely.symbolic.numeric import numeric_operation
+from likely.syntax.tokens import Language, brief, tokenize
+from likely.syntax.trees import python_tree
 
-MAX_LENGTH = 10_000
-MAX_DEPTH = 200
+_LANGUAGE = Language("expression", longest=10_000, deepest=200)
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: ops.add,
@@ -39,49 +39,41 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 @functools.lru_cache(maxsize=256)
-def parse_expression(text: str) -> Expr:
-    """The expression, with a symbol for each name. Backticks quote a name with spaces or signs in it."""
-    if len(text) > MAX_LENGTH:
-        raise LikelyError(f"An expression may have {MAX_LENGTH:,} characters; this one has {len(text):,}.")
-    quoted: dict[str, str] = {}
-
-    def placeholder(match: re.Match[str]) -> str:
-        name = f"_quoted_{len(quoted)}"
-        quoted[name] = match[1]
-        return name
-
-    def convert(node: ast.expr, depth: int) -> Expr:
-        if depth > MAX_DEPTH:
-            raise RecursionError
-        match node:
-            case ast.Name(name):
-                return symbol(quoted.get(name, name))
-            case ast.Constant(int() | float() as number):
-                return constant(number)
-            case ast.BinOp(_, ast.BitXor(), _):
-                raise LikelyError(f"`^` is not a power in `{text}`: write `**`.")
-            case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if (
-                type(sign) in _OPERATORS
-            ):
-                function, operands = _OPERATORS[type(sign)], [left, right]
-            case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
-                function, operands = _OPERATORS[type(sign)], [operand]
-            case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np" | "special"), name), operands, []):
-                function = _function(name, len(operands))
-            case _:
-                raise LikelyError(
-                    f"`{ast.unparse(node)}` cannot be part of an expression: use numbers, names, "
-                    "arithmetic, comparisons and NumPy or scipy.special functions."
-                )
-        return as_expr(function(*(convert(operand, depth + 1) for operand in operands)))
-
+def parse_expression(text: str, names: tuple[str, ...] = ()) -> Expr:
+    """The expression, with a symbol for each name. A name with spaces or signs is backticked, or in
+    `names`."""
+    phrase = tokenize(text, _LANGUAGE, names)
+    if any(token.is_sign("^") for token in phrase.walk()):
+        raise LikelyError(f"`^` is not a power in `{text}`:", "write `**`.")
     try:
-        return convert(ast.parse(re.sub(r"`([^`]*)`", placeholder, text).strip(), mode="eval").body, 0)
-    except (RecursionError, MemoryError):
-        raise LikelyError(f"An expression may nest {MAX_DEPTH} operations deep; simplify this one.") from None
+        return _converted(python_tree(phrase, _LANGUAGE.deepest))
+    except RecursionError:
+        raise LikelyError(
+            f"An expression may nest {_LANGUAGE.deepest} operations deep; simplify this one."
+        ) from None
     except (SyntaxError, OverflowError) as problem:
-        hint = " Terms start with `~`, as in '~ x'." if "~" in text else ""
-        raise LikelyError(f"Cannot read the expression `{text[:200]}`: {problem.args[0]}.{hint}") from None
+        hint = "Terms start with `~`, as in '~ x'." if "~" in text else ""
+        raise LikelyError(f"Cannot read the expression `{brief(text)}`: {problem.args[0]}.", hint) from None
+
+
+def _converted(node: ast.expr) -> Expr:
+    match node:
+        case ast.Name(name):
+            return symbol(name)
+        case ast.Constant(int() | float() as number):
+            return constant(number)
+        case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if type(sign) in _OPERATORS:
+            function, operands = _OPERATORS[type(sign)], [left, right]
+        case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+            function, operands = _OPERATORS[type(sign)], [operand]
+        case ast.Call(ast.Name(name), operands, []):
+            function = _function(name.removeprefix("np.").removeprefix("special."), len(operands))
+        case _:
+            raise LikelyError(
+                f"`{ast.unparse(node)}` cannot be part of an expression:",
+                "use numbers, names, arithmetic, comparisons and NumPy or scipy.special functions.",
+            )
+    return as_expr(function(*map(_converted, operands)))
 
 
 @functools.cache

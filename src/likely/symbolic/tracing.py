@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from scipy import special as scipy_special
 
-from ..arguments import shown
-from ..errors import LikelyError
-from .expr import Expr, Untraceable, as_expr, substitute, symbol, walk
-from .numeric import numeric_operation
-from .ops import define, exp
-from .special import digamma
+from likely.arguments import shown
+from likely.errors import LikelyError
+from likely.symbolic.expr import Expr, Untraceable, as_expr, substitute, symbol, walk
+from likely.symbolic.numeric import numeric_operation
+from likely.symbolic.ops import define, exp
+from likely.symbolic.special import digamma
 
 define("erf", scipy_special.erf, lambda _, x: (2 / math.sqrt(math.pi) * exp(-x * x),))
 define("gamma", scipy_special.gamma, lambda r, x: (r * digamma(x),))

@@ -6,9 +6,9 @@ import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ...errors import LikelyError, unknown
-from ..options import check_options
-from ..text import shortened, visible
+from likely.display.options import check_options
+from likely.display.text import shortened, visible
+from likely.errors import LikelyError, unknown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,17 +7,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...inference.pictures.checks import Residuals, residuals_for
-from ...inference.pictures.distributions import Bars, bars_of
-from ...inference.pictures.extremes import return_levels
-from ...inference.pictures.observed import Observed
-from ...inference.pictures.regression import Band, Regression, regression_of
-from ...inference.pictures.series import volatility_path
-from ...inference.pictures.survival import survival_curves
-from ...inference.result import Result
-from ..numbers import exact, number, percent
-from ..views import wording
-from .canvas import ACCENT, DATA, FITTED, PALE, colour, finish, literal, log_axis, name_columns
+from likely.diagnostics.checks import Residuals, residuals_for
+from likely.diagnostics.distributions import Bars, bars_of
+from likely.diagnostics.extremes import return_levels
+from likely.diagnostics.observed import Observed
+from likely.diagnostics.regression import Band, FittedCurves, regression_of
+from likely.diagnostics.series import volatility_path
+from likely.diagnostics.survival import survival_curves
+from likely.display import wording
+from likely.display.numbers import exact, number, percent
+from likely.display.plots.canvas import (
+    ACCENT,
+    DATA,
+    FITTED,
+    PALE,
+    colour,
+    finish,
+    literal,
+    log_axis,
+    name_columns,
+)
+from likely.estimation.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -134,7 +144,7 @@ def regression(
     finish(ax, found.x, y, title, legend=len(found.bands) > 1, heading=found.by)
 
 
-def _band(ax: Axes, found: Regression, band: Band, position: int, label: str | None) -> None:
+def _band(ax: Axes, found: FittedCurves, band: Band, position: int, label: str | None) -> None:
     ink, x, count = colour(position), band.x, len(found.bands)
     if found.levels:
         shift = (position - (count - 1) / 2) * 0.7 / count

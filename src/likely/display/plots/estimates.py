@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...errors import LikelyError
-from ...inference.pictures.estimates import estimates_of, ranked_with_limits
-from ...inference.pictures.observed import thinned
-from ...inference.result import Result
-from ...simulation.groups import Grouped
-from ..numbers import percent
-from ..views import wording
-from .canvas import DATA, FITTED, chosen, finish, name_rows
+from likely.diagnostics.estimates import estimates_of, ranked_with_limits
+from likely.diagnostics.observed import thinned
+from likely.display import wording
+from likely.display.numbers import percent
+from likely.display.plots.canvas import DATA, FITTED, chosen, finish, name_rows
+from likely.errors import LikelyError
+from likely.estimation.groups import Grouped
+from likely.estimation.result import Result
+from likely.models.abilities import GroupEffects
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -91,18 +92,14 @@ def caterpillar(
 
 def by_group(groups: Grouped, names: list[str], ax: Axes, *, name: str | None = None) -> None:
     name, solutions = chosen(name, names), groups.solutions
-    position = groups.source.parameters.position(name)
+    position = groups.model.parameters.position(name)
     values = np.where(solutions.usable, solutions.estimates[:, position], np.nan)
     caterpillar(ax, groups.labels, values, solutions.se[:, position], name, ", ".join(groups.by))
 
 
 def effects(fit: Result, ax: Axes) -> None:
-    record = fit.require_model("plot of effects").record
-    if record.random is None:
-        raise LikelyError("Only a fit with a random intercept, `(1 | group)`, has effects to plot.")
-    caterpillar(
-        ax, record.random_levels, fit.latent["effects"], fit.latent["spreads"], "effect", record.random
-    )
+    found = fit.require(GroupEffects, "plot of effects").effects(fit.state)
+    caterpillar(ax, found.levels, found.values, found.sd, "effect", found.grouping)
 
 
 def values_along(ax: Axes, name: str, labels: Mapping[str, np.ndarray], ends: np.ndarray, title: str) -> None:

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...errors import LikelyError
-from ...inference.pictures.likelihood import curves_to_draw, grid_to_draw, interval_ends
-from ...inference.profiles import ProfileGrid
-from ...inference.result import Result
-from ..numbers import measured, percent
-from .canvas import ACCENT, COLOURS, DATA, FITTED, chosen, finish, log_axis
-from .estimates import NAMED, forest
+from likely.diagnostics.likelihood import curves_to_draw, grid_to_draw, interval_ends
+from likely.display.numbers import measured, percent
+from likely.display.plots.canvas import ACCENT, COLOURS, DATA, FITTED, chosen, finish, log_axis
+from likely.display.plots.estimates import NAMED, forest
+from likely.errors import LikelyError
+from likely.estimation.result import Result
+from likely.inference.profiles import ProfileGrid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ...inference.posterior.record import PosteriorRecord
+    from likely.bayes.record import PosteriorRecord
 
 
 def _spans_decades(values: np.ndarray) -> bool:

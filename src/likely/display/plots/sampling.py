@@ -7,13 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...inference.pictures.distributions import histogram
-from ...inference.pictures.observed import thinned
-from ...simulation.bootstrap import Resampled
-from ...simulation.study import Studied
-from ..numbers import percent
-from ..views import wording
-from .canvas import ACCENT, COLOURS, DATA, FITTED, chosen, colour, finish, literal, log_axis
+from likely.diagnostics.distributions import histogram
+from likely.diagnostics.observed import thinned
+from likely.display import wording
+from likely.display.numbers import percent
+from likely.display.plots.canvas import (
+    ACCENT,
+    COLOURS,
+    DATA,
+    FITTED,
+    chosen,
+    colour,
+    finish,
+    literal,
+    log_axis,
+)
+from likely.resampling.bootstrap import Resampled
+from likely.resampling.study import Studied
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...errors import LikelyError, unknown
-from ...inference.pictures.distributions import bars_of
-from ...inference.pictures.observed import thinned
-from ...inference.result import Result
-from ...selection.averaging import Averaged
-from ...selection.comparison import CRITERIA, Compared
-from ...selection.goodness import Goodness
-from ...selection.rates import Picks, Rejections
-from ...selection.ratio import Tested
-from ..numbers import decimals, p_clause, percent, pvalue
-from .canvas import ACCENT, DATA, FITTED, PALE, finish, literal, log_axis, name_rows
-from .data import over_bars
-from .estimates import NAMED, forest
-from .sampling import spread_of, with_errors
+from likely.diagnostics.distributions import bars_of
+from likely.diagnostics.observed import thinned
+from likely.display.numbers import decimals, p_clause, percent, pvalue
+from likely.display.plots.canvas import ACCENT, DATA, FITTED, PALE, finish, literal, log_axis, name_rows
+from likely.display.plots.data import over_bars
+from likely.display.plots.estimates import NAMED, forest
+from likely.display.plots.sampling import spread_of, with_errors
+from likely.errors import LikelyError, unknown
+from likely.estimation.result import Result
+from likely.selection.averaging import Averaged
+from likely.selection.comparison import CRITERIA, Compared
+from likely.selection.goodness import Goodness
+from likely.selection.rates import Picks, Rejections
+from likely.selection.ratio import Tested
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

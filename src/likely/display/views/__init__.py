@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from ..document import Document
+from likely.display.document import Document
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Record = TypeVar("Record")
+Viewed = TypeVar("Viewed")
 
 # How many rows of a table a summary shows, and a report.
 ROWS = 40
@@ -52,13 +52,13 @@ class Panel:
     view: View[Any] | None = None
 
 
-class View(Generic[Record]):
+class View(Generic[Viewed]):
     """Everything that can be shown of one result."""
 
     # The columns that name the rows of the frame.
     index: tuple[str, ...] = ()
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Viewed) -> None:
         self.record = record
 
     def document(self, *, rows: int | None = ROWS) -> Document:
@@ -90,7 +90,7 @@ class View(Generic[Record]):
         return {name: getattr(self.record, name) for name in names.split()}
 
     def plot(self, kind: str | None, ax: Axes | None, options: Mapping[str, Any]) -> Axes:
-        from ..plots.canvas import draw
+        from likely.display.plots.canvas import draw
 
         return draw(self.plots(), kind, ax, options)
 

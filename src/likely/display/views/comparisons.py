@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import listed
-from ...inference.pictures.estimates import quietly
-from ...inference.result import Result
-from ...selection.averaging import Averaged
-from ...selection.comparison import Compared
-from ..document import Column, Document, Excerpt, Table
-from ..numbers import decimals, exact, number, percent
-from . import ROWS, Panel, View, wording
-from .fit import FitView
-from .tests import GoodnessOfFitView, fit_verdict, status_column
+from likely.diagnostics.estimates import quietly
+from likely.display import wording
+from likely.display.document import Column, Document, Excerpt, Grid
+from likely.display.numbers import decimals, exact, number, percent
+from likely.display.views import ROWS, Panel, View
+from likely.display.views.fit import FitView
+from likely.display.views.tests import GoodnessOfFitView, fit_verdict, status_column
+from likely.errors import listed
+from likely.estimation.result import Result
+from likely.models.regression_model import RegressionModel
+from likely.selection.averaging import Averaged
+from likely.selection.comparison import Compared
 
 _TITLES = {
     "compare": "Comparison of {} by {}",
@@ -48,14 +50,14 @@ class ComparisonView(View[Compared]):
             _shares("weight", cut["weight"]),
             status_column(cut["status"]),
         ]
-        tables = [Table(columns, shown)]
+        tables = [Grid(columns, shown)]
         if table.kind == "subsets":
             terms = [
                 Column.of_text("term", table.importance),
                 _shares("importance", table.importance.values()),
             ]
             tables.append(
-                Table(terms, caption="A term's importance is the total weight of the models that have it.")
+                Grid(terms, caption="A term's importance is the total weight of the models that have it.")
             )
         conclusion, doubts = self._conclusion(), []
         if (found := quietly(lambda: table.gof)[0]) is not None and found.adequate:
@@ -130,7 +132,7 @@ class ComparisonView(View[Compared]):
         }
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import selection
+        from likely.display.plots import selection
 
         kinds = {
             "weights": selection.weights,
@@ -155,7 +157,7 @@ class ComparisonView(View[Compared]):
 
     def call(self) -> str:
         table, best = self.record, self._best_view()
-        model = best and best.record.model
+        model = best.record.model if best and isinstance(best.record.model, RegressionModel) else None
         settings = [f"criterion={table.criterion!r}", *[f"c_hat={table.c_hat!r}"] * bool(table.c_hat)]
         if model and table.submodels is not None:
             arguments = [
@@ -230,7 +232,7 @@ class AverageView(View[Averaged]):
         return Document(
             f"Average of {len(table.names):,} models, by {table.label} weight",
             "" if average.names else "These models share no parameter that can be averaged.",
-            tables=[Table(columns, shown)],
+            tables=[Grid(columns, shown)],
             notes=[*[reading] * bool(average.names), *refused[:8], *[offer] * bool(refused), *average.notes],
         )
 
@@ -246,7 +248,7 @@ class AverageView(View[Averaged]):
         return by_name | {"confint": confint, "level": level} | self.named("refused notes")
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import selection
+        from likely.display.plots import selection
 
         return {"coefficients": partial(selection.averaged, self.record)} if self.record.names else {}
 

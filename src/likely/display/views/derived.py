@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...errors import LikelyError
-from ...inference.pictures.estimates import precision, quantity_ends, quietly
-from ...inference.profiles import ProfileGrid
-from ...inference.quantities import Derived
-from ..document import Column, Document, Excerpt, Table
-from ..numbers import decimals, measured, percent
-from . import ROWS, Panel, View, wording
+from likely.diagnostics.estimates import precision, quantity_ends, quietly
+from likely.display import wording
+from likely.display.document import Column, Document, Excerpt, Grid
+from likely.display.numbers import decimals, measured, percent
+from likely.display.views import ROWS, Panel, View
+from likely.errors import LikelyError
+from likely.inference.profiles import ProfileGrid
+from likely.inference.quantities import Derived
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +59,7 @@ class _ValuesView(View[Any]):
             Column.of_intervals(header, shown(low), shown(high), scales, least),
         ]
         document = self._described()
-        return replace(document, tables=[Table(columns, shown)], doubts=[*document.doubts, *doubts])
+        return replace(document, tables=[Grid(columns, shown)], doubts=[*document.doubts, *doubts])
 
     def columns(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
         low, high, _ = self._ends(level, method)
@@ -84,7 +85,7 @@ class _ValuesView(View[Any]):
         return {"values": self._draw} if np.size(self.record.value) else {}
 
     def _draw(self, ax: Axes, *, level: float = 0.95, method: str | None = None) -> None:
-        from ..plots.estimates import values_along
+        from likely.display.plots.estimates import values_along
 
         low, high, method = self._ends(level, method)
         title = f"{percent(level)} {wording.INTERVALS[method]} intervals"
@@ -132,7 +133,7 @@ class AveragedQuantityView(_ValuesView):
 
 class ProfileView(View[ProfileGrid]):
     def document(self, *, rows: int | None = ROWS, level: float = 0.95) -> Document:
-        from ...inference.pictures.likelihood import interval_ends
+        from likely.diagnostics.likelihood import interval_ends
 
         grid, fit = self.record, self.record.result
         (low, high), doubts = quietly(lambda: interval_ends(grid, level))
@@ -154,7 +155,7 @@ class ProfileView(View[ProfileGrid]):
         return Document(
             f"Profile {height} of {' and '.join(grid.names)}, from the {wording.model_title(fit)}",
             facts=[("Grid", f"{grid.loglik.size:,} points; {', '.join(spans)}")],
-            tables=[Table(columns)],
+            tables=[Grid(columns)],
             scores=[
                 ("maximum", decimals(grid.top)),
                 (f"{percent(level)} cutoff", decimals(grid.cutoff(level))),
@@ -172,7 +173,7 @@ class ProfileView(View[ProfileGrid]):
         return self.named("names values loglik relative top")
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import likelihood
+        from likely.display.plots import likelihood
 
         if len(self.record.names) == 1:
             return {"profile": partial(likelihood.curve, self.record)}

@@ -6,14 +6,15 @@ import re
 
 import numpy as np
 
-from ...errors import LikelyError, listed
-from ...inference.pictures.checks import contradicting
-from ...inference.pictures.distributions import central_range
-from ...inference.pictures.estimates import Estimates
-from ...inference.result import Result
-from ...model import Model, Reported
-from ..numbers import exact, measured, number, percent
-from . import wording
+from likely.diagnostics.checks import contradicting
+from likely.diagnostics.distributions import central_range
+from likely.diagnostics.estimates import Estimates
+from likely.display import wording
+from likely.display.numbers import exact, measured, number, percent
+from likely.errors import LikelyError, listed
+from likely.estimation.result import Result
+from likely.models.regression_model import RegressionModel
+from likely.regression.parameters import Reported
 
 _TOLD = 5
 
@@ -42,7 +43,7 @@ def conclusion(fit: Result, found: Estimates) -> list[str]:
 
 def _spread(fit: Result) -> list[str]:
     """What the fitted distribution of a sample says of the values themselves."""
-    if (found := central_range(fit)) is None or fit.model is None:
+    if (found := central_range(fit)) is None or not isinstance(fit.model, RegressionModel):
         return []
     whole, name = fit.model.family.support.discrete, wording.response_name(fit.model)
     low, median, high = (exact(v) if whole else measured(v, np.ptp(found), 2) for v in found)
@@ -90,7 +91,7 @@ def _effect(fit: Result, parameter: Reported, found: Estimates, i: int) -> str:
     return f"The coefficient of `{parameter.name}` is {_with_interval(found, i)}."
 
 
-def _plain_change(model: Model, design: str, column: str) -> str:
+def _plain_change(model: RegressionModel, design: str, column: str) -> str:
     """What a coefficient is the effect of, if it can be read alone: not so in interactions or polynomials."""
     terms, position = model.record.terms(design), model.record.names(design).index(column)
     name = next((term.name for term in terms if position in term.columns), "")

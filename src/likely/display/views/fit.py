@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import LikelyError, listed
-from ...inference.intervals import near_a_bound
-from ...inference.pictures.estimates import Estimates, estimates_of, row_counts
-from ...inference.result import Result
-from ...model import Trouble
-from ..document import Column, Document, Excerpt, Table
-from ..numbers import decimals, exact, percent, pvalue
-from . import REPORT_ROWS, ROWS, Panel, View, wording
+from likely.diagnostics.estimates import Estimates, estimates_of
+from likely.display import wording
+from likely.display.document import Column, Document, Excerpt, Grid
+from likely.display.numbers import decimals, exact, percent, pvalue
+from likely.display.views import REPORT_ROWS, ROWS, Panel, View
+from likely.errors import LikelyError, listed
+from likely.estimation.result import Result
+from likely.estimation.solutions import Trouble
+from likely.inference.intervals import near_a_bound
+from likely.models.regression_model import RegressionModel
 
 _REMARKS = {
     Trouble.BOUND: "on its bound",
@@ -50,7 +52,7 @@ class FitView(View[Result]):
         method: str | None = None,
         ml: bool = False,
     ) -> Document:
-        from . import findings
+        from likely.display.views import findings
 
         found = self._estimates(level, method)
         document, paragraphs = self._document(found, rows, ml), findings.conclusion(self.record, found)
@@ -85,7 +87,7 @@ class FitView(View[Result]):
         return Document(
             wording.model_title(fit),
             facts=[("Method", how), *self._facts()],
-            tables=[Table(columns, excerpt)],
+            tables=[Grid(columns, excerpt)],
             scores=self._scores(),
             doubts=doubts,
             notes=notes,
@@ -109,7 +111,7 @@ class FitView(View[Result]):
         ]
 
     def _without_priors(self) -> Result:
-        from ...inference.posterior.contrast import without_priors
+        from likely.bayes.contrast import without_priors
 
         if self.record.logpost is None:
             raise LikelyError("`ml=True` sets ML estimates beside MAP ones, and this fit has no priors.")
@@ -122,16 +124,16 @@ class FitView(View[Result]):
         return [Column.of_measured("ML", values, errors), Column.of_measured("ML std. error", errors, errors)]
 
     def _facts(self) -> list[tuple[str, str]]:
-        fit, counts = self.record, row_counts(self.record)
+        fit, counts = self.record, self.record.source.row_counts
         tally = [f"{counts['used']:,} used"] if counts else []
         tally += [
             f"{counts[kind]:,} of them {kind}-censored" for kind in counts if kind != "used" and counts[kind]
         ]
         tally += [f"{fit.n_missing:,} dropped for missing values"] * bool(fit.n_missing)
-        priors = wording.priors_of(fit)
+        priors = fit.model.specification.priors
         facts = [
             ("Rows", ", ".join(tally)),
-            *(wording.model_facts(fit.model) if fit.model else ()),
+            *(wording.model_facts(fit.model) if isinstance(fit.model, RegressionModel) else ()),
             ("Fixed", wording.some([f"{name} = {exact(value)}" for name, value in fit.fixed.items()])),
             ("Priors", wording.priors_text(priors) if priors else ""),
             ("Errors", f"robust to {fit.sandwich}".replace("`", "") if fit.sandwich else ""),
@@ -165,7 +167,8 @@ class FitView(View[Result]):
         }
 
     def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
-        fit, model, found = self.record, self.record.model, self._estimates(level, method)
+        fit, found = self.record, self._estimates(level, method)
+        model = fit.model if isinstance(fit.model, RegressionModel) else None
         return {
             "family": model and wording.family_text(model.family),
             "formula": model and model.record.formula,
@@ -179,12 +182,12 @@ class FitView(View[Result]):
         }
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from . import fit_plots
+        from likely.display.views import fit_plots
 
         return fit_plots.plots(self.record)
 
     def panels(self) -> list[Panel]:
-        from . import fit_plots
+        from likely.display.views import fit_plots
 
         return fit_plots.panels(self.record)
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from ...errors import LikelyError
-from ...families import GEV, Gumbel
-from ...inference.pictures.likelihood import can_draw_profiles
-from ...inference.pictures.observed import Observed
-from ...inference.pictures.regression import explanatory, shows_all
-from ...inference.result import Result
-from ..plots import data, estimates, likelihood
-from . import Panel
+from likely.diagnostics.likelihood import can_draw_profiles
+from likely.diagnostics.observed import Observed
+from likely.diagnostics.regression import explanatory, shows_all
+from likely.display.plots import data, estimates, likelihood
+from likely.display.views import Panel
+from likely.errors import LikelyError
+from likely.estimation.result import Result
+from likely.families import GEV, Gumbel
+from likely.models.abilities import GroupEffects
+from likely.models.regression_model import RegressionModel
 
 # Each kind of plot, and its caption in a report.
 _KINDS: dict[str, tuple[Callable[..., None], str]] = {
@@ -69,13 +71,17 @@ def _suited(fit: Result, quick: bool) -> list[str]:
     except LikelyError:
         observed = None
     kinds = _over_data(observed) if observed and (observed.count >= _FEWEST_ROWS or not count) else []
-    if count and fit.source is not None and (quick or (not kinds and count <= 2)):
+    if count and not fit.is_loaded and (quick or (not kinds and count <= 2)):
         kinds += [
             "prior" if fit.logpost is not None else "contour" if count == 2 and not slopes else "profile"
         ]
-    if model and isinstance(model.family, GEV | Gumbel) and not model.varies_by_row:
+    if (
+        isinstance(model, RegressionModel)
+        and isinstance(model.family, GEV | Gumbel)
+        and not model.varies_by_row
+    ):
         kinds.insert(1, "return_levels")
-    if model and model.random is not None:
+    if isinstance(model, GroupEffects):
         kinds.insert(1, "effects")
     if count and (slopes or not kinds):
         kinds.insert(1 if observed and _is_simple(observed) else 0, "coefficients")

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...model import Model, Trouble
-from ...simulation.groups import Grouped
-from ..document import Column, Document, Excerpt, Table
-from ..numbers import decimals, exact
-from . import ROWS, Panel, View, wording
+from likely.display import wording
+from likely.display.document import Column, Document, Excerpt, Grid
+from likely.display.numbers import decimals, exact
+from likely.display.views import ROWS, Panel, View
+from likely.estimation.groups import Grouped
+from likely.estimation.solutions import Trouble
 
 # A summary has room for this many parameters side by side.
 _ACROSS = 5
@@ -23,15 +24,10 @@ class GroupFitsView(View[Grouped]):
     def index(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(wording.distinct_names(self.record.by, self._measures, "group"))
 
-    @property
-    def _model(self) -> Model:
-        assert self.record.source.model is not None
-        return self.record.source.model
-
     @cached_property
     def _free(self) -> dict[str, int]:
         fixed = (self.record.solutions.trouble == Trouble.FIXED).all(axis=0)
-        return {name: i for i, name in enumerate(self._model.parameters.names) if not fixed[i]}
+        return {name: i for i, name in enumerate(self.record.model.parameters.names) if not fixed[i]}
 
     @cached_property
     def _estimates(self) -> np.ndarray:
@@ -73,7 +69,7 @@ class GroupFitsView(View[Grouped]):
             f", {groups.n_missing:,} dropped for missing values" * bool(groups.n_missing)
         )
         more = len(self._free) - _ACROSS
-        model, priors = self._model, self._model.specification.priors
+        model, priors = self.record.model, self.record.model.specification.priors
         return Document(
             f"{wording.family_name(model)} fits of {wording.formula_text(model)}, by {', '.join(groups.by)}",
             facts=[
@@ -82,7 +78,7 @@ class GroupFitsView(View[Grouped]):
                 *wording.model_facts(model),
                 *([("Priors", wording.priors_text(priors))] if priors else []),
             ],
-            tables=[Table(columns, shown)],
+            tables=[Grid(columns, shown)],
             scores=[("total log-likelihood", decimals(groups.loglik) or "undefined"), ("k", exact(groups.k))],
             doubts=wording.status_doubts(groups.counts, "groups", "Each group's `message` says why."),
             notes=[*groups.notes, *[f"`to_frame()` has {more:,} more parameters."] * (more > 0)],
@@ -118,7 +114,7 @@ class GroupFitsView(View[Grouped]):
         }
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import estimates
+        from likely.display.plots import estimates
 
         return {"estimates": partial(estimates.by_group, self.record, list(self._free))} if self._free else {}
 
@@ -127,7 +123,7 @@ class GroupFitsView(View[Grouped]):
         return [Panel("estimates", caption.format(name), {"name": name}) for name in list(self._free)[:4]]
 
     def call(self) -> str:
-        model, by = self._model, self.record.by
+        model, by = self.record.model, self.record.by
         arguments = ["data", repr(model.record.formula), f"family={wording.family_code(model.family)}"]
         arguments += [f"by={by[0] if len(by) == 1 else list(by)!r}", *wording.fit_options(model)]
         return wording.call_text("lk.fit_groups", arguments)

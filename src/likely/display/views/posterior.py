@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ...inference.posterior.record import EXACT, PosteriorRecord
-from ..document import Column, Document, Excerpt, Table
-from ..numbers import decimals, measured, percent
-from . import ROWS, Panel, View, wording
-from .fit import least_digits
+from likely.bayes.record import EXACT, PosteriorRecord
+from likely.display import wording
+from likely.display.document import Column, Document, Excerpt, Grid
+from likely.display.numbers import decimals, measured, percent
+from likely.display.views import ROWS, Panel, View
+from likely.display.views.fit import least_digits
 
 
 class PosteriorView(View[PosteriorRecord]):
@@ -38,11 +39,11 @@ class PosteriorView(View[PosteriorRecord]):
             "R-hat": "" if post.r_hat is None else decimals(post.r_hat, 3),
             "log evidence": "" if post.log_evidence is None else decimals(post.log_evidence),
         }
-        priors = wording.priors_of(fit)
+        priors = fit.model.specification.priors
         return Document(
             f"Posterior of the {wording.model_title(fit)}",
             facts=[("Method", post.method), ("Priors", wording.priors_text(priors) if priors else "flat")],
-            tables=[Table(columns, shown)],
+            tables=[Grid(columns, shown)],
             scores=[(label, text) for label, text in checks.items() if text],
             notes=post.notes,
         )
@@ -73,7 +74,7 @@ class PosteriorView(View[PosteriorRecord]):
         )
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import likelihood
+        from likely.display.plots import likelihood
 
         return {
             "prior": partial(likelihood.prior, self.record),

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ...data.wording import counted
-from ...selection.comparison import CRITERIA
-from ...selection.rates import Picks, Rejections
-from ..document import Column, Document, Excerpt, Table
-from ..numbers import exact, percent
-from . import ROWS, Panel, View
-from .simulations import CLEAR, IN_BRACKETS, shares_with_errors
+from likely.display.document import Column, Document, Excerpt, Grid
+from likely.display.numbers import exact, percent
+from likely.display.views import ROWS, Panel, View
+from likely.display.views.simulations import CLEAR, IN_BRACKETS, shares_with_errors
+from likely.selection.comparison import CRITERIA
+from likely.selection.rates import Picks, Rejections
+from likely.tables.wording import counted
 
 
 class PowerView(View[Rejections]):
@@ -44,7 +44,7 @@ class PowerView(View[Rejections]):
                 ("Test", f"at the {percent(found.alpha)} level, against {found.reference}"),
                 ("Replicates", f"{found.reps:,}"),
             ],
-            tables=[Table(columns, shown, IN_BRACKETS)],
+            tables=[Grid(columns, shown, IN_BRACKETS)],
             doubts=[doubt] * bool(len(liberal)),
             notes=found.notes,
         )
@@ -56,7 +56,7 @@ class PowerView(View[Rejections]):
         return self.named("names truth alpha reference reps sizes size power mc_error notes")
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import selection
+        from likely.display.plots import selection
 
         return {"power": partial(selection.power, self.record)}
 
@@ -97,7 +97,7 @@ class SelectionRatesView(View[Picks]):
             "How often each model is picked",
             f"With {counted(found.sizes[largest], 'row')}, {'; '.join(favourites)}.",
             facts=[("Truth", found.truth), ("Replicates", f"{found.reps:,}")],
-            tables=[Table(columns, shown, IN_BRACKETS)],
+            tables=[Grid(columns, shown, IN_BRACKETS)],
             notes=found.notes,
         )
 
@@ -111,7 +111,7 @@ class SelectionRatesView(View[Picks]):
         return self.named("names truth criteria reps sizes rates mc_error notes")
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import selection
+        from likely.display.plots import selection
 
         return {"rates": partial(selection.rates, self.record)}
 

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import LikelyError, listed
-from ...inference.pictures.estimates import quietly
-from ...simulation.bootstrap import Resampled
-from ...simulation.study import MEASURES, Studied
-from ..document import Column, Document, Excerpt, Table
-from ..numbers import decimals, exact, number, percent
-from . import ROWS, Panel, View, wording
+from likely.diagnostics.estimates import quietly
+from likely.display import wording
+from likely.display.document import Column, Document, Excerpt, Grid
+from likely.display.numbers import decimals, exact, number, percent
+from likely.display.views import ROWS, Panel, View
+from likely.errors import LikelyError, listed
+from likely.resampling.bootstrap import Resampled
+from likely.resampling.study import MEASURES, Studied
 
 _RESAMPLING = {
     "parametric": "drawn from the fit",
@@ -66,7 +67,7 @@ class BootstrapView(View[Resampled]):
                 ("Replicates", f"{boot.reps:,}, {_RESAMPLING[boot.method]}"),
                 ("Statuses", wording.counts_text(boot.counts)),
             ],
-            tables=[Table(columns, shown)],
+            tables=[Grid(columns, shown)],
             doubts=[
                 *wording.fit_doubts(fit),
                 *wording.status_doubts(boot.counts, "replicates", left_out),
@@ -90,7 +91,7 @@ class BootstrapView(View[Resampled]):
         }
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import sampling
+        from likely.display.plots import sampling
 
         return (
             {"sampling": partial(sampling.replicates, self.record, self._ends)}
@@ -143,7 +144,7 @@ class StudyView(View[Studied]):
                 ("Replicates", f"{study.reps:,}{' at each sample size' * study.several}"),
                 ("Intervals", f"{percent(study.level)} {wording.INTERVALS[study.method]}"),
             ],
-            tables=[Table(columns, shown, IN_BRACKETS)],
+            tables=[Grid(columns, shown, IN_BRACKETS)],
             doubts=wording.status_doubts(counts, "replicates", left_out),
             notes=[limiting] * study.limiting,
         )
@@ -200,7 +201,7 @@ class StudyView(View[Studied]):
         )
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import sampling
+        from likely.display.plots import sampling
 
         against_n = {measure: partial(sampling.against_n, self.record, measure) for measure in MEASURES}
         spread = {"sampling": partial(sampling.distributions, self.record)}

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import listed
-from ...selection.choice import Chosen
-from ...selection.goodness import Goodness
-from ...selection.ratio import Tested
-from ...selection.terms import Dropped
-from ..document import Column, Document, Excerpt, Table
-from ..numbers import decimals, exact, number, p_clause, percent, pvalue
-from . import ROWS, Panel, View, wording
+from likely.display import wording
+from likely.display.document import Column, Document, Excerpt, Grid
+from likely.display.numbers import decimals, exact, number, p_clause, percent, pvalue
+from likely.display.views import ROWS, Panel, View
+from likely.errors import listed
+from likely.selection.choice import Chosen
+from likely.selection.goodness import Goodness
+from likely.selection.ratio import Tested
+from likely.selection.terms import Dropped
 
 _TEST = "names logliks ks statistic df pvalue method reference alpha critical rejected mc_error notes"
 _FIT_TESTS = {
@@ -65,7 +66,7 @@ class TestView(View[Tested]):
             if test.rejected
             else f"`{simple}` is not rejected {level}: the data do not show that `{larger}` is needed.",
             facts=[("Reference", test.reference)],
-            tables=[Table(columns)],
+            tables=[Grid(columns)],
             scores=[(label, text) for label, text in scores.items() if text],
             notes=test.notes,
         )
@@ -77,7 +78,7 @@ class TestView(View[Tested]):
         return self.named(_TEST)
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import selection
+        from likely.display.plots import selection
 
         return {"statistic": partial(selection.statistic, self.record)}
 
@@ -109,7 +110,7 @@ class ChoiceView(View[Chosen]):
         return Document(
             "Choice by likelihood ratio tests",
             f"Tests at the {percent(choice.alpha)} level choose `{choice.best}`.",
-            tables=[Table(columns, shown)],
+            tables=[Grid(columns, shown)],
             doubts=wording.left_out(choice.left_out),
             notes=[*choice.notes, *notes],
         )
@@ -122,7 +123,7 @@ class ChoiceView(View[Chosen]):
         return self.named("best alpha left_out notes") | {"steps": steps}
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import selection
+        from likely.display.plots import selection
 
         names = [f"{step.names[0]} against {step.names[1]}" for step in self.record.steps]
         return {"pvalues": partial(selection.pvalues, names, self.columns()["pvalue"], self.record.alpha)}
@@ -151,7 +152,7 @@ class TermTestsView(View[Dropped]):
             f"Term by term tests of {tests.description}",
             f"{subject} makes the fit worse at the 5% level.",
             facts=[("Method", "chi-square" if tests.method == "chi2" else tests.method)],
-            tables=[Table(columns, shown)],
+            tables=[Grid(columns, shown)],
             notes=tests.notes,
         )
 
@@ -164,7 +165,7 @@ class TermTestsView(View[Dropped]):
         return self.named("description terms method notes") | by_term
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import selection
+        from likely.display.plots import selection
 
         return {"pvalues": partial(selection.pvalues, self.record.terms, self.record.columns["pvalue"], 0.05)}
 
@@ -197,7 +198,7 @@ class GoodnessOfFitView(View[Goodness]):
             f"Goodness of fit of {found.description}",
             fit_verdict(found, "the model"),
             facts=[("Tested", f"{found.rows:,} observations, in {found.bins} bins for the chi-square test")],
-            tables=[Table(columns)],
+            tables=[Grid(columns)],
             notes=found.notes,
         )
 
@@ -211,7 +212,7 @@ class GoodnessOfFitView(View[Goodness]):
         return self.named("description statistic pvalue adequate reps rows bins notes")
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
-        from ..plots import selection
+        from likely.display.plots import selection
 
         return {"pp": partial(selection.probabilities, self.record)}
 

@@ -1,0 +1,54 @@
+"""Quantile residuals (Dunn and Smyth 1996): standard normal for every family, if the model is right."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import special
+
+from likely.errors import LikelyError
+from likely.estimation.result import Result
+from likely.families import Family
+from likely.families.parts import Support
+
+
+def residuals_of(result: Result, rng: np.random.Generator) -> np.ndarray:
+    rows = result.require_rows("residuals")
+    fitted = result.predictor(None, "residuals")
+    distribution = fitted.distribution(result.theta)
+    if "y" not in rows.columns:
+        raise LikelyError("Vectors have no order, so they have no quantile residuals.")
+    columns = {name: values[0] for name, values in rows.columns.items()}
+    return quantile_residuals(distribution.coded(), fitted.model.family.support, columns, rng)
+
+
+def stretches(support: Support, columns: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row says lower < Y <= upper. Where all are exact measurements, the two are one array."""
+    y = columns["y"]
+    lower = y - 1 if support.discrete else np.where(y == support.lower, -np.inf, y) if support.atom else y
+    upper = y
+    if np.isnan(y).any():
+        nowhere = np.full(y.shape, np.nan)
+        lower = np.fmax(
+            np.fmax(columns.get("above", nowhere), columns.get("from", nowhere)), np.fmax(lower, -np.inf)
+        )
+        upper = np.fmin(
+            np.fmin(columns.get("below", nowhere), columns.get("to", nowhere)), np.fmin(upper, np.inf)
+        )
+    return lower, upper
+
+
+def quantile_residuals(
+    distribution: Family, support: Support, columns: Mapping[str, np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    """A count, or a censored value, stands for a stretch of probability: a point of it is drawn at random."""
+    lower, upper = stretches(support, columns)
+    with np.errstate(all="ignore"):
+        below, above = distribution.logcdf(upper), distribution.logsf(lower)
+        if lower is not upper:
+            share = rng.random(np.shape(below))
+            below = np.logaddexp(np.log(share) + below, np.log1p(-share) + distribution.logcdf(lower))
+            above = np.logaddexp(np.log1p(-share) + above, np.log(share) + distribution.logsf(upper))
+        # From the nearer tail, so that a value 60 standard deviations out is not infinite.
+        return np.where(below < above, 1.0, -1.0) * special.ndtri_exp(np.minimum(below, above))

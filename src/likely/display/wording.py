@@ -1,0 +1,203 @@
+"""How a model reads in words, and as Python."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from likely.display.numbers import exact
+from likely.errors import LikelyError, listed
+from likely.estimation.result import Result
+from likely.families import FAMILIES, Family
+from likely.formula.plan import make_plan
+from likely.models.regression_model import RegressionModel
+from likely.regression.specification import MAIN
+from likely.symbolic.tracing import Traced
+
+INTERVALS = {
+    "profile": "profile",
+    "wald": "Wald",
+    "bca": "BCa",
+    "percentile": "percentile",
+    "averaged": "averaged",
+}
+
+
+class _Named:
+    """Stands for a function or a long array in a family's `repr`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def family_text(family: Any) -> str:
+    """A family, or a prior, as it was written."""
+    if not isinstance(family, Family):
+        from likely.families.foreign import as_distribution
+
+        try:
+            family = as_distribution(family, "The prior")
+        except LikelyError:  # in a loaded fit, the stand-in for a prior that could not be saved
+            return repr(family)
+    if family.response in ("number", "binary"):
+        stand_ins = {
+            name: _Named(f"{name}_function" if isinstance(given, Traced) else f"{name}_values")
+            for name, given in family.params.items()
+            if isinstance(given, Traced) or np.ndim(given)
+        }
+        family = family.given(**stand_ins) if stand_ins else family
+    return re.sub(r"(=-?\d+)\.0(?=[,)])", r"\1", repr(family))
+
+
+def family_name(model: RegressionModel) -> str:
+    return family_text(model.family).removesuffix("()")
+
+
+def formula_text(model: RegressionModel) -> str:
+    request = model.record.request
+    return request.formula or ", ".join(request.sample)
+
+
+def response_name(model: RegressionModel) -> str:
+    """For an axis: of `surv(time, event)`, the time."""
+    outcome = make_plan(model.record.request).outcome
+    if outcome.form == "interval":
+        columns = set(outcome.columns)  # just one where the ends are worked out from a rounded value
+        return columns.pop() if len(columns) == 1 else " to ".join(part.name for part in outcome.parts)
+    return outcome.parts[0].name if outcome.form == "surv" else outcome.name
+
+
+def model_title(result: Result) -> str:
+    model = result.model
+    if isinstance(model, RegressionModel):
+        return f"{family_name(model)} fit of {formula_text(model)}"
+    return f"Maximum of {'a function' if model.name in ('', '<lambda>') else model.name}"
+
+
+def priors_text(priors: Any) -> str:
+    if not isinstance(priors, Mapping):
+        return "Jeffreys" if str(priors).lower() == "jeffreys" else str(priors)
+    return some([f"{name} ~ {family_text(prior)}" for name, prior in priors.items()], "; ")
+
+
+def some(parts: list[str], joint: str = ", ", most: int = 12) -> str:
+    return joint.join(parts[:most]) + (f" and {len(parts) - most:,} more" if len(parts) > most else "")
+
+
+def model_facts(model: RegressionModel) -> list[tuple[str, str]]:
+    specification = model.specification
+    links = [f"{slot.link.name} for {slot.name}" for slot in model.slots if slot.design is not None]
+    if model.family.response == "category":
+        links = [f"log odds against {model.family.levels[0]}"] * bool(links)  # type: ignore[attr-defined]
+    elif model.family.response == "ordered":
+        links = ["logit P(Y <= j) = cut[j] - terms"]
+    facts = {
+        "Links" if len(links) > 1 else "Link": some(links),
+        "Weights": model.record.request.weights or "",
+        "Bounds": some(
+            [f"{exact(a)} <= {name} <= {exact(b)}" for name, (a, b) in specification.bounds.items()]
+        ),
+    }
+    return [(label, text) for label, text in facts.items() if text]
+
+
+def counts_text(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {status}" for status, count in counts.items())
+
+
+def status_doubts(counts: Mapping[str, int], noun: str, consequence: str) -> list[str]:
+    irregular = {status: count for status, count in counts.items() if status != "converged" and count}
+    if not irregular:
+        return []
+    total = sum(counts.values())
+    return [
+        f"{sum(irregular.values()):,} of {total:,} {noun} have no regular maximum "
+        f"({counts_text(irregular)}). {consequence}"
+    ]
+
+
+def left_out(reasons: Mapping[Any, str], most: int = 8) -> list[str]:
+    """One sentence for each reason, naming the models that share it."""
+    sharing: dict[str, list[Any]] = {}
+    for name, reason in reasons.items():
+        sharing.setdefault(reason, []).append(name)
+    sentences = [f"Left out {listed(names)}: {reason}" for reason, names in list(sharing.items())[:most]]
+    return sentences + ["`left_out` has the reasons for others."] * (len(sharing) > most)
+
+
+def distinct_names(names: Iterable[str], taken: Container[str], mark: str) -> list[str]:
+    """A user's name may be `k` or `value`, as a column of the frame is."""
+    return [f"{name} ({mark})" if name in taken else name for name in names]
+
+
+def cell_text(value: Any) -> str:
+    """A value of the user's table."""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def fit_doubts(result: Result) -> list[str]:
+    """What a result that rests on this fit should say of it."""
+    return [] if result.status == "converged" else [f"The fit's status is {result.status}. {result.message}"]
+
+
+def family_code(family: Any) -> str:
+    """Built-in families get the prefix `lk.`; a user's own goes by its name."""
+    pattern = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![\w.])(\w+)(?=\()|(?<==)-?inf\b"""
+
+    built_in = {kind.__name__ for kind in FAMILIES.values()}
+
+    def qualified(found: re.Match[str]) -> str:
+        if found[0].lstrip("-") == "inf":
+            return f'float("{found[0]}")'
+        return f"lk.{found[0]}" if found[1] in built_in else found[0]
+
+    return re.sub(pattern, qualified, family_text(family))
+
+
+def fit_options(model: RegressionModel) -> list[str]:
+    """The keyword arguments of `fit` that made this model."""
+    specification, options = model.specification, []
+    if links := dict(specification.links):
+        options.append(f"link={links.get(MAIN, links)!r}")
+    if model.record.request.weights:
+        options.append(f"weights={model.record.request.weights!r}")
+    if isinstance(priors := specification.priors, Mapping) and priors:
+        entries = ", ".join(f"{name!r}: {family_code(prior)}" for name, prior in priors.items())
+        options.append(f"priors={{{entries}}}")
+    elif priors:
+        options.append(f"priors={priors!r}")
+    bounds = {
+        name: tuple(end if np.isfinite(end) else None for end in ends)
+        for name, ends in specification.bounds.items()
+    }
+    stated = {"start": specification.start, "fixed": specification.fixed, "bounds": bounds}
+    return options + [f"{option}={dict(values)!r}" for option, values in stated.items() if values]
+
+
+def call_text(function: str, arguments: list[str]) -> str:
+    if len(line := f"{function}({', '.join(arguments)})") <= 80 and "\n" not in line:
+        return line
+    indented = "".join(f"{argument},\n" for argument in arguments).replace("\n", "\n    ").rstrip(" ")
+    return f"{function}(\n    {indented})"
+
+
+def fit_call(result: Result) -> str:
+    """Python that makes the fit again from `data`."""
+    model = result.model
+    if not isinstance(model, RegressionModel):
+        return "lk.maximize(loglik, start, **options)"
+    formula, rows = model.record.formula, result.rows
+    arguments = ["data", *([repr(formula)] if formula else []), f"family={family_code(model.family)}"]
+    if rows and rows.weights is not None and not model.record.request.weights:
+        arguments.append("weights=weights")
+    call = call_text("lk.fit", arguments + fit_options(model))
+    if result.sandwich is None:
+        return call
+    column = re.search(r"clusters of `(.*)`$", result.sandwich)
+    return f"{call}.robust({repr(column[1]) if column else 'cluster' * ('clusters' in result.sandwich)})"

@@ -1,0 +1,255 @@
+"""The plain record of one fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from likely.errors import LikelyError, NoMaximum, unknown
+from likely.estimation.messages import SPIKES_IGNORED, explain
+from likely.estimation.solutions import Solutions, Status, Trouble
+from likely.estimation.source import Fingerprint, Remembered, Source
+from likely.models.abilities import Able, require
+from likely.models.protocols import Estimate, Model, State
+from likely.models.regression_model import RegressionModel
+from likely.regression.distributions import Predictor
+from likely.regression.parameters import Parameters
+from likely.regression.rows import Rows
+from likely.tables.sources import as_table
+from likely.tables.table import Table
+
+Item = TypeVar("Item")
+
+
+class ByName(Mapping[str, Item], Generic[Item]):
+    """A read-only mapping in reporting order. Long names, and fixed parameters, can be looked up too."""
+
+    def __init__(self, shown: Mapping[str, Item], also: Mapping[str, Item] | None = None) -> None:
+        self._shown, self._also = shown, also or {}
+
+    def __getitem__(self, name: str) -> Item:
+        if name in self._shown:
+            return self._shown[name]
+        if name in self._also:
+            return self._also[name]
+        raise KeyError(str(unknown("entry", name, self._shown)))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._shown
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._shown)
+
+    def __len__(self) -> int:
+        return len(self._shown)
+
+    def __repr__(self) -> str:
+        return repr(dict(self._shown))
+
+
+def information_criterion(name: str, loglik: Any, k: Any, nobs: Any) -> Any:
+    """ "aic", "aicc" or "bic", for numbers or arrays. AICc is infinite unless nobs > k + 1."""
+    with np.errstate(all="ignore"):
+        if name == "bic":
+            return -2 * loglik + k * np.log(nobs)
+        correction = np.where(nobs <= k + 1, np.inf, np.divide(2 * k * (k + 1), nobs - k - 1))
+        return -2 * loglik + 2 * k + (correction if name == "aicc" else 0.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """`theta`, `root` and `loose` are as in `Solutions`; the other arrays follow `parameters.reported`.
+
+    A loaded fit has no rows, and its `source` is what was worked out from them before it was saved.
+    """
+
+    model: Model
+    theta: np.ndarray
+    root: np.ndarray
+    loose: np.ndarray
+    estimates: np.ndarray
+    errors: np.ndarray
+    trouble: np.ndarray
+    loglik: float
+    logpost: float | None
+    k: int
+    nobs: float
+    status: str
+    message: str
+    source: Source | Remembered
+    notes: tuple[str, ...] = ()
+    n_missing: int = 0
+    sandwich: str | None = None  # what the errors are robust to
+    state: State = field(default_factory=State)
+
+    def __post_init__(self) -> None:
+        for array in (self.theta, self.root, self.loose, self.estimates, self.errors, self.trouble):
+            array.flags.writeable = False
+
+    @classmethod
+    def of(
+        cls,
+        solutions: Solutions,
+        member: int,
+        source: Source,
+        nobs: float,
+        notes: tuple[str, ...] = (),
+        n_missing: int = 0,
+    ) -> Self:
+        model, status, state = source.model, Status(solutions.status[member]), State()
+        theta, root = solutions.theta[member], solutions.root[member]
+        estimates, trouble = solutions.estimates[member], solutions.trouble[member]
+        if status < Status.unbounded:
+            with np.errstate(all="ignore"):
+                state = model.condition(source.data, theta)
+                notes += model.notes(Estimate(theta, state, source.rows), root)
+            notes += (SPIKES_IGNORED,) if solutions.spiked[member] and source.rows is not None else ()
+        return cls(
+            model=model,
+            theta=theta,
+            root=root,
+            loose=solutions.loose[member],
+            estimates=estimates,
+            errors=solutions.se[member],
+            trouble=trouble,
+            loglik=float(solutions.loglik[member]),
+            logpost=float(solutions.value[member]) if model.specification.priors else None,
+            k=int(solutions.k[member]),
+            nobs=int(nobs) if float(nobs).is_integer() else float(nobs),
+            status=status.name,
+            message=explain(status, model, estimates, trouble),
+            source=source,
+            notes=notes,
+            n_missing=n_missing,
+            state=state,
+        )
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.model.parameters
+
+    @property
+    def is_loaded(self) -> bool:
+        return isinstance(self.source, Remembered)
+
+    @property
+    def rows(self) -> Rows | None:
+        """The fitted rows, if they are in memory."""
+        return self.source.rows if isinstance(self.source, Source) else None
+
+    @property
+    def table(self) -> Table | None:
+        """The caller's table, if the fit still has it."""
+        return self.source.table if isinstance(self.source, Source) else None
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.theta, self.state, self.rows)
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """The positions, among the reported parameters, of those that are not fixed."""
+        return np.flatnonzero(self.trouble != Trouble.FIXED)
+
+    def by_name(self, values: Any, fixed: Mapping[str, Any] | None = None) -> ByName[Any]:
+        """One value for each free parameter, as a mapping."""
+        reported = [self.parameters.reported[i] for i in self.free]
+        long = {p.long_name: value for p, value in zip(reported, values) if p.column is not None}
+        return ByName({p.name: value for p, value in zip(reported, values)}, {**long, **(fixed or {})})
+
+    @cached_property
+    def params(self) -> Mapping[str, float]:
+        """The estimates."""
+        return self.by_name(self.estimates[self.free].tolist(), self.fixed)
+
+    @cached_property
+    def se(self) -> Mapping[str, float]:
+        """Standard errors; NaN where the usual theory fails, for the reason in `message`."""
+        return self.by_name(self.errors[self.free].tolist(), dict.fromkeys(self.fixed, 0.0))
+
+    @cached_property
+    def fixed(self) -> Mapping[str, float]:
+        """The parameters that were held at a number."""
+        held = {
+            self.parameters.names[i]: float(self.estimates[i])
+            for i in np.flatnonzero(self.trouble == Trouble.FIXED)
+        }
+        return ByName({**held, **self.model.fixed})
+
+    @cached_property
+    def link_spread(self) -> np.ndarray:
+        """A root of the covariance of the reported parameters on their link scales."""
+        with np.errstate(all="ignore"):
+            return self.parameters.carry(self.theta[None], self.root[None])[0]
+
+    @cached_property
+    def aliasing(self) -> np.ndarray:
+        """The changes of theta that aliased columns leave open, as columns."""
+        reported = self.parameters.reported
+        dropped = [reported[i].index or 0 for i in np.flatnonzero(self.trouble == Trouble.ALIASED)]
+        return self.loose[:, np.flatnonzero(self.loose[dropped].any(axis=0))]
+
+    @property
+    def cov(self) -> np.ndarray:
+        """The covariance of `params`, in their order."""
+        with np.errstate(all="ignore"):
+            slopes = self.parameters.slopes(self.parameters.linked(self.theta[None]))[0]
+        spread = (np.where(np.isnan(self.errors), np.nan, slopes)[:, None] * self.link_spread)[self.free]
+        return spread @ spread.T
+
+    @property
+    def aic(self) -> float:
+        return float(information_criterion("aic", self.loglik, self.k, self.nobs))
+
+    @property
+    def aicc(self) -> float:
+        return float(information_criterion("aicc", self.loglik, self.k, self.nobs))
+
+    @property
+    def bic(self) -> float:
+        return float(information_criterion("bic", self.loglik, self.k, self.nobs))
+
+    @property
+    def usable(self) -> bool:
+        """Whether there is a maximum to draw conclusions from."""
+        return Status[self.status] < Status.unbounded
+
+    @property
+    def fingerprint(self) -> Fingerprint | None:
+        """What the likelihood is of, to tell whether two fits can be compared."""
+        return self.source.fingerprint
+
+    def require_maximum(self, purpose: str) -> None:
+        if not self.usable:
+            raise NoMaximum(f"This fit is {self.status}, so it gives no {purpose}. {self.message}")
+
+    def require(self, ability: type[Able], purpose: str) -> Able:
+        """The model, if the fit has a maximum and the model this ability."""
+        self.require_maximum(purpose)
+        return require(self.model, ability, purpose)
+
+    def require_model(self, purpose: str) -> RegressionModel:
+        return self.require(RegressionModel, purpose)
+
+    def require_source(self, purpose: str) -> Source:
+        self.require_maximum(purpose)
+        return self.live_source(purpose)
+
+    def live_source(self, purpose: str) -> Source:
+        if not isinstance(self.source, Source):
+            raise LikelyError(
+                f"A loaded fit holds no rows, so it gives no {purpose}.", "Fit the model to the data again."
+            )
+        return self.source
+
+    def require_rows(self, purpose: str) -> Rows:
+        return self.require_source(purpose).require_rows(purpose)
+
+    def predictor(self, newdata: object, purpose: str, response: bool = False) -> Predictor:
+        """For each row of `newdata`, or each fitted row. With `response`, the rows have one."""
+        table = None if newdata is None else as_table(newdata)
+        return self.require_model(purpose).predictor(self.estimate, table, response)

@@ -1,1 +1,0 @@
-"""The statistics behind summaries and plots, so that the display layer computes none."""

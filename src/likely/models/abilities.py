@@ -1,0 +1,121 @@
+"""What only some kinds of model can do. Each ability is asked for through `require`, which words the
+refusal."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import ClassVar, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from likely.errors import LikelyError
+from likely.families import Family
+from likely.models.protocols import Data, Estimate, Model, State
+from likely.regression.rows import Rows
+from likely.tables.table import Table
+
+
+class Ability(ABC):
+    refusal: ClassVar[str]  # may mention the `{purpose}`
+
+
+Able = TypeVar("Able", bound=Ability)
+
+
+def require(model: Model, ability: type[Able], purpose: str = "") -> Able:
+    if not isinstance(model, ability):
+        raise LikelyError(ability.refusal.format(purpose=purpose))
+    return model
+
+
+class Forecast(Protocol):
+    """The steps that follow a series."""
+
+    def distribution(self, theta: np.ndarray) -> Family: ...
+
+    def value_at_risk(self, level: float, rng: np.random.Generator) -> float: ...
+
+
+class Forecasts(Ability):
+    """The rows are a series, each with a distribution given those before it."""
+
+    refusal = "Only a series has volatilities and forecasts. Use `predict`."
+
+    @abstractmethod
+    def forecast(self, estimate: Estimate, steps: int | None, newdata: Table | None) -> Forecast: ...
+
+
+class EffectsByLevel(NamedTuple):
+    """Each level's most likely effect, and its standard deviation given the estimates. NaN if it had no
+    rows."""
+
+    grouping: str
+    levels: Sequence[Hashable]
+    values: np.ndarray
+    sd: np.ndarray
+
+
+class GroupEffects(Ability):
+    refusal = "Only a model with a random intercept, `(1 | group)`, has effects."
+
+    @abstractmethod
+    def effects(self, state: State) -> EffectsByLevel: ...
+
+
+class Membership(Ability):
+    refusal = "Only a Mixture has components to belong to."
+
+    @abstractmethod
+    def membership(self, rows: Rows, theta: np.ndarray) -> np.ndarray:
+        """The chance that each row came from each component, given its response: (rows, components)."""
+
+
+class Relabelling(Protocol):
+    """The orders of a model's like components. An `order` is (sets, components): each one's old label."""
+
+    @property
+    def sorted(self) -> bool:
+        """Whether fits are put in order of location."""
+        ...
+
+    @property
+    def count(self) -> int:
+        """How many orders are the same model."""
+        ...
+
+    def by_location(self, theta: np.ndarray) -> np.ndarray: ...
+
+    def nearest(self, theta: np.ndarray, root: np.ndarray, reference: np.ndarray) -> np.ndarray: ...
+
+    def relabelled(self, theta: np.ndarray, order: np.ndarray) -> np.ndarray: ...
+
+    def positions(self, order: np.ndarray) -> np.ndarray: ...
+
+    def reported(self, values: np.ndarray, order: np.ndarray) -> np.ndarray: ...
+
+    def theta_of(self, values: np.ndarray) -> np.ndarray: ...
+
+
+class Exchangeable(Ability):
+    """It has numbered components, which may be able to swap labels."""
+
+    refusal = "This model has no numbered components."
+
+    @property
+    @abstractmethod
+    def labels(self) -> Relabelling | None:
+        """None where no two components are alike."""
+
+
+def labels_of(model: Model) -> Relabelling | None:
+    return model.labels if isinstance(model, Exchangeable) else None
+
+
+class SelfNesting(Ability):
+    """It has no rows by which to check nesting, but can recognise itself with more parameters fixed."""
+
+    refusal = "The nesting of these models cannot be checked."
+
+    @abstractmethod
+    def is_the_same(self, data: Data, other: Model, other_data: Data) -> bool: ...

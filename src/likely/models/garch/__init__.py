@@ -1,0 +1,1 @@
+"""A variance that follows the series' own past."""

@@ -1,0 +1,1 @@
+"""Independent rows of one family."""

@@ -1,0 +1,1 @@
+"""Rows from one of several components, unseen."""

@@ -1,0 +1,54 @@
+"""A finite mixture, bare or inside combinators such as truncation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from likely.errors import LikelyError, listed
+from likely.families import Family, Mixture
+from likely.formula.plan import Plan
+from likely.kernels import evaluate
+from likely.models.abilities import Exchangeable, Membership
+from likely.models.independent_rows import IndependentRows
+from likely.models.mixture.components import membership_expressions, split_and_merge
+from likely.models.mixture.labels import Labels
+from likely.regression.distributions import Predictor
+from likely.regression.rows import Rows
+from likely.regression.standardised import Standardised
+from likely.regression.starts import StartingPoint
+
+
+class MixtureModel(IndependentRows, Membership, Exchangeable):
+    @classmethod
+    def accepts(cls, family: Family, plan: Plan) -> bool:
+        return isinstance(family.innermost, Mixture)
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        return Labels.of(self)
+
+    def canonical(self, theta: np.ndarray) -> np.ndarray:
+        """Like components are sorted by location, unless the user has addressed one by name."""
+        theta = super().canonical(theta)
+        if self.labels is None or not self.labels.sorted:
+            return theta
+        return self.labels.relabelled(theta, self.labels.by_location(theta))
+
+    def starts_beyond(self, standardised: Standardised, points: np.ndarray) -> Sequence[StartingPoint]:
+        return split_and_merge(standardised, self.family, points) if isinstance(self.family, Mixture) else ()
+
+    def membership(self, rows: Rows, theta: np.ndarray) -> np.ndarray:
+        if not isinstance(self.family, Mixture):
+            raise LikelyError(Membership.refusal)
+        inputs = rows.inputs(self) | Predictor(self, rows, (rows.length,)).slots(theta[None])
+        chances = membership_expressions(self, self.family, rows.columns)
+        return np.column_stack([evaluate(chance, inputs)[0] for chance in chances])
+
+    def why_flat(self, names: Sequence[str]) -> str:
+        return (
+            f"Some components coincide, so the likelihood is flat along {listed(names)}, and the errors "
+            "of those components mean little. Fit fewer components."
+        )

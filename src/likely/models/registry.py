@@ -1,0 +1,50 @@
+"""The kinds of model. This alone knows them all."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from likely.families import Family
+from likely.families.names import register
+from likely.formula.design_spec import DesignSpec
+from likely.formula.plan import Plan
+from likely.models.function.model import FunctionModel
+from likely.models.garch.family import GARCH
+from likely.models.garch.model import GarchModel
+from likely.models.independent.model import IndependentModel
+from likely.models.mixed.model import MixedModel
+from likely.models.mixture.model import MixtureModel
+from likely.models.multivariate.model import MultivariateModel
+from likely.models.protocols import Model
+from likely.models.regression_model import RegressionModel
+from likely.regression.saved import regression_from
+from likely.regression.specification import Specification
+from likely.strict_json import JsonObject
+
+# A model is of the first kind that accepts it.
+KINDS: tuple[type[RegressionModel], ...] = (
+    MixedModel,
+    GarchModel,
+    MixtureModel,
+    MultivariateModel,
+    IndependentModel,
+)
+register(GARCH)
+
+
+def kind_of(family: Family, plan: Plan) -> type[RegressionModel]:
+    return next(kind for kind in KINDS if kind.accepts(family, plan))
+
+
+def model_for(
+    specification: Specification, record: DesignSpec, columns: Sequence[str] = ()
+) -> RegressionModel:
+    return kind_of(specification.family, record.plan)(specification, record, columns)
+
+
+def model_from(saved: JsonObject) -> Model:
+    """That of a saved fit."""
+    if saved["model"] is None or saved["function"] is not None:
+        return FunctionModel.from_saved(saved)
+    specification, record = regression_from(saved["model"])
+    return model_for(specification, record, record.request.columns)

@@ -1,0 +1,224 @@
+"""What all kinds of model share that describe the rows of a table by a family."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from likely.errors import LikelyError, listed
+from likely.families import Family
+from likely.families.parts import Limit
+from likely.formula.frame import Frame
+from likely.formula.plan import Plan
+from likely.models.abilities import Ability
+from likely.models.protocols import Data, Estimate, Likelihood, Model
+from likely.optimize import FULL, Affine, Evaluation, Objective, Request
+from likely.optimize.objective import Smooth
+from likely.regression.checks import new_rows_of, observed_rows_of
+from likely.regression.coordinates import Restrictions
+from likely.regression.data_summary import DataSummary
+from likely.regression.distributions import Predictor
+from likely.regression.least_squares import refined_starts
+from likely.regression.rare_levels import SMALLEST_SUBSAMPLE
+from likely.regression.regression import Regression
+from likely.regression.row_sum import RowObjective, RowSum, Scores
+from likely.regression.rows import Rows
+from likely.regression.saved import regression_to
+from likely.regression.specification import Specification
+from likely.regression.standardised import Standardised
+from likely.regression.starts import StartingPoint, candidates, candidates_at
+from likely.strict_json import JsonObject
+from likely.tables.table import Table
+
+
+class RegressionModel(Regression, Model, Ability):
+    """It can predict and simulate. A kind says which models it `accepts`, and supplies their
+    `row_objective`."""
+
+    specification: Specification
+    title: ClassVar[str] = "A regression"  # of the kind, for messages
+
+    refusal = (
+        "A function given to `maximize` has no distribution for each row, so it gives no {purpose}. Use "
+        "`derive` for functions of its parameters, or write it as an `@lk.family`."
+    )
+    why_unbounded = (
+        "The density can pile up on some of the values without limit, as it does with ties, an exact "
+        "fit, too few "
+        "rows, or an end of the support that meets a value. Fix or bound the parameter that collapses, give "
+        "rounded values as `interval(lo, hi)`, or choose a simpler family."
+    )
+
+    @classmethod
+    @abstractmethod
+    def accepts(cls, family: Family, plan: Plan) -> bool: ...
+
+    @abstractmethod
+    def row_objective(self, rows: Rows, cells: int = 0, scale: float = 1.0) -> RowObjective:
+        """`scale` multiplies it, so that a subsample can stand for all rows."""
+
+    @property
+    def name(self) -> str:
+        return self.family.name
+
+    @property
+    def description(self) -> str:
+        formula = self.record.formula or ""
+        return repr(self.family).removesuffix("()") + (f": {formula}" if "~" in formula else "")
+
+    def without_priors(self) -> Self:
+        return type(self)(replace(self.specification, priors=None), self.record, self.columns)
+
+    # Its rows.
+
+    def check_table(self, table: Table, frame: Frame) -> None:
+        """Any check that needs more of the table than the model reads."""
+
+    def rows_of(self, frame: Frame) -> Rows:
+        """The rows to fit, once it is sure that the model can have produced them."""
+        return observed_rows_of(self, frame)
+
+    def subsample(self, rows: Rows, size: int) -> Rows | None:
+        """About `size` rows that can stand for all, if any can."""
+        return None
+
+    def bind(self, data: Data, restrictions: Restrictions, cells: int = 0) -> Likelihood:
+        assert isinstance(data, Rows)
+        return RowLikelihood(self, Standardised.of(self, data, restrictions), cells)
+
+    def starts_beyond(self, standardised: Standardised, points: np.ndarray) -> Sequence[StartingPoint]:
+        return ()
+
+    def has_closed_form(self, rows: Rows) -> bool:
+        return False
+
+    # Its predictions.
+
+    def distributions(self, estimate: Estimate, rows: Rows, new: bool) -> Predictor:
+        """Those of some of the fitted rows, or of `new` ones."""
+        return Predictor(self, rows, (rows.length,))
+
+    def check_new_rows(self, table: Table) -> None:
+        """Refuse new rows that tell more than predictions can use."""
+
+    def predictor(self, estimate: Estimate, newdata: Table | None, response: bool = False) -> Predictor:
+        """For each row of `newdata`, or each fitted row. With `response`, the rows have one."""
+        if newdata is not None:
+            rows = new_rows_of(self, newdata, response)
+            self.check_new_rows(newdata)
+            return self.distributions(estimate, rows, new=True)
+        if not self.varies_by_row and not response:
+            return Predictor(self, Rows(1, 1, {}), ())
+        if estimate.rows is None:
+            needs = self.record.uses if response else self.record.needs
+            remedy = f"give `newdata` with {listed(needs)}." if needs else "give `newdata`."
+            raise LikelyError("This fit holds no rows:", remedy)
+        return self.distributions(estimate, estimate.rows, new=False)
+
+    # Its maxima.
+
+    @property
+    def jointly_constrained(self) -> bool:
+        return bool(self.family.rising)
+
+    def may_be_on_bound(self, name: str) -> bool:
+        return name in self.ties or any(p.name == name and p.closed for p in self.family.parameters)
+
+    @property
+    def limits(self) -> Sequence[Limit]:
+        return self.family.limits
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.family.support.discrete
+
+    def on_spike(self, theta: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        if self.family.spurious is None:
+            return np.zeros(len(theta), bool)
+        plain = (slot for slot in self.slots if not slot.by_row)
+        values = {slot.name: slot.link.inverse(theta[:, slot.entries.start]) for slot in plain}
+        return self.family.spurious(values, observations)
+
+    def saved(self) -> JsonObject:
+        return {"model": regression_to(self), "function": None}
+
+
+class RowLikelihood(Likelihood):
+    """That of rows in memory. `centred` is the same in the coefficients of the centred columns."""
+
+    def __init__(
+        self, model: RegressionModel, standardised: Standardised, cells: int = 0, scale: float = 1.0
+    ) -> None:
+        self.model, self.standardised, self.rows = model, standardised, standardised.rows
+        self.centred = centred = model.row_objective(self.rows, cells, scale)
+        self._objective = (
+            centred if standardised.to_stored is None else Affine(centred, *standardised.to_stored)
+        )
+        self.coordinates, self.space = standardised.coordinates, standardised.space
+        if model.guarded and isinstance(centred, RowSum):
+            self.space = replace(self.space, inequalities=True)
+        self.sets, self.length = self.rows.sets, self.rows.length
+        # A mixture's competing modes are the same maximum under other labels.
+        self.has_starts_given = not (model.family.starts_as_written or model.nonlinear)
+        self.cost, self.differenced, self.evenly_informed = (
+            centred.cost,
+            centred.differenced,
+            self.rows.rare is None,
+        )
+
+    @property
+    def kinked(self) -> bool:
+        return self.centred.kinked
+
+    def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
+        return self._objective(points, members, request)
+
+    def nobs(self) -> float:
+        return float(self.rows.total(self.rows.trials(self.model))[0])
+
+    def summary(self) -> DataSummary:
+        return DataSummary.of(self.model, self.rows)
+
+    def starts(self, objective: Objective, warm: bool = False) -> list[StartingPoint]:
+        found = candidates(self.standardised)
+        if self.model.nonlinear and not warm:
+            found += [
+                c for start in refined_starts(self.standardised) for c in candidates(self.standardised, start)
+            ]
+        return found
+
+    def exact(self) -> Objective | None:
+        # A kink needs no rounding when no step has to cross it.
+        return Smooth(self) if self.model.has_closed_form(self.rows) else None
+
+    def starts_given(self, entries: Sequence[int], values: np.ndarray) -> Sequence[StartingPoint]:
+        return candidates_at(self.standardised, entries, values)
+
+    def starts_beyond(self, points: np.ndarray) -> Sequence[StartingPoint]:
+        return self.model.starts_beyond(self.standardised, points)
+
+    def subsamples(self) -> list[Likelihood]:
+        # A tally of counts is shorter than the table already.
+        length, least = self.centred.rows.length, max(SMALLEST_SUBSAMPLE, 60 * self.model.parameters.size)
+        sizes = [least] * (length > 5 * least) + [length // 16] * (length > 100 * least)
+        drawn = ((size, self.model.subsample(self.rows, size)) for size in sizes)
+        return [
+            RowLikelihood(
+                self.model, replace(self.standardised, rows=rows), self.sets * length, self.length / size
+            )
+            for size, rows in drawn
+            if rows is not None
+        ]
+
+    def for_many_passes(self, passes: int) -> Likelihood:
+        return RowLikelihood(self.model, self.standardised, passes * self.length)
+
+    def scores(self, point: np.ndarray, directions: np.ndarray) -> Scores:
+        """The slopes of each independent unit of a single set, at a point of u, along its (size, m)
+        directions."""
+        centred_point = self.standardised.stored_point(point[None], np.zeros(1, int))[0]
+        return self.centred.scores(centred_point, self.standardised.stored_directions(directions), self.rows)

@@ -1,0 +1,238 @@
+"""Starting points: the family's guesses for a plain sample, carried over to predictors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from likely.families.parts import Known, Limit, Start
+from likely.families.sample import Sample
+from likely.optimize import apply
+from likely.regression.regression import Slot
+from likely.regression.rows import Rows
+from likely.regression.standardised import Standardised
+from likely.regression.symbols import offset_input
+
+# Residuals that are this share of the response's spread say nothing of a scale that a prior will hold up,
+# and a start there would give the search units far too small.
+_EXACT_FIT = 1e-6
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    """A point u for each set. With a `limit`, the coordinate `pinned` is held where it starts.
+
+    A warm start, or the user's, has the family's own start as its `origin`.
+    """
+
+    points: np.ndarray
+    limit: Limit | None = None
+    pinned: int = 0
+    origin: np.ndarray | None = None
+
+    @property
+    def cold(self) -> np.ndarray:
+        return self.points if self.origin is None else self.origin
+
+
+def _beyond_the_ends(y: np.ndarray, rows: Rows, least: float) -> np.ndarray:
+    """An end of the support that starts on a censored row's own end would leave that row no probability."""
+    room = 0.2 * Sample(y).sd
+    y = np.where(np.isnan(rows.columns.get("below", np.nan)), y, np.maximum(y - room, (y + least) / 2))
+    return np.where(np.isnan(rows.columns.get("above", np.nan)), y, y + room)
+
+
+def candidates(
+    problem: Standardised, expression_start: Mapping[str, np.ndarray] | None = None
+) -> list[StartingPoint]:
+    """The user's start first, if there is one, then the family's own."""
+    model = problem.model
+    stated = {**model.specification.start, **(expression_start or {})}
+    named = {
+        model.parameters.direct(name, "start"): v for name, v in stated.items() if name not in model.fixed
+    }
+    chosen = {parameter.index or 0: parameter.to_link(value, "start") for parameter, value in named.items()}
+    in_expressions = {
+        slot.entries.start: chosen[slot.entries.start] for slot in model.slots if slot.parameter is None
+    }
+    found = _Starter(problem, chosen).candidates()
+    if len(chosen) > len(in_expressions) and not model.family.starts_as_written:
+        own = _Starter(problem, in_expressions).candidates()
+        found = [replace(candidate, origin=own[0].points) for candidate in found] + own
+    return found
+
+
+def candidates_at(problem: Standardised, entries: Sequence[int], values: np.ndarray) -> list[StartingPoint]:
+    """The family's starts for one set, given each row of `values` for these entries of theta."""
+    shape = (len(values), problem.rows.length)
+    copies = {name: np.broadcast_to(column, shape) for name, column in problem.rows.columns.items()}
+    repeated = replace(problem, rows=problem.rows.with_columns(len(values), **copies))
+    return _Starter(repeated, {entry: values[:, [i]] for i, entry in enumerate(entries)}).candidates()
+
+
+def candidates_by(
+    problem: Standardised, starts: Callable[[Sample, Known], Sequence[Start]]
+) -> list[StartingPoint]:
+    """From another rule for starts than the family's own."""
+    return _Starter(problem, {}).made_by(starts)
+
+
+class _Starter:
+    """`chosen` holds the entries of theta that start at given values."""
+
+    def __init__(self, problem: Standardised, chosen: dict[int, Any]) -> None:
+        self.problem, self.model, self.rows, self.chosen = problem, problem.model, problem.rows, chosen
+        self.known = self._known()
+        self._regressions: dict[str, _LeastSquares] = {}
+
+    def _known(self) -> dict[str, Any]:
+        """The family's parameters that the data, the constants and the user's start determine."""
+        slots = {
+            slot.symbol: self.chosen[slot.entries.start]
+            for slot in self.model.slots
+            if slot.design is None and slot.entries.start in self.chosen
+        }
+        return self.rows.known(self.model, slots)
+
+    def regression(self, slot: Slot) -> _LeastSquares:
+        if slot.name not in self._regressions:
+            self._regressions[slot.name] = _LeastSquares(self.problem, self.rows, slot)
+        return self._regressions[slot.name]
+
+    def candidates(self) -> list[StartingPoint]:
+        family, plain = self.model.family, self._sample()
+        sample, trend, known = self._detrended(plain)
+        starts = family.starts(sample, known)
+        found = [self._place(start, trend) for start in starts]
+        if trend is not None and len(starts) > 1:
+            # Outliers can drag least squares into the basin of a lower maximum.
+            found.append(self._place(family.starts(plain, self.known)[0], None))
+        return found
+
+    def made_by(self, starts: Callable[[Sample, Known], Sequence[Start]]) -> list[StartingPoint]:
+        sample, trend, known = self._detrended(self._sample())
+        return [self._place(start, trend) for start in starts(sample, known)]
+
+    def _sample(self) -> Sample:
+        family, y = self.model.family, self.rows.typical_values()
+        if family.support.discrete and self.rows.censored:
+            y = np.maximum(np.ceil(y), family.support.lower)
+        elif self.rows.censored and any(parameter.edge for parameter in family.parameters):
+            y = _beyond_the_ends(y, self.rows, family.support.lower)
+        return Sample.of(y, self.rows.weights)
+
+    def _detrended(
+        self, sample: Sample
+    ) -> tuple[Sample, tuple[np.ndarray, np.ndarray] | None, dict[str, Any]]:
+        """The sample less the first parameter's variation; that variation and its level, as linked."""
+        model, y = self.model, sample.values
+        first = next((p for p in model.family.parameters if p.name in model.family.main), None)
+        if first is None or first.role is None or model.family.support.discrete:
+            return sample, None, self.known
+        slot = next((slot for slot in model.slots if slot.name == first.name and slot.design), None)
+        if slot is None:
+            given = self.known.get(first.name)
+            if np.ndim(given) < 2 or first.role != "location" or not np.isfinite(given).all():  # type: ignore[arg-type]
+                return sample, None, self.known
+            return Sample(y - given, sample.weights), None, self.known | {first.name: np.float64(0.0)}
+        additive = first.role == "location"
+        # Where the support has stated ends, moving the values could take them outside it.
+        confined = any(parameter.edge or parameter.required for parameter in model.family.parameters)
+        if confined or slot.link.name != ("log" if first.role == "scale" else "identity"):
+            return sample, None, self.known
+        response = y if additive else np.log(np.where(y > 0, y, 0.01 * np.abs(sample.mean) + 1e-300))
+        regression = self.regression(slot)
+        coefficients = regression.solve(response - regression.offset)
+        fitted = regression.predict(coefficients)
+        level = Sample(fitted, sample.weights).mean
+        flat = y - (fitted - level) if additive else y * np.exp(level - fitted)
+        if model.specification.priors:
+            flat = np.where(Sample(flat, sample.weights).sd < _EXACT_FIT * sample.sd, y, flat)
+        return Sample(flat, sample.weights), (coefficients, level), self.known
+
+    def _place(self, start: Start, trend: tuple[np.ndarray, np.ndarray] | None) -> StartingPoint:
+        problem, model = self.problem, self.model
+        points = np.zeros((self.rows.sets, model.parameters.size))
+        pinned = None
+        for slot in model.slots:
+            if slot.parameter is None:
+                continue
+            value = (
+                start.values[slot.name]
+                if slot.name in start.values
+                else model.own_start(slot, Sample(self.rows.typical_values(), self.rows.weights))
+            )
+            eta = slot.link.forward(value)
+            if slot.design is None:
+                points[:, slot.entries] = eta
+                pinned = slot.entries.start if start.limit and start.limit.parameter == slot.name else pinned
+            else:
+                eta = np.where(np.isfinite(eta), eta, 0.0 if slot.link.unitless else 1.0)
+                follows = trend is not None and slot.name in model.family.main
+                points[:, slot.entries] = self.regression(slot).start(eta, trend if follows else None)
+        for entry in reversed(problem.coordinates.rising):
+            points[:, entry] -= points[:, entry - 1]
+        if self.chosen:
+            sets = np.arange(self.rows.sets)
+            theta = problem.coordinates.theta(points, sets)
+            for index, value in self.chosen.items():
+                theta[:, index] = np.ravel(value)
+            points = problem.coordinates.locate(theta, sets)
+        return StartingPoint(points) if pinned is None else StartingPoint(points, start.limit, pinned)
+
+
+class _LeastSquares:
+    """Least squares for one slot, in its own coordinates."""
+
+    def __init__(self, problem: Standardised, rows: Rows, slot: Slot) -> None:
+        self.rows, self.matrix = rows, rows.matrices.get(slot.design or "") if slot.by_row else None
+        self.offset: Any = rows.columns.get(offset_input(slot.design), 0.0)
+        self._normal: np.ndarray | None = None
+        if self.matrix is not None and problem.to_stored is not None:
+            origin, basis = problem.to_stored
+            self.basis = np.ascontiguousarray(basis[:, slot.entries, slot.entries])
+            if origin[:, slot.entries].any():
+                self.offset = self.offset + self.matrix.times(origin[:, slot.entries])
+
+    def _mean(self, values: Any) -> np.ndarray:
+        return Sample(values, self.rows.weights).mean if np.ndim(values) else np.full((1, 1), values)
+
+    def solve(self, target: np.ndarray) -> np.ndarray:
+        if self.matrix is None:
+            return self._mean(target)
+        weights, basis = self.rows.weights, self.basis
+        if self._normal is None:
+            normal = basis.mT @ self.matrix.gram(weights, self.matrix) @ basis
+            # The ridge only keeps held and aliased coordinates at zero.
+            ridge = 1e-15 * (self.rows.total()[:, None, None] + normal) * np.eye(basis.shape[1])
+            self._normal = np.linalg.inv(normal + ridge)
+        weighted = target if weights is None else target * weights
+        sets = max(len(weighted), len(self.matrix.dense))
+        products = self.matrix.project(
+            np.ascontiguousarray(np.broadcast_to(weighted, (sets, self.rows.length)))
+        )
+        return apply(self._normal, apply(basis.mT, products))
+
+    def predict(self, coefficients: np.ndarray) -> np.ndarray:
+        if self.matrix is None:
+            return coefficients + self.offset + np.zeros((1, self.rows.length))
+        return self.matrix.times(apply(self.basis, coefficients)) + self.offset
+
+    def _constant(self) -> np.ndarray:
+        """The coordinates that come closest to a predictor of 1."""
+        if self.matrix is None:
+            return np.ones((1, 1))
+        if self.matrix.intercept and self.basis[:, 0, 0].all() and not self.basis[:, 1:, 0].any():
+            return np.eye(1, self.basis.shape[1]) / self.basis[:, 0, :1]
+        return self.solve(np.ones((1, self.rows.length)))
+
+    def start(self, eta: np.ndarray, trend: tuple[np.ndarray, np.ndarray] | None) -> np.ndarray:
+        eta = np.atleast_2d(eta)
+        if trend is not None:
+            return trend[0] + (eta - trend[1]) * self._constant()
+        if np.ndim(self.offset) == 0:
+            return eta * self._constant()
+        return (eta - self._mean(self.offset)) * self._constant()

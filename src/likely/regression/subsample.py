@@ -1,0 +1,43 @@
+"""A subsample of independent rows that keeps rare levels and extreme responses."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from likely.families import Family
+from likely.regression.rare_levels import RareRows
+from likely.regression.regression import Regression
+from likely.regression.rows import Rows
+from likely.tables.spacing import evenly_spaced
+
+_GOLDEN = 0.6180339887498949
+# This many of the furthest responses on each side are certain to be drawn. Then the chance falls with the
+# rank.
+_EXTREMES = 8
+
+
+def subsample_of(model: Regression, rows: Rows, size: int) -> Rows:
+    """About `size` rows. Those that had a better chance of being drawn weigh less."""
+    ordinary = evenly_spaced(rows.length, size)
+    rare = RareRows.joined(filter(None, [rows.rare, _extremes(model, rows, ordinary)]))
+    if rare is None:
+        return rows.at(ordinary)
+    usual_chance = size / rows.length
+    ordinary = ordinary[~np.isin(ordinary, rare.positions, kind="table")]
+    chance = np.maximum(rare.chance, usual_chance)
+    drawn = (rare.positions * _GOLDEN) % 1 < chance
+    some = rows.at(np.r_[ordinary, rare.positions[drawn]])
+    weights = np.r_[np.ones(len(ordinary)), usual_chance / chance[drawn]][None]
+    return some.with_columns(some.sets, weight=weights if some.weights is None else weights * some.weights)
+
+
+def _extremes(model: Regression, rows: Rows, drawn: np.ndarray) -> RareRows | None:
+    """Responses beyond all that were drawn. They hold a support that moves, and may be a component."""
+    y = rows.columns.get("y")
+    if y is None or len(y) > 1 or type(model.family).ends is Family.ends:
+        return None
+    seen = y[0, drawn]
+    beyond = np.flatnonzero((y[0] < np.fmin.reduce(seen)) | (y[0] > np.fmax.reduce(seen)))
+    order = beyond[np.argsort(y[0, beyond])]
+    rank = np.minimum(np.arange(len(order)), np.arange(len(order))[::-1])
+    return RareRows(order, np.minimum(_EXTREMES / (1 + rank), 1.0))

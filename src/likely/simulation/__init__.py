@@ -1,1 +1,0 @@
-"""Many fits at once: groups, the bootstrap and simulation studies."""

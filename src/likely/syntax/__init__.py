@@ -1,0 +1,2 @@
+"""The one tokenizer, for formulas, expressions and families written as text. Nothing in a text is ever
+run."""
