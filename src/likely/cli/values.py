@@ -82,6 +82,7 @@ def priors(texts: Sequence[str]) -> str | dict[str, Any]:
 
 
 def family(text: str) -> Any:
+    import likely.models.registry  # noqa: F401 - the kinds of model register their own families
     from likely.families import as_family
 
     return as_family(text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -87,7 +88,8 @@ class Expansion:
         """Precedence climbing: the tree that starts at the token `at`, and where it ends."""
         node, at = self._operand(phrase, at)
         while at < len(phrase) and _PRECEDENCE.get(operator := phrase.tokens[at].text, 0) >= loosest:
-            right, at = self._operation(phrase, at + 1, _PRECEDENCE[operator] + (operator not in POWERS))
+            operator, at = _sign_at(phrase, at) if operator in "+-" else (operator, at + 1)
+            right, at = self._operation(phrase, at, _PRECEDENCE[operator] + (operator not in POWERS))
             node = self._applied(operator, node, right)
         return node, at
 
@@ -95,9 +97,10 @@ class Expansion:
         if at == len(phrase):
             raise self._unreadable()
         token = phrase.tokens[at]
-        if token.is_sign("+", "-"):
-            signed, end = self._operation(phrase, at + 1, _PRECEDENCE["*"])
-            return self._applied(token.text, signed), end
+        if token.is_sign("+", "-") and at == 0:
+            sign, at = _sign_at(phrase, at)
+            signed, end = self._operation(phrase, at, _PRECEDENCE["*"])
+            return self._applied(sign, signed), end
         if (inside := phrase.part(at, at + 1).inside("(")) is not None:
             return self._whole(inside), at + 1
         if token.kind == "name" and phrase.part(at + 1, at + 2).inside("(") is not None:
@@ -178,6 +181,12 @@ class Expansion:
             "Join columns with +, *, : or /, put arithmetic inside `I(...)`, and put a name that has "
             "spaces or signs between backticks.",
         )
+
+
+def _sign_at(phrase: Phrase, at: int) -> tuple[str, int]:
+    """What a run of signs such as `+ -` comes to, and where it ends."""
+    run = list(itertools.takewhile(lambda token: token.is_sign("+", "-"), phrase.tokens[at:]))
+    return "+-"[sum(token.text == "-" for token in run) % 2], at + len(run)
 
 
 def _leaf(operand: Expression) -> Node:

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from likely.families import Family
-from likely.families.names import register
 from likely.formula.design_spec import DesignSpec
 from likely.formula.plan import Plan
 from likely.models.function.model import FunctionModel
-from likely.models.garch.family import GARCH
 from likely.models.garch.model import GarchModel
 from likely.models.independent.model import IndependentModel
 from likely.models.mixed.model import MixedModel
@@ -29,7 +27,6 @@ KINDS: tuple[type[RegressionModel], ...] = (
     MultivariateModel,
     IndependentModel,
 )
-register(GARCH)
 
 
 def kind_of(family: Family, plan: Plan) -> type[RegressionModel]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from likely.errors import LikelyError, unknown
+from likely.families import register
 from likely.families.base import Family
 from likely.families.parts import Embedding, Known, Limit, Numbers, Shape, Start, Values, location, real
 from likely.families.real_line import Normal, StudentT
@@ -144,3 +145,6 @@ class GARCH(Family):
 
 def _lag_names(name: str, count: int) -> tuple[str, ...]:
     return (name,) if count == 1 else tuple(f"{name}[{lag}]" for lag in range(1, count + 1))
+
+
+register(GARCH)
