@@ -12,7 +12,7 @@ import math
 import numbers
 import os
 import reprlib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast, overload
 
@@ -230,7 +230,7 @@ def several(needs: str, kind: Kind, least: int = 0, most: float = math.inf) -> K
 def by_name(needs: str, kind: Kind, names: type = str) -> Kind:
     """A dictionary, from any mapping or a pandas Series."""
 
-    def convert(values: Any) -> dict[Any, Any]:
+    def convert(values: Any) -> dict[Hashable, Any]:
         if not hasattr(values, "items") or not all(isinstance(name, names) for name, _ in values.items()):
             raise TypeError
         return {name: kind.convert(value) for name, value in values.items()}

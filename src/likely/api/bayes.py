@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from likely.api.arguments import SOME_ROWS, checked
 from likely.api.presented import Presented
 from likely.bayes.record import PosteriorRecord
 from likely.bayes.sampling import posterior_of
 from likely.estimation.result import Result
+from likely.types import Seed
 
 
 class Posterior(Presented, PosteriorRecord):
@@ -28,5 +27,5 @@ class Posterior(Presented, PosteriorRecord):
     predict = checked(newdata=SOME_ROWS)(PosteriorRecord.predict)
 
 
-def posterior(fit: Result, draws: int, rng: Any, method: str) -> Posterior:
+def posterior(fit: Result, draws: int, rng: Seed, method: str) -> Posterior:
     return Posterior.like(posterior_of(fit, draws, rng, method))

@@ -21,6 +21,7 @@ from likely.selection.choice import Fork
 from likely.selection.comparability import Fitted, distinct, named_fits
 from likely.selection.ratio import Calibration
 from likely.tables.sources import as_table
+from likely.types import Executor, Seed
 
 __all__ = [
     "Average", "AveragedQuantity", "Choice", "Comparison", "Fork", "Power", "SelectionRates",
@@ -59,21 +60,21 @@ class Average(Presented, averaging.Averaged):
     confint = checked(averaging.Averaged.confint)
     predict = checked(newdata=SOME_ROWS)(averaging.Averaged.predict)
 
-    def _of_rows(self, name: str, newdata: Any, method: str, argument: Any = None) -> AveragedQuantity:
+    def _of_rows(self, name: str, newdata: object, method: str, argument: Any = None) -> AveragedQuantity:
         return AveragedQuantity.like(self.average_of(name, newdata, method, argument))
 
     @checked
-    def mean(self, newdata: Any = None) -> AveragedQuantity:
+    def mean(self, newdata: object = None) -> AveragedQuantity:
         """The expected response of each row."""
         return self._of_rows("mean", newdata, "mean")
 
     @checked
-    def quantile(self, q: Any, newdata: Any = None) -> AveragedQuantity:
+    def quantile(self, q: Any, newdata: object = None) -> AveragedQuantity:
         """The average of the models' quantiles. That of their mixture is `predict().ppf(q)`."""
         return self._of_rows("quantile", newdata, "ppf", q)
 
     @checked
-    def survival(self, t: Any, newdata: Any = None) -> AveragedQuantity:
+    def survival(self, t: Any, newdata: object = None) -> AveragedQuantity:
         """The chance that the response exceeds `t`."""
         return self._of_rows("survival", newdata, "sf", t)
 
@@ -98,8 +99,8 @@ def lrt(
     alpha: float = 0.05,
     nested: bool | str = False,
     reps: int = 999,
-    rng: Any = 0,
-    executor: Any = None,
+    rng: Seed = 0,
+    executor: Executor | None = None,
 ) -> Test:
     """Test a model against a larger one that contains it.
 
@@ -117,15 +118,15 @@ def lrt(
 
 @checked(tree=instance('a fork, such as lk.Fork("a", "b", rejected=lk.Fork("b", "c"))', Fork))
 def choose(
-    fits: Mapping[Any, Fitted] | Sequence[Fitted],
+    fits: Mapping[str, Fitted] | Sequence[Fitted],
     alpha: float = 0.05,
     *,
     tree: Fork | None = None,
     method: str | None = None,
     nested: bool | str = False,
     reps: int = 999,
-    rng: Any = 0,
-    executor: Any = None,
+    rng: Seed = 0,
+    executor: Executor | None = None,
 ) -> Choice:
     """Test each fit against the next, from the simplest up, until one is not rejected.
 
@@ -133,7 +134,7 @@ def choose(
     """
     calibration = Calibration(method, alpha, reps, np.random.default_rng(rng), executor)
 
-    def test(simple: Fitted, complex: Fitted, names: tuple[Any, Any]) -> Test:
+    def test(simple: Fitted, complex: Fitted, names: tuple[str, Any]) -> Test:
         return Test.like(ratio.lrt(simple, complex, calibration, nested, names))
 
     return Choice.like(choice.choose(fits, tree, alpha, test))
@@ -141,7 +142,7 @@ def choose(
 
 @checked
 def compare(
-    fits: Mapping[Any, Fitted] | Sequence[Fitted],
+    fits: Mapping[str, Fitted] | Sequence[Fitted],
     criterion: str = "aicc",
     nobs: float | None = None,
     *,
@@ -156,18 +157,18 @@ def compare(
 
 @checked(options=MODEL_OPTIONS)
 def subsets(
-    data: Any,
+    data: object,
     formula: str,
     family: Any = "normal",
     criterion: str = "aicc",
     *,
     keep: str | Sequence[str] | None = None,
     max_terms: int | None = None,
-    weights: Any = None,
+    weights: object = None,
     missing: str = "drop",
     nobs: float | None = None,
     c_hat: float | None = None,
-    executor: Any = None,
+    executor: Executor | None = None,
     **options: Any,
 ) -> Comparison:
     """Compare every sub-model of the formula in which each interaction has its margins, on the same rows.
@@ -183,7 +184,7 @@ def subsets(
     return Comparison.like(found)
 
 
-def _by_name(models: Any) -> dict[Any, Any]:
+def _by_name(models: Any) -> dict[str, Any]:
     """Text is its own name, and a family has its class's in lower case, unless two would share one."""
     if isinstance(models, Mapping):
         return dict(models)
@@ -196,12 +197,12 @@ def _by_name(models: Any) -> dict[Any, Any]:
 
 @checked
 def rank(
-    data: Any,
+    data: object,
     formula: str | None = None,
-    families: Sequence[Any] | Mapping[Any, Any] | None = None,
+    families: Sequence[Any] | Mapping[str, Any] | None = None,
     criterion: str = "aicc",
     *,
-    weights: Any = None,
+    weights: object = None,
     missing: str = "drop",
 ) -> Comparison:
     """Fit `families`, or else all that suit the response, and compare them.
@@ -226,8 +227,8 @@ def power(
     alpha: float = 0.05,
     method: str | None = None,
     nested: bool = False,
-    rng: Any = None,
-    executor: Any = None,
+    rng: Seed = None,
+    executor: Executor | None = None,
 ) -> Power:
     """How often `lrt` rejects: under the simple model (its size), and under `truth` (its power).
 
@@ -242,13 +243,13 @@ def power(
 @checked(criterion=SOME_NAMES)
 def selection_rates(
     truth: Family | Fit,
-    models: Sequence[Any] | Mapping[Any, Any],
+    models: Sequence[Any] | Mapping[str, Any],
     n: int | Sequence[int] | None = None,
     reps: int = 2000,
     *,
     criterion: str | Sequence[str] = ("aicc", "aic", "bic"),
-    rng: Any = None,
-    executor: Any = None,
+    rng: Seed = None,
+    executor: Executor | None = None,
 ) -> SelectionRates:
     """How often each criterion picks each model on data from `truth`. The models are as in `power`."""
     criteria = [criterion] if isinstance(criterion, str) else criterion

@@ -77,7 +77,7 @@ class _Estimator(BaseEstimator):
         check_consistent_length(y, np.empty(table.n_rows))
         return y
 
-    def _fitted(self, table: Table, y: np.ndarray, weights: Any, family: Family) -> Fit:
+    def _fitted(self, table: Table, y: np.ndarray, weights: object, family: Family) -> Fit:
         response, terms = "y", TEXT.or_none.checked("terms", self.terms)
         while response in table:
             response += "_"

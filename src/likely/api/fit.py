@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from likely.inference.quantities import Derived, derived, functional_of
 from likely.models.abilities import Forecast, Forecasts, GroupEffects, Membership
 from likely.tables.sources import as_table
 from likely.tables.writing import write_atomically
+from likely.types import Executor, Labels, Seed
 
 if TYPE_CHECKING:
     from likely.api.bayes import Posterior
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
 class Effects(NamedTuple):
     """By group: the most likely effect, and its standard deviation given the estimates."""
 
-    value: Mapping[Any, float]
-    sd: Mapping[Any, float]
+    value: Mapping[Hashable, float]
+    sd: Mapping[Hashable, float]
 
 
 class Profile(Presented, ProfileGrid):
@@ -100,11 +101,11 @@ class Fit(Presented, Result):
         return Profile.like(profiles.profile_grid(self, names, points))
 
     @checked
-    def predict(self, newdata: Any = None) -> Family:
+    def predict(self, newdata: object = None) -> Family:
         """The fitted distribution of each row of `newdata`, or of each fitted row."""
         return self.predictor(newdata, "predictions").distribution(self.theta)
 
-    def _of_rows(self, name: str, newdata: Any, method: str, argument: Any = None) -> Quantity:
+    def _of_rows(self, name: str, newdata: object, method: str, argument: Any = None) -> Quantity:
         predictor = self.predictor(newdata, name)
         functional = functional_of(self, predictor, method, argument)
         return Quantity(
@@ -115,17 +116,17 @@ class Fit(Presented, Result):
         )
 
     @checked
-    def mean(self, newdata: Any = None) -> Quantity:
+    def mean(self, newdata: object = None) -> Quantity:
         """The expected response of each row."""
         return self._of_rows("mean", newdata, "mean")
 
     @checked
-    def quantile(self, q: Any, newdata: Any = None) -> Quantity:
+    def quantile(self, q: Any, newdata: object = None) -> Quantity:
         """The value with a share `q` of responses below it: 0.99 of annual maxima is the 100-year level."""
         return self._of_rows("quantile", newdata, "ppf", q)
 
     @checked
-    def survival(self, t: Any, newdata: Any = None) -> Quantity:
+    def survival(self, t: Any, newdata: object = None) -> Quantity:
         """The chance that the response exceeds `t`."""
         return self._of_rows("survival", newdata, "sf", t)
 
@@ -135,21 +136,21 @@ class Fit(Presented, Result):
         return Quantity.like(derived(self, formula))
 
     @checked
-    def robust(self, cluster: Any = None) -> Fit:
+    def robust(self, cluster: Labels | None = None) -> Fit:
         """The same fit with sandwich errors; `cluster` is a column's name, or one label for each row."""
         from likely.inference.robust import robust
 
         return robust(self, cluster)
 
     @checked
-    def residuals(self, *, rng: Any = 0) -> np.ndarray:
+    def residuals(self, *, rng: Seed = 0) -> np.ndarray:
         """Quantile residuals: standard normal if the model is right. Random for counts and censored rows."""
         from likely.diagnostics.residuals import residuals_of
 
         return residuals_of(self, np.random.default_rng(rng))
 
     @checked(newdata=SOME_ROWS)
-    def simulate(self, reps: int | None = None, newdata: Any = None, *, rng: Any = None) -> np.ndarray:
+    def simulate(self, reps: int | None = None, newdata: object = None, *, rng: Seed = None) -> np.ndarray:
         """New, uncensored responses for the fitted rows or `newdata`; with `reps`, that many sets."""
         from likely.resampling.samplers import simulate
 
@@ -161,9 +162,9 @@ class Fit(Presented, Result):
         reps: int = 2000,
         *,
         method: str | None = None,
-        cluster: Any = None,
-        rng: Any = None,
-        executor: Any = None,
+        cluster: Labels | None = None,
+        rng: Seed = None,
+        executor: Executor | None = None,
     ) -> Bootstrap:
         """Refit to `reps` new data sets, made by `method`: "parametric", "rows" or "clusters".
 
@@ -175,7 +176,7 @@ class Fit(Presented, Result):
         return Bootstrap.like(bootstrap(self, reps, method, cluster, rng, executor))
 
     @checked
-    def membership(self, newdata: Any = None) -> np.ndarray:
+    def membership(self, newdata: object = None) -> np.ndarray:
         """For a Mixture, each row's chance of belonging to each component, given its response."""
         model = self.require(Membership, "membership")
         return model.membership(self.predictor(newdata, "membership", response=True).rows, self.theta)
@@ -200,7 +201,7 @@ class Fit(Presented, Result):
         return self.require(Forecasts, "forecast").forecast(self.estimate, steps, table)
 
     @checked
-    def forecast(self, steps: int | None = None, newdata: Any = None) -> Family:
+    def forecast(self, steps: int | None = None, newdata: object = None) -> Family:
         """For GARCH, the distributions of the next `steps` values: by default 1, or one for each new row.
 
         A single row of `newdata` holds for all the steps.
@@ -209,14 +210,14 @@ class Fit(Presented, Result):
 
     @checked
     def value_at_risk(
-        self, level: float = 0.99, steps: int | None = None, newdata: Any = None, *, rng: Any = 0
+        self, level: float = 0.99, steps: int | None = None, newdata: object = None, *, rng: Seed = 0
     ) -> float:
         """For GARCH, the loss over the next `steps` values that is exceeded with chance 1 - `level`."""
         return self._forecast(steps, newdata).value_at_risk(level, np.random.default_rng(rng))
 
     @checked
     def drop1(
-        self, *, method: str | None = None, reps: int = 999, rng: Any = 0, executor: Any = None
+        self, *, method: str | None = None, reps: int = 999, rng: Seed = 0, executor: Executor | None = None
     ) -> TermTests:
         """Test each term that is no margin of another, by refitting without it. `method` is as in `lrt`."""
         from likely.api.tests import drop1
@@ -225,7 +226,12 @@ class Fit(Presented, Result):
 
     @checked
     def gof(
-        self, reps: int = 999, *, rng: Any = None, max_rows: int | None = None, executor: Any = None
+        self,
+        reps: int = 999,
+        *,
+        rng: Seed = None,
+        max_rows: int | None = None,
+        executor: Executor | None = None,
     ) -> GoodnessOfFit:
         """Anderson-Darling, Kolmogorov-Smirnov and chi-square tests, of at most `max_rows` rows.
 
@@ -236,7 +242,7 @@ class Fit(Presented, Result):
         return gof(self, reps, rng, max_rows, executor)
 
     @checked
-    def posterior(self, draws: int = 4000, *, rng: Any = None, method: str = "auto") -> Posterior:
+    def posterior(self, draws: int = 4000, *, rng: Seed = None, method: str = "auto") -> Posterior:
         """The posterior distribution: exact where the prior is conjugate, and else by checked draws.
 
         Sampling goes on until `draws` are effective. `method` can insist on "importance" sampling or "mcmc".

@@ -17,6 +17,7 @@ from likely.models.assembly import assemble
 from likely.models.function.model import function_model
 from likely.regression.specification import Options, Specification, bounds_by_name, numbers_by_name
 from likely.tables.sources import as_table
+from likely.types import Executor
 
 FamilyLike = str | Family | Definition | type[Family]
 
@@ -29,12 +30,12 @@ def announced(fit: Fit) -> Fit:
 
 @checked
 def fit(
-    data: Any,
+    data: object,
     formula: str | None = None,
     family: FamilyLike = "normal",
     *,
     link: str | Mapping[str, str] | None = None,
-    weights: Any = None,
+    weights: object = None,
     priors: Mapping[str, Any] | str | None = None,
     start: Mapping[str, float] | None = None,
     fixed: Mapping[str, float] | None = None,
@@ -68,14 +69,14 @@ def fit(
 
 @checked(options=MODEL_OPTIONS, formula=FORMULA.or_none)
 def fit_groups(
-    data: Any,
+    data: object,
     formula: str,
     family: FamilyLike = "normal",
     *,
     by: str | Sequence[str],
-    weights: Any = None,
+    weights: object = None,
     missing: str = "drop",
-    executor: Any = None,
+    executor: Executor | None = None,
     **options: Any,
 ) -> GroupFits:
     """Fit the model to each group of the column or columns `by`, as one batch.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,9 +17,10 @@ from likely.resampling import study as studies
 from likely.resampling.study import Studied
 from likely.resampling.truth import Scenario, Truth
 from likely.tables.levels import positions_of
+from likely.types import Executor, Seed
 
 
-class GroupFits(Presented, Grouped, Mapping[Any, Fit]):
+class GroupFits(Presented, Grouped, Mapping[Hashable, Fit]):
     """A mapping of group to `Fit`, with the total `loglik`, the `counts` of statuses, and `to_frame`."""
 
     def __getitem__(self, label: Any) -> Fit:
@@ -59,8 +60,8 @@ def study(
     formula: str | None = None,
     level: float = 0.95,
     method: str = "profile",
-    rng: Any = None,
-    executor: Any = None,
+    rng: Seed = None,
+    executor: Executor | None = None,
     **options: Any,
 ) -> Study:
     """Draw `reps` samples of each size `n` from `truth`, fit each, and measure the estimates.

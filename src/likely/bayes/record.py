@@ -80,7 +80,7 @@ class PosteriorRecord:
             return self.exact.marginals.ppf(np.array(shares)[:, None])
         return np.quantile(self.values, shares, axis=0, weights=self.weights, method="inverted_cdf")
 
-    def predict(self, newdata: Any = None) -> Family:
+    def predict(self, newdata: object = None) -> Family:
         """The distribution of a new response in each row of `newdata`, or in each fitted row, with the
         uncertainty of the parameters in it."""
         # A posterior can be sound although its density has no finite top.

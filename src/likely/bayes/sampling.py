@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from likely.estimation.problem import Problem
 from likely.estimation.result import Result
 from likely.estimation.solutions import Solutions
 from likely.models.abilities import Exchangeable
+from likely.types import Seed
 
 METHODS = ("auto", "importance", "mcmc")
 MAX_PARAMETERS = 300
@@ -28,7 +28,7 @@ MAX_PARAMETERS = 300
 _LEAST_EFFECTIVE = 1000
 
 
-def posterior_of(result: Result, draws: int, rng: Any, method: str) -> PosteriorRecord:
+def posterior_of(result: Result, draws: int, rng: Seed, method: str) -> PosteriorRecord:
     if method not in METHODS:
         raise unknown("posterior method", method, METHODS)
     # With priors a posterior can be sound although its density has no finite top.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -13,6 +13,7 @@ import likely as lk
 from likely.cli import inputs, options, outputs, purposes, values
 from likely.cli.outputs import Shown
 from likely.cli.running import taken, together
+from likely.types import Executor
 
 _shared = together(
     click.option("--average", is_flag=True, help="Average the parameters over the models, by their weights."),
@@ -135,14 +136,16 @@ def _loaded(paths: Sequence[str], given: dict[str, Any]) -> dict[str, Any]:
     return {path: lk.load(path) for path in paths}
 
 
-def _require_several(names: Sequence[Any]) -> None:
+def _require_several(names: Sequence[Hashable]) -> None:
     if len(set(names)) < 2:
         raise click.UsageError(
             "A comparison needs two models or more: several formulas, families or saved fits."
         )
 
 
-def _fitted(source: str, formulas: Sequence[str], given: dict[str, Any], executor: Any) -> dict[str, Any]:
+def _fitted(
+    source: str, formulas: Sequence[str], given: dict[str, Any], executor: Executor | None
+) -> dict[str, Any]:
     none: list[Any] = [None]  # a file of one column needs no formula
     crossed = itertools.product([*formulas] or none, given["family"] or ["normal"])
     models = list(dict.fromkeys([*(crossed if formulas or given["family"] else ()), *given["models"]]))

@@ -10,6 +10,7 @@ import likely as lk
 from likely.cli import inputs, options, outputs, purposes
 from likely.cli.outputs import Shown
 from likely.cli.running import taken
+from likely.types import Executor
 
 _MOST_GROUPS = 200
 
@@ -90,7 +91,7 @@ def _intervals(given: dict[str, Any]) -> dict[str, Any]:
     return taken(given, ("level", "method"))
 
 
-def _extras(fitted: Any, given: dict[str, Any], executor: Any) -> dict[str, Any]:
+def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> dict[str, Any]:
     extras: dict[str, Any] = {}
     level, reps = given["level"], taken(given, ["reps"])
     if purposes.asks_of_rows(given):
@@ -112,7 +113,7 @@ def _extras(fitted: Any, given: dict[str, Any], executor: Any) -> dict[str, Any]
     return extras
 
 
-def _of_groups(groups: Any, given: dict[str, Any], executor: Any) -> dict[str, Any]:
+def _of_groups(groups: Any, given: dict[str, Any], executor: Executor | None) -> dict[str, Any]:
     asked = [name for name in ("derive", "drop1", "gof", "bootstrap", "posterior") if given[name]]
     if not asked and not purposes.asks_of_rows(given):
         return {}

@@ -62,7 +62,7 @@ class _Warner:
     def __init__(self) -> None:
         self._seen: set[str] = set()
 
-    def __call__(self, message: Warning | str, *_: Any, **__: Any) -> None:
+    def __call__(self, message: Warning | str, *_: object, **__: object) -> None:
         if (text := str(message)) not in self._seen:
             self._seen.add(text)
             say(f"Warning: {for_the_shell(text)}")

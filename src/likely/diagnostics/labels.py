@@ -13,7 +13,9 @@ from likely.tables.sources import as_table
 _MOST_COLUMNS = 6
 
 
-def labels_for(predictor: Predictor, newdata: Any, name: str | None, argument: Any) -> dict[str, np.ndarray]:
+def labels_for(
+    predictor: Predictor, newdata: object, name: str | None, argument: Any
+) -> dict[str, np.ndarray]:
     """The new rows' own columns, or else their numbers, and the `argument`. All broadcast to the values."""
     labels: dict[str, np.ndarray] = {}
     if newdata is not None:

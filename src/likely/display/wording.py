@@ -122,7 +122,7 @@ def status_doubts(counts: Mapping[str, int], noun: str, consequence: str) -> lis
     ]
 
 
-def left_out(reasons: Mapping[Any, str], most: int = 8) -> list[str]:
+def left_out(reasons: Mapping[str, str], most: int = 8) -> list[str]:
     """One sentence for each reason, naming the models that share it."""
     sharing: dict[str, list[Any]] = {}
     for name, reason in reasons.items():

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from likely.kernels import map_blocks, numerics
+from likely.types import Executor, Seed
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -42,7 +43,7 @@ def map_chunks(
     items: Sequence[Item],
     sizes: Sequence[int],
     label: str,
-    executor: Any = None,
+    executor: Executor | None = None,
 ) -> list[Done]:
     """`work` on each item, in order. An executor needs `work` and the items to pickle."""
     with progress(label, sum(sizes), len(items)) as advance:
@@ -62,7 +63,7 @@ def _on_executor(
     work: Callable[[Item], Done],
     items: Sequence[Item],
     sizes: Sequence[int],
-    executor: Any,
+    executor: Executor,
     advance: Callable[[int], Any],
 ) -> list[Done]:
     options: dict[str, Any] = {}
@@ -116,9 +117,9 @@ def map_replicates(
     reps: int,
     length: int,
     parameters: int,
-    rng: Any,
+    rng: Seed,
     label: str,
-    executor: Any = None,
+    executor: Executor | None = None,
 ) -> list[Done]:
     """`work` on chunks of `reps` replicates of `length` rows each."""
     size = chunk_size(length, parameters)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -31,10 +31,10 @@ Fitted = TypeVar("Fitted", bound=Result)
 
 def fit_data(
     kind: type[Fitted],
-    data: Any,
+    data: object,
     formula: str | None,
     specification: Specification,
-    weights: Any,
+    weights: object,
     missing: str,
 ) -> Fitted:
     """Any table, in memory or in parts. Irregular statuses are left for the caller to warn of."""

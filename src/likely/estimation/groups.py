@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,6 +24,7 @@ from likely.models.protocols import NoRows
 from likely.models.regression_model import RegressionModel
 from likely.regression.rows import Rows
 from likely.tables.table import Table
+from likely.types import Executor
 
 MAX_GROUPS = 2_000_000
 # Groups in one batch differ in size by at most this factor.
@@ -65,7 +66,7 @@ class Grouped:
     """`solutions`, `nobs` and `labels` have one entry for each group, empty ones included."""
 
     by: tuple[str, ...]
-    labels: tuple[Any, ...]
+    labels: tuple[Hashable, ...]
     solutions: Solutions
     nobs: np.ndarray
     source: Source
@@ -82,7 +83,7 @@ class Grouped:
         return self.source.fingerprint
 
     @cached_property
-    def positions(self) -> dict[Any, int]:
+    def positions(self) -> dict[Hashable, int]:
         return {label: position for position, label in enumerate(self.labels)}
 
     @property
@@ -113,7 +114,12 @@ class Grouped:
 
 
 def fit_each(
-    model: RegressionModel, rows: Rows, frame: Frame, table: Table, by: Sequence[str], executor: Any
+    model: RegressionModel,
+    rows: Rows,
+    frame: Frame,
+    table: Table,
+    by: Sequence[str],
+    executor: Executor | None,
 ) -> Grouped:
     codes, labels = _combined([frame.groupings[name] for name in by])
     if len(labels) > MAX_GROUPS:

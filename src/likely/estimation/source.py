@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from likely.models.regression_model import RegressionModel, RowLikelihood
 from likely.regression.data_summary import DataSummary, digest
 from likely.regression.rows import Rows, response_columns
 from likely.tables.table import Table
+from likely.types import Labels
 
 
 class Fingerprint(NamedTuple):
@@ -118,7 +119,7 @@ class Source:
             "mass" if support.discrete else "mixed" if support.atom and census.zeros else "density",
         )
 
-    def clusters(self, cluster: Any) -> np.ndarray:
+    def clusters(self, cluster: Labels) -> np.ndarray:
         """Each fitted row's cluster, coded from 0, from a column's name or from one label a row."""
         rows = self.require_rows("clusters")
         frame = Frame(rows.length, None, kept=self.kept)

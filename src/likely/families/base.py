@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import MappingProxyType
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from types import MappingProxyType, ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,19 +14,14 @@ from likely.arguments import shown
 from likely.errors import LikelyError, unknown
 from likely.families import inversion, moments, tails
 from likely.families.distribution import Distribution
-from likely.families.parts import (
-    Embedding,
-    Limit,
-    Numbers,
-    Parameter,
-    Rule,
-    Shares,
-    Start,
-    Values,
-)
+from likely.families.parts import Embedding, Limit, Parameter, Rule, Shares, Start, Values
 from likely.families.sample import Sample
 from likely.symbolic import Expr, ops
 from likely.symbolic.tracing import Traced
+from likely.types import Numbers
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
 
 
 class Family(Distribution):
@@ -55,7 +50,7 @@ class Family(Distribution):
     spikes_below: Mapping[str, float] = MappingProxyType({})
     traced: Mapping[str, Traced] = MappingProxyType({})  # the user's functions that define it
 
-    def __init__(self, *unnamed: Any, **given: Any) -> None:
+    def __init__(self, *unnamed: object, **given: Any) -> None:
         if unnamed:
             names = ", ".join(f"{parameter.name}=..." for parameter in self.parameters)
             raise LikelyError(f"Parameters are given by name, as in {self.name}({names}).")
@@ -80,7 +75,7 @@ class Family(Distribution):
         """The family inside all combinators."""
         return self
 
-    def for_response(self, levels: Sequence[Any]) -> Family:
+    def for_response(self, levels: Sequence[Hashable]) -> Family:
         """The family once the response's levels or components are known, where its parameters need them."""
         return self
 
@@ -141,14 +136,14 @@ class Family(Distribution):
 
     # Mathematics that a family supplies.
 
-    def log_density(self, y: Expr, *_: Any, **params: Any) -> Expr:
+    def log_density(self, y: Expr, **params: Expr) -> Expr:
         raise NotImplementedError
 
-    def curvature_density(self, y: Expr, *_: Any, **params: Any) -> Expr | None:
+    def curvature_density(self, y: Expr, **params: Expr) -> Expr | None:
         """For a density with a kink: one with the same value whose Hessian is the expected information."""
         return None
 
-    def slack(self, y: Expr, *_: Any, **params: Any) -> Expr | None:
+    def slack(self, y: Expr, **params: Expr) -> Expr | None:
         """How far `y` is inside an end of the support that moves: 0 on it, and about 1 for a typical
         value."""
         return None
@@ -177,42 +172,42 @@ class Family(Distribution):
 
     # Mathematics with a general default, which a family replaces where it has a closed form.
 
-    def log_odds(self, y: Expr, *_: Any, **params: Any) -> Expr:
+    def log_odds(self, y: Expr, **params: Expr) -> Expr:
         """log(cdf / sf): one number from which both tails follow to full precision."""
         return tails.odds_from_density(self, y, params)
 
-    def log_cdf(self, y: Expr, *_: Any, **params: Any) -> Expr:
+    def log_cdf(self, y: Expr, **params: Expr) -> Expr:
         return -ops.softplus(-self.log_odds(y, **params))
 
-    def log_sf(self, y: Expr, *_: Any, **params: Any) -> Expr:
+    def log_sf(self, y: Expr, **params: Expr) -> Expr:
         return -ops.softplus(self.log_odds(y, **params))
 
-    def tail_quantile(self, q: Numbers, above: bool, /, *_: Any, **params: Any) -> Numbers:
+    def tail_quantile(self, q: Numbers, above: bool, /, **params: Numbers) -> Numbers:
         """The value with probability `q` below it, or above it. At 0 and 1 these are the support's ends."""
         return inversion.invert(self, q, above, params)
 
-    def quantile(self, q: Numbers, /, *_: Any, **params: Any) -> Numbers:
+    def quantile(self, q: Numbers, /, **params: Numbers) -> np.ndarray:
         """Without `params`, at the distribution's own: the same as `ppf`."""
         if not params:
             return self.ppf(q)
         with np.errstate(all="ignore"):
-            return self.tail_quantile(np.asarray(q, np.float64), False, **params)
+            return np.asarray(self.tail_quantile(np.asarray(q, np.float64), False, **params))[()]
 
-    def ends(self, *_: Any, **params: Any) -> tuple[Numbers, Numbers]:
+    def ends(self, **params: Numbers) -> tuple[Numbers, Numbers]:
         """The least and greatest possible values for these parameters."""
         return self.support.lower, self.support.upper
 
-    def expectation(self, *_: Any, **params: Any) -> Numbers:
+    def expectation(self, **params: Numbers) -> Numbers:
         return moments.mean_and_variance(self, params)[0]
 
-    def variance(self, *_: Any, **params: Any) -> Numbers:
+    def variance(self, **params: Numbers) -> Numbers:
         return moments.mean_and_variance(self, params)[1]
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], /, *_: Any, **params: Any) -> Numbers:
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], /, **params: Numbers) -> Numbers:
         """Random values, as floats, in an array of `shape`, against which the parameters broadcast."""
         return self.quantile(np.maximum(rng.random(shape), 2.0**-54), **params)
 
-    def as_scipy(self, stats: Any, /, *_: Any, **params: Any) -> Any:
+    def as_scipy(self, stats: ModuleType, /, **params: Numbers) -> rv_frozen:
         """The same distribution, frozen, from the module `scipy.stats`."""
         raise LikelyError(f"SciPy has no {self.name} distribution; use this one's own methods.")
 

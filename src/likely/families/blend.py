@@ -15,8 +15,9 @@ from likely.families.base import Family
 from likely.families.categories import Levels
 from likely.families.distribution import checked
 from likely.families.inversion import invert
-from likely.families.parts import Known, Numbers
+from likely.families.parts import Known
 from likely.families.vectors import Vectors, require_vectors
+from likely.types import Numbers
 
 _CELLS = 500_000  # rows times components held at once
 
@@ -173,7 +174,10 @@ class Blend(Family):
     def tail_quantile(self, q: Numbers, above: bool, row: Numbers) -> Numbers:
         def of_heaviest(family: Family, values: Known, q: np.ndarray) -> Numbers:
             at = heaviest[id(family)]
-            one = {name: v[:, [at]] if np.ndim(v) and v.shape[1] > 1 else v for name, v in values.items()}
+            one = {
+                name: v[:, [at]] if isinstance(v, np.ndarray) and v.ndim and v.shape[1] > 1 else v
+                for name, v in values.items()
+            }
             return family.tail_quantile(q, above, **one)
 
         heaviest = {id(part.family): int(part.weights.sum(axis=0).argmax()) for part in self.parts}
@@ -194,7 +198,7 @@ class Blend(Family):
 
         return self._over_rows(both, total, row)
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], /, *_: Any, **params: Any) -> Numbers:
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], /, **params: Numbers) -> Numbers:
         rows = np.broadcast_to(self._rows, shape).ravel()
         draws = np.empty((rows.size, len(self.components)) if self.components else rows.size)
         order = np.argsort(rows, kind="stable")
@@ -233,7 +237,7 @@ class LevelBlend(Levels, Blend):
 
         return self._over_rows(chances, _average, self._rows)
 
-    def chances(self, **_: Any) -> np.ndarray:
+    def chances(self, **_: object) -> np.ndarray:
         return self.probabilities
 
 

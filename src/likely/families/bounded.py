@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator
@@ -20,7 +21,6 @@ from likely.families.parts import (
     UNIT_INTERVAL,
     Known,
     Limit,
-    Numbers,
     Parameter,
     Shape,
     Start,
@@ -34,6 +34,10 @@ from likely.families.tails import IntegralOdds
 from likely.symbolic import Expr, ops
 from likely.symbolic.ops import cos, cosh, log, log1p, sin, where
 from likely.symbolic.stable import log_i0e, log_ratio
+from likely.types import Numbers
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
 
 _TURN = 2 * math.pi
 
@@ -45,7 +49,7 @@ class Uniform(Family):
     parameters = (real("lower", edge="lower"), real("upper", edge="upper"))
     support = replace(REAL, closed=True)
 
-    def __init__(self, *unnamed: Any, **given: Any) -> None:
+    def __init__(self, *unnamed: object, **given: Any) -> None:
         super().__init__(*unnamed, **given)
         require_order(self.name, self._given.get("lower"), self._given.get("upper"))
 
@@ -75,7 +79,7 @@ class Uniform(Family):
     def draw(self, rng: Generator, size: Shape, lower: Numbers, upper: Numbers) -> Numbers:
         return lower + (upper - lower) * rng.random(size)
 
-    def as_scipy(self, stats: Any, lower: Numbers, upper: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, lower: Numbers, upper: Numbers) -> rv_frozen:
         return stats.uniform(loc=lower, scale=upper - lower)
 
     def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
@@ -111,7 +115,7 @@ class Beta(Family):
         }
     }
 
-    def __init__(self, *unnamed: Any, **given: Any) -> None:
+    def __init__(self, *unnamed: object, **given: Any) -> None:
         if given.keys() & {"a", "b"}:
             if given.keys() & {"mean", "precision"}:
                 raise LikelyError("Beta takes `mean` and `precision`, or `a` and `b`, but not some of each.")
@@ -163,7 +167,7 @@ class Beta(Family):
         # Small shapes put mass within rounding of the ends, which are not themselves possible.
         return np.clip(rng.beta(*self._shapes(params), size), 5e-324, 1 - 2.0**-53)
 
-    def as_scipy(self, stats: Any, **params: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, **params: Numbers) -> rv_frozen:
         return stats.beta(*self._shapes(params))
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -231,7 +235,7 @@ class VonMises(Family):
     def draw(self, rng: Generator, size: Shape, mu: Numbers, kappa: Numbers) -> Numbers:
         return mu + rng.vonmises(0.0, kappa, size)
 
-    def as_scipy(self, stats: Any, mu: Numbers, kappa: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mu: Numbers, kappa: Numbers) -> rv_frozen:
         return stats.vonmises(kappa, loc=mu)
 
     def canonical(self, values: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from likely.families.distribution import checked, common_shape, shape_of_draws
 from likely.families.parts import Parameter, Shares, Start, Support, checked_shares, real
 from likely.families.sample import Sample
 from likely.symbolic import ZERO, Expr, ops
+from likely.types import Numbers, Seed
 
 MAX_LEVELS = 100
 _LEVELS = Kind("a level or an array of levels", np.asarray)
@@ -25,9 +26,9 @@ _LEVELS = Kind("a level or an array of levels", np.asarray)
 class Levels(Family):
     """What Categorical and Ordinal share. The distribution's methods speak of levels, in their order."""
 
-    levels: tuple[Any, ...] = ()
+    levels: tuple[Hashable, ...] = ()
 
-    def _with_levels(self, levels: Sequence[Any]) -> Self:
+    def _with_levels(self, levels: Sequence[Hashable]) -> Self:
         if not 2 <= len(levels) <= MAX_LEVELS:
             raise LikelyError(
                 f"{self.name} needs a response with 2 to {MAX_LEVELS} levels, and this one has "
@@ -51,7 +52,7 @@ class Levels(Family):
         shares = [sample.average((sample.values == j) * 1.0) for j in range(len(self.levels))]
         return [np.where(share > 0, share, 0.1 / sample.values.shape[1]) for share in shares]
 
-    def chances(self, *_: Any, **params: Any) -> np.ndarray:
+    def chances(self, **params: Numbers) -> np.ndarray:
         """The probability of each level, along a new last axis."""
         raise NotImplementedError
 
@@ -62,7 +63,7 @@ class Levels(Family):
             raise LikelyError(f"This {self.name} has no probabilities yet: fit it, and use `fit.predict()`.")
         return self.chances(**{parameter.name: self._given[parameter.name] for parameter in self.parameters})
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], **params: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], /, **params: Numbers) -> np.ndarray:
         return (rng.random(shape)[..., None] > self.chances(**params).cumsum(axis=-1)[..., :-1]).sum(
             axis=-1
         ) * 1.0
@@ -82,41 +83,41 @@ class Levels(Family):
         return (self.probabilities * chosen).sum(axis=-1)[()]
 
     @checked(y=_LEVELS)
-    def pdf(self, y: Any) -> Any:
+    def pdf(self, y: Any) -> np.ndarray:
         return self._total(y, np.equal)
 
     @checked(y=_LEVELS)
-    def cdf(self, y: Any) -> Any:
+    def cdf(self, y: Any) -> np.ndarray:
         return self._total(y, np.less_equal)
 
     @checked(y=_LEVELS)
-    def sf(self, y: Any) -> Any:
+    def sf(self, y: Any) -> np.ndarray:
         return self._total(y, np.greater)
 
     @checked(y=_LEVELS)
-    def logpdf(self, y: Any) -> Any:
+    def logpdf(self, y: Any) -> np.ndarray:
         return special.xlogy(1, self.pdf(y))
 
     @checked(y=_LEVELS)
-    def logcdf(self, y: Any) -> Any:
+    def logcdf(self, y: Any) -> np.ndarray:
         return special.xlogy(1, self.cdf(y))
 
     @checked(y=_LEVELS)
-    def logsf(self, y: Any) -> Any:
+    def logsf(self, y: Any) -> np.ndarray:
         return special.xlogy(1, self.sf(y))
 
     @checked
-    def ppf(self, q: Any) -> Any:
+    def ppf(self, q: Any) -> np.ndarray:
         common_shape(self.name, q.shape, self.probabilities.shape[:-1])
         below = self.probabilities.cumsum(axis=-1)[..., :-1]
         return self.labelled((np.asarray(q)[..., None] > below * (1 + 1e-14)).sum(axis=-1))
 
     @checked
-    def isf(self, q: Any) -> Any:
+    def isf(self, q: Any) -> np.ndarray:
         return self.ppf(1 - np.asarray(q))
 
     @checked
-    def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
+    def rvs(self, size: Any = None, *, rng: Seed = None) -> np.ndarray:
         shape = shape_of_draws(size, self.probabilities.shape[:-1])
         return self.ppf(np.random.default_rng(rng).random(shape))
 
@@ -129,11 +130,11 @@ class Levels(Family):
         return levels.astype(float)
 
     @checked
-    def mean(self) -> Any:
+    def mean(self) -> np.ndarray:
         return self.probabilities @ self._numbers()
 
     @checked
-    def var(self) -> Any:
+    def var(self) -> np.ndarray:
         return np.vecdot(self.probabilities, (self._numbers() - np.asarray(self.mean())[..., None]) ** 2)
 
 
@@ -145,7 +146,7 @@ class Categorical(Levels):
 
     response = "category"
 
-    def __init__(self, *, p: Sequence[float] | Mapping[Any, float] | None = None) -> None:
+    def __init__(self, *, p: Sequence[float] | Mapping[Hashable, float] | None = None) -> None:
         super().__init__()
         self._stated: Any = p
         if p is not None:
@@ -175,7 +176,7 @@ class Categorical(Levels):
     def freed(self) -> Categorical:
         return Categorical()
 
-    def for_response(self, levels: Sequence[Any]) -> Categorical:
+    def for_response(self, levels: Sequence[Hashable]) -> Categorical:
         stated: Any = self._stated
         if isinstance(stated, Mapping):
             if missing := [level for level in levels if level not in stated]:
@@ -202,7 +203,7 @@ class Categorical(Levels):
             own = ops.where(y == position, logit, own)
         return own - ops.log_sum_exp(ZERO, *logits.values())
 
-    def chances(self, **logits: Any) -> np.ndarray:
+    def chances(self, **logits: Numbers) -> np.ndarray:
         return special.softmax(np.stack(np.broadcast_arrays(0.0, *logits.values()), axis=-1), axis=-1)
 
     def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
@@ -222,7 +223,7 @@ class Ordinal(Levels):
     def constructor_call(self) -> tuple[list[Family], dict[str, object]]:
         return [], {}
 
-    def for_response(self, levels: Sequence[Any]) -> Ordinal:
+    def for_response(self, levels: Sequence[Hashable]) -> Ordinal:
         family = self._with_levels(levels)
         family.parameters = (self.parameters[0], *(real(f"cut[{level}]") for level in levels[:-1]))
         family.rising = tuple(parameter.name for parameter in family.parameters[1:])
@@ -236,7 +237,7 @@ class Ordinal(Levels):
         # expit(b) - expit(a) = expit(b) expit(-a) (1 - exp(a - b)), which does not cancel in either tail.
         return ops.log1mexp(lower - upper) - ops.softplus(terms - upper) - ops.softplus(lower - terms)
 
-    def chances(self, terms: Any, **cuts: Any) -> np.ndarray:
+    def chances(self, terms: Any, **cuts: Numbers) -> np.ndarray:
         edges = np.stack(
             np.broadcast_arrays(-np.inf, *(cut - terms for cut in cuts.values()), np.inf), axis=-1
         )

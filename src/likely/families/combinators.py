@@ -6,7 +6,8 @@ import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -15,24 +16,17 @@ from likely.errors import LikelyError
 from likely.families.base import Family
 from likely.families.bounded import require_order
 from likely.families.inversion import invert
-from likely.families.parts import (
-    REAL,
-    Embedding,
-    Known,
-    Limit,
-    Numbers,
-    Parameter,
-    Shape,
-    Start,
-    Values,
-    real,
-)
+from likely.families.parts import REAL, Embedding, Known, Limit, Parameter, Shape, Start, Values, real
 from likely.families.positive import Gamma, LogLogistic, LogNormal, Weibull
 from likely.families.real_line import Normal
 from likely.families.sample import Sample
 from likely.families.text import as_family
 from likely.symbolic import Expr, ops
 from likely.symbolic.ops import where
+from likely.types import Numbers
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
 
 _FAR = 1e6  # in spreads of the data: far enough to be a limit, near enough to leave ten digits
 _FAR_GAPS = (4.0, 12.0, 36.0, 108.0, 324.0)
@@ -186,7 +180,7 @@ class Shifted(Combinator):
     def draw(self, rng: Generator, size: Shape, /, **params: Numbers) -> Numbers:
         return params[self._shift] + self.inner.draw(rng, size, **self._inside(params))
 
-    def as_scipy(self, stats: Any, /, **params: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, /, **params: Numbers) -> rv_frozen:
         frozen = self.inner.as_scipy(stats, **self._inside(params))
         return frozen.dist(
             *frozen.args, **frozen.kwds | {"loc": frozen.kwds.get("loc", 0) + params[self._shift]}
@@ -329,7 +323,7 @@ class Truncated(Combinator):
             return invert(self, q, above, params, y)
         return y
 
-    def as_scipy(self, stats: Any, /, **params: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, /, **params: Numbers) -> rv_frozen:
         if type(self.inner) is not Normal:
             return super().as_scipy(stats, **params)
         mu, sigma = params["mu"], params["sigma"]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator
@@ -20,18 +21,7 @@ from likely.families.incomplete import (
     share_of,
 )
 from likely.families.inversion import invert
-from likely.families.parts import (
-    BINARY,
-    COUNTS,
-    Known,
-    Limit,
-    Numbers,
-    Shape,
-    Start,
-    positive,
-    probability,
-    real,
-)
+from likely.families.parts import BINARY, COUNTS, Known, Limit, Shape, Start, positive, probability, real
 from likely.families.real_line import signed
 from likely.families.sample import Sample
 from likely.families.tails import SumOdds
@@ -46,6 +36,10 @@ from likely.symbolic.stable import (
     rising_remainder,
     sloped,
 )
+from likely.types import Numbers
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
 
 _TRIALS = real("n", lower=0.0, closed=True, required=True, whole=True)
 
@@ -121,9 +115,13 @@ def _log_beta_binomial(y: Expr, p: Expr, precision: Expr, n: Expr) -> Expr:
     return where((y < 0) | (y > n), -math.inf, inside + _log_choose_remainder(y, n))
 
 
+def _beta_binomial_term(y: Expr, logit_p: Expr, precision: Expr, n: Expr) -> Expr:
+    return _log_beta_binomial(y, expit(logit_p), precision, n)
+
+
 _beta_binomial_odds = SumOdds(
     "beta_binomial_odds",
-    lambda y, logit_p, precision, n: _log_beta_binomial(y, expit(logit_p), precision, n),
+    _beta_binomial_term,
     3,
     free=2,
 )
@@ -159,7 +157,7 @@ class Bernoulli(Family):
     def draw(self, rng: Generator, size: Shape, p: Numbers) -> Numbers:
         return 1.0 * (rng.random(size) < p)
 
-    def as_scipy(self, stats: Any, p: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, p: Numbers) -> rv_frozen:
         return stats.bernoulli(p)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -206,7 +204,7 @@ class Binomial(_Successes):
     def draw(self, rng: Generator, size: Shape, p: Numbers, n: Numbers) -> Numbers:
         return np.asarray(rng.binomial(np.asarray(n, np.int64), p, size), np.float64)
 
-    def as_scipy(self, stats: Any, p: Numbers, n: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, p: Numbers, n: Numbers) -> rv_frozen:
         return stats.binom(np.asarray(n, np.int64), p)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -234,7 +232,7 @@ class BetaBinomial(_Successes):
         chance = rng.beta(np.maximum(p * precision, 1e-300), np.maximum((1 - p) * precision, 1e-300), size)
         return np.asarray(rng.binomial(np.asarray(n, np.int64), chance, size), np.float64)
 
-    def as_scipy(self, stats: Any, p: Numbers, precision: Numbers, n: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, p: Numbers, precision: Numbers, n: Numbers) -> rv_frozen:
         return stats.betabinom(np.asarray(n, np.int64), p * precision, (1 - p) * precision)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -267,12 +265,13 @@ class Poisson(Family):
     def expectation(self, mean: Numbers) -> Numbers:
         return mean
 
-    variance = expectation
+    def variance(self, mean: Numbers) -> Numbers:
+        return mean
 
     def draw(self, rng: Generator, size: Shape, mean: Numbers) -> Numbers:
         return poisson_draws(rng, size, mean)
 
-    def as_scipy(self, stats: Any, mean: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mean: Numbers) -> rv_frozen:
         return stats.poisson(mean)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -314,7 +313,7 @@ class NegativeBinomial(Family):
     def draw(self, rng: Generator, shape: Shape, mean: Numbers, size: Numbers) -> Numbers:
         return poisson_draws(rng, shape, mean / size * rng.standard_gamma(size, shape))
 
-    def as_scipy(self, stats: Any, mean: Numbers, size: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mean: Numbers, size: Numbers) -> rv_frozen:
         if np.all(size > 1e8 * np.maximum(mean, 1)):  # SciPy's p = size / (size + mean) would round to 1
             return stats.poisson(mean)
         return stats.nbinom(size, size / (size + mean))
@@ -359,7 +358,7 @@ class Geometric(Family):
     def draw(self, rng: Generator, size: Shape, p: Numbers) -> Numbers:
         return np.floor(rng.standard_exponential(size) / -np.log1p(-p))
 
-    def as_scipy(self, stats: Any, p: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, p: Numbers) -> rv_frozen:
         return stats.geom(p, loc=-1)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:

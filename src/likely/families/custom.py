@@ -29,6 +29,7 @@ from likely.families.sample import Sample
 from likely.kernels import evaluate
 from likely.symbolic import Expr, ops, symbol
 from likely.symbolic.tracing import Traced, trace
+from likely.types import Numbers
 
 _RANGES = {"real": (-math.inf, math.inf), "positive": (0.0, math.inf), "probability": (0.0, 1.0)}
 _SUPPORTS = {
@@ -60,7 +61,7 @@ class Definition:
     functions: Mapping[str, Traced]
     start: Mapping[str, float] | Callable[[np.ndarray], Mapping[str, float]] | None = None
 
-    def __call__(self, *unnamed: Any, **given: Any) -> Custom:
+    def __call__(self, *unnamed: object, **given: Any) -> Custom:
         return Custom(self, given, unnamed)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -170,7 +171,7 @@ class Custom(Family):
     def has_the_form_of(self, other: Family) -> bool:
         return isinstance(other, Custom) and other.definition is self.definition
 
-    def log_density(self, y: Expr, **params: Any) -> Expr:
+    def log_density(self, y: Expr, **params: Expr) -> Expr:
         return self.traced["logpdf"](y, **params)
 
     def _tail(self, own: str, other: str, y: Expr, params: Mapping[str, Any]) -> Expr | None:
@@ -178,20 +179,20 @@ class Custom(Family):
             return self.traced[own](y, **params)
         return ops.log1mexp(self.traced[other](y, **params)) if other in self.traced else None
 
-    def log_cdf(self, y: Expr, **params: Any) -> Expr:
+    def log_cdf(self, y: Expr, **params: Expr) -> Expr:
         stated = self._tail("logcdf", "logsf", y, params)
         return super().log_cdf(y, **params) if stated is None else stated
 
-    def log_sf(self, y: Expr, **params: Any) -> Expr:
+    def log_sf(self, y: Expr, **params: Expr) -> Expr:
         stated = self._tail("logsf", "logcdf", y, params)
         return super().log_sf(y, **params) if stated is None else stated
 
-    def quantile(self, q: Any, **params: Any) -> Any:
+    def quantile(self, q: Any, **params: Numbers) -> Any:
         if "ppf" not in self.traced or not params:
             return super().quantile(q, **params)
         return evaluate(self.traced["ppf"].expression, {self.traced["ppf"].arguments[0]: q, **params})
 
-    def expectation(self, **params: Any) -> Any:
+    def expectation(self, **params: Numbers) -> Any:
         if "mean" not in self.traced:
             return super().expectation(**params)
         return evaluate(self.traced["mean"].expression, params)

@@ -5,15 +5,21 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from likely.arguments import NUMBERS, SEED, Door, array, either, several, whole
 from likely.errors import LikelyError, listed
-from likely.families.parts import REAL, Known, Numbers, Parameter, Support
+from likely.families.parts import REAL, Known, Parameter, Support
 from likely.kernels import evaluate
 from likely.symbolic import Expr, symbol
+from likely.types import Numbers, Seed
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
 
 _MOST_DRAWS = 10**10
 _LENGTH = whole(0)
@@ -28,7 +34,10 @@ checked = Door(
 
 
 class Distribution:
-    """Parameters may be arrays, which broadcast against each other and against the argument."""
+    """Parameters may be arrays, which broadcast against each other and against the argument.
+
+    Where all are single numbers, so is the result: a NumPy scalar.
+    """
 
     parameters: tuple[Parameter, ...] = ()
     support: Support = REAL
@@ -42,15 +51,13 @@ class Distribution:
         @property
         def params(self) -> Mapping[str, Any]: ...
         def anywhere(self, method: str, y: Any, params: Mapping[str, Any]) -> Expr: ...
-        def tail_quantile(self, q: Numbers, above: bool, /, *_: Any, **params: Any) -> Numbers: ...
-        def quantile(self, q: Numbers, /, *_: Any, **params: Any) -> Numbers: ...
-        def ends(self, *_: Any, **params: Any) -> tuple[Numbers, Numbers]: ...
-        def expectation(self, *_: Any, **params: Any) -> Numbers: ...
-        def variance(self, *_: Any, **params: Any) -> Numbers: ...
-        def draw(
-            self, rng: np.random.Generator, shape: tuple[int, ...], /, *_: Any, **params: Any
-        ) -> Numbers: ...
-        def as_scipy(self, stats: Any, /, *_: Any, **params: Any) -> Any: ...
+        def tail_quantile(self, q: Numbers, above: bool, /, **params: Numbers) -> Numbers: ...
+        def quantile(self, q: Numbers, /, **params: Numbers) -> np.ndarray: ...
+        def ends(self, **params: Numbers) -> tuple[Numbers, Numbers]: ...
+        def expectation(self, **params: Numbers) -> Numbers: ...
+        def variance(self, **params: Numbers) -> Numbers: ...
+        def draw(self, rng: np.random.Generator, shape: tuple[int, ...], /, **params: Numbers) -> Numbers: ...
+        def as_scipy(self, stats: ModuleType, /, **params: Numbers) -> rv_frozen: ...
 
     @functools.cached_property
     def _expressions(self) -> dict[str, Expr]:
@@ -78,7 +85,7 @@ class Distribution:
         arrays = {name: np.asarray(value, np.float64)[()] for name, value in values.items()}
         return arrays, common_shape(self.name, *(value.shape for value in (*arguments, *arrays.values())))
 
-    def _log(self, method: str, y: Any) -> Numbers:
+    def _log(self, method: str, y: np.ndarray) -> np.ndarray:
         params = self._fixed(y)[0]
         if self.support.discrete and y.size > 500 and not any(map(np.ndim, params.values())):
             # Many counts of one distribution repeat a few values.
@@ -88,59 +95,59 @@ class Distribution:
         return np.where(np.isnan(y), np.nan, self.at(method, y, params))[()]
 
     @checked
-    def logpdf(self, y: Any) -> Numbers:
+    def logpdf(self, y: ArrayLike) -> np.ndarray:
         """The logarithm of the density or, for counts, of the probability."""
-        return self._log("log_density", y)
+        return self._log("log_density", np.asarray(y))
 
     @checked
-    def pdf(self, y: Any) -> Numbers:
+    def pdf(self, y: ArrayLike) -> np.ndarray:
         """The density or, for counts, the probability."""
         return np.exp(self.logpdf(y))
 
     @checked
-    def logcdf(self, y: Any) -> Numbers:
-        return self._log("log_cdf", y)
+    def logcdf(self, y: ArrayLike) -> np.ndarray:
+        return self._log("log_cdf", np.asarray(y))
 
     @checked
-    def cdf(self, y: Any) -> Numbers:
+    def cdf(self, y: ArrayLike) -> np.ndarray:
         """P(Y <= y)."""
         return np.exp(self.logcdf(y))
 
     @checked
-    def logsf(self, y: Any) -> Numbers:
-        return self._log("log_sf", y)
+    def logsf(self, y: ArrayLike) -> np.ndarray:
+        return self._log("log_sf", np.asarray(y))
 
     @checked
-    def sf(self, y: Any) -> Numbers:
+    def sf(self, y: ArrayLike) -> np.ndarray:
         """P(Y > y)."""
         return np.exp(self.logsf(y))
 
-    def _inverse(self, q: Any, above: bool) -> Numbers:
+    def _inverse(self, q: np.ndarray, above: bool) -> np.ndarray:
         params, shape = self._fixed(q)
         with np.errstate(all="ignore"):
             return _filled(self.tail_quantile(q, above, **params), shape)
 
     @checked
-    def ppf(self, q: Any) -> Numbers:
+    def ppf(self, q: ArrayLike) -> np.ndarray:
         """The least y with P(Y <= y) >= q."""
-        return self._inverse(q, False)
+        return self._inverse(np.asarray(q), False)
 
     @checked
-    def isf(self, q: Any) -> Numbers:
+    def isf(self, q: ArrayLike) -> np.ndarray:
         """The least y with P(Y > y) <= q."""
-        return self._inverse(q, True)
+        return self._inverse(np.asarray(q), True)
 
     @checked
-    def median(self) -> Numbers:
+    def median(self) -> np.ndarray:
         return self.ppf(0.5)
 
     @checked
-    def interval(self, level: Any = 0.95) -> tuple[Numbers, Numbers]:
+    def interval(self, level: Any = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The range that holds this much probability, with equal tails outside it."""
         return self.ppf((1 - level) / 2), self.isf((1 - level) / 2)
 
     @checked
-    def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Any = None) -> Numbers:
+    def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
         """Random values; counts come as integers. `rng` is a seed or a NumPy generator."""
         params, shape = self._fixed()
         wanted = shape_of_draws(size, shape)
@@ -151,19 +158,19 @@ class Distribution:
         return draws[()]
 
     @checked
-    def mean(self) -> Numbers:
+    def mean(self) -> np.ndarray:
         params, shape = self._fixed()
         with np.errstate(all="ignore"):
             return _filled(self.expectation(**params), shape)
 
     @checked
-    def var(self) -> Numbers:
+    def var(self) -> np.ndarray:
         params, shape = self._fixed()
         with np.errstate(all="ignore"):
             return _filled(self.variance(**params), shape)
 
     @checked
-    def std(self) -> Numbers:
+    def std(self) -> np.ndarray:
         return np.sqrt(self.var())
 
     @checked
@@ -196,6 +203,6 @@ def shape_of_draws(size: int | Sequence[int] | None, shape: tuple[int, ...]) -> 
     return wanted
 
 
-def _filled(values: Numbers, shape: tuple[int, ...]) -> Numbers:
+def _filled(values: Numbers, shape: tuple[int, ...]) -> np.ndarray:
     """A new array of this shape, never a view of a parameter, or a scalar."""
     return np.full(shape, values, np.float64)[()]

@@ -5,29 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from types import MappingProxyType
-from typing import Any
+from types import MappingProxyType, ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
 from likely.families.base import Family
-from likely.families.parts import (
-    NONNEGATIVE,
-    POSITIVE,
-    Known,
-    Numbers,
-    Shape,
-    Start,
-    location,
-    positive,
-    real,
-)
+from likely.families.parts import NONNEGATIVE, POSITIVE, Known, Shape, Start, location, positive, real
 from likely.families.sample import Sample
 from likely.symbolic import Expr
 from likely.symbolic.ops import exp, log, log1mexp, where
 from likely.symbolic.stable import generalized_log, log_quotient
+from likely.types import Numbers
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
 
 
 def hazard_at(q: Numbers, above: bool) -> Numbers:
@@ -41,7 +35,9 @@ def log_cdf_of_hazard(log_hazard: Expr) -> Expr:
     return where(log_hazard < -20, log_hazard - 0.5 * hazard, where(hazard > 745, 0.0, log1mexp(-hazard)))
 
 
-def smallest_extreme_estimates(sample: Sample, loc: Numbers, rate: Numbers) -> tuple[Numbers, Numbers]:
+def smallest_extreme_estimates(
+    sample: Sample, loc: Numbers | None, rate: Numbers | None
+) -> tuple[Numbers, Numbers]:
     """Nearly the MLE for the density of exp(t - exp(t)), t = rate (x - loc). Either may be given, or None."""
     if loc is not None:
         distance = sample.map(lambda x: np.abs(x - loc))
@@ -111,7 +107,7 @@ class Gumbel(Family):
     def variance(self, loc: Numbers, scale: Numbers) -> Numbers:
         return (math.pi * scale) ** 2 / 6
 
-    def as_scipy(self, stats: Any, loc: Numbers, scale: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, loc: Numbers, scale: Numbers) -> rv_frozen:
         return stats.gumbel_r(loc=loc, scale=scale)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -160,7 +156,7 @@ class GEV(Family):
     def variance(self, loc: Numbers, scale: Numbers, xi: Numbers) -> Numbers:
         return scale**2 * gamma_spread(xi)
 
-    def as_scipy(self, stats: Any, loc: Numbers, scale: Numbers, xi: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, loc: Numbers, scale: Numbers, xi: Numbers) -> rv_frozen:
         return stats.genextreme(-xi, loc=loc, scale=scale)
 
     @np.errstate(all="ignore")
@@ -234,7 +230,7 @@ class GPD(Family):
     def variance(self, scale: Numbers, xi: Numbers) -> Numbers:
         return self.expectation(scale, xi) ** 2 / np.maximum(1 - 2 * xi, 0)
 
-    def as_scipy(self, stats: Any, scale: Numbers, xi: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, scale: Numbers, xi: Numbers) -> rv_frozen:
         return stats.genpareto(xi, scale=scale)
 
     @np.errstate(all="ignore")
@@ -285,7 +281,7 @@ class Pareto(Family):
     def draw(self, rng: Generator, shape: Shape, alpha: Numbers, xmin: Numbers) -> Numbers:
         return xmin * np.exp(rng.standard_exponential(shape) / alpha)
 
-    def as_scipy(self, stats: Any, alpha: Numbers, xmin: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, alpha: Numbers, xmin: Numbers) -> rv_frozen:
         return stats.pareto(alpha, scale=xmin)
 
     def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:

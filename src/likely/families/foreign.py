@@ -23,9 +23,10 @@ from likely.families import (
 )
 from likely.families.base import Family
 from likely.families.links import between
-from likely.families.parts import Known, Numbers
+from likely.families.parts import Known
 from likely.symbolic import Expr
 from likely.symbolic.numeric import numeric_operation
+from likely.types import Numbers
 
 # Our twins have exact derivatives, and the rest of the library knows which are conjugate or a lasso.
 _TWINS: dict[str, Callable[..., Family | None]] = {

@@ -8,14 +8,17 @@ from collections.abc import Callable
 import numpy as np
 
 from likely.families.distribution import Distribution
-from likely.families.parts import Known, Numbers
+from likely.families.parts import Known
+from likely.types import Numbers
 
 _LARGEST = np.finfo(np.float64).max
 _SIGN = np.int64(-(2**63))
 _AtLanes = Callable[[str, np.ndarray, np.ndarray], np.ndarray]
 
 
-def invert(family: Distribution, q: Numbers, above: bool, params: Known, guess: Numbers = None) -> np.ndarray:
+def invert(
+    family: Distribution, q: Numbers, above: bool, params: Known, guess: Numbers | None = None
+) -> np.ndarray:
     """The least y with P(Y <= y) >= q, or with P(Y > y) <= q if `above`. A good `guess` saves time."""
     lowest, highest = family.ends(**params)
     if guess is None:
@@ -25,7 +28,9 @@ def invert(family: Distribution, q: Numbers, above: bool, params: Known, guess: 
     flat = {name: _flat(value, shape) if np.ndim(value) else value for name, value in params.items()}
 
     def at(method: str, y: np.ndarray, lanes: np.ndarray) -> np.ndarray:
-        return family.at(method, y, {k: v[lanes] if np.ndim(v) else v for k, v in flat.items()})
+        return family.at(
+            method, y, {k: v[lanes] if isinstance(v, np.ndarray) and v.ndim else v for k, v in flat.items()}
+        )
 
     result = np.where(q == float(above), lowest, np.where(q == float(not above), highest, np.nan))
     inside = (q > 0) & (q < 1)

@@ -20,7 +20,6 @@ from likely.families.parts import (
     REAL,
     Embedding,
     Known,
-    Numbers,
     Shape,
     Shares,
     Start,
@@ -32,6 +31,7 @@ from likely.families.parts import (
 from likely.families.sample import Sample
 from likely.families.text import as_family
 from likely.symbolic import ZERO, Expr, ops
+from likely.types import Numbers
 
 MAX_COMPONENTS = 12
 _MOST_STARTS, _MOST_PLACINGS = 30, 120

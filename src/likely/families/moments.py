@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from likely.families.distribution import Distribution
-from likely.families.parts import Known, Numbers
+from likely.families.parts import Known
+from likely.types import Numbers
 
 _LANES = 256  # distributions handled at once
 _POWERS = np.arange(3.0)[:, None, None]

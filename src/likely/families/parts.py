@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from likely.errors import LikelyError
+from likely.types import Numbers
 
-Numbers = Any  # a float, or an array that broadcasts against the other arguments
 Known = Mapping[str, Numbers]
 Shape = tuple[int, ...]
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
@@ -13,13 +14,17 @@ from likely.families.base import Family
 from likely.families.extremes import gamma_spread, hazard_at, log_cdf_of_hazard, smallest_extreme_estimates
 from likely.families.incomplete import LARGE_SHAPE, gamma_odds, log_gamma_constant
 from likely.families.inversion import invert
-from likely.families.parts import NONNEGATIVE, POSITIVE, Known, Limit, Numbers, Shape, Start, positive, real
+from likely.families.parts import NONNEGATIVE, POSITIVE, Known, Limit, Shape, Start, positive, real
 from likely.families.real_line import median_and_deviation, normal_estimates, signed
 from likely.families.sample import Sample
 from likely.symbolic import Expr
 from likely.symbolic.ops import exp, log, log1p, softplus, sqrt
 from likely.symbolic.special import LOG_SQRT_2PI, inverse_mills, log_ndtr
 from likely.symbolic.stable import log1pmx, log_quotient, relative_gap
+from likely.types import Numbers
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
 
 
 def _inverse_of(dispersion: np.ndarray) -> np.ndarray:
@@ -55,7 +60,7 @@ class Exponential(Family):
     def draw(self, rng: Generator, size: Shape, mean: Numbers) -> Numbers:
         return mean * rng.standard_exponential(size)
 
-    def as_scipy(self, stats: Any, mean: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mean: Numbers) -> rv_frozen:
         return stats.expon(scale=mean)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -90,7 +95,7 @@ class Gamma(Family):
     def draw(self, rng: Generator, size: Shape, mean: Numbers, shape: Numbers) -> Numbers:
         return mean / shape * rng.standard_gamma(shape, size)
 
-    def as_scipy(self, stats: Any, mean: Numbers, shape: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mean: Numbers, shape: Numbers) -> rv_frozen:
         return stats.gamma(shape, scale=mean / shape)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -131,13 +136,15 @@ class Weibull(Family):
     def draw(self, rng: Generator, size: Shape, scale: Numbers, shape: Numbers) -> Numbers:
         return scale * rng.standard_exponential(size) ** (1 / shape)
 
-    def as_scipy(self, stats: Any, scale: Numbers, shape: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, scale: Numbers, shape: Numbers) -> rv_frozen:
         return stats.weibull_min(shape, scale=scale)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         loc = np.log(known["scale"]) if "scale" in known else None
-        loc, shape = smallest_extreme_estimates(sample.map(np.log), loc, known.get("shape"))
-        return [Start({"scale": np.exp(sample.typical(loc) if "scale" in known else loc), "shape": shape})]
+        centre, shape = smallest_extreme_estimates(sample.map(np.log), loc, known.get("shape"))
+        return [
+            Start({"scale": np.exp(sample.typical(centre) if "scale" in known else centre), "shape": shape})
+        ]
 
 
 class LogNormal(Family):
@@ -169,7 +176,7 @@ class LogNormal(Family):
     def draw(self, rng: Generator, size: Shape, mu: Numbers, sigma: Numbers) -> Numbers:
         return np.exp(mu + sigma * rng.standard_normal(size))
 
-    def as_scipy(self, stats: Any, mu: Numbers, sigma: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mu: Numbers, sigma: Numbers) -> rv_frozen:
         return stats.lognorm(sigma, scale=np.exp(mu))
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -201,13 +208,13 @@ class LogLogistic(Family):
         excess = np.where(b < 0.01, series, np.tan(b) / b - 1)
         return np.where(shape > 2, self.expectation(scale, shape) ** 2 * excess, math.inf)
 
-    def as_scipy(self, stats: Any, scale: Numbers, shape: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, scale: Numbers, shape: Numbers) -> rv_frozen:
         return stats.fisk(shape, scale=scale)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         centre = np.log(known["scale"]) if "scale" in known else None
-        centre, deviation = median_and_deviation(sample.map(np.log), centre)
-        return [Start({"scale": np.exp(centre), "shape": math.log(4) / deviation})]
+        median, deviation = median_and_deviation(sample.map(np.log), centre)
+        return [Start({"scale": np.exp(median), "shape": math.log(4) / deviation})]
 
 
 class InverseGaussian(Family):
@@ -253,7 +260,7 @@ class InverseGaussian(Family):
         root = 1 + w + np.sqrt(w * (2 + w))
         return mean * np.where(rng.random(size) * (1 + root) < 1, root, 1 / root)
 
-    def as_scipy(self, stats: Any, mean: Numbers, shape: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mean: Numbers, shape: Numbers) -> rv_frozen:
         return stats.invgauss(mean / shape, scale=shape)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:

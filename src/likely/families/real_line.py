@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
@@ -12,11 +14,15 @@ from scipy import special
 from likely.families.base import Family
 from likely.families.incomplete import log_student, student_odds
 from likely.families.inversion import invert
-from likely.families.parts import Known, Limit, Numbers, Shape, Start, location, positive
+from likely.families.parts import Known, Limit, Shape, Start, location, positive
 from likely.families.sample import Sample
 from likely.symbolic import Expr, ops
 from likely.symbolic.ops import log, softplus, where
 from likely.symbolic.special import LOG_SQRT_2PI, log_ndtr
+from likely.types import Numbers
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
 
 
 def signed(z: Numbers, above: bool) -> Numbers:
@@ -37,7 +43,7 @@ def median_and_deviation(sample: Sample, mu: Numbers | None) -> tuple[Numbers, N
     return sample.typical(mu), sample.nonzero(sample.average(np.abs(sample.values - mu)))
 
 
-def _peaks(sample: Sample, scale: Numbers, nu: Numbers) -> list[Numbers]:
+def _peaks(sample: Sample, scale: Numbers, nu: Numbers) -> Sequence[Numbers]:
     """The best four places for a t distribution of known scale: each cluster can be a maximum."""
     places = np.concatenate([sample.quantile(q) for q in np.arange(0.5, 64) / 64], axis=1)
     losses = [sample.average(np.log1p(((sample.values - p[:, None]) / scale) ** 2 / nu)) for p in places.T]
@@ -84,7 +90,7 @@ class Normal(Family):
     def draw(self, rng: Generator, shape: Shape, mu: Numbers, sigma: Numbers) -> Numbers:
         return mu + sigma * rng.standard_normal(shape)
 
-    def as_scipy(self, stats: Any, mu: Numbers, sigma: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mu: Numbers, sigma: Numbers) -> rv_frozen:
         return stats.norm(loc=mu, scale=sigma)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -120,7 +126,7 @@ class StudentT(Family):
     def draw(self, rng: Generator, shape: Shape, mu: Numbers, sigma: Numbers, nu: Numbers) -> Numbers:
         return mu + sigma * rng.standard_t(nu, shape)
 
-    def as_scipy(self, stats: Any, mu: Numbers, sigma: Numbers, nu: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mu: Numbers, sigma: Numbers, nu: Numbers) -> rv_frozen:
         return stats.t(nu, loc=mu, scale=sigma)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -157,7 +163,7 @@ class Logistic(Family):
     def variance(self, mu: Numbers, scale: Numbers) -> Numbers:
         return (math.pi * scale) ** 2 / 3
 
-    def as_scipy(self, stats: Any, mu: Numbers, scale: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mu: Numbers, scale: Numbers) -> rv_frozen:
         return stats.logistic(loc=mu, scale=scale)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -198,7 +204,7 @@ class Laplace(Family):
     def draw(self, rng: Generator, shape: Shape, mu: Numbers, scale: Numbers) -> Numbers:
         return rng.laplace(mu, scale, shape)
 
-    def as_scipy(self, stats: Any, mu: Numbers, scale: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mu: Numbers, scale: Numbers) -> rv_frozen:
         return stats.laplace(loc=mu, scale=scale)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
@@ -232,9 +238,10 @@ class Cauchy(Family):
     def expectation(self, mu: Numbers, scale: Numbers) -> Numbers:
         return np.nan * mu
 
-    variance = expectation
+    def variance(self, **params: Numbers) -> Numbers:
+        return self.expectation(**params)
 
-    def as_scipy(self, stats: Any, mu: Numbers, scale: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, mu: Numbers, scale: Numbers) -> rv_frozen:
         return stats.cauchy(loc=mu, scale=scale)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:

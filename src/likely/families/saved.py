@@ -13,12 +13,12 @@ from likely.families.custom import Custom, Definition
 from likely.families.foreign import as_distribution
 from likely.families.links import link_named
 from likely.families.parts import Parameter, Support
-from likely.strict_json import read_number, spelled
+from likely.strict_json import JsonObject, read_number, spelled
 from likely.symbolic import graph_json
 from likely.symbolic.tracing import Traced
 
 
-def family_to(family: Family) -> dict[str, Any]:
+def family_to(family: Family) -> JsonObject:
     inside, arguments = family.constructor_call()
     stated = {name: _argument_to(value) for name, value in arguments.items()}
     if type(family) is Custom:
@@ -32,7 +32,7 @@ def family_to(family: Family) -> dict[str, Any]:
     return {"name": names[0], **({"of": list(map(family_to, inside))} if inside else {}), "arguments": stated}
 
 
-def family_from(saved: dict[str, Any]) -> Family:
+def family_from(saved: JsonObject) -> Family:
     make = _definition_from(saved["definition"]) if "definition" in saved else FAMILIES[saved["name"]]
     arguments = {name: _argument_from(value) for name, value in saved["arguments"].items()}
     return make(*map(family_from, saved.get("of", ())), **arguments)
@@ -63,15 +63,15 @@ def _argument_from(saved: Any) -> Any:
     return saved
 
 
-def _function_to(function: Traced) -> dict[str, Any]:
+def _function_to(function: Traced) -> JsonObject:
     return {"arguments": list(function.arguments), "steps": graph_json.to_json(function.expression)}
 
 
-def _function_from(saved: dict[str, Any]) -> Traced:
+def _function_from(saved: JsonObject) -> Traced:
     return Traced(graph_json.from_json(saved["steps"]), tuple(saved["arguments"]))
 
 
-def _definition_to(definition: Definition) -> dict[str, Any]:
+def _definition_to(definition: Definition) -> JsonObject:
     support, start = definition.support, definition.start
     return {
         "name": definition.name,
@@ -90,7 +90,7 @@ def _definition_to(definition: Definition) -> dict[str, Any]:
     }
 
 
-def _definition_from(saved: dict[str, Any]) -> Definition:
+def _definition_from(saved: JsonObject) -> Definition:
     parameters = []
     for entry in saved["parameters"]:
         lower, upper = map(read_number, entry["range"])
@@ -118,7 +118,7 @@ class Described(Family):
     def __repr__(self) -> str:
         return self.words
 
-    def _refuse(self, *_: Any, **__: Any) -> Any:
+    def _refuse(self, *_: object, **__: object) -> Any:
         raise LikelyError(
             f"A loaded fit holds only the name of the prior {self.words}. State `priors` again."
         )
@@ -138,7 +138,7 @@ def priors_from(saved: Any) -> Mapping[str, Any] | str | None:
     return {name: Described(p["described"]) if "described" in p else family_from(p) for name, p in saved}
 
 
-def _prior_to(prior: Family) -> dict[str, Any]:
+def _prior_to(prior: Family) -> JsonObject:
     try:
         return family_to(prior)
     except LikelyError:

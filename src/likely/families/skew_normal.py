@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator
@@ -11,13 +12,17 @@ from scipy import special
 
 from likely.families.base import Family
 from likely.families.inversion import invert
-from likely.families.parts import Known, Limit, Numbers, Shape, Start, location, positive, real
+from likely.families.parts import Known, Limit, Shape, Start, location, positive, real
 from likely.families.sample import Sample
 from likely.families.sums import HALF_LINE
 from likely.families.tails import IntegralOdds
 from likely.symbolic import Expr
 from likely.symbolic.ops import cosh, define, exp, log, log1mexp, log1p, softplus
 from likely.symbolic.special import LOG_SQRT_2PI, log_ndtr
+from likely.types import Numbers
+
+if TYPE_CHECKING:
+    from scipy.stats.distributions import rv_frozen
 
 _HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
 _FAR = 1e8
@@ -95,7 +100,7 @@ class SkewNormal(Family):
         z = alpha * np.abs(rng.standard_normal(shape)) + rng.standard_normal(shape)
         return loc + scale / np.hypot(1, alpha) * z
 
-    def as_scipy(self, stats: Any, loc: Numbers, scale: Numbers, alpha: Numbers) -> Any:
+    def as_scipy(self, stats: ModuleType, loc: Numbers, scale: Numbers, alpha: Numbers) -> rv_frozen:
         return stats.skewnorm(alpha, loc=loc, scale=scale)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:

@@ -12,13 +12,14 @@ from likely.families.base import Family
 from likely.families.counts import poisson_draws
 from likely.families.incomplete import gamma_odds, log_gamma_constant
 from likely.families.inversion import invert
-from likely.families.parts import Known, Limit, Numbers, Shape, Start, Support, positive, real
+from likely.families.parts import Known, Limit, Shape, Start, Support, positive, real
 from likely.families.sample import Sample
 from likely.families.sums import Arrays, LogSum, whole_numbers
 from likely.symbolic import Expr
 from likely.symbolic.ops import exp, expm1, log, log1mexp, softplus, where
 from likely.symbolic.special import digamma, trigamma
 from likely.symbolic.stable import factorial_remainder, log1pmx, log_quotient, relative_gap
+from likely.types import Numbers
 
 
 def _window(centre: np.ndarray, shape: Numbers, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from likely.families.parts import UNIT_INTERVAL, Parameter, Start, positive, rea
 from likely.families.sample import Sample
 from likely.symbolic import Expr, ops
 from likely.symbolic.special import gammaln
+from likely.types import Numbers, Seed
 
 MAX_COMPONENTS = 40
 
@@ -25,7 +26,7 @@ class Vectors(Family):
     """`stated` holds whole vectors and matrices as given; the family's own parameters are their entries."""
 
     response = "vector"
-    components: tuple[Any, ...] = ()
+    components: tuple[Hashable, ...] = ()
 
     def __init__(self, **stated: Any) -> None:
         super().__init__()
@@ -50,11 +51,11 @@ class Vectors(Family):
     def freed(self) -> Self:
         return type(self)()
 
-    def entries(self, components: Sequence[Any]) -> dict[str, dict[tuple[int, ...], Parameter]]:
+    def entries(self, components: Sequence[Hashable]) -> dict[str, dict[tuple[int, ...], Parameter]]:
         """For each vector or matrix, the parameter at each of its positions."""
         raise NotImplementedError
 
-    def for_response(self, levels: Sequence[Any]) -> Self:
+    def for_response(self, levels: Sequence[Hashable]) -> Self:
         if not 2 <= len(levels) <= MAX_COMPONENTS:
             raise LikelyError(f"{self.name} needs 2 to {MAX_COMPONENTS} columns, not {len(levels):,}.")
         family, entries = copy.copy(self), self.entries(levels)
@@ -96,15 +97,15 @@ class Vectors(Family):
         return {**self._given, **self.whole(self._given)} if known else super().params
 
     @checked
-    def pdf(self, y: Any) -> Any:
+    def pdf(self, y: Any) -> np.ndarray:
         return np.exp(self.logpdf(y))
 
     @checked
-    def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
+    def rvs(self, size: Any = None, *, rng: Seed = None) -> np.ndarray:
         shape = shape_of_draws(size, np.shape(self.mean())[:-1])
-        return self.draw(np.random.default_rng(rng), shape, **self._given)
+        return np.asarray(self.draw(np.random.default_rng(rng), shape, **self._given))
 
-    def _no_order(self, *_: Any, **__: Any) -> Any:
+    def _no_order(self, *_: object, **__: object) -> Any:
         raise LikelyError(f"Vectors have no order, so {self.name} has no tails or quantiles.")
 
     cdf = sf = logcdf = logsf = ppf = isf = _no_order
@@ -134,14 +135,14 @@ class Dirichlet(Vectors):
     def __init__(self, *, alpha: Sequence[float] | None = None) -> None:
         super().__init__(alpha=alpha)
 
-    def entries(self, components: Sequence[Any]) -> dict[str, dict[tuple[int, ...], Parameter]]:
+    def entries(self, components: Sequence[Hashable]) -> dict[str, dict[tuple[int, ...], Parameter]]:
         return {"alpha": {(j,): positive(f"alpha[{name}]") for j, name in enumerate(components)}}
 
     @property
     def concentration(self) -> np.ndarray:
         return self.whole(self._given)["alpha"]
 
-    def log_density(self, y: Any, **alphas: Any) -> Expr:
+    def log_density(self, y: Any, **alphas: Expr) -> Expr:
         terms = ((alpha - 1) * ops.log(share) - gammaln(alpha) for alpha, share in zip(alphas.values(), y))
         return gammaln(sum(alphas.values())) + sum(terms)
 
@@ -156,7 +157,7 @@ class Dirichlet(Vectors):
         )
         return [Start({name: share.mean * np.maximum(total, 0.01) for name, share in zip(self.main, shares)})]
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], **params: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], **params: Numbers) -> np.ndarray:
         alpha = self.whole(params)["alpha"]
         shape = (*shape, alpha.shape[-1])
         # In logarithms, as a small concentration's gamma draw underflows.
@@ -164,7 +165,7 @@ class Dirichlet(Vectors):
         return np.maximum(special.softmax(logs, axis=-1), 1e-300)
 
     @checked
-    def logpdf(self, y: Any) -> Any:
+    def logpdf(self, y: Any) -> np.ndarray:
         require_vectors(self, y)
         with np.errstate(all="ignore"):
             value = self.log_density(
@@ -173,11 +174,11 @@ class Dirichlet(Vectors):
         return np.where(np.any([mask for mask, _ in self.violations(y, {})], axis=0), -np.inf, value)[()]
 
     @checked
-    def mean(self) -> Any:
+    def mean(self) -> np.ndarray:
         return self.concentration / self.concentration.sum(axis=-1, keepdims=True)
 
     @checked
-    def var(self) -> Any:
+    def var(self) -> np.ndarray:
         return self.mean() * (1 - self.mean()) / (1 + self.concentration.sum(axis=-1, keepdims=True))
 
 
@@ -191,7 +192,7 @@ class MultivariateNormal(Vectors):
         if "cov" in self.stated and np.linalg.eigvalsh(self.stated["cov"])[0] <= 0:
             raise LikelyError("`cov` of MultivariateNormal must be positive definite.")
 
-    def entries(self, components: Sequence[Any]) -> dict[str, dict[tuple[int, ...], Parameter]]:
+    def entries(self, components: Sequence[Hashable]) -> dict[str, dict[tuple[int, ...], Parameter]]:
         names = list(enumerate(components))
         return {
             "mu": {(j,): real(f"mu[{name}]") for j, name in names},
@@ -216,12 +217,12 @@ class MultivariateNormal(Vectors):
             )
         return [Start(values)]
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], **params: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], **params: Numbers) -> np.ndarray:
         mu, cov = self.whole(params).values()
         return mu + (np.linalg.cholesky(cov) @ rng.standard_normal((*shape, mu.shape[-1], 1)))[..., 0]
 
     @checked
-    def logpdf(self, y: Any) -> Any:
+    def logpdf(self, y: Any) -> np.ndarray:
         mu, cov = self.whole(self._given).values()
         require_vectors(self, y)
         root = np.linalg.cholesky(cov)
@@ -231,9 +232,9 @@ class MultivariateNormal(Vectors):
         )
 
     @checked
-    def mean(self) -> Any:
+    def mean(self) -> np.ndarray:
         return self.whole(self._given)["mu"]
 
     @checked
-    def var(self) -> Any:
+    def var(self) -> np.ndarray:
         return self.whole(self._given)["cov"].diagonal(0, -2, -1)

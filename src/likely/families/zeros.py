@@ -12,9 +12,10 @@ import numpy as np
 from likely.errors import LikelyError
 from likely.families.base import Family
 from likely.families.combinators import Combinator
-from likely.families.parts import NONNEGATIVE, Known, Limit, Numbers, Shape, Start, Values, probability
+from likely.families.parts import NONNEGATIVE, Known, Limit, Shape, Start, Values, probability
 from likely.families.sample import Sample
 from likely.symbolic import ZERO, Expr, ops
+from likely.types import Numbers
 
 
 class _WithZeros(Combinator):
@@ -74,9 +75,8 @@ class _WithZeros(Combinator):
         values = np.array(self.inner.draw(rng, size, **inside))
         if self.cut == 0 and (again := values == 0).any():
             own = {name: np.broadcast_to(value, size)[again] for name, value in inside.items()}
-            values[again] = self.inner.tail_quantile(
-                (1 - rng.random(again.sum())) * self._kept(own), True, **own
-            ).clip(1)
+            chance = (1 - rng.random(again.sum())) * self._kept(own)
+            values[again] = np.maximum(self.inner.tail_quantile(chance, True, **own), 1)
         return np.where(rng.random(size) < params[self._zero], 0.0, values)
 
     def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:

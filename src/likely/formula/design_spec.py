@@ -64,7 +64,7 @@ class DesignSpec:
     def terms(self, design: str) -> tuple[Term, ...]:
         return self.layouts[design][1]
 
-    def replay(self, newdata: Any, *, response: bool = False) -> Frame:
+    def replay(self, newdata: object, *, response: bool = False) -> Frame:
         """New rows in the fitted columns.
 
         With `response`, also their response, groupings and column of weights, under the fit's policy for

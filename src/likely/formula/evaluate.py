@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -283,7 +283,7 @@ def _require_truth_values(name: str, values: np.ndarray) -> None:
         )
 
 
-def _refuse_misspelled(name: str, new: tuple[Any, ...], levels: tuple[Any, ...]) -> None:
+def _refuse_misspelled(name: str, new: tuple[Any, ...], levels: tuple[Hashable, ...]) -> None:
     """A new group is allowed, so a slip in a known group's label would pass for one."""
     known = {essence(level): level for level in levels if isinstance(level, str)}
     if len(known) < len(levels):

@@ -6,7 +6,7 @@ Formula text may come from a saved file, so it is never run: `evaluate` walks th
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -268,7 +268,7 @@ class FactorOptions(NamedTuple):
 
     contrasts: str
     settings: dict[str, Any]
-    levels: tuple[Any, ...] | None
+    levels: tuple[Hashable, ...] | None
 
 
 def factor_options(call: ast.Call) -> FactorOptions:

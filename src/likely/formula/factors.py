@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -112,7 +112,7 @@ def _categorical(name: str, column: Column, options: FactorOptions, rows: Evalua
     return Factor(True, coding)
 
 
-def _contrasts(name: str, codes: np.ndarray, levels: tuple[Any, ...], options: FactorOptions) -> Coding:
+def _contrasts(name: str, codes: np.ndarray, levels: tuple[Hashable, ...], options: FactorOptions) -> Coding:
     from formulaic.transforms import ContrastsRegistry
 
     require_room(name, len(codes), len(levels), "Use the default treatment contrasts.")

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,7 @@ class Response:
     upper: np.ndarray | None = None
     # `surv` means Y > lower, while `interval` includes both ends. The two differ for counts.
     lower_included: bool = True
-    levels: tuple[Any, ...] | None = None
+    levels: tuple[Hashable, ...] | None = None
     components: tuple[str, ...] | None = None
 
 
@@ -70,7 +69,7 @@ class Grouping:
 
     name: str
     codes: np.ndarray
-    levels: tuple[Any, ...]
+    levels: tuple[Hashable, ...]
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def describe_row(frame: Frame, i: int) -> str:
     return row_name(frame.kept, i)
 
 
-def grouping(data: Any, name_or_array: Any, frame: Frame) -> Grouping:
+def grouping(data: object, name_or_array: Any, frame: Frame) -> Grouping:
     """A further column of the table that gave `frame`, or one value for each of its rows, as groups."""
     table = as_table(data)
     if isinstance(name_or_array, str):

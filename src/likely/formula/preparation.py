@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from types import MappingProxyType
-from typing import Any
 
 from likely.errors import LikelyError, listed
 from likely.formula.assemble import observed_rows
@@ -20,13 +19,13 @@ from likely.tables.table import Table
 
 
 def prepare(
-    data: Any,
+    data: object,
     formula: str | None,
     *,
     terms: Mapping[str, str] = MappingProxyType({}),
     main: str,
     columns: Sequence[str] = (),
-    weights: Any = None,
+    weights: object = None,
     groupings: Sequence[str] = (),
     missing: str = "drop",
     response: str = "number",
@@ -70,7 +69,7 @@ def request_for(
     terms: Mapping[str, str],
     main: str,
     columns: Sequence[str],
-    weights: Any,
+    weights: object,
     groupings: Sequence[str],
     missing: str,
     response: str,

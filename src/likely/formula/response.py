@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Hashable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -114,7 +115,7 @@ def _word(level: object) -> str:
     return str(level).strip().casefold()
 
 
-def _known_pair(found: tuple[Any, ...]) -> tuple[Any, Any] | None:
+def _known_pair(found: tuple[Hashable, ...]) -> tuple[Any, Any] | None:
     """(failure, success) as the data spells them, if they are a pair such as no and yes."""
     spelling = {_word(level): level for level in reversed(found)}
     for no, yes in _PAIRS:
@@ -139,7 +140,7 @@ def _binary(name: str, column: Column, rows: Evaluator) -> Response:
     return Response(name, rows.code(_KEY, respelled).astype(np.float64), levels=levels)
 
 
-def _two_levels(name: str, column: Column, found: tuple[Any, ...], rows: Evaluator) -> tuple[Any, ...]:
+def _two_levels(name: str, column: Column, found: tuple[Hashable, ...], rows: Evaluator) -> tuple[Any, ...]:
     spelling = {_word(level): level for level in reversed(found)}
     known = [word for word in spelling if word[:1].isdigit() or word in ("yes", "no", "true", "false")]
     # "yes" beside "unknown", or "1" beside "n.d.", is a stray word and not a second outcome.
@@ -155,7 +156,7 @@ def _two_levels(name: str, column: Column, found: tuple[Any, ...], rows: Evaluat
     )
 
 
-def _each_choice(start: str, found: tuple[Any, ...]) -> str:
+def _each_choice(start: str, found: tuple[Hashable, ...]) -> str:
     """A comparison with each value, since only the user knows which one is meant."""
     values = [repr(level) for level in found] if len(found) <= _MOST_CHOICES else ["..."]
     return " or ".join(f"`{start} == {value})`" for value in values)

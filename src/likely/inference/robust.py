@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from likely.estimation.solutions import undetermined
 from likely.estimation.source import Source
 from likely.models.protocols import Model
 from likely.models.regression_model import RowLikelihood
+from likely.types import Labels
 
 Fitted = TypeVar("Fitted", bound=Result)
 
@@ -35,7 +36,7 @@ class _Scores(NamedTuple):
     root: np.ndarray
 
     @classmethod
-    def of(cls, source: Source, cluster: Any) -> _Scores:
+    def of(cls, source: Source, cluster: Labels | None) -> _Scores:
         source.require_rows("robust errors")
         problem, solutions = source.solved
         assert isinstance(problem.likelihood, RowLikelihood)
@@ -50,7 +51,7 @@ class _Scores(NamedTuple):
         return self.root @ within @ _resting_on_one(scores, self.clusters)
 
 
-def robust(result: Fitted, cluster: Any = None) -> Fitted:
+def robust(result: Fitted, cluster: Labels | None = None) -> Fitted:
     """The sandwich of Huber and White. With G clusters, its middle is multiplied by G / (G - 1)."""
     model, source = result.require_model("robust errors"), result.require_source("robust errors")
     problem, solutions = source.solved
@@ -88,7 +89,7 @@ def robust(result: Fitted, cluster: Any = None) -> Fitted:
     return replace(widened, errors=errors)
 
 
-def unjudged(result: Result, cluster: Any) -> np.ndarray:
+def unjudged(result: Result, cluster: Labels | None) -> np.ndarray:
     """Directions of theta, (size, m), that rest on one row or one cluster. No residual shows their error."""
     model, source = result.require_model("robust errors"), result.require_source("robust errors")
     return _Scores.of(source, cluster).unjudged(model)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -25,10 +24,10 @@ from likely.tables.table import Table
 
 
 def assemble(
-    data: Any,
+    data: object,
     formula: str | None,
     specification: Specification,
-    weights: Any = None,
+    weights: object = None,
     missing: str = "drop",
     groupings: Sequence[str] = (),
 ) -> tuple[RegressionModel, Frame]:

@@ -69,7 +69,7 @@ def _require_columns(model: Regression, table: Table, response: bool) -> None:
 def _check_parameters(model: Regression, known: Known, frame: Frame) -> None:
     """Parameters that come from columns must lie in their ranges."""
     for parameter in model.family.parameters:
-        if np.ndim(values := known.get(parameter.name, 0.0)):
+        if (values := np.asarray(known.get(parameter.name, 0.0))).ndim:
             kind = "whole numbers" if parameter.whole else "numbers"
             needs = (
                 f"{model.family.name} needs {kind} between {parameter.lower:g} and {parameter.upper:g} there"

@@ -26,6 +26,7 @@ from likely.models.protocols import Model
 from likely.models.regression_model import RegressionModel, RowLikelihood
 from likely.optimize import Batch, Request
 from likely.resampling.samplers import Parametric, Resampler, Sampler
+from likely.types import Executor, Labels, Seed
 
 _MAX_VALUES = 200_000_000
 
@@ -223,7 +224,12 @@ def finite_sd(values: np.ndarray) -> np.ndarray:
 
 
 def bootstrap(
-    result: Result, reps: int, method: str | None, cluster: Any, rng: Any, executor: Any
+    result: Result,
+    reps: int,
+    method: str | None,
+    cluster: Labels | None,
+    rng: Seed,
+    executor: Executor | None,
 ) -> Resampled:
     model = result.require_model("bootstrap")
     source = result.require_source("bootstrap")
@@ -261,7 +267,7 @@ def _blank_unjudged(refits: Refits, result: Result, directions: np.ndarray) -> N
         warn(f"Resampling shows no error of what rests on one row or one cluster: here, {names}.")
 
 
-def _sampler(result: Result, method: str, cluster: Any, independent: bool) -> Sampler:
+def _sampler(result: Result, method: str, cluster: Labels | None, independent: bool) -> Sampler:
     if method not in ("parametric", "rows", "clusters"):
         raise unknown("bootstrap method", method, ("parametric", "rows", "clusters"))
     if (method == "clusters") != (cluster is not None):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from likely.regression.distributions import Predictor
 from likely.regression.rows import CENSORED, STATED, Rows
 from likely.resampling.censoring import Censoring
 from likely.tables.spacing import evenly_spaced
+from likely.types import Seed
 
 MAX_ROWS = 50_000_000
 
@@ -120,7 +121,7 @@ class Resampler:
             raise LikelyError('One row, or one cluster, cannot be resampled. Use method="parametric".')
 
     def __call__(self, rng: np.random.Generator, count: int) -> Rows:
-        weights: Any = self.rows.weights
+        weights = self.rows.weights
         if weights is not None and self.clusters is None:
             # A row of weight w is w rows, each of which may be drawn.
             total = weights.sum()
@@ -132,7 +133,7 @@ class Resampler:
         return self.rows.with_columns(count, weight=drawn if weights is None else drawn * weights)
 
 
-def simulate(result: Result, reps: int | None, newdata: Any, rng: Any) -> np.ndarray:
+def simulate(result: Result, reps: int | None, newdata: object, rng: Seed) -> np.ndarray:
     """New responses for the fitted rows or for `newdata`, before any censoring."""
     model, generator = result.require_model("simulations"), np.random.default_rng(rng)
     if newdata is not None:

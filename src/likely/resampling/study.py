@@ -25,6 +25,7 @@ from likely.regression.rows import Rows
 from likely.resampling.bootstrap import finite_mean, finite_sd, unwrapped
 from likely.resampling.samplers import with_responses
 from likely.resampling.truth import Scenario
+from likely.types import Executor, Seed
 
 MEASURES = ("bias", "sd", "rmse", "coverage")
 
@@ -174,8 +175,8 @@ def study(
     reps: int,
     level: float,
     method: str,
-    rng: Any,
-    executor: Any,
+    rng: Seed,
+    executor: Executor | None,
 ) -> Studied:
     if method not in ("profile", "wald"):
         raise unknown("interval method for a study", method, ("profile", "wald"))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -147,7 +147,7 @@ class Scenario:
     truth: Truth
     model: RegressionModel
     rows: Rows
-    _samplers: dict[Any, tuple[Parametric, Rows]] = field(default_factory=dict)
+    _samplers: dict[Hashable, tuple[Parametric, Rows]] = field(default_factory=dict)
 
     @property
     def description(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from likely.strict_json import JsonObject, read_array, read_number, spelled
 Fitted = TypeVar("Fitted", bound=Result)
 
 
-def result_to(result: Result) -> dict[str, Any]:
+def result_to(result: Result) -> JsonObject:
     # The model comes first, so that one that cannot be saved is refused before any profiling.
     model = result.model.saved()
     shown, fingerprint = estimates_of(result), result.fingerprint
@@ -43,7 +43,7 @@ def result_to(result: Result) -> dict[str, Any]:
     }
 
 
-def result_from(kind: type[Fitted], saved: dict[str, Any]) -> Fitted:
+def result_from(kind: type[Fitted], saved: JsonObject) -> Fitted:
     entries, theta = saved["parameters"], read_array(saved["theta"]).reshape(-1)
     size, nobs = len(theta), read_number(saved["nobs"])
     model = model_from(saved)
@@ -87,7 +87,7 @@ def _remembered(saved: JsonObject) -> Remembered:
     )
 
 
-def _parameter_to(result: Result, position: int) -> dict[str, Any]:
+def _parameter_to(result: Result, position: int) -> JsonObject:
     parameter = result.parameters.reported[position]
     return {
         "name": parameter.name,

@@ -143,7 +143,7 @@ class Averaged:
         chosen = counts if sum(w for w, _ in counts) > 0.5 else [m for m in self.members if m not in counts]
         return [(weight / sum(w for w, _ in chosen), result) for weight, result in chosen]
 
-    def predictors(self, members: Members, newdata: Any, purpose: str) -> list[Predictor]:
+    def predictors(self, members: Members, newdata: object, purpose: str) -> list[Predictor]:
         made: dict[int, Predictor] = {}
         shared = self.comparison.submodels is not None
         keys = [id(result.model if shared else result) for _, result in members]
@@ -152,7 +152,7 @@ class Averaged:
                 made[key] = result.predictor(newdata, purpose)
         return [made[key] for key in keys]
 
-    def predict(self, newdata: Any = None) -> Family:
+    def predict(self, newdata: object = None) -> Family:
         """The weighted mixture of the models' distributions, row by row."""
         groups: dict[int, tuple[Predictor, list[np.ndarray], list[float]]] = {}
         members = self.members_of_one_kind
@@ -162,7 +162,7 @@ class Averaged:
             weights.append(weight)
         return Blend([(p.blended(np.array(t), np.array(w) / sum(w)), sum(w)) for p, t, w in groups.values()])
 
-    def average_of(self, name: str, newdata: Any, method: str, argument: Any) -> Blended:
+    def average_of(self, name: str, newdata: object, method: str, argument: Any) -> Blended:
         """Of each row's distribution's `method`, at `argument` if it takes one."""
         members = self.members_of_one_kind if method == "ppf" else self.members
         predictors = self.predictors(members, newdata, name)

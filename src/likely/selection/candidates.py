@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from likely.models.regression_model import RegressionModel
 from likely.optimize import Batch
 from likely.regression.rows import Rows
 from likely.resampling.samplers import Parametric, with_responses
+from likely.types import Executor, Seed
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,12 @@ class _Refit:
 
 
 def refit_all(
-    sampler: Parametric, candidates: Sequence[Contender], reps: int, rng: Any, label: str, executor: Any
+    sampler: Parametric,
+    candidates: Sequence[Contender],
+    reps: int,
+    rng: Seed,
+    label: str,
+    executor: Executor | None,
 ) -> Maxima:
     """The candidates' rows are those of the table that the sampler's own came from."""
     designs = [replace(candidate, rows=sampler.design(candidate.rows)) for candidate in candidates]

@@ -47,8 +47,8 @@ class Chosen:
     best: Any
     steps: tuple[Tested, ...]
     alpha: float
-    fits: Mapping[Any, Any]
-    left_out: Mapping[Any, str]
+    fits: Mapping[str, Any]
+    left_out: Mapping[str, str]
     notes: tuple[str, ...] = ()
 
 
@@ -73,7 +73,7 @@ def choose(
     return Chosen(at, tuple(steps), alpha, fits, left_out)
 
 
-def _ladder(names: list[Any]) -> Fork:
+def _ladder(names: list[str]) -> Fork:
     """Each model against the next, for as long as the simpler one is rejected."""
     fork = Fork(*names[-2:])
     for simple, larger in reversed(list(itertools.pairwise(names[:-1]))):

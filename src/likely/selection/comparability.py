@@ -19,7 +19,7 @@ _MEASURES = {
 }
 
 
-def named_fits(fits: Any) -> dict[Any, Any]:
+def named_fits(fits: Any) -> dict[str, Any]:
     """A mapping as it is, and a list of fits by their families and formulas."""
     if isinstance(fits, Mapping) and not isinstance(fits, Grouped):
         return dict(fits)
@@ -65,7 +65,7 @@ def common_nobs(fits: Sequence[Fitted], stated: Any) -> float:
     return int(stated) if float(stated).is_integer() else float(stated)
 
 
-def require_comparable(fits: Mapping[Any, Any]) -> tuple[str, ...]:
+def require_comparable(fits: Mapping[str, Any]) -> tuple[str, ...]:
     """Refuse likelihoods of different data. Gives notes on what could not be checked."""
     for name, fit in fits.items():
         if not isinstance(fit, Result | Grouped):

@@ -42,15 +42,15 @@ class Compared:
     criterion: str
     nobs: float
     c_hat: float | None
-    names: tuple[Any, ...]
+    names: tuple[str, ...]
     columns: Mapping[str, np.ndarray]
-    fits: Mapping[Any, Any]
-    left_out: Mapping[Any, str] = field(default_factory=dict)
+    fits: Mapping[str, Any]
+    left_out: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     submodels: Submodels | None = None  # in the order of `names`
     check: Callable[[], Goodness | None] | None = None
 
-    def _by_name(self, column: str) -> Mapping[Any, Any]:
+    def _by_name(self, column: str) -> Mapping[str, Any]:
         return ByName(dict(zip(self.names, self.columns[column].tolist())))
 
     @property
@@ -63,20 +63,20 @@ class Compared:
         return self.names[0]
 
     @cached_property
-    def scores(self) -> Mapping[Any, float]:
+    def scores(self) -> Mapping[str, float]:
         """The criterion's value."""
         return self._by_name("score")
 
     @cached_property
-    def delta(self) -> Mapping[Any, float]:
+    def delta(self) -> Mapping[str, float]:
         return self._by_name("delta")
 
     @cached_property
-    def weights(self) -> Mapping[Any, float]:
+    def weights(self) -> Mapping[str, float]:
         return self._by_name("weight")
 
     @cached_property
-    def evidence_ratio(self) -> Mapping[Any, float]:
+    def evidence_ratio(self) -> Mapping[str, float]:
         """The best model's weight over each model's."""
         return self._by_name("evidence_ratio")
 
@@ -195,11 +195,11 @@ def _pearson_ratio(fit: Fitted) -> float:
 
 
 def compare(
-    fits: Mapping[Any, Fitted],
+    fits: Mapping[str, Fitted],
     criterion: str,
     nobs: float | None = None,
     c_hat: float | None = None,
-    left_out: Mapping[Any, str] | None = None,
+    left_out: Mapping[str, str] | None = None,
     comparable: bool = False,
 ) -> Compared:
     """`comparable` vouches that the fits are likelihoods of the same data."""

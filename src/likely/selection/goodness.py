@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -23,6 +22,7 @@ from likely.resampling.samplers import Parametric, with_responses
 from likely.selection.candidates import Contender
 from likely.selection.comparability import describe
 from likely.selection.distances import bins_for, distances, probabilities_at
+from likely.types import Executor, Seed
 
 TESTS = ("anderson_darling", "kolmogorov_smirnov", "chi_square")
 _PLOTTED = 1000
@@ -115,7 +115,7 @@ def _tested_rows(fitted: Contender, most: int | None, rng: np.random.Generator) 
 
 
 def goodness_of_fit(
-    result: Result, reps: int, rng: Any, max_rows: int | None, executor: Any, quick: bool = False
+    result: Result, reps: int, rng: Seed, max_rows: int | None, executor: Executor | None, quick: bool = False
 ) -> Goodness:
     """`quick` gives up a little power on rounded rows, whose own likelihood is slow."""
     fitted, generator = Contender.of(result, "test of fit"), np.random.default_rng(rng)

@@ -15,6 +15,7 @@ from likely.estimation.problem import pose
 from likely.estimation.solutions import Solutions
 from likely.models.regression_model import RegressionModel, RowLikelihood
 from likely.regression.rows import Rows
+from likely.types import Executor
 
 Kept = TypeVar("Kept")
 
@@ -57,7 +58,11 @@ class Parent:
             return estimate(problem, self._near(left_out))
 
     def solve_all(
-        self, left_out: np.ndarray, keep: Callable[[Solutions], Kept], label: str, executor: Any = None
+        self,
+        left_out: np.ndarray,
+        keep: Callable[[Solutions], Kept],
+        label: str,
+        executor: Executor | None = None,
     ) -> list[Kept]:
         """What `keep` takes from each chunk of the sub-models."""
         count = math.ceil(len(left_out) / chunk_size(self.rows.length, self.model.parameters.size))

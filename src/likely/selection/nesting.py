@@ -290,7 +290,7 @@ class MadeUpRows:
     def __init__(self, *models: RegressionModel) -> None:
         self._length = 20 + 3 * sum(model.parameters.size for model in models)
         self._rng = np.random.default_rng(0)
-        self._columns: dict[Any, np.ndarray] = {"Intercept": np.ones(self._length)}
+        self._columns: dict[str, np.ndarray] = {"Intercept": np.ones(self._length)}
 
     def _column(self, name: Any) -> np.ndarray:
         return self._columns.setdefault(name, self._rng.uniform(0.5, 1.5, self._length))

@@ -65,7 +65,7 @@ class _Fitter:
     """Fits families to one table, which it prepares once for all those that read it alike."""
 
     def __init__(
-        self, kind: type[Result], data: Any, formula: str | None, weights: Any, missing: str
+        self, kind: type[Result], data: object, formula: str | None, weights: object, missing: str
     ) -> None:
         self._kind, self._formula, self._options = kind, formula, (weights, missing)
         self._parts = as_parts(data)
@@ -131,16 +131,16 @@ class _Check:
 def rank(
     kind: type[Result],
     present: Callable[[Goodness], Goodness],
-    data: Any,
+    data: object,
     formula: str | None,
-    families: Mapping[Any, Family] | None,
+    families: Mapping[str, Family] | None,
     criterion: str,
-    weights: Any,
+    weights: object,
     missing: str,
 ) -> Compared:
     """`kind` is the class of the fits, and `present` gives the test of the winner its own."""
     criterion, fitter = checked_criterion(criterion), _Fitter(kind, data, formula, weights, missing)
-    unsuited: dict[Any, str] = {}
+    unsuited: dict[str, str] = {}
     notes: tuple[str, ...] = ()
     if families is None:
         names, unsuited = _suited(fitter.prepare(Normal())[1])
@@ -170,7 +170,7 @@ def rank(
     )
 
 
-def _require_same_rows(frames: Mapping[Any, Frame]) -> None:
+def _require_same_rows(frames: Mapping[str, Frame]) -> None:
     (first, one), *others = frames.items()
     for name, frame in others:
         if frame.n_missing != one.n_missing or np.any(frame.kept != one.kept):

@@ -23,6 +23,7 @@ from likely.selection.comparability import describe, require_comparable
 from likely.selection.comparison import checked_criterion, scores_of
 from likely.selection.nesting import Nesting, NotNested, nesting_of
 from likely.selection.ratio import Calibration
+from likely.types import Executor, Seed
 
 # The rows from which a model's nearest approach to the truth is found.
 _PILOT_ROWS = 20_000
@@ -65,7 +66,7 @@ class Rejections:
 class Picks:
     """`table` and its Monte Carlo `errors` are (criteria, sample sizes, models)."""
 
-    names: tuple[Any, ...]
+    names: tuple[str, ...]
     truth: str
     criteria: tuple[str, ...]
     reps: int
@@ -75,26 +76,26 @@ class Picks:
     errors: np.ndarray
     notes: tuple[str, ...] = ()
 
-    def _nested(self, table: np.ndarray) -> Mapping[str, Mapping[Any, Any]]:
+    def _nested(self, table: np.ndarray) -> Mapping[str, Mapping[str, Any]]:
         shares = (part.T.copy() if self.several else part[0].tolist() for part in table)
         return ByName(
             {name: ByName(dict(zip(self.names, part))) for name, part in zip(self.criteria, shares)}
         )
 
     @property
-    def rates(self) -> Mapping[str, Mapping[Any, Any]]:
+    def rates(self) -> Mapping[str, Mapping[str, Any]]:
         """`rates[criterion][name]`: the share of data sets in which that model is best."""
         return self._nested(self.table)
 
     @property
-    def mc_error(self) -> Mapping[str, Mapping[Any, Any]]:
+    def mc_error(self) -> Mapping[str, Mapping[str, Any]]:
         return self._nested(self.errors)
 
 
 class Setting:
     """A truth and some models on one design. Each is a fit, a family, or a formula."""
 
-    def __init__(self, truth: Any, models: Mapping[Any, Any]) -> None:
+    def __init__(self, truth: Any, models: Mapping[str, Any]) -> None:
         fits = {name: model for name, model in models.items() if isinstance(model, Result)}
         require_comparable(fits | ({"the truth": truth} if fits and isinstance(truth, Result) else {}))
         self.truth = Truth.of(truth)
@@ -214,12 +215,12 @@ def power(
 
 def selection_rates(
     truth: Any,
-    models: Mapping[Any, Any],
+    models: Mapping[str, Any],
     n: int | Sequence[int] | None,
     reps: int,
     criteria: Sequence[str],
-    rng: Any,
-    executor: Any,
+    rng: Seed,
+    executor: Executor | None,
 ) -> Picks:
     criteria = tuple(map(checked_criterion, criteria))
     if "qaicc" in criteria or not criteria or len(models) < 2:

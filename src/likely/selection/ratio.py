@@ -19,6 +19,7 @@ from likely.models.regression_model import RegressionModel
 from likely.selection.candidates import Contender, refit_all
 from likely.selection.comparability import Fitted, describe, is_usable, require_comparable, why_unusable
 from likely.selection.nesting import MadeUpRows, Nesting, NotNested, nesting_of
+from likely.types import Executor, Seed
 
 METHODS = ("chi2", "bootstrap", "exact")
 
@@ -59,8 +60,8 @@ class Calibration:
     method: str | None = None
     alpha: float = 0.05
     reps: int = 999
-    rng: Any = 0
-    executor: Any = None
+    rng: Seed = 0
+    executor: Executor | None = None
 
     def __post_init__(self) -> None:
         if self.method not in (None, *METHODS):
@@ -93,7 +94,7 @@ def lrt(
     complex: Fitted,
     calibration: Calibration,
     nested: bool | str = False,
-    names: tuple[Any, Any] | None = None,
+    names: tuple[str, str] | None = None,
 ) -> Tested:
     labels = names or ("simple", "complex")
     notes = require_comparable(dict(zip(labels, (simple, complex))))
@@ -136,7 +137,7 @@ def _for_bootstrap(fit: Fitted, nesting: Nesting) -> Contender:
     )
 
 
-def _checked_nesting(simple: Fitted, complex: Fitted, nested: bool | str, labels: tuple[Any, Any]) -> Nesting:
+def _checked_nesting(simple: Fitted, complex: Fitted, nested: bool | str, labels: tuple[str, Any]) -> Nesting:
     if nested not in (False, True, "edge"):
         raise LikelyError(f'`nested` is True, or "edge" if one parameter is held at an edge; not {nested!r}.')
     first, second = labels
@@ -207,7 +208,7 @@ def _nesting_of_functions(simple: Result, complex: Result) -> Nesting:
     raise NotNested("the nesting of a function given to `maximize` cannot be checked")
 
 
-def _climbed_again(simple: Fitted, complex: Fitted, nesting: Nesting, labels: tuple[Any, Any]) -> float:
+def _climbed_again(simple: Fitted, complex: Fitted, nesting: Nesting, labels: tuple[str, Any]) -> float:
     """The complex fit stopped below a model that it contains: its log-likelihood when started from there."""
     top, checked = complex.loglik, nesting.checked
     if isinstance(simple, Result) and isinstance(complex, Result) and isinstance(complex.source, Source):

@@ -25,6 +25,7 @@ from likely.selection.formulas import FittedRows, Terms
 from likely.selection.masked import Parent
 from likely.selection.submodels import Outcomes, SharedParent, Submodels
 from likely.tables.table import Table
+from likely.types import Executor
 
 MAX_MODELS = 2**20
 MAX_ESTIMATES = 30_000_000  # models times the parameters of the full one
@@ -180,11 +181,11 @@ def subsets(
     criterion: str,
     keep: Any,
     max_terms: int | None,
-    weights: Any,
+    weights: object,
     missing: str,
     nobs: float | None,
     c_hat: float | None,
-    executor: Any,
+    executor: Executor | None,
 ) -> Compared:
     """`kind` is the class of the fits."""
     criterion = checked_criterion(criterion, c_hat)

@@ -7,16 +7,18 @@ reordered: a form chosen to avoid cancellation is evaluated as written.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, overload
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from likely.types import Numbers
+
 # Every operation by name, and by the NumPy or SciPy function that it traces.
 OPERATIONS: dict[str, Operation] = {}
-TRACED: dict[Any, Callable[..., Any]] = {}
+TRACED: dict[Hashable, Callable[..., Any]] = {}
 
 
 class Untraceable(TypeError):
@@ -34,7 +36,7 @@ class Operation:
 
     name: str
     evaluate: Callable[..., Any]
-    partials: Callable[..., Sequence[Value]] | None = None
+    partials: Callable[..., Sequence[Operand]] | None = None
     rewrite: Callable[..., Expr | None] | None = None
     expansion: Callable[..., Expr] | None = None
     commutative: bool = False
@@ -43,7 +45,11 @@ class Operation:
     def __post_init__(self) -> None:
         self.key = zlib.crc32(self.name.encode())
 
-    def __call__(self, *arguments: Any) -> Any:
+    @overload
+    def __call__(self, *arguments: Numbers) -> np.ndarray: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *arguments: Operand) -> Expr: ...
+    def __call__(self, *arguments: Operand) -> Expr | np.ndarray:
         if not any(type(argument) is Expr for argument in arguments):
             return self.evaluate(*arguments)
         nodes = tuple(map(as_expr, arguments))
@@ -57,7 +63,7 @@ class Operation:
         return _node(self, nodes)
 
 
-def _binary(name: str, reflected: bool = False) -> Callable[[Expr, Any], Any]:
+def _binary(name: str, reflected: bool = False) -> Callable[[Expr, Operand], Expr]:
     if reflected:
         return lambda self, other: OPERATIONS[name](other, self)
     return lambda self, other: OPERATIONS[name](self, other)
@@ -83,7 +89,7 @@ class Expr:
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", True)
     __and__, __rand__ = _binary("logical_and"), _binary("logical_and", True)
     __or__, __ror__ = _binary("logical_or"), _binary("logical_or", True)
-    __eq__, __ne__ = _binary("equal"), _binary("not_equal")
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
 
     def __neg__(self) -> Expr:
@@ -101,7 +107,7 @@ class Expr:
     def __bool__(self) -> bool:
         raise Untraceable("it branches on a value with `if`; use `np.where`")
 
-    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+    def __array__(self, *_: object, **__: object) -> np.ndarray:
         raise Untraceable("it converts a value to an array")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -131,6 +137,8 @@ class Expr:
 
 
 Value = Expr | float
+# What an operation takes. With any expression among its operands it gives an expression.
+Operand = Expr | Numbers
 _NODES: WeakValueDictionary[Any, Expr] = WeakValueDictionary()
 
 

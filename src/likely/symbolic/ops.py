@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from likely.symbolic.expr import ONE, OPERATIONS, TRACED, ZERO, Expr, Operation, Value, constant
+from likely.symbolic.expr import ONE, OPERATIONS, TRACED, ZERO, Expr, Operand, Operation, constant
 
 
 def define(
     name: str,
     evaluate: Callable[..., Any],
-    partials: Callable[..., Sequence[Value]] | None = None,
+    partials: Callable[..., Sequence[Operand]] | None = None,
     **options: Any,
 ) -> Operation:
     """Add a primitive. One without `partials` is a step function or a test: its derivative is zero."""

@@ -22,7 +22,7 @@ NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 _BOOLEANS = {"true": True, "false": False}
 
 
-def recode(codes: np.ndarray, found: tuple[Any, ...], levels: tuple[Any, ...]) -> np.ndarray:
+def recode(codes: np.ndarray, found: tuple[Hashable, ...], levels: tuple[Hashable, ...]) -> np.ndarray:
     """Positions in `found` as positions in `levels`, with -1 for a level that is not there."""
     return codes if found == levels else np.array(positions_of(found, levels), dtype=np.intp).take(codes)
 

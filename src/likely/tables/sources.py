@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Hashable, Iterator, Mapping, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
@@ -107,7 +107,7 @@ def _is_scalar(value: Any) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
-def _from_mapping(data: Mapping[Any, Any]) -> Table:
+def _from_mapping(data: Mapping[Hashable, Any]) -> Table:
     """A single value stands for a column that repeats it."""
     names = list(data)
     values = [list(value) if isinstance(value, Iterator | ValuesView) else value for value in data.values()]
@@ -121,7 +121,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
     labels = next((index for index in map(index_of, values) if index is not None), None)
 
     def fetch(i: int) -> Any:
-        refuse_other_order(names[i], index_of(values[i]), labels)
+        refuse_other_order(str(names[i]), index_of(values[i]), labels)
         return values[i] if names[i] in lengths else np.full(n_rows, values[i])
 
     return Table(names, n_rows, fetch, labels=labels)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -127,7 +127,7 @@ def text_column(name: str, codes: np.ndarray, levels: list[str], missing: np.nda
 
 
 def category_column(
-    name: str, codes: np.ndarray, levels: list[Any], missing: np.ndarray | None, ordered: bool
+    name: str, codes: np.ndarray, levels: list[Hashable], missing: np.ndarray | None, ordered: bool
 ) -> Column:
     plain = tuple(level if isinstance(level, str | int | float) else str(level) for level in levels)
     return Column(name, "ordered" if ordered else "category", codes.astype(np.intp), missing, plain)

@@ -186,7 +186,7 @@ class ComparisonView(View[Compared]):
         return wording.call_text("lk.compare", [_mapping(calls, others), *settings, *nobs])
 
 
-def _mapping(code: Mapping[Any, str], others: bool) -> str:
+def _mapping(code: Mapping[str, str], others: bool) -> str:
     entries = [*(f"{name!r}: {value}" for name, value in code.items()), *["**others"] * others]
     return "{" + "".join(f"\n{entry}," for entry in entries).replace("\n", "\n    ") + "\n}"
 

@@ -12,10 +12,11 @@ import numpy as np
 from likely.errors import LikelyError, unknown
 from likely.families import register
 from likely.families.base import Family
-from likely.families.parts import Embedding, Known, Limit, Numbers, Shape, Start, Values, location, real
+from likely.families.parts import Embedding, Known, Limit, Shape, Start, Values, location, real
 from likely.families.real_line import Normal, StudentT
 from likely.families.sample import Sample
 from likely.symbolic import Expr, ops
+from likely.types import Numbers
 
 MAX_LAGS = 30
 _BURN_IN = 300
@@ -88,7 +89,7 @@ class GARCH(Family):
             "nu": nu,
         }
 
-    def log_density(self, y: Expr, *_: Any, **params: Any) -> Expr:
+    def log_density(self, y: Expr, **params: Expr) -> Expr:
         raise LikelyError(
             "A GARCH value's distribution depends on the past. Use a fit's `predict` or `forecast`."
         )

@@ -19,6 +19,7 @@ from likely.regression.regression import Regression
 from likely.regression.row_sum import stored_coefficients
 from likely.regression.rows import Rows
 from likely.tables.table import Table
+from likely.types import Seed
 
 MAX_STEPS = 5000
 _PATHS, _RISK_PATHS = 1000, 200_000
@@ -78,7 +79,7 @@ class SeriesPredictor(Predictor):
         assert isinstance(state, GarchState)
         return state.squares, state.variances
 
-    def _paths(self, theta: np.ndarray, count: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _paths(self, theta: np.ndarray, count: int, rng: Seed) -> tuple[np.ndarray, np.ndarray]:
         check_reach(self.rows.length)
         return self.family.paths(
             np.random.default_rng(rng), (count, self.rows.length), *self._past(theta), self._params(theta)
@@ -129,7 +130,7 @@ class SeriesPredictor(Predictor):
             ]
         )
 
-    def value_at_risk(self, level: float, rng: Any) -> float:
+    def value_at_risk(self, level: float, rng: Seed) -> float:
         """The loss over all the steps that is exceeded with chance 1 - `level`."""
         theta = self.estimate.theta
         if level < 0.5:

@@ -12,6 +12,7 @@ import numpy as np
 
 from likely.families import Family, Mixture
 from likely.families.foreign import as_distribution
+from likely.types import Numbers
 
 if TYPE_CHECKING:
     from likely.regression.regression import Regression, Slot
@@ -21,7 +22,7 @@ _TIED = 1e-6
 
 
 @dataclass(frozen=True)
-class Labels:
+class ComponentLabels:
     """`alike` lists the sets of components that can swap labels and leave the model as it is.
 
     `slots` has each component's estimated parameters, under its own names. An `order` is (sets, components):
@@ -34,7 +35,7 @@ class Labels:
     alike: Sequence[Sequence[int]]
 
     @classmethod
-    def of(cls, model: Regression) -> Labels | None:
+    def of(cls, model: Regression) -> ComponentLabels | None:
         """None where there is nothing to swap."""
         family, stated = model.family.innermost, model.specification
         if not isinstance(family, Mixture):
@@ -164,9 +165,9 @@ def _numbered(names: Sequence[str]) -> bool:
     return any("[" in name for name in names)
 
 
-def _centre(component: Family, params: Mapping[str, np.ndarray | float]) -> np.ndarray:
+def _centre(component: Family, params: Mapping[str, Numbers]) -> np.ndarray:
     """The median; for counts, whose medians are often equal, the mean."""
     if component.support.discrete:
-        return component.expectation(**params)
+        return np.asarray(component.expectation(**params))
     low, median, high = component.quantile(np.array([[0.25], [0.5], [0.75]]), **params)
     return median + _TIED * (high - low)

@@ -14,7 +14,7 @@ from likely.kernels import evaluate
 from likely.models.abilities import Exchangeable, Membership
 from likely.models.independent_rows import IndependentRows
 from likely.models.mixture.components import membership_expressions, split_and_merge
-from likely.models.mixture.labels import Labels
+from likely.models.mixture.labels import ComponentLabels
 from likely.regression.distributions import Predictor
 from likely.regression.rows import Rows
 from likely.regression.standardised import Standardised
@@ -27,8 +27,8 @@ class MixtureModel(IndependentRows, Membership, Exchangeable):
         return isinstance(family.innermost, Mixture)
 
     @cached_property
-    def labels(self) -> Labels | None:
-        return Labels.of(self)
+    def labels(self) -> ComponentLabels | None:
+        return ComponentLabels.of(self)
 
     def canonical(self, theta: np.ndarray) -> np.ndarray:
         """Like components are sorted by location, unless the user has addressed one by name."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -163,7 +163,7 @@ def _common_fields(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """For each column, a type that holds its values in all files, or else the reason that there is none."""
     # By column and type, the files that have it so.
-    holders: dict[str, dict[Any, list[Any]]] = {}
+    holders: dict[str, dict[Hashable, list[Any]]] = {}
     for schema, run in runs:
         for name, kind in zip(schema.names, schema.types):
             holders.setdefault(name, {}).setdefault(kind, []).extend(run)
