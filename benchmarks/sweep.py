@@ -17,7 +17,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["LIKELY_THREADS"] = "1"
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import numpy as np
-from zoo import NAMES, on_a_spike, random_truths, scipy_fit, scipy_loglik
+from zoo import NAMES, has_no_regular_maximum, on_a_spike, random_truths, scipy_fit, scipy_loglik
 
 import likely as lk
 
@@ -61,7 +61,8 @@ def trial(task):
     x = truth.rvs(size, rng=rng)
     fit, (theirs, spike) = lk.fit(x, family=truth.freed()), scipy_reaches(truth, x)
     bar = np.fmax(truth.logpdf(x).sum(), -np.inf if spike else theirs)
-    low = fit.usable and fit.loglik < bar - 1e-4
+    false_alarm = fit.status == "unbounded" and not has_no_regular_maximum(truth, x)
+    low = false_alarm or (fit.usable and fit.loglik < bar - 1e-4)
     explained = fit.status != "converged"
     if low:
         print(f"{task}: {fit.status}, {bar - fit.loglik:.3g} low", file=sys.stderr)

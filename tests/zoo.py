@@ -95,6 +95,16 @@ def on_a_spike(truth, x, values):
     )
 
 
+def has_no_regular_maximum(truth, x):
+    """Whether a search from the truth, restarted until it rests, ends on a spike or never rests."""
+    best, where = -np.inf, truth.params
+    for _ in range(5):
+        before, (best, where) = best, independent_search(truth, x, [where])
+        if on_a_spike(truth, x, where):
+            return True
+    return best > before + 1e-4 or where.get("xi", 0) > len(x) - 2
+
+
 def scipy_fit(truth, x):
     """SciPy's own fit of the same model at default settings, as a frozen distribution.
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from support import quiet_fit, quietly, values
-from zoo import NAMES, independent_search, on_a_spike, random_truths
+from zoo import NAMES, has_no_regular_maximum, independent_search, on_a_spike, random_truths
 
 import likely as lk
 
@@ -42,6 +42,18 @@ def test_no_independent_search_beats_a_fit(name):
             best, where = independent_search(truth, x, [truth.params])
             assert best <= fit.loglik + 1e-5 or on_a_spike(truth, x, where)
             assert fit.predict().logpdf(x).sum() == pytest.approx(fit.loglik, abs=1e-6)
+        else:
+            assert has_no_regular_maximum(truth, x)
+
+
+@pytest.mark.parametrize("name", ["gev", "gpd", "shifted_weibull", "shifted_gamma", "shifted_log_normal"])
+def test_an_unbounded_fit_has_no_maximum_that_an_independent_search_finds(name):
+    samples = [sample(name, 7, seed) for seed in range(25)]
+    unbounded = [
+        (truth, x) for truth, x in samples if quiet_fit(x, family=truth.freed()).status == "unbounded"
+    ]
+    assert unbounded
+    assert all(has_no_regular_maximum(truth, x) for truth, x in unbounded[:3])
 
 
 @pytest.mark.parametrize(

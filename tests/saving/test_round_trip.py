@@ -21,9 +21,21 @@ def assert_same(found, expected):
     for question, wanted in expected.items():
         if np.ravel(wanted)[:1].tolist() in (["a"], ["<b>"], ["é"]):
             assert found[question] == wanted
-        elif wanted != "refused":
+        elif wanted != "refused":  # an older version may have refused what this one answers
+            assert found[question] != "refused", question
             numbers = np.array(found[question], float), np.array(wanted, float)
             np.testing.assert_allclose(*numbers, rtol=1e-7, atol=1e-10, err_msg=question)
+
+
+def refusals(kind):
+    """The questions that a fit must refuse. Two refusals alike would otherwise pass for agreement."""
+    if not made(kind).usable:
+        return {"confint", "wald", "mean", "quantile", "derived"}
+    if kind in ("maximized", "maximized_total", "by_row", "dirichlet", "multivariate"):
+        return {"mean", "quantile"}  # there is no distribution of one number for a new row
+    if kind == "categorical_fixed":
+        return {"derived"}
+    return {"mean"} if kind in ("categorical", "multinomial") else set()
 
 
 @pytest.fixture
@@ -40,7 +52,9 @@ def test_a_loaded_fit_answers_and_reads_exactly_as_the_live_one(kind, again, tmp
     live, loaded = made(kind), again(made(kind))
     assert isinstance(loaded, lk.Fit)
     assert loaded.is_loaded
-    assert json_values(answers(loaded)) == json_values(answers(live))
+    found = answers(loaded)
+    assert json_values(found) == json_values(answers(live))
+    assert {question for question, answer in found.items() if answer == "refused"} == refusals(kind)
     assert str(loaded) == str(live)
     assert loaded.to_dict() == live.to_dict()
     loaded.save(tmp_path / "second.json")

@@ -1,0 +1,129 @@
+"""One row for each kind of model: its data, its fit, its likelihood by brute force, and what it can do."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import integrate, special, stats
+
+import likely as lk
+
+
+@dataclass(frozen=True)
+class Row:
+    """`loglik` takes the table and the values by reported name. `can` lists keys of the suite's ABILITIES."""
+
+    kind: str
+    draw: Callable
+    fit: Callable
+    loglik: Callable
+    can: str
+
+    @functools.cached_property
+    def table(self):
+        rng = np.random.default_rng(5)
+        table = pd.DataFrame({"x": rng.normal(size=800), "g": np.arange(800) // 8})
+        return table.assign(**self.draw(rng, table))
+
+    @functools.cached_property
+    def fitted(self):
+        return self.fit(self.table)
+
+
+def _line(table, v):
+    return v["Intercept"] + v["x"] * table.x.to_numpy()
+
+
+def _weibull(table, v):
+    life = stats.weibull_min(v["shape"], scale=np.exp(_line(table, v)))
+    return np.where(table.y < 2, life.logpdf(table.y), life.logsf(table.y)).sum()
+
+
+def _mixture(table, v):
+    each = (v[f"weight[{j}]"] * stats.norm.pdf(table.y, v[f"mu[{j}]"], v[f"sigma[{j}]"]) for j in (1, 2))
+    return np.log(sum(each)).sum()
+
+
+def _vectors(table, v):
+    cov = [[v["cov[x,x]"], v["cov[x,y]"]], [v["cov[x,y]"], v["cov[y,y]"]]]
+    return stats.multivariate_normal([v["mu[x]"], v["mu[y]"]], cov).logpdf(table[["x", "y"]]).sum()
+
+
+def _draw_garch(rng, table):
+    y, variance = rng.normal(size=len(table)), 1.0
+    for t in range(len(y)):
+        y[t] *= variance**0.5
+        variance = 0.2 + 0.45 * y[t] ** 2 + 0.4 * variance
+    return {"y": y}
+
+
+def _garch(table, v):
+    errors, total = table.y.to_numpy() - v["mu"], 0.0
+    square = variance = np.mean(errors**2)
+    for error in errors:
+        variance = v["omega"] + v["alpha"] * square + v["beta"] * variance
+        total, square = total - 0.5 * (np.log(2 * np.pi * variance) + error**2 / variance), error**2
+    return total
+
+
+def _random_intercept(table, v):
+    y, eta = table.y.to_numpy(), _line(table, v)
+
+    def integrand(z):
+        linear = eta + v["sd(g)"] * z
+        rows = y * linear - np.exp(linear) - special.gammaln(y + 1)
+        return np.exp(np.bincount(table.g, rows) + 15) * stats.norm.pdf(z)
+
+    return (np.log(integrate.quad_vec(integrand, -8, 8, epsabs=0, epsrel=1e-12, norm="max")[0]) - 15).sum()
+
+
+def _maximized(table):
+    y = table.y.to_numpy()
+    return lk.maximize(
+        lambda mu, scale: stats.logistic.logpdf(y, mu, scale),
+        {"mu": 0, "scale": 1},
+        bounds={"scale": (0, None)},
+    )
+
+
+_ROWS = "predict simulate residuals robust"
+ROWS = [
+    Row(
+        "IndependentModel",
+        lambda rng, t: {"y": np.minimum(np.exp(0.4 * t.x) * rng.weibull(1.5, len(t)), 2)},
+        lambda t: lk.fit(t, "surv(y, y < 2) ~ x", "weibull"),
+        _weibull,
+        f"{_ROWS} resample gof",
+    ),
+    Row(
+        "MixtureModel",
+        lambda rng, t: {"y": rng.normal(np.where(rng.random(len(t)) < 0.4, -3, 2))},
+        lambda t: lk.fit(t, "y", lk.Mixture("normal", "normal")),
+        _mixture,
+        f"{_ROWS} resample gof membership",
+    ),
+    Row(
+        "MultivariateModel",
+        lambda rng, t: {"y": t.x + rng.normal(size=len(t))},
+        lambda t: lk.fit(t, "x + y", "multivariate_normal"),
+        _vectors,
+        "predict simulate robust resample",
+    ),
+    Row("GarchModel", _draw_garch, lambda t: lk.fit(t, "y", "garch"), _garch, f"{_ROWS} forecast volatility"),
+    Row(
+        "MixedModel",
+        lambda rng, t: {"y": rng.poisson(np.exp(0.5 + 0.3 * t.x + 0.6 * rng.normal(size=100)[t.g]))},
+        lambda t: lk.fit(t, "y ~ x + (1 | g)", "poisson"),
+        _random_intercept,
+        f"{_ROWS} effects",
+    ),
+    Row(
+        "FunctionModel",
+        lambda rng, t: {"y": rng.logistic(1, 2, len(t))},
+        _maximized,
+        lambda t, v: stats.logistic.logpdf(t.y, v["mu"], v["scale"]).sum(),
+        "",
+    ),
+]
