@@ -148,3 +148,20 @@ def test_a_far_row_that_holds_a_slope_alone_leaves_the_rest_regular(size):
 def test_a_value_beyond_all_precision_is_refused():
     with pytest.raises(lk.LikelyError, match=r"`x` has a value .* times the spread.*missing value"):
         lk.fit({"x": [0.1, 0.5, 0.2, 0.9, 0.4, 1e30], "y": [0, 1, 1, 0, 1, 1]}, "y ~ x", "bernoulli")
+
+
+@pytest.mark.parametrize(
+    "drawn",
+    [
+        ("binomial, identity link", 30_000, 0),  # two edges, one of which hardly bears on the intercept
+        ("negative binomial, size ~ g", 200_000, 4),  # a rare level's size runs up to overflow
+    ],
+)
+def test_hard_tables_and_their_frequencies_agree(drawn):
+    drawn = case(*drawn)
+    assert difference(drawn.fit(), drawn.fit(tally(drawn.data), weights="w")) == ""
+
+
+def test_a_component_too_small_for_a_subsample_is_sought_on_all_rows():
+    drawn = case("mixture", 200_000, 5)
+    assert drawn.fit().loglik > drawn.at(drawn.truth)

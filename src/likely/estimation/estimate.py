@@ -40,6 +40,8 @@ def _from_subsamples(problem: Problem, near: np.ndarray | None) -> Solutions:
         starts = _starts(samples[0] if samples else problem, near)
         found = find_mode(problem, warm_starts(problem, starts, samples))
         _try_further_starts(problem, samples, found)
+        if samples and not np.all(samples[0].likelihood.resolves(found.point)):
+            _try_further_starts(problem, [], found)
         found.several[:] = len(starts) > 1
         if solutions is None:
             solutions = found

@@ -98,6 +98,10 @@ class Likelihood(Objective, Protocol):
         """Growing parts of the data that stand for all, while they are much cheaper."""
         return ()
 
+    def resolves(self, points: np.ndarray) -> np.ndarray | bool:
+        """For a subsample: whether it is long enough to show all that the model has at these points."""
+        return True
+
     def for_many_passes(self, passes: int) -> Likelihood:
         """The same, made ready for so many evaluations."""
         return self

@@ -20,13 +20,13 @@ from likely.regression.specification import Specification
 from likely.strict_json import JsonObject
 
 # A model is of the first kind that accepts it.
-KINDS: tuple[type[RegressionModel], ...] = (
+KINDS: list[type[RegressionModel]] = [
     MixedModel,
     GarchModel,
     MixtureModel,
     MultivariateModel,
     IndependentModel,
-)
+]
 
 
 def kind_of(family: Family, plan: Plan) -> type[RegressionModel]:

@@ -93,6 +93,10 @@ class RegressionModel(Regression, Model, Ability):
     def starts_beyond(self, standardised: Standardised, points: np.ndarray) -> Sequence[StartingPoint]:
         return ()
 
+    def is_resolved_by(self, length: int, theta: np.ndarray) -> np.ndarray | bool:
+        """Whether a subsample of so many rows would show all that each of a batch of theta has."""
+        return True
+
     def has_closed_form(self, rows: Rows) -> bool:
         return False
 
@@ -213,6 +217,9 @@ class RowLikelihood(Likelihood):
             for size, rows in drawn
             if rows is not None
         ]
+
+    def resolves(self, points: np.ndarray) -> np.ndarray | bool:
+        return self.model.is_resolved_by(self.length, self.coordinates.theta(points, np.arange(len(points))))
 
     def for_many_passes(self, passes: int) -> Likelihood:
         return RowLikelihood(self.model, self.standardised, passes * self.length)

@@ -17,13 +17,14 @@ from likely.optimize.state import Climb
 class ActiveEdges:
     """`along` has the derivatives of the objective along the edges, and those of a plain peak across them.
 
-    The non-zero columns of `normals` point across, and `information` is the objective's own. Both are in
-    units.
+    The non-zero columns of `normals` point across, and `information` is the objective's own. `pressure` is
+    the outer product of the slope with which each row presses on its edge, summed. All are in units.
     """
 
     along: Climb
     normals: np.ndarray
     information: np.ndarray
+    pressure: np.ndarray
 
     @classmethod
     def of(cls, around: Neighbourhood) -> ActiveEdges:
@@ -46,7 +47,12 @@ class ActiveEdges:
         reduced = onto_edges @ information @ onto_edges + of_edges
         reduced += onto_normals * around.space.observations[:, None, None]
         gradient = apply(onto_edges, barred.gradient * ended.unit) / ended.unit
-        return cls(replace(ended, gradient=gradient, hessian=-reduced / squares), normals, information)
+        return cls(
+            replace(ended, gradient=gradient, hessian=-reduced / squares),
+            normals,
+            information,
+            tol.BARRIER_WEIGHTS[-1] * of_barrier,
+        )
 
     def split(self, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A covariance factor along the edges alone, and how the maximum would move if a row left its
@@ -54,4 +60,8 @@ class ActiveEdges:
         unit = self.along.unit[:, :, None]
         along = root / unit - self.normals @ (self.normals.mT @ (root / unit))
         leaving = self.normals - along @ (along.mT @ self.information @ self.normals)
+        # So far that the objective falls by about 1, whatever the units.
+        falls, axes = np.linalg.eigh(np.nan_to_num(leaving.mT @ (self.information + self.pressure) @ leaving))
+        counted = np.abs(falls) > tol.SINGULAR * np.abs(falls).max(axis=1, keepdims=True)
+        leaving = leaving @ (axes * np.where(counted, np.abs(falls) ** -0.5, 0.0)[:, None, :])
         return along * unit, leaving * unit

@@ -23,6 +23,8 @@ from likely.optimize.steps import without
 _MOST_RIDGES = 6
 # About how many units the way to a maximum at infinity is, on a log or logit scale.
 _UNITS_OF_A_WAY = 30.0
+# The share of that way, behind a point, that makes a level stretch.
+_LONG_STRETCH = 0.5
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Curvature(Batch):
     """The curvature at each point, split into the directions that the data determine and the rest.
 
     The covariance is `root @ root.T`. The non-zero columns of `loose` are the level directions, and those of
-    `off_edges` take rows off their edges; each is one unit long. `heading` is a stretch of the way to a
+    `off_edges` take rows off their edges. `heading` is a stretch of the way to a
     maximum at infinity, and zero if it is finite. `flat` counts the level directions that lead nowhere. Not
     `concave` means that it is no maximum. Where the objective is `higher` nearby, `restart` is the point to
     go on from.
@@ -191,7 +193,8 @@ def _without_real_curvature(around: Neighbourhood, spectrum: Spectrum, travelled
 def _straight_ahead(around: Neighbourhood, heading: np.ndarray) -> Curvature:
     """The usual way to infinity: straight on, as with separation."""
     shape = Curvature.blank(*heading.shape)
-    ahead, behind = along_ray(around, heading, True), along_ray(around, heading, False)
+    behind = along_ray(around, heading, False)
+    ahead = along_ray(around, heading, True, level_behind=behind.closes_at > _LONG_STRETCH)
     shape.higher = ahead.higher | behind.higher
     shape.restart = np.where(ahead.higher[:, None], ahead.point, behind.point)
     recedes = np.isinf(ahead.closes_at) & np.isfinite(behind.closes_at) & ~shape.higher

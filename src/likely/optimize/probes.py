@@ -94,8 +94,13 @@ def curvature_holds(
     return holds
 
 
-def along_ray(around: Neighbourhood, ray: np.ndarray, ahead: bool) -> Sighting:
-    """Look along a straight line: on in the direction of `ray`, or back."""
+def along_ray(
+    around: Neighbourhood, ray: np.ndarray, ahead: bool, level_behind: np.ndarray | bool = False
+) -> Sighting:
+    """Look along a straight line: on in the direction of `ray`, or back.
+
+    `level_behind` marks the rays along which a level stretch has led up to the point.
+    """
     rungs, every = _AHEAD if ahead else -_BEHIND, np.arange(len(ray))
     changes = around.changes(rungs[:, None] * ray[:, None, :])
     noise = around.noise[:, None]
@@ -112,7 +117,7 @@ def along_ray(around: Neighbourhood, ray: np.ndarray, ahead: bool) -> Sighting:
 
     first = np.where(notable.any(axis=1), notable.argmax(axis=1), len(rungs) - 1)
     # Where the arithmetic gives out beyond a level stretch, nothing says that the objective falls.
-    given_out = noisy[every, first] & ahead | np.isnan(changes[every, first]) & (first > 0)
+    given_out = noisy[every, first] & ahead | np.isnan(changes[every, first]) & ((first > 0) | level_behind)
     seen = notable[every, first] & ~given_out
     higher = seen & rose[every, first]
     closes_at = np.where(seen & ~higher, np.abs(rungs[first]), np.inf)

@@ -18,7 +18,7 @@ from likely.regression.starts import StartingPoint, candidates_by
 from likely.symbolic import Expr, ops, symbol
 
 # Fewer values than this make a chance cluster.
-_LEAST_ROWS = 10
+LEAST_ROWS = 10
 # Of m windows of one size, chance lets the best gain about log(m). Narrow windows must gain more, as
 # a chance cluster is no use. Wide ones do no harm, and get an allowance.
 _ABOVE_CHANCE, _ALLOWANCE = 2.0, 4.0
@@ -78,7 +78,7 @@ def _crowded_windows(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarr
     first = np.concatenate(firsts)
     last = first + np.repeat(widths, list(map(len, firsts)))
     observed, expected = seen[last] - seen[first], np.maximum(due[last] - due[first], _TRACE)
-    crowded = (observed > expected) & (observed >= _LEAST_ROWS) & (observed < seen[-1] / 2)
+    crowded = (observed > expected) & (observed >= LEAST_ROWS) & (observed < seen[-1] / 2)
     by_chance = _ABOVE_CHANCE * np.log(seen[-1] / observed) - _ALLOWANCE
     gain = np.r_[np.where(crowded, special.kl_div(observed, expected) - by_chance, 0.0), 0.0]
     found = np.zeros((_WINDOWS, len(place)))

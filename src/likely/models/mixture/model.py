@@ -13,7 +13,7 @@ from likely.formula.plan import Plan
 from likely.kernels import evaluate
 from likely.models.abilities import Exchangeable, Membership
 from likely.models.independent_rows import IndependentRows
-from likely.models.mixture.components import membership_expressions, split_and_merge
+from likely.models.mixture.components import LEAST_ROWS, membership_expressions, split_and_merge
 from likely.models.mixture.labels import ComponentLabels
 from likely.regression.distributions import Predictor
 from likely.regression.rows import Rows
@@ -39,6 +39,17 @@ class MixtureModel(IndependentRows, Membership, Exchangeable):
 
     def starts_beyond(self, standardised: Standardised, points: np.ndarray) -> Sequence[StartingPoint]:
         return split_and_merge(standardised, self.family, points) if isinstance(self.family, Mixture) else ()
+
+    def is_resolved_by(self, length: int, theta: np.ndarray) -> np.ndarray | bool:
+        """A component that is too small for a subsample to show may have a better place, which it hides
+        too."""
+        positions = self.parameters.positions
+        shares = (
+            [positions[name] for name in self.family.shares.names if name in positions]
+            if self.family.shares
+            else []
+        )
+        return self.parameters.values(theta)[:, shares].min(axis=1, initial=1.0) * length >= LEAST_ROWS
 
     def membership(self, rows: Rows, theta: np.ndarray) -> np.ndarray:
         if not isinstance(self.family, Mixture):
