@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,7 +13,9 @@ import likely as lk
 from likely.cli import inputs, options, outputs, purposes, values
 from likely.cli.outputs import Shown
 from likely.cli.running import taken, together
-from likely.types import Executor
+
+if TYPE_CHECKING:
+    from likely.types import Executor
 
 _shared = together(
     click.option("--average", is_flag=True, help="Average the parameters over the models, by their weights."),

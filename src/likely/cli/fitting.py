@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,7 +10,9 @@ import likely as lk
 from likely.cli import inputs, options, outputs, purposes
 from likely.cli.outputs import Shown
 from likely.cli.running import taken
-from likely.types import Executor
+
+if TYPE_CHECKING:
+    from likely.types import Executor
 
 _MOST_GROUPS = 200
 

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from likely.arguments import PATH
 from likely.errors import LikelyError
 from likely.tables.sources import as_table
 from likely.tables.table import Table
-from likely.tables.writing import checked_path
 
 if TYPE_CHECKING:
     from likely.tables.files.parquet import Dataset
@@ -184,7 +184,7 @@ def as_parts(data: Any) -> Parts | None:
         return Parts(tuple(map(str, frame.columns)), (), True, frame=frame)
     if not isinstance(data, str | os.PathLike):
         return None
-    path = checked_path(data)
+    path = PATH.checked("path", data)
     if not (os.path.isdir(path) or (path.lower().endswith(".parquet") and os.path.isfile(path))):
         return None
     from likely.tables.files.parquet import open_dataset

@@ -1,25 +1,17 @@
-"""The paths that users give, and writing a file so that a failure leaves what was there before."""
+"""Writing a file so that a failure leaves what was there before."""
 
 import os
-import reprlib
 import secrets
 import shutil
 from pathlib import Path
 
+from likely.arguments import PATH
 from likely.errors import LikelyError
-
-
-def checked_path(path: object) -> str:
-    """The path as text, with a leading `~` spelled out where that home is known."""
-    text = os.fspath(path) if isinstance(path, os.PathLike) else path
-    if not isinstance(text, str) or not text or "\0" in text:
-        raise LikelyError(f'The path of a file is needed, such as "data.csv"; not {reprlib.repr(path)}.')
-    return os.path.expanduser(text)
 
 
 def write_atomically(path: str | os.PathLike[str], text: str) -> None:
     """Write `text` as UTF-8, with its line ends as they are: all of it or nothing."""
-    given = Path(checked_path(path))
+    given = Path(PATH.checked("path", path))
     try:
         if given.exists() and not given.is_file():
             # A pipe or a device, such as /dev/stdout, must be written to and not replaced.

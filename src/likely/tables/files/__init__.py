@@ -9,11 +9,11 @@ import reprlib
 from collections.abc import Iterable, Mapping
 from typing import BinaryIO
 
+from likely.arguments import PATH
 from likely.errors import LikelyError
 from likely.tables.files.cells import Spelling
 from likely.tables.files.layout import marked_missing
 from likely.tables.table import Table
-from likely.tables.writing import checked_path
 
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -48,7 +48,7 @@ def read_table(
 
     _check_options(sep, decimal, sheet, header, encoding, verbatim)
     spelling = Spelling(decimal, _missing_words(na), verbatim=verbatim)
-    path = None if callable(getattr(source, "read", None)) else checked_path(source)
+    path = None if callable(getattr(source, "read", None)) else PATH.checked("path", source)
     label = "The input" if path is None else f"`{path}`"
     try:
         if path is not None and (os.path.isdir(path) or path.lower().endswith(".parquet")):
