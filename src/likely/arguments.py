@@ -42,7 +42,7 @@ class Kind:
     def worded(self, needs: str) -> Kind:
         return replace(self, needs=needs)
 
-    def checked(self, name: str, value: Any) -> Any:
+    def checked(self, name: str, value: object) -> Any:
         if value is None and self.takes_none:
             return None
         try:
@@ -94,7 +94,7 @@ class _Signature:
     """A function's parameters with their kinds, laid out so that a call needs no `inspect`."""
 
     def __init__(
-        self, function: Callable[..., Any], kinds: Mapping[str, Kind], options: Collection[str] | None
+        self, function: Callable[..., object], kinds: Mapping[str, Kind], options: Collection[str] | None
     ) -> None:
         self.title = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
         self.positional: list[tuple[str, Kind]] = []
@@ -127,7 +127,7 @@ class _Signature:
         if parameter.kind is not parameter.POSITIONAL_ONLY and parameter.name != "self":
             self.keywords[parameter.name] = kind
 
-    def checked(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    def checked(self, values: tuple[object, ...], named: dict[str, object]) -> tuple[list[object], dict[str, object]]:
         count, slots = len(values), self.positional
         if count > len(slots):
             if self.more is None:
@@ -148,7 +148,7 @@ class _Signature:
 
 def _guarded(function: Function, signature: _Signature) -> Function:
     @functools.wraps(function)
-    def guarded(*values: Any, **named: Any) -> Any:
+    def guarded(*values: object, **named: object) -> object:
         checked, named = signature.checked(values, named)
         return function(*checked, **named)
 
@@ -159,7 +159,7 @@ def _guarded(function: Function, signature: _Signature) -> Function:
 
 
 def such_that(needs: str, holds: Callable[[Any], object]) -> Kind:
-    def convert(value: Any) -> Any:
+    def convert(value: object) -> object:
         if not holds(value):
             raise ValueError
         return value
@@ -172,7 +172,7 @@ def instance(needs: str, *types: type) -> Kind:
 
 
 def number(needs: str, holds: Callable[[float], bool]) -> Kind:
-    def convert(value: Any) -> float:
+    def convert(value: object) -> float:
         value = value[()] if isinstance(value, np.ndarray) else value
         if isinstance(value, bool) or not isinstance(value, float | numbers.Real) or not holds(float(value)):
             raise ValueError
@@ -202,7 +202,7 @@ def array(needs: str, holds: Callable[[np.ndarray], Any] | None = None) -> Kind:
 
 
 def either(needs: str, *kinds: Kind) -> Kind:
-    def convert(value: Any) -> Any:
+    def convert(value: object) -> object:
         for kind in kinds[:-1]:
             try:
                 return kind.convert(value)
@@ -216,7 +216,7 @@ def either(needs: str, *kinds: Kind) -> Kind:
 def several(needs: str, kind: Kind, least: int = 0, most: float = math.inf) -> Kind:
     """A list, from any collection but text or a mapping."""
 
-    def convert(values: Any) -> list[Any]:
+    def convert(values: object) -> list[object]:
         if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
             raise TypeError
         converted = [kind.convert(value) for value in values]
@@ -230,7 +230,7 @@ def several(needs: str, kind: Kind, least: int = 0, most: float = math.inf) -> K
 def by_name(needs: str, kind: Kind, names: type = str) -> Kind:
     """A dictionary, from any mapping or a pandas Series."""
 
-    def convert(values: Any) -> dict[Hashable, Any]:
+    def convert(values: object) -> dict[Hashable, object]:
         if not hasattr(values, "items") or not all(isinstance(name, names) for name, _ in values.items()):
             raise TypeError
         return {name: kind.convert(value) for name, value in values.items()}
@@ -238,7 +238,7 @@ def by_name(needs: str, kind: Kind, names: type = str) -> Kind:
     return Kind(needs, convert)
 
 
-def _seed(value: Any) -> Any:
+def _seed(value: Any) -> object:
     if (type(value) is int and value >= 0) or isinstance(value, np.random.Generator):
         return value
     if isinstance(value, float | bool):

@@ -27,7 +27,7 @@ def json_values(value: object) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def spelled(values: ArrayLike) -> Any:
+def spelled(values: ArrayLike) -> object:
     """A number or an array, as floats."""
     return json_values(np.asarray(values, np.float64))
 

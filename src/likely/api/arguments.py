@@ -47,12 +47,12 @@ MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds")
 BOOTSTRAP_OPTIONS = ("reps", "cluster", "rng", "executor")
 
 
-def _data(value: Any) -> Any:
+def _data(value: object) -> Any:
     """What else a table can be, `data` knows."""
     return PATH.convert(value) if isinstance(value, str | os.PathLike) else value
 
 
-def _column(value: Any) -> Any:
+def _column(value: object) -> Any:
     """Its length and its entries are checked against the table."""
     value = list(value) if isinstance(value, Iterator) else value
     if not hasattr(value, "__len__") or isinstance(value, bytes | Mapping | set | type):
@@ -62,11 +62,11 @@ def _column(value: Any) -> Any:
     return value
 
 
-def _is_axes(value: Any) -> bool:
+def _is_axes(value: object) -> bool:
     return hasattr(value, "set_xlabel") and not isinstance(value, type)
 
 
-def _pair(value: Any) -> tuple[float | None, float | None]:
+def _pair(value: object) -> tuple[float | None, float | None]:
     low, high = several("", either("", such_that("", lambda end: end is None), _NUMBER)).convert(value)
     return low, high
 

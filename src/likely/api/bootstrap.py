@@ -1,6 +1,7 @@
 """The replicates of a bootstrap."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from typing import Any
 
@@ -25,7 +26,7 @@ class Bootstrap(Presented, Resampled):
         return quantity
 
     @checked
-    def interval(self, quantity: Derived | str, level: float = 0.95, method: str = "bca") -> tuple[Any, Any]:
+    def interval(self, quantity: Derived | str, level: float = 0.95, method: str = "bca") -> tuple[Numbers, Numbers]:
         """(low, high) for a quantity of the fit, such as `fit.quantile(0.99)`, or for text as in `derive`."""
         return self.interval_of(self._own(quantity), level, method)
 

@@ -60,7 +60,7 @@ class Average(Presented, averaging.Averaged):
     confint = checked(averaging.Averaged.confint)
     predict = checked(newdata=SOME_ROWS)(averaging.Averaged.predict)
 
-    def _of_rows(self, name: str, newdata: object, method: str, argument: Any = None) -> AveragedQuantity:
+    def _of_rows(self, name: str, newdata: object, method: str, argument: np.ndarray | None = None) -> AveragedQuantity:
         return AveragedQuantity.like(self.average_of(name, newdata, method, argument))
 
     @checked
@@ -69,12 +69,12 @@ class Average(Presented, averaging.Averaged):
         return self._of_rows("mean", newdata, "mean")
 
     @checked
-    def quantile(self, q: Any, newdata: object = None) -> AveragedQuantity:
+    def quantile(self, q: np.ndarray, newdata: object = None) -> AveragedQuantity:
         """The average of the models' quantiles. That of their mixture is `predict().ppf(q)`."""
         return self._of_rows("quantile", newdata, "ppf", q)
 
     @checked
-    def survival(self, t: Any, newdata: object = None) -> AveragedQuantity:
+    def survival(self, t: np.ndarray, newdata: object = None) -> AveragedQuantity:
         """The chance that the response exceeds `t`."""
         return self._of_rows("survival", newdata, "sf", t)
 
@@ -134,7 +134,7 @@ def choose(
     """
     calibration = Calibration(method, alpha, reps, np.random.default_rng(rng), executor)
 
-    def test(simple: Fitted, complex: Fitted, names: tuple[str, Any]) -> Test:
+    def test(simple: Fitted, complex: Fitted, names: tuple[str, str]) -> Test:
         return Test.like(ratio.lrt(simple, complex, calibration, nested, names))
 
     return Choice.like(choice.choose(fits, tree, alpha, test))
@@ -199,7 +199,7 @@ def _by_name(models: Any) -> dict[str, Any]:
 def rank(
     data: object,
     formula: str | None = None,
-    families: Sequence[Any] | Mapping[str, Any] | None = None,
+    families: Sequence[object] | Mapping[str, object] | None = None,
     criterion: str = "aicc",
     *,
     weights: object = None,
@@ -218,8 +218,8 @@ def rank(
 
 @checked(simple=MODEL, complex=MODEL)
 def power(
-    simple: Any,
-    complex: Any,
+    simple: object,
+    complex: object,
     truth: Family | Fit | None = None,
     n: int | Sequence[int] | None = None,
     reps: int = 2000,
@@ -243,7 +243,7 @@ def power(
 @checked(criterion=SOME_NAMES)
 def selection_rates(
     truth: Family | Fit,
-    models: Sequence[Any] | Mapping[str, Any],
+    models: Sequence[object] | Mapping[str, object],
     n: int | Sequence[int] | None = None,
     reps: int = 2000,
     *,

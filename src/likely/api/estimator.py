@@ -70,7 +70,7 @@ class _Estimator(BaseEstimator):
     def _names(self) -> list[str]:
         return list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)]))
 
-    def _target(self, y: Any, table: Table, dtype: Any) -> np.ndarray:
+    def _target(self, y: Any, table: Table, dtype: object) -> np.ndarray:
         if y is None:
             raise LikelyError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y")
@@ -108,13 +108,13 @@ class _Estimator(BaseEstimator):
             return values[:, 0], values[:, 1:]
         return np.zeros(len(values)), values
 
-    def predict_distribution(self, X: Any) -> Family:
+    def predict_distribution(self, X: object) -> Family:
         """The fitted distribution of each row, with `ppf`, `interval`, `cdf`, `logpdf` and `rvs`."""
         table = self._table(X, reset=False)
         return self.fit_.predict(table)
 
 
-def _weights(sample_weight: Any, y: np.ndarray) -> np.ndarray | None:
+def _weights(sample_weight: object, y: np.ndarray) -> np.ndarray | None:
     if sample_weight is None:
         return None
     return _check_sample_weight(sample_weight, np.empty(len(y)), ensure_non_negative=True)
@@ -140,7 +140,7 @@ class LikelyRegressor(RegressorMixin, _Estimator):
         tags.target_tags.positive_only = as_family(self.family or "normal").support.lower == 0
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         table, family = self._table(X, reset=True), as_family(self.family or "normal")
         y = self._target(y, table, np.float64)
         weights = _weights(sample_weight, y)
@@ -153,7 +153,7 @@ class LikelyRegressor(RegressorMixin, _Estimator):
         self.fit_, self.intercept_, self.coef_ = whole, float(intercepts[0]), slopes[0]
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: object) -> np.ndarray:
         table = self._table(X, reset=False)
         return self._predicting.predict(table).mean()
 
@@ -165,7 +165,7 @@ class LikelyClassifier(ClassifierMixin, _Estimator):
     in their sorted order, or in that of an ordered pandas categorical. See `LikelyRegressor` for the rest.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         table = self._table(X, reset=True)
         labels = self._target(y, table, None)
         check_classification_targets(labels)
@@ -179,16 +179,16 @@ class LikelyClassifier(ClassifierMixin, _Estimator):
         self.fit_, self.classes_ = fitted, classes
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: object) -> np.ndarray:
         """The probability of each of `classes_`, a row for each row of `X`."""
         distribution = self.predict_distribution(X)
         return distribution.pdf(self._codes[:, None]).T
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: object) -> np.ndarray:
         distribution = self.predict_distribution(X)
         return distribution.logpdf(self._codes[:, None]).T
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: object) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
@@ -209,7 +209,7 @@ def _class_codes(y: Any, classes: np.ndarray, family: Family) -> np.ndarray:
     return np.arange(len(classes))
 
 
-def mean_loglik(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+def mean_loglik(estimator: Any, X: object, y: Any, sample_weight: object = None) -> float:
     """The mean log-likelihood of these rows. Pass it as `scoring=`, to judge the whole distribution.
 
     `estimator` is a `LikelyRegressor`, a pipeline that ends in one, or a fitted search around either. For

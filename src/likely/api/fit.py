@@ -1,6 +1,7 @@
 """The result of fitting, and of deriving a quantity from a fit."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import math
 import os
@@ -48,7 +49,7 @@ class Quantity(Presented, Derived):
     interval = checked(Derived.interval)
 
     @checked(options=BOOTSTRAP_OPTIONS)
-    def confint(self, level: float = 0.95, method: str | None = None, **options: Any) -> tuple[Any, Any]:
+    def confint(self, level: float = 0.95, method: str | None = None, **options: Any) -> tuple[Numbers, Numbers]:
         """(low, high) by "profile" (the default), "wald" or "bootstrap", which takes `reps` and `rng`."""
         method = method or (None if self.functional.profiled else "wald")
         method = intervals.checked_method(self.result, method, options)
@@ -105,7 +106,7 @@ class Fit(Presented, Result):
         """The fitted distribution of each row of `newdata`, or of each fitted row."""
         return self.predictor(newdata, "predictions").distribution(self.theta)
 
-    def _of_rows(self, name: str, newdata: object, method: str, argument: Any = None) -> Quantity:
+    def _of_rows(self, name: str, newdata: object, method: str, argument: np.ndarray | None = None) -> Quantity:
         predictor = self.predictor(newdata, name)
         functional = functional_of(self, predictor, method, argument)
         return Quantity(
@@ -121,17 +122,17 @@ class Fit(Presented, Result):
         return self._of_rows("mean", newdata, "mean")
 
     @checked
-    def quantile(self, q: Any, newdata: object = None) -> Quantity:
+    def quantile(self, q: np.ndarray, newdata: object = None) -> Quantity:
         """The value with a share `q` of responses below it: 0.99 of annual maxima is the 100-year level."""
         return self._of_rows("quantile", newdata, "ppf", q)
 
     @checked
-    def survival(self, t: Any, newdata: object = None) -> Quantity:
+    def survival(self, t: np.ndarray, newdata: object = None) -> Quantity:
         """The chance that the response exceeds `t`."""
         return self._of_rows("survival", newdata, "sf", t)
 
     @checked(formula=DERIVABLE)
-    def derive(self, formula: str | Callable[..., Any]) -> Quantity:
+    def derive(self, formula: str | Callable[..., object]) -> Quantity:
         """Any function of the parameters, as text such as "-Intercept / dose" or as a Python function."""
         return Quantity.like(derived(self, formula))
 

@@ -1,6 +1,7 @@
 """`fit`, `fit_groups` and `maximize`."""
 
 from __future__ import annotations
+import numpy as np
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -36,7 +37,7 @@ def fit(
     *,
     link: str | Mapping[str, str] | None = None,
     weights: object = None,
-    priors: Mapping[str, Any] | str | None = None,
+    priors: Mapping[str, object] | str | None = None,
     start: Mapping[str, float] | None = None,
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -96,12 +97,12 @@ def fit_groups(
 @checked(start=STARTS)
 def maximize(
     loglik: Callable[..., Any],
-    start: Mapping[str, Any],
+    start: Mapping[str, np.ndarray],
     *,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
-    grad: Callable[..., Any] | None = None,
+    grad: Callable[..., object] | None = None,
     nobs: float | None = None,
-    priors: Mapping[str, Any] | None = None,
+    priors: Mapping[str, object] | None = None,
     fixed: Mapping[str, float] | None = None,
 ) -> Fit:
     """Maximise any Python function of named parameters, which are numbers or arrays.

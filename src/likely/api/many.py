@@ -23,7 +23,7 @@ from likely.types import Executor, Seed
 class GroupFits(Presented, Grouped, Mapping[Hashable, Fit]):
     """A mapping of group to `Fit`, with the total `loglik`, the `counts` of statuses, and `to_frame`."""
 
-    def __getitem__(self, label: Any) -> Fit:
+    def __getitem__(self, label: object) -> Fit:
         position = self.positions[label] if label in self.positions else positions_of([label], self.labels)[0]
         if position < 0:
             raise KeyError(str(unknown("group", label, self.labels[:1000])))
@@ -40,7 +40,7 @@ class Study(Presented, Studied):
     """`bias`, `sd`, `rmse` and `coverage` by name, their `mc_error`, and the `counts` of statuses."""
 
 
-def scenario_for(truth: Truth, family: Any = None, formula: str | None = None, **options: Any) -> Scenario:
+def scenario_for(truth: Truth, family: Family | None = None, formula: str | None = None, **options: Any) -> Scenario:
     """Without a `family`, the truth's own model, changed by whichever `options` of `fit` are given."""
     if family is not None:
         return truth.scenario(Specification.checked(as_family(family), **options), formula)
@@ -56,13 +56,13 @@ def study(
     n: int | Sequence[int] | None = None,
     reps: int = 2000,
     *,
-    family: Any = None,
+    family: Family | None = None,
     formula: str | None = None,
     level: float = 0.95,
     method: str = "profile",
     rng: Seed = None,
     executor: Executor | None = None,
-    **options: Any,
+    **options: object,
 ) -> Study:
     """Draw `reps` samples of each size `n` from `truth`, fit each, and measure the estimates.
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from likely.display.views import View
 
 
-def _with_options(entry: Any) -> tuple[Presented, dict[str, Any]]:
+def _with_options(entry: object) -> tuple[Presented, dict[str, Any]]:
     result, options = entry if isinstance(entry, tuple) else (entry, {})
     if not isinstance(result, Presented):
         raise TypeError
@@ -47,7 +47,7 @@ class Presented:
         return view_of(self)
 
     @checked
-    def summary(self, **options: Any) -> Summary:
+    def summary(self, **options: object) -> Summary:
         """The result at a glance: text when printed, and tables in a notebook.
 
         `rows` is how many rows of a long table to show, or None for all. A fit also takes `level` and
@@ -65,7 +65,7 @@ class Presented:
         return self.summary()._repr_html_()
 
     @checked
-    def to_frame(self, **options: Any) -> pd.DataFrame:
+    def to_frame(self, **options: object) -> pd.DataFrame:
         """The summary's main table, whole and unrounded. Intervals take `level` and `method`."""
         import pandas as pd
 
@@ -76,7 +76,7 @@ class Presented:
         return frame.set_index(list(view.index)) if view.index else frame
 
     @checked
-    def to_dict(self, **options: Any) -> dict[str, Any]:
+    def to_dict(self, **options: object) -> dict[str, Any]:
         """The attributes as strict JSON values: NaN is None, and the infinities are "inf" and "-inf"."""
         from likely.display import json_values
         from likely.display.options import called
@@ -84,7 +84,7 @@ class Presented:
         return json_values(called(self._view().attributes, options, "to_dict"))
 
     @checked(by=TEXT.or_none, names=SOME_NAMES.or_none)
-    def plot(self, kind: str | None = None, ax: Axes | None = None, **options: Any) -> Axes:
+    def plot(self, kind: str | None = None, ax: Axes | None = None, **options: object) -> Axes:
         """Draw on `ax`, or on a new figure, and return the axes. Without a `kind`, the most telling plot.
 
         An unknown `kind` lists those that this result has.
@@ -96,8 +96,8 @@ class Presented:
         self,
         path: str | os.PathLike[str],
         command: str | None = None,
-        also: Sequence[Presented | tuple[Presented, Mapping[str, Any]]] = (),
-        **options: Any,
+        also: Sequence[Presented | tuple[Presented, Mapping[str, object]]] = (),
+        **options: float | None,
     ) -> None:
         """Write one self-contained HTML page: conclusion, tables, plots, doubts, and how to repeat it.
 

@@ -96,7 +96,7 @@ class _Ensemble:
         new = self.proposal.draw(self.rng, len(z))
         return new, self.proposal.log(z) - self.proposal.log(new)
 
-    def _rescaled(self, z: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _rescaled(self, z: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
         """Scaling the distance from the centre crosses a heavy tail in a few moves."""
         logs = self.rng.standard_normal(len(z)) * 1.5 * (2 * self.size) ** self.rng.uniform(-0.5, 0, len(z))
         return self.centre + (z - self.centre) * np.exp(logs)[:, None], self.size * logs
@@ -105,7 +105,7 @@ class _Ensemble:
     def passes(self) -> int:
         return self.leapfrog.passes + self.steps * (1 if self.smooth else 4)
 
-    def advance(self, steps: int, moves: Any = None) -> Any:
+    def advance(self, steps: int, moves: object = None) -> Any:
         from emcee import EnsembleSampler
 
         moves = moves or [(self.local, 0.4), *self.jumps]

@@ -152,7 +152,7 @@ def conjugate(problem: Problem, solutions: Solutions) -> Conjugate | None:
         counts = np.bincount(rows.columns["y"][0].astype(int), weights, len(family.levels))
         return _Shares(counts + (given.concentration if isinstance(given, Dirichlet) else added), False)
     if type(family) is Poisson and (given is None or type(given) in (Gamma, families.Exponential)):
-        shape: Any = added if given is None else given.params.get("shape", 1.0)
+        shape: object = added if given is None else given.params.get("shape", 1.0)
         rate = rows.total()[0] + (0.0 if given is None else shape / given.params["mean"])
         shape += rows.total(rows.columns["y"])[0]
         return _Rate(Gamma(mean=shape / rate, shape=shape))

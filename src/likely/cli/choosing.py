@@ -29,7 +29,7 @@ _AVERAGED = "--mean, --quantile and --survival are averaged over the models, by 
 
 
 def _finish(table: Any, given: dict[str, Any], tests: Mapping[str, Shown] | None = None) -> None:
-    extras: dict[str, Any] = dict(tests or {})
+    extras: dict[str, object] = dict(tests or {})
     if given["average"]:
         extras["average"] = Shown(table.average(), level=given["level"])
     if purposes.asks_of_rows(given):
@@ -129,7 +129,7 @@ def compare(arguments: tuple[str, ...], **given: Any) -> None:
     _finish(table, given, tests)
 
 
-def _loaded(paths: Sequence[str], given: dict[str, Any]) -> dict[str, Any]:
+def _loaded(paths: Sequence[str], given: dict[str, object]) -> dict[str, Any]:
     if stray := taken(given, ("family", "models", "by", *options.MODEL)):
         raise click.UsageError(f"Saved fits are compared as they are, so --{next(iter(stray))} has no use.")
     _require_several(paths)
@@ -146,7 +146,7 @@ def _require_several(names: Sequence[Hashable]) -> None:
 def _fitted(
     source: str, formulas: Sequence[str], given: dict[str, Any], executor: Executor | None
 ) -> dict[str, Any]:
-    none: list[Any] = [None]  # a file of one column needs no formula
+    none: list[object] = [None]  # a file of one column needs no formula
     crossed = itertools.product([*formulas] or none, given["family"] or ["normal"])
     models = list(dict.fromkeys([*(crossed if formulas or given["family"] else ()), *given["models"]]))
     _require_several([*models, *given["by"][:1]])

@@ -87,12 +87,12 @@ def _check(given: dict[str, Any], by: list[str]) -> None:
             raise click.UsageError(f"--{option} is for one fit, and --by makes many.")
 
 
-def _intervals(given: dict[str, Any]) -> dict[str, Any]:
+def _intervals(given: dict[str, object]) -> dict[str, float]:
     return taken(given, ("level", "method"))
 
 
-def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> dict[str, Any]:
-    extras: dict[str, Any] = {}
+def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> dict[str, object]:
+    extras: dict[str, object] = {}
     level, reps = given["level"], taken(given, ["reps"])
     if purposes.asks_of_rows(given):
         purposes.check_at([fitted], given["at"], "Say where, with")
@@ -113,7 +113,7 @@ def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> di
     return extras
 
 
-def _of_groups(groups: Any, given: dict[str, Any], executor: Executor | None) -> dict[str, Any]:
+def _of_groups(groups: Any, given: dict[str, object], executor: Executor | None) -> dict[str, object]:
     asked = [name for name in ("derive", "drop1", "gof", "bootstrap", "posterior") if given[name]]
     if not asked and not purposes.asks_of_rows(given):
         return {}

@@ -24,7 +24,7 @@ def is_saved(source: str) -> bool:
     return source.lower().endswith(".json")
 
 
-def read(source: str, options: dict[str, Any]) -> Any:
+def read(source: str, options: dict[str, object]) -> Any:
     if is_saved(source):
         raise lk.LikelyError(f"`{source}` is JSON, and data is wanted here: CSV, TSV, Excel or Parquet.")
     stated = taken(options, ("sep", "decimal", "sheet", "header", "na", "encoding"))
@@ -49,7 +49,7 @@ def _stream(source: str) -> io.BytesIO | None:
     return io.BytesIO(kept["piped"])
 
 
-def data_for_fitting(source: str, options: dict[str, Any]) -> Any:
+def data_for_fitting(source: str, options: dict[str, Any]) -> object:
     """Parquet goes on as its path, so that the library can fit a large file a part at a time."""
     return source if source.lower().endswith(".parquet") or os.path.isdir(source) else read(source, options)
 

@@ -24,7 +24,7 @@ _FILES = ("save", "report", "table", "output")
 class Shown:
     """A result, with the options that its `summary`, `to_dict` and `to_frame` are to get."""
 
-    def __init__(self, result: Any, **options: Any) -> None:
+    def __init__(self, result: Any, **options: float) -> None:
         self.result, self.options = result, options
 
     def text(self) -> str:
@@ -35,7 +35,7 @@ class Shown:
         text = str(replace(summary, document=replace(summary.document, **advice)))
         return text.replace(" more; to_frame() has them all", " more; --json has them all")
 
-    def values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, object]:
         return self.result.to_dict(**self.options)
 
 
@@ -43,7 +43,7 @@ class Shown:
 Extras = Mapping[str, Any]
 
 
-def check_paths(sources: Sequence[str], options: dict[str, Any]) -> None:
+def check_paths(sources: Sequence[str], options: dict[str, object]) -> None:
     """Before the work, so that none is lost to a slip, and no input is ever written over."""
     from likely.arguments import PATH
 
@@ -105,11 +105,11 @@ def announce(options: dict[str, Any]) -> None:
         say(f"Wrote {path}")
 
 
-def json_text(values: Any) -> str:
+def json_text(values: object) -> str:
     return json.dumps(values, indent=2, allow_nan=False)
 
 
-def _values(extras: Extras) -> dict[str, Any]:
+def _values(extras: Extras) -> dict[str, object]:
     return {key: item.values() if isinstance(item, Shown) else _values(item) for key, item in extras.items()}
 
 

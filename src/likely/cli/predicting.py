@@ -1,6 +1,7 @@
 """`likely predict`."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import io
 import sys
@@ -73,7 +74,7 @@ def predict(saved: str, source: str | None, **given: Any) -> None:
     outputs.announce(given)
 
 
-def _copied(rows: Any, fitted: Any, source: str | None, given: dict[str, Any]) -> dict[str, Any]:
+def _copied(rows: Any, fitted: Any, source: str | None, given: dict[str, object]) -> dict[str, Any]:
     """What the model reads, as it was read. The rest stays as written: 007 may be an identifier."""
     import numpy as np
 
@@ -90,7 +91,7 @@ def _copied(rows: Any, fitted: Any, source: str | None, given: dict[str, Any]) -
     return columns
 
 
-def _predicted(fitted: Any, rows: Any, given: dict[str, Any]) -> dict[str, Any]:
+def _predicted(fitted: Any, rows: object, given: dict[str, Any]) -> dict[str, Numbers]:
     import numpy as np
 
     distribution, level = fitted.predict(rows), given["level"]
@@ -121,7 +122,7 @@ def _forecast(fitted: Any, rows: Any, given: dict[str, Any]) -> dict[str, Any]:
     return columns | {f"survival_{purposes.label(t)}": ahead.sf(t) for t in given["survival"]}
 
 
-def _with_interval(name: str, quantity: Any, level: float) -> dict[str, Any]:
+def _with_interval(name: str, quantity: Any, level: float) -> dict[str, Numbers]:
     if not quantity.functional.smooth:  # a quantile of counts moves in steps
         return {name: quantity.value}
     low, high = quantity.confint(level, "wald")

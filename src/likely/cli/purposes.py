@@ -14,7 +14,7 @@ def label(number: float) -> str:
     return f"{number:.15g}"
 
 
-def asks_of_rows(options: dict[str, Any]) -> bool:
+def asks_of_rows(options: dict[str, object]) -> bool:
     return bool(options["mean"] or options["quantile"] or options["survival"] or options["at"] is not None)
 
 
@@ -30,7 +30,7 @@ def check_at(fits: Iterable[Any], rows: Any, remedy: str) -> None:
         warn(f"The model does not use {listed(idle)}, so its value in --at changes nothing.")
 
 
-def of_rows(model: Any, options: dict[str, Any], **shown: Any) -> dict[str, Any]:
+def of_rows(model: Any, options: dict[str, Any], **shown: float) -> dict[str, Any]:
     """`--at` alone asks for the mean."""
     rows, found = options["at"], {}
     for name in ("quantile", "survival"):

@@ -30,7 +30,7 @@ class Commands(click.Group):
         ctx.meta["typed"] = shlex.join(["likely", *args])
         return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
@@ -84,7 +84,7 @@ def typed_command() -> str:
     return click.get_current_context().meta["typed"]
 
 
-def together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+def together(*options: Callable[[Any], object]) -> Callable[[Function], Function]:
     """Several options as one decorator, which lists them in this order."""
 
     def decorate(function: Function) -> Function:
@@ -95,6 +95,6 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return decorate
 
 
-def taken(options: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+def taken(options: dict[str, object], names: Sequence[str]) -> dict[str, Any]:
     """Those of these options that were given."""
     return {name: options[name] for name in names if options.get(name) not in (None, (), [], {})}

@@ -1,6 +1,7 @@
 """Options that hold lists and name=value pairs. Each may be repeated, or hold several with commas between."""
 
 from __future__ import annotations
+from likely.families.base import Family
 
 import contextlib
 import math
@@ -47,7 +48,7 @@ def number(text: str) -> float:
     raise click.BadParameter(f"{text!r} is not a number.")
 
 
-def callback(parse: Callable[[Sequence[str]], Any]) -> Parser:
+def callback(parse: Callable[[Sequence[str]], object]) -> Parser:
     return lambda _context, _parameter, texts: parse(texts)
 
 
@@ -74,21 +75,21 @@ def links(texts: Sequence[str]) -> str | dict[str, str]:
     return pairs(texts, "mu=log,sigma=identity")
 
 
-def priors(texts: Sequence[str]) -> str | dict[str, Any]:
+def priors(texts: Sequence[str]) -> str | dict[str, object]:
     if [text.strip().lower() for text in texts] == ["jeffreys"]:
         return "jeffreys"
     stated = pairs(texts, "'shape=gamma(mean=2, shape=4)'")
     return {name: family(text) for name, text in stated.items()}
 
 
-def family(text: str) -> Any:
+def family(text: str) -> Family:
     import likely.models.registry  # noqa: F401 - the kinds of model register their own families
     from likely.families import as_family
 
     return as_family(text)
 
 
-def rows(texts: Sequence[str]) -> Any:
+def rows(texts: Sequence[str]) -> object:
     """New rows, one for each text. They are read as a file is, so that a value means what it would there."""
     if not texts:
         return None

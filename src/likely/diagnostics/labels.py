@@ -14,7 +14,7 @@ _MOST_COLUMNS = 6
 
 
 def labels_for(
-    predictor: Predictor, newdata: object, name: str | None, argument: Any
+    predictor: Predictor, newdata: object, name: str | None, argument: np.ndarray | None
 ) -> dict[str, np.ndarray]:
     """The new rows' own columns, or else their numbers, and the `argument`. All broadcast to the values."""
     labels: dict[str, np.ndarray] = {}

@@ -1,6 +1,7 @@
 """A fit's own rows as plots read them: whole where that is cheap, and else as an even sample."""
 
 from __future__ import annotations
+from likely.families.base import Family
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,11 +87,11 @@ class Observed:
     def predictor(self, positions: np.ndarray) -> Predictor:
         return self.model.distributions(self.result.estimate, self.rows.at(positions), new=False)
 
-    def fitted(self, positions: np.ndarray) -> Any:
+    def fitted(self, positions: np.ndarray) -> Family:
         """The distributions of these rows, with any levels as their positions."""
         return self.predictor(positions).distribution(self.result.theta).coded()
 
-    def typical(self, among: np.ndarray | None = None) -> Any:
+    def typical(self, among: np.ndarray | None = None) -> Family:
         """The distributions of rows that, averaged, stand for all those `among`."""
         if self.series:
             raise LikelyError('Each row of a series has its own distribution. Plot "volatility" or "qq".')

@@ -122,7 +122,7 @@ def _typical(column: Column) -> Column:
     return column._replace(values=values[[middle]])
 
 
-def _new_rows(typical: dict[str, Column], grid: Column) -> Any:
+def _new_rows(typical: dict[str, Column], grid: Column) -> object:
     first = np.zeros(len(grid.values), int)
     return table_of([grid if name == grid.name else column.take(first) for name, column in typical.items()])
 

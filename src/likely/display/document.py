@@ -1,6 +1,7 @@
 """What a result has to say, apart from how it is shown. All text here is raw: renderers escape it."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ class Column:
     numeric: bool = True
 
     @classmethod
-    def of_text(cls, header: str, cells: Iterable[Any]) -> Column:
+    def of_text(cls, header: str, cells: Iterable[object]) -> Column:
         return cls(header, [str(cell) for cell in cells], numeric=False)
 
     @classmethod
@@ -28,12 +29,12 @@ class Column:
         return cls(header, aligned(cells))
 
     @classmethod
-    def of_measured(cls, header: str, values: Any, errors: Any, least: Any = 0) -> Column:
+    def of_measured(cls, header: str, values: Any, errors: Any, least: Numbers = 0) -> Column:
         """Each value to the digits that its error warrants."""
         return cls.of_numbers(header, map(measured, *np.broadcast_arrays(values, errors, least)))
 
     @classmethod
-    def of_intervals(cls, header: str, low: Any, high: Any, errors: Any, least: Any = 0) -> Column:
+    def of_intervals(cls, header: str, low: Numbers, high: Numbers, errors: np.ndarray, least: Numbers = 0) -> Column:
         lows, highs = (cls.of_measured("", ends, errors, least).cells for ends in (low, high))
         return cls(header, [f"{a} to {b}" if (a + b).strip() else "" for a, b in zip(lows, highs)])
 

@@ -40,7 +40,7 @@ def write_table(table: Any, target: str | os.PathLike[str] | TextIO) -> None:
         write_atomically(target, stream.getvalue())
 
 
-def _cells(values: Any) -> list[Any]:
+def _cells(values: Any) -> list[object]:
     if hasattr(values, "isna") and not (isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf"):
         values = np.where(values.isna(), None, values.astype(object))
     array = np.asarray(values, None if hasattr(values, "dtype") else object)
@@ -53,7 +53,7 @@ def _cells(values: Any) -> list[Any]:
     return [texts[cell] if isinstance(cell, str) else _cell(cell) for cell in cells]
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if value is None or isinstance(value, int | float | np.number):
         return value if value == value else None
     text = visible(value)

@@ -11,7 +11,7 @@ from likely.errors import unknown
 Shown = TypeVar("Shown")
 
 
-def check_options(function: Callable[..., Any], options: Mapping[str, Any], owner: str) -> None:
+def check_options(function: Callable[..., object], options: Mapping[str, object], owner: str) -> None:
     """A function's options are its keyword-only parameters."""
     known = [p.name for p in inspect.signature(function).parameters.values() if p.kind == p.KEYWORD_ONLY]
     for name in options:
@@ -19,6 +19,6 @@ def check_options(function: Callable[..., Any], options: Mapping[str, Any], owne
             raise unknown(f"option, for this {owner},", name, known)
 
 
-def called(function: Callable[..., Shown], options: Mapping[str, Any], owner: str) -> Shown:
+def called(function: Callable[..., Shown], options: Mapping[str, object], owner: str) -> Shown:
     check_options(function, options, owner)
     return function(**options)

@@ -41,7 +41,7 @@ _SVG = {"svg.fonttype": "none", "svg.hashsalt": "likely", "font.size": 11}
 
 
 def write_report(
-    path: str | os.PathLike[str], shown: Sequence[tuple[View[Any], Mapping[str, Any]]], command: str | None
+    path: str | os.PathLike[str], shown: Sequence[tuple[View[object], Mapping[str, Any]]], command: str | None
 ) -> None:
     """`shown` are results with the options of their summaries. The page is of the first."""
     style = matplotlib_module("matplotlib.style")
@@ -92,7 +92,7 @@ def _further(document: Document) -> str:
     return _section(title, markup.paragraphs([document.conclusion]) + markup.results(document))
 
 
-def _repeat(view: View[Any], command: str | None) -> str:
+def _repeat(view: View[object], command: str | None) -> str:
     code, made = command, f"Made with likely {version('likely')}."
     if code is None and (call := view.call()):
         code, made = (
@@ -103,7 +103,7 @@ def _repeat(view: View[Any], command: str | None) -> str:
     return (lines and f"<pre>{lines}</pre>") + markup.paragraphs([made])
 
 
-def _figure(view: View[Any], panel: Panel) -> str:
+def _figure(view: View[object], panel: Panel) -> str:
     """Drawn on a figure of its own, which pyplot never hears of."""
     picture, figure = io.BytesIO(), matplotlib_module("matplotlib.figure").Figure(**FIGURE)
     try:

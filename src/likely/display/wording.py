@@ -36,7 +36,7 @@ class _Named:
         return self.name
 
 
-def family_text(family: Any) -> str:
+def family_text(family: object) -> str:
     """A family, or a prior, as it was written."""
     if not isinstance(family, Family):
         from likely.families.foreign import as_distribution
@@ -80,7 +80,7 @@ def model_title(result: Result) -> str:
     return f"Maximum of {'a function' if model.name in ('', '<lambda>') else model.name}"
 
 
-def priors_text(priors: Any) -> str:
+def priors_text(priors: object) -> str:
     if not isinstance(priors, Mapping):
         return "Jeffreys" if str(priors).lower() == "jeffreys" else str(priors)
     return some([f"{name} ~ {family_text(prior)}" for name, prior in priors.items()], "; ")
@@ -136,7 +136,7 @@ def distinct_names(names: Iterable[str], taken: Container[str], mark: str) -> li
     return [f"{name} ({mark})" if name in taken else name for name in names]
 
 
-def cell_text(value: Any) -> str:
+def cell_text(value: object) -> str:
     """A value of the user's table."""
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 

@@ -26,7 +26,7 @@ def chunk_size(length: int, parameters: int = 1) -> int:
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int, chunks: int) -> Iterator[Callable[[int], Any]]:
+def progress(label: str, total: int, chunks: int) -> Iterator[Callable[[int], object]]:
     """A bar that appears once the work has taken a second, in terminals and notebooks only."""
     notebook = "ipykernel" in sys.modules
     if chunks < 3 or not (notebook or (sys.stderr is not None and sys.stderr.isatty())):
@@ -64,10 +64,10 @@ def _on_executor(
     items: Sequence[Item],
     sizes: Sequence[int],
     executor: Executor,
-    advance: Callable[[int], Any],
+    advance: Callable[[int], object],
 ) -> list[Done]:
-    options: dict[str, Any] = {}
-    shared: Any = work
+    options: dict[str, object] = {}
+    shared: object = work
     if hasattr(executor, "scatter"):
         # One task holds the rows for all others. Unlike scattered data, it is made again if its worker dies.
         options = {"pure": False}
@@ -87,14 +87,14 @@ def _on_executor(
 class _Holding:
     """Hides a value from Dask, which would take tuples and dataclasses apart."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self.value
 
 
-def _run(work: Callable[[Any], Done], item: _Holding) -> Done:
+def _run(work: Callable[[object], Done], item: _Holding) -> Done:
     with numerics():  # as for a local chunk, so that it rounds alike
         return work(item())
 

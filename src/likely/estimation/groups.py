@@ -144,7 +144,7 @@ def fit_each(
     return grouped
 
 
-def _combined(groupings: Sequence[Grouping]) -> tuple[np.ndarray, tuple[Any, ...]]:
+def _combined(groupings: Sequence[Grouping]) -> tuple[np.ndarray, tuple[object, ...]]:
     if len(groupings) == 1:
         return groupings[0].codes, groupings[0].levels
     present, codes = np.unique(np.column_stack([g.codes for g in groupings]), axis=0, return_inverse=True)

@@ -76,7 +76,7 @@ def _log_density(model: Regression) -> Expr:
     return as_expr(model.family.log_density(y, **natural))
 
 
-def _nodes(family: Family, params: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
+def _nodes(family: Family, params: Mapping[str, np.ndarray]) -> tuple[Any, np.ndarray | None]:
     """Values of the response and their weights, (distributions or 1, nodes), for columns of parameters."""
     kind = type(family)
     if kind in (Bernoulli, Binomial):

@@ -1,6 +1,7 @@
 """Priors as one more term of the objective."""
 
 from __future__ import annotations
+from likely.symbolic.expr import Value
 
 import functools
 import math
@@ -39,7 +40,7 @@ class _Alike:
         terms[:, :, entries] += self.kernel({"x": x}, x.shape)[0]
 
 
-def _log_prior(distribution: Family, value: Any) -> Expr:
+def _log_prior(distribution: Family, value: Expr) -> Expr:
     params = {p.name: constant(distribution.params[p.name]) for p in distribution.parameters}
     return as_expr(distribution.log_density(value, **params))
 
@@ -160,7 +161,7 @@ class Prior:
         for target in targets:
             self.covers[theta_entries(target.natural)] = True
 
-    def _add_joint(self, log_density: Any) -> None:
+    def _add_joint(self, log_density: Value) -> None:
         self._joint.append(as_expr(log_density))
 
     def added_to(self, restrictions: Restrictions) -> Restrictions:

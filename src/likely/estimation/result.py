@@ -1,6 +1,7 @@
 """The plain record of one fit."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -51,7 +52,7 @@ class ByName(Mapping[str, Item], Generic[Item]):
         return repr(dict(self._shown))
 
 
-def information_criterion(name: str, loglik: Any, k: Any, nobs: Any) -> Any:
+def information_criterion(name: str, loglik: Numbers, k: Numbers, nobs: float) -> Any:
     """ "aic", "aicc" or "bic", for numbers or arrays. AICc is infinite unless nobs > k + 1."""
     with np.errstate(all="ignore"):
         if name == "bic":
@@ -155,7 +156,7 @@ class Result:
         """The positions, among the reported parameters, of those that are not fixed."""
         return np.flatnonzero(self.trouble != Trouble.FIXED)
 
-    def by_name(self, values: Any, fixed: Mapping[str, Any] | None = None) -> ByName[Any]:
+    def by_name(self, values: Any, fixed: Mapping[str, float] | None = None) -> ByName[Any]:
         """One value for each free parameter, as a mapping."""
         reported = [self.parameters.reported[i] for i in self.free]
         long = {p.long_name: value for p, value in zip(reported, values) if p.column is not None}

@@ -50,7 +50,7 @@ class Family(Distribution):
     spikes_below: Mapping[str, float] = MappingProxyType({})
     traced: Mapping[str, Traced] = MappingProxyType({})  # the user's functions that define it
 
-    def __init__(self, *unnamed: object, **given: Any) -> None:
+    def __init__(self, *unnamed: object, **given: object) -> None:
         if unnamed:
             names = ", ".join(f"{parameter.name}=..." for parameter in self.parameters)
             raise LikelyError(f"Parameters are given by name, as in {self.name}({names}).")
@@ -87,7 +87,7 @@ class Family(Distribution):
         """Responses as rows hold them, in the user's terms."""
         return values
 
-    def given(self, **values: Any) -> Self:
+    def given(self, **values: object) -> Self:
         """A copy with these parameters set, unchecked as they come from a fit. None frees one."""
         family = copy.copy(self)
         family._given = {name: value for name, value in (self._given | values).items() if value is not None}
@@ -102,7 +102,7 @@ class Family(Distribution):
         # Free parameters are named too: that tells Beta(a, b) from Beta(mean, precision).
         return [], {**self.params, **{p.name: None for p in self.parameters if p.name not in self.params}}
 
-    def _checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def _checked(self, given: Mapping[str, object]) -> dict[str, Any]:
         declared = {parameter.name: parameter for parameter in self.parameters}
         checked = {}
         for name, value in given.items():
@@ -116,7 +116,7 @@ class Family(Distribution):
                 raise LikelyError(f"{self.name} needs `{name}`: give a number or the name of a column.")
         return checked
 
-    def checked_number(self, parameter: Parameter, value: Any) -> Any:
+    def checked_number(self, parameter: Parameter, value: object) -> Numbers:
         try:
             numbers = np.array(value, dtype=np.float64)
         except (TypeError, ValueError, OverflowError):
@@ -148,7 +148,7 @@ class Family(Distribution):
         value."""
         return None
 
-    def starts(self, sample: Sample, known: Mapping[str, Any]) -> Sequence[Start]:
+    def starts(self, sample: Sample, known: Mapping[str, object]) -> Sequence[Start]:
         """Where to start climbing, best guess first. Each gives every row a positive density.
 
         `known` holds the parameters that are fixed, or whose start the user chose: numbers, or arrays that
@@ -156,7 +156,7 @@ class Family(Distribution):
         """
         raise NotImplementedError
 
-    def violations(self, y: np.ndarray, known: Mapping[str, Any]) -> Iterator[tuple[np.ndarray, str]]:
+    def violations(self, y: np.ndarray, known: Mapping[str, Numbers]) -> Iterator[tuple[np.ndarray, str]]:
         """Masks of impossible values, each with what the family needs. NaN (a censored row) passes."""
         support = self.support
         if support.lower > -math.inf:
@@ -233,7 +233,7 @@ class Family(Distribution):
         rule = self.contains.get(type(small).__name__, {}).get(name)
         return rule if isinstance(rule, float) and math.isfinite(rule) else None
 
-    def log_between(self, lower: Expr | None, upper: Expr | None, params: Mapping[str, Any]) -> Expr:
+    def log_between(self, lower: Expr | None, upper: Expr | None, params: Mapping[str, Expr]) -> Expr:
         """log P(lower < Y <= upper) for ends anywhere on the line; None is an open end."""
         if upper is None:
             return self.anywhere("log_sf", lower, params)

@@ -55,7 +55,7 @@ def _at_rows(tables: Mapping[str, np.ndarray], rows: np.ndarray) -> dict[str, np
     return {name: table if len(table) == 1 else table[rows] for name, table in tables.items()}
 
 
-def _parts(given: Iterable[Part | tuple[Family, Any]]) -> Iterator[Part]:
+def _parts(given: Iterable[Part | tuple[Family, object]]) -> Iterator[Part]:
     for entry in given:
         if isinstance(entry, Part):
             yield entry
@@ -223,7 +223,7 @@ class Blend(Family):
         return draws.reshape(tuple(shape) + draws.shape[1:])
 
     @checked
-    def to_scipy(self) -> Any:
+    def to_scipy(self) -> object:
         raise LikelyError("SciPy has no such blend of distributions; use this one's own methods.")
 
 
@@ -245,7 +245,7 @@ class VectorBlend(Blend):
     """Components of the response lie along the last axis."""
 
     @checked
-    def logpdf(self, y: Any) -> Any:
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
         def each(family: Family, values: Known, *columns: np.ndarray) -> np.ndarray:
             return family.given(**values).logpdf(np.stack(columns, axis=-1))
 
@@ -254,11 +254,11 @@ class VectorBlend(Blend):
         return self._over_rows(each, _log_average, self._fixed(columns[0])[0]["row"], *columns)[()]
 
     @checked
-    def mean(self) -> Any:
+    def mean(self) -> Numbers:
         return self.expectation(self._rows)
 
     @checked
-    def var(self) -> Any:
+    def var(self) -> Numbers:
         return self.variance(self._rows)
 
     cdf = sf = logcdf = logsf = ppf = isf = Vectors._no_order

@@ -1,6 +1,7 @@
 """Families on an interval or on the circle."""
 
 from __future__ import annotations
+from likely.symbolic.expr import Operand
 
 import math
 from collections.abc import Iterator, Mapping
@@ -49,7 +50,7 @@ class Uniform(Family):
     parameters = (real("lower", edge="lower"), real("upper", edge="upper"))
     support = replace(REAL, closed=True)
 
-    def __init__(self, *unnamed: object, **given: Any) -> None:
+    def __init__(self, *unnamed: object, **given: object) -> None:
         super().__init__(*unnamed, **given)
         require_order(self.name, self._given.get("lower"), self._given.get("upper"))
 
@@ -93,7 +94,7 @@ class Uniform(Family):
         return [Start({"lower": sample.min - margin, "upper": sample.max + margin})]
 
 
-def require_order(name: str, lower: Any, upper: Any, strict: bool = True) -> None:
+def require_order(name: str, lower: object, upper: Any, strict: bool = True) -> None:
     """Refuse ends that are both numbers and leave nothing between them."""
     if all(isinstance(end, float | np.ndarray) for end in (lower, upper)) and np.any(
         lower >= upper if strict else lower > upper
@@ -115,7 +116,7 @@ class Beta(Family):
         }
     }
 
-    def __init__(self, *unnamed: object, **given: Any) -> None:
+    def __init__(self, *unnamed: object, **given: object) -> None:
         if given.keys() & {"a", "b"}:
             if given.keys() & {"mean", "precision"}:
                 raise LikelyError("Beta takes `mean` and `precision`, or `a` and `b`, but not some of each.")
@@ -129,7 +130,7 @@ class Beta(Family):
     def _by_shapes(self) -> bool:
         return self.parameters[0].name == "a"
 
-    def _moments(self, params: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+    def _moments(self, params: Mapping[str, Operand]) -> tuple[Any, Any, Any]:
         """The mean, its complement and the precision."""
         if self._by_shapes:
             total = params["a"] + params["b"]
@@ -180,7 +181,7 @@ class Beta(Family):
         return [Start({"a": p * precision, "b": q * precision})]
 
 
-def _von_mises_term(u: Any, kappa: Any) -> Any:
+def _von_mises_term(u: Expr, kappa: Expr) -> Expr:
     """The log-density of u, where sinh(u) = tan(angle / 2)."""
     sine = where(ops.magnitude(u) > 20, 1.0, ops.sinh(u) / cosh(u))
     return (-2 * kappa) * (sine * sine) - log(cosh(u)) - (log_i0e(kappa) + math.log(math.pi))
@@ -189,7 +190,7 @@ def _von_mises_term(u: Any, kappa: Any) -> Any:
 _von_mises_odds = IntegralOdds("von_mises_odds", _von_mises_term, 1)
 
 
-def _wrapped(angle: Any) -> Any:
+def _wrapped(angle: Expr) -> Expr:
     """The same direction, between -pi and pi."""
     return where(ops.magnitude(angle) <= math.pi, angle, angle - _TURN * ops.floor(angle / _TURN + 0.5))
 
@@ -211,7 +212,7 @@ class VonMises(Family):
         half = 0.5 * _wrapped(y - mu)
         return _von_mises_odds(kappa, ops.arcsinh(sin(half) / ops.magnitude(cos(half))))
 
-    def log_between(self, lower: Expr | None, upper: Expr | None, params: Mapping[str, Any]) -> Expr:
+    def log_between(self, lower: Expr | None, upper: Expr | None, params: Mapping[str, Expr]) -> Expr:
         """An arc may pass the cut."""
         plain = super().log_between(lower, upper, params)
         if lower is None or upper is None:

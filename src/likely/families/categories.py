@@ -68,7 +68,7 @@ class Levels(Family):
             axis=-1
         ) * 1.0
 
-    def _total(self, y: Any, include: Any) -> Any:
+    def _total(self, y: np.ndarray, include: Any) -> np.ndarray:
         """The probability of the levels for whose position `include(position, position of y)` holds."""
         levels, y = np.array(self.levels), np.asarray(y)
         common_shape(self.name, y.shape, self.probabilities.shape[:-1])
@@ -83,37 +83,37 @@ class Levels(Family):
         return (self.probabilities * chosen).sum(axis=-1)[()]
 
     @checked(y=_LEVELS)
-    def pdf(self, y: Any) -> np.ndarray:
+    def pdf(self, y: np.ndarray) -> np.ndarray:
         return self._total(y, np.equal)
 
     @checked(y=_LEVELS)
-    def cdf(self, y: Any) -> np.ndarray:
+    def cdf(self, y: np.ndarray) -> np.ndarray:
         return self._total(y, np.less_equal)
 
     @checked(y=_LEVELS)
-    def sf(self, y: Any) -> np.ndarray:
+    def sf(self, y: np.ndarray) -> np.ndarray:
         return self._total(y, np.greater)
 
     @checked(y=_LEVELS)
-    def logpdf(self, y: Any) -> np.ndarray:
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
         return special.xlogy(1, self.pdf(y))
 
     @checked(y=_LEVELS)
-    def logcdf(self, y: Any) -> np.ndarray:
+    def logcdf(self, y: np.ndarray) -> np.ndarray:
         return special.xlogy(1, self.cdf(y))
 
     @checked(y=_LEVELS)
-    def logsf(self, y: Any) -> np.ndarray:
+    def logsf(self, y: np.ndarray) -> np.ndarray:
         return special.xlogy(1, self.sf(y))
 
     @checked
-    def ppf(self, q: Any) -> np.ndarray:
+    def ppf(self, q: np.ndarray) -> np.ndarray:
         common_shape(self.name, q.shape, self.probabilities.shape[:-1])
         below = self.probabilities.cumsum(axis=-1)[..., :-1]
         return self.labelled((np.asarray(q)[..., None] > below * (1 + 1e-14)).sum(axis=-1))
 
     @checked
-    def isf(self, q: Any) -> np.ndarray:
+    def isf(self, q: np.ndarray) -> np.ndarray:
         return self.ppf(1 - np.asarray(q))
 
     @checked
@@ -148,7 +148,7 @@ class Categorical(Levels):
 
     def __init__(self, *, p: Sequence[float] | Mapping[Hashable, float] | None = None) -> None:
         super().__init__()
-        self._stated: Any = p
+        self._stated: object = p
         if p is not None:
             shares = checked_shares(
                 list(p.values()) if isinstance(p, Mapping) else p,
@@ -166,7 +166,7 @@ class Categorical(Levels):
         return tuple(parameter.name for parameter in self.parameters)
 
     @property
-    def params(self) -> Mapping[str, Any]:
+    def params(self) -> Mapping[str, Numbers]:
         known = self.parameters and all(parameter.name in self._given for parameter in self.parameters)
         return {**self._given, "p": self.probabilities} if known else super().params
 
@@ -177,7 +177,7 @@ class Categorical(Levels):
         return Categorical()
 
     def for_response(self, levels: Sequence[Hashable]) -> Categorical:
-        stated: Any = self._stated
+        stated: object = self._stated
         if isinstance(stated, Mapping):
             if missing := [level for level in levels if level not in stated]:
                 raise LikelyError(f"`p` has no probability for the level {listed(missing)}.")
@@ -206,7 +206,7 @@ class Categorical(Levels):
     def chances(self, **logits: Numbers) -> np.ndarray:
         return special.softmax(np.stack(np.broadcast_arrays(0.0, *logits.values()), axis=-1), axis=-1)
 
-    def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
+    def starts(self, sample: Sample, known: Mapping[str, float]) -> list[Start]:
         first, *others = self.shares_of(sample)
         return [Start({name: np.log(share / first) for name, share in zip(self.main, others)})]
 
@@ -237,14 +237,14 @@ class Ordinal(Levels):
         # expit(b) - expit(a) = expit(b) expit(-a) (1 - exp(a - b)), which does not cancel in either tail.
         return ops.log1mexp(lower - upper) - ops.softplus(terms - upper) - ops.softplus(lower - terms)
 
-    def chances(self, terms: Any, **cuts: Numbers) -> np.ndarray:
+    def chances(self, terms: np.ndarray, **cuts: Numbers) -> np.ndarray:
         edges = np.stack(
             np.broadcast_arrays(-np.inf, *(cut - terms for cut in cuts.values()), np.inf), axis=-1
         )
         lower, upper = edges[..., :-1], edges[..., 1:]
         return special.expit(upper) * special.expit(-lower) * -np.expm1(lower - upper)
 
-    def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
+    def starts(self, sample: Sample, known: Mapping[str, np.ndarray]) -> list[Start]:
         below = np.cumsum(self.shares_of(sample), axis=0)
         cuts = dict(
             zip((parameter.name for parameter in self.parameters[1:]), special.logit(below[:-1] / below[-1]))

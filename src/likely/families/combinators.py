@@ -1,6 +1,8 @@
 """Families made from another: moved along the line, or seen only between two bounds."""
 
 from __future__ import annotations
+from likely.symbolic.expr import Value
+from likely.symbolic.expr import Operand
 
 import functools
 import math
@@ -50,7 +52,7 @@ class Combinator(Family):
         self._given, self.spikes_below = dict(inner._given), dict(inner.spikes_below)
         self._keywords: dict[str, str] = {}  # the constructor's word for each parameter of its own
 
-    def _add(self, parameter: Parameter, keyword: str, value: Any) -> str:
+    def _add(self, parameter: Parameter, keyword: str, value: object) -> str:
         """Append a parameter, numbered if an inner combinator has one of that name, and return its name."""
         taken = sum(other.name.startswith(parameter.name) for other in self.parameters)
         name = f"{parameter.name}_{taken + 1}" if taken else parameter.name
@@ -63,7 +65,7 @@ class Combinator(Family):
             )
         return name
 
-    def _inside(self, params: Mapping[str, Any]) -> dict[str, Any]:
+    def _inside(self, params: Mapping[str, Operand | None]) -> dict[str, Any]:
         """Those of `params` that belong to the inner family."""
         return {name: value for name, value in params.items() if name not in self._keywords}
 
@@ -79,7 +81,7 @@ class Combinator(Family):
     def innermost(self) -> Family:
         return self.inner.innermost
 
-    def given(self, **values: Any) -> Self:
+    def given(self, **values: Numbers | None) -> Self:
         family = super().given(**values)
         family.inner = self.inner.given(**self._inside(values))
         return family
@@ -116,7 +118,7 @@ class Combinator(Family):
 class Shifted(Combinator):
     """The `inner` family plus `shift`: for a positive family, a threshold below which nothing falls."""
 
-    def __init__(self, inner: Family | str, *, shift: Any = None) -> None:
+    def __init__(self, inner: Family | str, *, shift: object = None) -> None:
         super().__init__(inner)
         support = self.inner.support
         has_masses = support.discrete or support.atom
@@ -146,7 +148,7 @@ class Shifted(Combinator):
     def neutral(self, small: Family, values: Values) -> float:
         return 0.0
 
-    def _moved(self, method: str, y: Expr, params: Mapping[str, Any]) -> Expr:
+    def _moved(self, method: str, y: Expr, params: Mapping[str, Expr]) -> Expr:
         return self.inner.anywhere(method, y - params[self._shift], self._inside(params))
 
     def log_density(self, y: Expr, **params: Expr) -> Expr:
@@ -228,7 +230,7 @@ class Shifted(Combinator):
 class Truncated(Combinator):
     """The `inner` family, seen only from `lower` to `upper`, ends included. Each is a number or a column."""
 
-    def __init__(self, inner: Family | str, lower: Any = None, upper: Any = None) -> None:
+    def __init__(self, inner: Family | str, lower: object = None, upper: object = None) -> None:
         super().__init__(inner)
         if lower is None and upper is None:
             raise LikelyError("Truncated needs `lower` or `upper`: give a number or the name of a column.")
@@ -250,13 +252,13 @@ class Truncated(Combinator):
             self._receding = {side: Limit("mu", side * math.inf, becomes) for side in sides}
             self.limits = (*self.limits, *self._receding.values())
 
-    def _bound(self, name: str, keyword: str, value: Any, open_end: float) -> str:
+    def _bound(self, name: str, keyword: str, value: object, open_end: float) -> str:
         """The name of the bound's parameter, which is empty for an open end."""
         if value is None or (isinstance(value, float) and value == open_end):
             return ""
         return self._add(_Bound(name, required=True), keyword, value)
 
-    def _range(self, params: Mapping[str, Any]) -> tuple[Any, Any]:
+    def _range(self, params: Mapping[str, Operand]) -> tuple[Any, Any]:
         """The bounds as lower < Y <= upper. None is an open end."""
         lower, support = params.get(self._lower), self.support
         if lower is not None and support.discrete:
@@ -265,7 +267,7 @@ class Truncated(Combinator):
             lower = where(lower <= support.lower, -math.inf, lower)
         return lower, params.get(self._upper)
 
-    def _log_mass(self, params: Mapping[str, Any]) -> Any:
+    def _log_mass(self, params: Mapping[str, Expr]) -> Value:
         lower, upper = self._range(params)
         if lower is None and upper is None:
             return 0.0
@@ -280,7 +282,7 @@ class Truncated(Combinator):
         density = self.inner.curvature_density(y, **self._inside(params))
         return None if density is None else density - self._log_mass(params)
 
-    def log_between(self, lower: Expr | None, upper: Expr | None, params: Mapping[str, Any]) -> Expr:
+    def log_between(self, lower: Expr | None, upper: Expr | None, params: Mapping[str, Expr]) -> Expr:
         least, most = self._range(params)
         if least is not None:
             lower = least if lower is None else ops.maximum(lower, least)
@@ -372,5 +374,5 @@ class Truncated(Combinator):
 class _Bound(Parameter):
     """A truncation bound, which may be infinite in rows that were not truncated."""
 
-    def admits(self, value: Any) -> Any:
+    def admits(self, value: Numbers) -> Numbers:
         return (value >= -math.inf) & (value <= math.inf)

@@ -61,10 +61,10 @@ class Definition:
     functions: Mapping[str, Traced]
     start: Mapping[str, float] | Callable[[np.ndarray], Mapping[str, float]] | None = None
 
-    def __call__(self, *unnamed: object, **given: Any) -> Custom:
+    def __call__(self, *unnamed: object, **given: object) -> Custom:
         return Custom(self, given, unnamed)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A function for `start` that cannot be pickled is left behind, and the general search used."""
         local = callable(self.start) and "<" in getattr(self.start, "__qualname__", "")
         return vars(self) | {"start": None} if local else vars(self)
@@ -75,17 +75,17 @@ class Definition:
 
 @_checked
 def family(
-    logpdf: Callable[..., Any] | None = None,
+    logpdf: Callable[..., object] | None = None,
     /,
     *,
     support: str | tuple[float | None, float | None] = "real",
     start: Mapping[str, float] | Callable[[np.ndarray], Mapping[str, float]] | None = None,
-    logcdf: Callable[..., Any] | None = None,
-    logsf: Callable[..., Any] | None = None,
-    ppf: Callable[..., Any] | None = None,
-    expectation: Callable[..., Any] | None = None,
+    logcdf: Callable[..., object] | None = None,
+    logsf: Callable[..., object] | None = None,
+    ppf: Callable[..., object] | None = None,
+    expectation: Callable[..., object] | None = None,
     **ranges: str | tuple[float | None, float | None],
-) -> Any:
+) -> object:
     """Make a family of a log-density `f(y, first, second, ...)` written with NumPy and `scipy.special`.
 
     Name each restricted parameter with its range: "positive", "probability" or (low, high). `support` is
@@ -99,7 +99,7 @@ def family(
     """
 
     @_checked(function=FUNCTION)
-    def define(function: Callable[..., Any]) -> Definition:
+    def define(function: Callable[..., object]) -> Definition:
         functions = {"logpdf": trace(function)}
         names = functions["logpdf"].arguments[1:]
         if not functions["logpdf"].arguments:
@@ -144,7 +144,7 @@ def _parameter(name: str, stated: Any) -> Parameter:
     return Parameter(name, between(low, high).name, low, high, closed=stated == "probability")
 
 
-def _support(stated: Any) -> Support:
+def _support(stated: object) -> Support:
     if isinstance(stated, str):
         if stated not in _SUPPORTS:
             raise unknown("support", stated, _SUPPORTS)
@@ -157,7 +157,7 @@ class Custom(Family):
     """A user's definition, with some of its parameters given."""
 
     def __init__(
-        self, definition: Definition, given: Mapping[str, Any], unnamed: tuple[Any, ...] = ()
+        self, definition: Definition, given: Mapping[str, object], unnamed: tuple[object, ...] = ()
     ) -> None:
         self.definition, self.parameters, self.support = definition, definition.parameters, definition.support
         self.traced = dict(definition.functions)
@@ -174,7 +174,7 @@ class Custom(Family):
     def log_density(self, y: Expr, **params: Expr) -> Expr:
         return self.traced["logpdf"](y, **params)
 
-    def _tail(self, own: str, other: str, y: Expr, params: Mapping[str, Any]) -> Expr | None:
+    def _tail(self, own: str, other: str, y: Expr, params: Mapping[str, Expr]) -> Expr | None:
         if own in self.traced:
             return self.traced[own](y, **params)
         return ops.log1mexp(self.traced[other](y, **params)) if other in self.traced else None
@@ -187,12 +187,12 @@ class Custom(Family):
         stated = self._tail("logsf", "logcdf", y, params)
         return super().log_sf(y, **params) if stated is None else stated
 
-    def quantile(self, q: Any, **params: Numbers) -> Any:
+    def quantile(self, q: Numbers, **params: Numbers) -> np.ndarray:
         if "ppf" not in self.traced or not params:
             return super().quantile(q, **params)
         return evaluate(self.traced["ppf"].expression, {self.traced["ppf"].arguments[0]: q, **params})
 
-    def expectation(self, **params: Numbers) -> Any:
+    def expectation(self, **params: Numbers) -> Numbers:
         if "mean" not in self.traced:
             return super().expectation(**params)
         return evaluate(self.traced["mean"].expression, params)
@@ -220,7 +220,7 @@ class Custom(Family):
         settled = abs(2 * terms[::2].sum() / terms.sum() - 1) < 1e-4 and max(terms[0], terms[-1]) < 1e-6
         return terms.sum() if settled else math.nan
 
-    def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
+    def starts(self, sample: Sample, known: Mapping[str, np.ndarray]) -> list[Start]:
         stated: Any = self.definition.start
         if callable(stated):
             weights = np.ones_like(sample.values) if sample.weights is None else sample.weights
@@ -229,7 +229,7 @@ class Custom(Family):
         known = {name: sample.average(np.broadcast_to(v, sample.values.shape)) for name, v in known.items()}
         return self._best_guesses(sample, {**(stated or {}), **known})
 
-    def _best_guesses(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
+    def _best_guesses(self, sample: Sample, known: Mapping[str, np.ndarray]) -> list[Start]:
         """Nothing says what a parameter means, so each tries the sample's locations, scales and rates."""
         options = [[known[p.name]] if p.name in known else _guesses(p, sample) for p in self.parameters]
         picks = np.array(
@@ -257,7 +257,7 @@ class Custom(Family):
         ]
 
 
-def _guesses(parameter: Parameter, sample: Sample) -> list[Any]:
+def _guesses(parameter: Parameter, sample: Sample) -> list[Numbers]:
     link, median = between(parameter.lower, parameter.upper), sample.quantile(0.5)
     size = np.where(median != 0, np.abs(median), sample.spread)
     if link.name == "identity":

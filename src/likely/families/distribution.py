@@ -49,8 +49,8 @@ class Distribution:
         @property
         def name(self) -> str: ...
         @property
-        def params(self) -> Mapping[str, Any]: ...
-        def anywhere(self, method: str, y: Any, params: Mapping[str, Any]) -> Expr: ...
+        def params(self) -> Mapping[str, object]: ...
+        def anywhere(self, method: str, y: object, params: Mapping[str, object]) -> Expr: ...
         def tail_quantile(self, q: Numbers, above: bool, /, **params: Numbers) -> Numbers: ...
         def quantile(self, q: Numbers, /, **params: Numbers) -> np.ndarray: ...
         def ends(self, **params: Numbers) -> tuple[Numbers, Numbers]: ...
@@ -63,7 +63,7 @@ class Distribution:
     def _expressions(self) -> dict[str, Expr]:
         return {}
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_expressions"}
 
     def at(self, method: str, y: Numbers, params: Known) -> np.ndarray:
@@ -142,7 +142,7 @@ class Distribution:
         return self.ppf(0.5)
 
     @checked
-    def interval(self, level: Any = 0.95) -> tuple[np.ndarray, np.ndarray]:
+    def interval(self, level: Numbers = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The range that holds this much probability, with equal tails outside it."""
         return self.ppf((1 - level) / 2), self.isf((1 - level) / 2)
 
@@ -174,7 +174,7 @@ class Distribution:
         return np.sqrt(self.var())
 
     @checked
-    def to_scipy(self) -> Any:
+    def to_scipy(self) -> object:
         """The same distribution, frozen, from `scipy.stats`."""
         from scipy import stats
 

@@ -64,14 +64,14 @@ class Foreign(Family):
     def log_density(self, y: Expr) -> Expr:
         return self._log_density(y)
 
-    def at(self, method: str, y: Any, params: Known) -> np.ndarray:
+    def at(self, method: str, y: np.ndarray, params: Known) -> np.ndarray:
         # SciPy's newer random variables have `ccdf` and `icdf` where the frozen ones have `sf` and `ppf`.
         above = "logsf" if hasattr(self.frozen, "logsf") else "logccdf"
         return getattr(self.frozen, {"log_density": "logpdf", "log_cdf": "logcdf", "log_sf": above}[method])(
             y
         )
 
-    def tail_quantile(self, q: Any, above: bool) -> Any:
+    def tail_quantile(self, q: np.ndarray, above: bool) -> Numbers:
         names = ("ppf", "isf") if hasattr(self.frozen, "ppf") else ("icdf", "iccdf")
         return getattr(self.frozen, names[above])(q)
 
@@ -114,7 +114,7 @@ class DensityOnly(Foreign):
         return np.select([share == 0, share == 1], [low, high], np.interp(share, below, points))
 
 
-def _scipy_name(frozen: Any) -> str | None:
+def _scipy_name(frozen: object) -> str | None:
     """The name in `scipy.stats` of the distribution that was frozen. Anyone's own can claim such a name."""
     from scipy import stats
 
@@ -125,7 +125,7 @@ def _scipy_name(frozen: Any) -> str | None:
     return name if same and (own.a, own.b) == (listed_one.a, listed_one.b) else None
 
 
-def _states_tails(given: Any) -> bool:
+def _states_tails(given: object) -> bool:
     from scipy import stats
 
     if isinstance(own := getattr(given, "dist", None), stats.rv_continuous):
@@ -162,7 +162,7 @@ def as_distribution(given: Any, role: str) -> Family:
     return Foreign(given) if _states_tails(given) else DensityOnly(given)
 
 
-def _counts(given: Any) -> bool:
+def _counts(given: object) -> bool:
     return any(
         kind.__name__ in ("rv_discrete_frozen", "DiscreteDistribution") for kind in type(given).__mro__
     )

@@ -5,6 +5,8 @@ quadrature. Each integral is taken at a fixed mean, so that large shapes cause n
 """
 
 from __future__ import annotations
+from likely.symbolic.expr import Expr
+from likely.types import Numbers
 
 from typing import Any
 
@@ -26,11 +28,11 @@ from likely.symbolic.stable import (
 LARGE_SHAPE = 1e5  # beyond it SciPy's series for the incomplete gamma function stops too soon
 
 
-def log_gamma_constant(shape: Any) -> Any:
+def log_gamma_constant(shape: Expr) -> Expr:
     return 0.5 * log(shape) - LOG_SQRT_2PI - stirling_remainder(shape)
 
 
-def log_beta_of_logit(y: Any, p: Any, q: Any, precision: Any) -> Any:
+def log_beta_of_logit(y: Expr, p: Expr, q: Expr, precision: Expr) -> Expr:
     """The log-density of logit(y) for a beta variable with mean p = 1 - q."""
     a, b = p * precision, q * precision
     gap = where(y < 0.5, y - p, q - (1 - y))
@@ -38,7 +40,7 @@ def log_beta_of_logit(y: Any, p: Any, q: Any, precision: Any) -> Any:
     return a * log1pmx(gap / p, log(y) - log(p)) + b * log1pmx(-gap / q, log1p(-y) - log(q)) + constant
 
 
-def log_student(z: Any, nu: Any) -> Any:
+def log_student(z: Expr, nu: Expr) -> Expr:
     """The standard t density. Its slope by log(nu) keeps its relative accuracy as it vanishes."""
     inverse = 1 / nu
     ratio = z * z * inverse
@@ -53,20 +55,20 @@ def log_student(z: Any, nu: Any) -> Any:
     return kernel + (0.5 * nu * log1pmx(inverse, log1p(inverse)) + remainders - LOG_SQRT_2PI)
 
 
-def share_of(part: Any, rest: Any) -> Any:
+def share_of(part: Expr, rest: Expr) -> Expr:
     """part / (part + rest), with slopes that stay accurate as it nears 1."""
     inverse = 1 / (part + rest)
     return sloped(part * inverse, (log(part) - log(rest), (part * inverse) * (rest * inverse)))
 
 
-def _log_posterior_ratio(y: Any, mean: Any, size: Any) -> Any:
+def _log_posterior_ratio(y: Expr, mean: Expr, size: Expr) -> Expr:
     """log((size + y) / (size + mean))."""
     inverse = 1 / (size + mean)
     by_size = (mean - y) * inverse * (size / (size + y))
     return sloped(log((size + y) * inverse), (log(size), by_size), (log(mean), -mean * inverse))
 
 
-def log_negative_binomial(y: Any, mean: Any, size: Any) -> Any:
+def log_negative_binomial(y: Expr, mean: Expr, size: Expr) -> Expr:
     """As two deviances (Loader 2000), of which the first is also the slope by log(size)."""
     log_ratio = _log_posterior_ratio(y, mean, size)
     score = (y - mean) * share_of(size, mean)
@@ -76,7 +78,7 @@ def log_negative_binomial(y: Any, mean: Any, size: Any) -> Any:
     return deviances + rising_remainder(size, y) - factorial_remainder(y)
 
 
-def _odds(lower: np.ufunc, upper: np.ufunc, *arguments: Any) -> np.ndarray:
+def _odds(lower: np.ufunc, upper: np.ufunc, *arguments: np.ndarray) -> np.ndarray:
     """log(cdf / sf) from SciPy's two tails, or NaN where one is close to underflow."""
     below = lower(*arguments)
     above = 1 - below
@@ -85,45 +87,45 @@ def _odds(lower: np.ufunc, upper: np.ufunc, *arguments: Any) -> np.ndarray:
     return np.where(np.minimum(below, above) > 1e-250, np.log(below / above), np.nan)
 
 
-def _quick_gamma(shape: Any, end: Any) -> np.ndarray:
+def _quick_gamma(shape: np.ndarray, end: np.ndarray) -> np.ndarray:
     x = np.where((shape < LARGE_SHAPE) & (end > -600), shape * np.exp(end), np.nan)
     return _odds(special.gammainc, special.gammaincc, shape, x)
 
 
-def _quick_incomplete_beta(a: Any, b: Any, logit: Any) -> np.ndarray:
+def _quick_incomplete_beta(a: Numbers, b: Numbers, logit: np.ndarray) -> np.ndarray:
     flip, distance = logit > 0, np.abs(logit)
     x = np.where((np.minimum(a, b) < LARGE_SHAPE) & (distance < 600), special.expit(-distance), np.nan)
     odds = _odds(special.betainc, special.betaincc, np.where(flip, b, a), np.where(flip, a, b), x)
     return np.where(flip, -odds, odds)
 
 
-def _quick_beta(logit_mean: Any, precision: Any, end: Any) -> np.ndarray:
+def _quick_beta(logit_mean: Numbers, precision: Numbers, end: np.ndarray) -> np.ndarray:
     a, b = precision * special.expit(logit_mean), precision * special.expit(-logit_mean)
     return _quick_incomplete_beta(a, b, end)
 
 
-def _quick_student(nu: Any, end: Any) -> np.ndarray:
+def _quick_student(nu: Numbers, end: np.ndarray) -> np.ndarray:
     tail = special.stdtr(nu, -np.sinh(np.abs(end)))
     return np.where(tail > 1e-250, np.sign(end) * (np.log1p(-tail) - np.log(tail)), np.nan)
 
 
-def _quick_negative_binomial(size: Any, y: Any, end: Any) -> np.ndarray:
+def _quick_negative_binomial(size: Numbers, y: Numbers, end: np.ndarray) -> np.ndarray:
     return _quick_incomplete_beta(y + 1, size, end + np.log((y + 1) / size))
 
 
-def _gamma_term(u: Any, shape: Any) -> Any:
+def _gamma_term(u: Expr, shape: Expr) -> Expr:
     return shape * log1pmx(expm1(u), u) + log_gamma_constant(shape)
 
 
-def _beta_term(u: Any, logit_mean: Any, precision: Any) -> Any:
+def _beta_term(u: Expr, logit_mean: Expr, precision: Expr) -> Expr:
     return log_beta_of_logit(expit(u), expit(logit_mean), expit(-logit_mean), precision)
 
 
-def _student_term(u: Any, nu: Any) -> Any:
+def _student_term(u: Expr, nu: Expr) -> Expr:
     return log_student(sinh(u), nu) + log(cosh(u))
 
 
-def _negative_binomial_term(u: Any, size: Any, y: Any) -> Any:
+def _negative_binomial_term(u: Expr, size: Expr, y: Expr) -> Expr:
     """The rate at which P(Y > y) grows with log(mean)."""
     mean = (y + 1) * exp(u)
     return log_negative_binomial(y, mean, size) + _log_posterior_ratio(y, mean, size) + log(mean)

@@ -1,6 +1,7 @@
 """Links: maps between a parameter's own range and the whole real line."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import functools
 from collections.abc import Callable
@@ -29,11 +30,11 @@ class Link:
     unitless: bool = True
     ends: tuple[float, float] | None = None  # of a link made by `between`
 
-    def slope(self, eta: Any) -> Any:
+    def slope(self, eta: Numbers) -> np.ndarray:
         """The derivative of `inverse`, at numbers."""
         return _slope_program(self)({"eta": eta})[0]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return (link_named, (self.name,)) if self.ends is None else (between, self.ends)
 
 

@@ -77,7 +77,7 @@ class Mixture(Family):
         }
         self._given |= dict(zip(self.shares.logits, self._stated_logits(self._weight)))
 
-    def _stated_logits(self, weight: Any) -> list[Any]:
+    def _stated_logits(self, weight: Any) -> list[object]:
         if weight is None or isinstance(weight, str):
             return [] if weight is None else [weight] * len(self.components)
         if len(weight) != len(self.components):
@@ -114,7 +114,7 @@ class Mixture(Family):
             return super().params
         return self._given | dict(zip(self.shares.names, self._weights(self._given)))
 
-    def given(self, **values: Any) -> Self:
+    def given(self, **values: Numbers | None) -> Self:
         family = super().given(**values)
         family.components = tuple(inner.given(**own) for inner, own in self.split(values))
         return family
@@ -128,7 +128,7 @@ class Mixture(Family):
     def freed(self) -> Mixture:
         return Mixture(*(family.freed() for family in self.components))
 
-    def split(self, params: Mapping[str, Any]) -> list[tuple[Family, dict[str, Any]]]:
+    def split(self, params: Mapping[str, object]) -> list[tuple[Family, dict[str, Any]]]:
         """Each component with those of `params` that are its own, under its own names."""
         return [
             (
@@ -161,18 +161,18 @@ class Mixture(Family):
             placed |= {f"{name}[{j + 1}]": value for name, value in found.values.items()}
         return placed
 
-    def log_weights(self, params: Mapping[str, Any]) -> list[Expr]:
+    def log_weights(self, params: Mapping[str, Expr]) -> list[Expr]:
         logits = [ZERO, *(params[name] for name in self.logits)]
         total = ops.log_sum_exp(*logits)
         return [logit - total for logit in logits]
 
-    def _weights(self, params: Mapping[str, Any]) -> np.ndarray:
+    def _weights(self, params: Mapping[str, Numbers]) -> np.ndarray:
         return special.softmax(np.broadcast_arrays(0.0, *(params[name] for name in self.logits)), axis=0)
 
-    def _mixed(self, terms: Sequence[Expr], params: Mapping[str, Any]) -> Expr:
+    def _mixed(self, terms: Sequence[Expr], params: Mapping[str, Expr]) -> Expr:
         return ops.log_sum_exp(*map(operator.add, self.log_weights(params), terms))
 
-    def component_densities(self, y: Expr, params: Mapping[str, Any]) -> list[Expr]:
+    def component_densities(self, y: Expr, params: Mapping[str, Expr]) -> list[Expr]:
         return [
             family.log_density(y, **own)
             if family.support == self.support
@@ -236,7 +236,7 @@ class Mixture(Family):
         return {**values, **{f"{name}[{j}]": v for j, own in enumerate(each, 1) for name, v in own.items()}}
 
     def spurious(
-        self, values: Mapping[str, Any], observations: np.ndarray, seen: tuple[float, float] | None = None
+        self, values: Mapping[str, np.ndarray], observations: np.ndarray, seen: tuple[float, float] | None = None
     ) -> np.ndarray:
         """A component far narrower than the rest, with a handful of values, is a chance cluster.
 
@@ -344,7 +344,7 @@ def _common_support(components: Sequence[Family]) -> Support:
 
 def _distinct_orders(kinds: list[str]) -> list[tuple[int, ...]]:
     """Ways to hand cells to components, where swapping two of one kind is no new way."""
-    orders: dict[tuple[Any, ...], tuple[int, ...]] = {}
+    orders: dict[tuple[object, ...], tuple[int, ...]] = {}
     for order in itertools.islice(itertools.permutations(range(len(kinds))), 720):
         orders.setdefault(tuple(kind for _, kind in sorted(zip(order, kinds))), order)
     return list(orders.values())[: _MOST_STARTS // 3]

@@ -1,6 +1,7 @@
 """What a family declares about itself: parameters, support, limits and starting points."""
 
 from __future__ import annotations
+from likely.symbolic.expr import Operand
 
 import math
 from collections.abc import Callable, Mapping
@@ -36,7 +37,7 @@ class Parameter:
     label: str | None = None  # for its coefficients, if not its name
     no_intercept: bool = False  # other parameters play that part
 
-    def admits(self, value: Any) -> Any:
+    def admits(self, value: Operand) -> Any:
         """Whether numbers, or an expression, lie in the range."""
         above = value >= self.lower if self.closed and self.lower > -math.inf else value > self.lower
         below = value <= self.upper if self.closed and self.upper < math.inf else value < self.upper

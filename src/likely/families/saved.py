@@ -50,7 +50,7 @@ def _argument_to(value: Any) -> Any:
     return {"number": spelled(value)} if np.ndim(value) == 0 and not np.isfinite(value) else spelled(value)
 
 
-def _argument_from(saved: Any) -> Any:
+def _argument_from(saved: object) -> object:
     match saved:
         case {"function": function}:
             return _function_from(function)
@@ -126,13 +126,13 @@ class Described(Family):
     log_density = tail_quantile = _refuse
 
 
-def priors_to(priors: Mapping[str, Any] | str | None) -> Any:
+def priors_to(priors: Mapping[str, object] | str | None) -> object:
     if not isinstance(priors, Mapping):
         return priors
     return [[name, _prior_to(as_distribution(prior, "A prior"))] for name, prior in priors.items()]
 
 
-def priors_from(saved: Any) -> Mapping[str, Any] | str | None:
+def priors_from(saved: Any) -> Mapping[str, object] | str | None:
     if not isinstance(saved, list):
         return saved
     return {name: Described(p["described"]) if "described" in p else family_from(p) for name, p in saved}

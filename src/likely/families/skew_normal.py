@@ -31,7 +31,7 @@ _FAR = 1e8
 _wedge = IntegralOdds("wedge", lambda u, z: -0.5 * (z * cosh(u)) ** 2 - log(math.pi * cosh(u)), 1)
 
 
-def _log_standard(z: Any, alpha: Any) -> Any:
+def _log_standard(z: Expr, alpha: Expr) -> Expr:
     return log_ndtr(alpha * z) - 0.5 * (z * z) + (math.log(2) - LOG_SQRT_2PI)
 
 
@@ -47,7 +47,7 @@ def _log_thin_tail(distance: np.ndarray, slant: np.ndarray) -> np.ndarray:
     return result
 
 
-def _odds(z: Any, alpha: Any) -> np.ndarray:
+def _odds(z: Numbers, alpha: Numbers) -> np.ndarray:
     shape = np.broadcast(z, alpha).shape
     z, alpha = (np.broadcast_to(value, shape).ravel() for value in (z, alpha))
     side = np.where(alpha < 0, -1.0, 1.0)

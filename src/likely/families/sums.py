@@ -5,6 +5,8 @@ weighted covariance of g'. So T is as accurate in its derivatives as the summand
 """
 
 from __future__ import annotations
+from likely.types import Numbers
+from likely.symbolic.expr import Value
 
 import functools
 import math
@@ -55,7 +57,7 @@ def whole_numbers() -> list[Grid]:
     return [Grid(np.arange(2.0**k)) for k in (4, 5, 6, 7, 8, 10, 12, 14, 17, 20)]
 
 
-def take(arrays: Arrays, lanes: Any) -> list[np.ndarray]:
+def take(arrays: Arrays, lanes: np.ndarray) -> list[np.ndarray]:
     return [array[lanes] if array.ndim else array for array in arrays]
 
 
@@ -75,7 +77,7 @@ class LogSum:
     It is differentiable by the first `free` of its `count` parameters; the rest are data.
     """
 
-    def __init__(self, name: str, term: Callable[..., Any], count: int, free: int | None = None) -> None:
+    def __init__(self, name: str, term: Callable[..., object], count: int, free: int | None = None) -> None:
         self.name, self.term = name, term
         self.names = [f"@{i}" for i in range(count)]
         self.free = count if free is None else free
@@ -90,20 +92,20 @@ class LogSum:
             for by in self.entries
         }
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Expr) -> Expr:
         return self._operations[()](*arguments)
 
     def compute(self, arguments: Arrays, lanes: int, slopes: bool) -> np.ndarray:
         """The value in a row, followed if `slopes` by the other `entries`. No argument is NaN."""
         raise NotImplementedError
 
-    def partials(self, by: tuple[int, ...], _: Expr, *arguments: Expr) -> list[Any]:
+    def partials(self, by: tuple[int, ...], _: Expr, *arguments: Expr) -> list[Value]:
         if len(by) == 2:
             raise Untraceable(f"`{self.name}` has only two derivatives")
         slopes = [self._operations[tuple(sorted((*by, i)))](*arguments) for i in range(self.free)]
         return slopes + [0] * (len(arguments) - self.free)
 
-    def _entry(self, by: tuple[int, ...], *arguments: Any) -> np.ndarray:
+    def _entry(self, by: tuple[int, ...], *arguments: Numbers) -> np.ndarray:
         arrays = [np.asarray(argument, np.float64) for argument in arguments]
         if not by:
             return self._on_valid_lanes(arrays, False)[0]
@@ -141,7 +143,7 @@ class LogSum:
         moments = [ops.where(share > 1e-30, share * moment, 0.0) for moment in centred + second]
         return Kernel(gradient, []), Kernel([], moments)
 
-    def inputs(self, nodes: np.ndarray, parameters: Arrays) -> dict[str, Any]:
+    def inputs(self, nodes: np.ndarray, parameters: Arrays) -> dict[str, Numbers]:
         """What a kernel of the summand needs, for nodes of shape (lanes, nodes)."""
         columns = (value[:, None] if value.ndim else value for value in parameters)
         return {"@node": nodes, **dict(zip(self.names, columns))}

@@ -1,6 +1,7 @@
 """Tail probabilities from a density alone, as log(cdf / sf): the smaller tail is integrated or summed."""
 
 from __future__ import annotations
+from likely.symbolic.expr import Value
 
 import functools
 import math
@@ -25,12 +26,12 @@ class IntegralOdds(LogSum):
     """
 
     def __init__(
-        self, name: str, term: Callable[..., Any], count: int, free: int | None = None, shortcut: Any = None
+        self, name: str, term: Callable[..., object], count: int, free: int | None = None, shortcut: Any = None
     ) -> None:
         super().__init__(name, term, count, free)
         self.shortcut = shortcut
 
-    def partials(self, by: tuple[int, ...], result: Expr, *arguments: Expr) -> list[Any]:
+    def partials(self, by: tuple[int, ...], result: Expr, *arguments: Expr) -> list[Value]:
         partials = super().partials(by, result, *arguments)
         odds = self(*arguments)
         at_end = dict(zip([*self.names, "@node"], arguments))
@@ -102,12 +103,12 @@ def _odds_of_term(term: Expr, count: int, discrete: bool) -> LogSum:
     return (SumOdds if discrete else IntegralOdds)(f"odds{term.key:x}", lambda *_: term, count)
 
 
-def odds_from_density(family: Distribution, y: Expr, params: Mapping[str, Any]) -> Expr:
+def odds_from_density(family: Distribution, y: Expr, params: Mapping[str, Expr]) -> Expr:
     """log(cdf / sf) for any family. A bounded variable is first stretched over the whole line."""
     support, names = family.support, sorted(params)
     lower, upper = support.lower, support.upper
     stand_ins = {name: symbol(f"@{i}") for i, name in enumerate(names)}
-    log_stretch: Any
+    log_stretch: object
     if support.discrete or (lower == -math.inf and upper == math.inf):
         end, value, log_stretch = y, NODE, 0.0
     elif upper == math.inf:

@@ -49,12 +49,12 @@ class _Odds(LogSum):
         return np.where(settled, self.odds_of(tail, upper > 0), np.nan)
 
 
-def _series_term(count: Any, rate: Any, shape: Any) -> Any:
+def _series_term(count: Expr, rate: Expr, shape: Expr) -> Expr:
     deviance = count * log1pmx(relative_gap(rate, count), log(rate) - log(count))
     return (1 + shape) * deviance + log_gamma_constant(count * shape) - factorial_remainder(count)
 
 
-def _tail_term(count: Any, rate: Any, shape: Any, end: Any, upper: Any) -> Any:
+def _tail_term(count: Expr, rate: Expr, shape: Expr, end: Expr, upper: Expr) -> Expr:
     log_ratio = log_quotient(rate, count)
     chance = count * log1pmx(relative_gap(rate, count), log_ratio) - factorial_remainder(count)
     odds = gamma_odds(count * shape, end + log_ratio)
@@ -65,7 +65,7 @@ _series = _Series("tweedie_series", _series_term, 2)
 _odds = _Odds("tweedie_odds", _tail_term, 4, free=3)
 
 
-def _amounts(mean: Any, dispersion: Any, power: Any) -> tuple[Any, Any]:
+def _amounts(mean: Any, dispersion: Any, power: Any) -> tuple[Any, Expr]:
     """The expected number of gamma amounts, and the shape of each."""
     # The link writes power as 1 + expit: taking that apart keeps both ends of its range exact.
     linked = type(power) is Expr and power.is_a("add") and [a for a in power.args if a.number != 1]

@@ -28,7 +28,7 @@ class Vectors(Family):
     response = "vector"
     components: tuple[Hashable, ...] = ()
 
-    def __init__(self, **stated: Any) -> None:
+    def __init__(self, **stated: object) -> None:
         super().__init__()
         try:
             self.stated = {
@@ -76,7 +76,7 @@ class Vectors(Family):
     def main(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters[: len(self.components)])
 
-    def whole(self, params: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    def whole(self, params: Mapping[str, Numbers]) -> dict[str, np.ndarray]:
         """Entries gathered into vectors and symmetric matrices, along the last axes."""
         wholes = {}
         for name, entries in self.entries(self.components).items():
@@ -90,14 +90,14 @@ class Vectors(Family):
         return wholes
 
     @property
-    def params(self) -> Mapping[str, Any]:
+    def params(self) -> Mapping[str, Numbers]:
         known = self.parameters and all(
             isinstance(self._given.get(p.name), float | np.ndarray) for p in self.parameters
         )
         return {**self._given, **self.whole(self._given)} if known else super().params
 
     @checked
-    def pdf(self, y: Any) -> np.ndarray:
+    def pdf(self, y: np.ndarray) -> np.ndarray:
         return np.exp(self.logpdf(y))
 
     @checked
@@ -111,7 +111,7 @@ class Vectors(Family):
     cdf = sf = logcdf = logsf = ppf = isf = _no_order
 
     @checked
-    def to_scipy(self) -> Any:
+    def to_scipy(self) -> object:
         from scipy import stats
 
         if np.ndim(self.mean()) > 1:
@@ -146,11 +146,11 @@ class Dirichlet(Vectors):
         terms = ((alpha - 1) * ops.log(share) - gammaln(alpha) for alpha, share in zip(alphas.values(), y))
         return gammaln(sum(alphas.values())) + sum(terms)
 
-    def violations(self, y: np.ndarray, known: Mapping[str, Any]) -> Iterator[tuple[np.ndarray, str]]:
+    def violations(self, y: np.ndarray, known: Mapping[str, object]) -> Iterator[tuple[np.ndarray, str]]:
         yield y.min(axis=-1) <= 0, "positive shares"
         yield np.abs(y.sum(axis=-1) - 1) > 1e-6, "shares that sum to 1; divide each row by its total"
 
-    def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
+    def starts(self, sample: Sample, known: Mapping[str, object]) -> list[Start]:
         shares = [sample.map(lambda y, j=j: y[..., j]) for j in range(len(self.components))]  # type: ignore[misc]
         total = (
             sum(share.mean * (1 - share.mean) for share in shares) / sum(share.sd**2 for share in shares) - 1
@@ -165,7 +165,7 @@ class Dirichlet(Vectors):
         return np.maximum(special.softmax(logs, axis=-1), 1e-300)
 
     @checked
-    def logpdf(self, y: Any) -> np.ndarray:
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
         require_vectors(self, y)
         with np.errstate(all="ignore"):
             value = self.log_density(
@@ -187,7 +187,7 @@ class MultivariateNormal(Vectors):
 
     closed_form = True
 
-    def __init__(self, *, mu: Sequence[float] | None = None, cov: Any = None) -> None:
+    def __init__(self, *, mu: Sequence[float] | None = None, cov: object = None) -> None:
         super().__init__(mu=mu, cov=cov)
         if "cov" in self.stated and np.linalg.eigvalsh(self.stated["cov"])[0] <= 0:
             raise LikelyError("`cov` of MultivariateNormal must be positive definite.")
@@ -203,10 +203,10 @@ class MultivariateNormal(Vectors):
             },
         }
 
-    def violations(self, y: np.ndarray, known: Mapping[str, Any]) -> Iterator[tuple[np.ndarray, str]]:
+    def violations(self, y: np.ndarray, known: Mapping[str, float]) -> Iterator[tuple[np.ndarray, str]]:
         return iter(())
 
-    def starts(self, sample: Sample, known: Mapping[str, Any]) -> list[Start]:
+    def starts(self, sample: Sample, known: Mapping[str, float]) -> list[Start]:
         columns = [sample.map(lambda y, j=j: y[..., j]) for j in range(len(self.components))]  # type: ignore[misc]
         centred = [column.values - known.get(name, column.mean) for name, column in zip(self.main, columns)]
         values = {name: column.mean for name, column in zip(self.main, columns)}
@@ -222,7 +222,7 @@ class MultivariateNormal(Vectors):
         return mu + (np.linalg.cholesky(cov) @ rng.standard_normal((*shape, mu.shape[-1], 1)))[..., 0]
 
     @checked
-    def logpdf(self, y: Any) -> np.ndarray:
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
         mu, cov = self.whole(self._given).values()
         require_vectors(self, y)
         root = np.linalg.cholesky(cov)

@@ -1,6 +1,7 @@
 """Families with a chance of zero that has a parameter of its own."""
 
 from __future__ import annotations
+from likely.symbolic.expr import Value
 
 import math
 from collections.abc import Iterator
@@ -24,13 +25,13 @@ class _WithZeros(Combinator):
 
     cut: float
 
-    def __init__(self, inner: Family | str, *, zero: Any = None) -> None:
+    def __init__(self, inner: Family | str, *, zero: object = None) -> None:
         super().__init__(inner)
         self._zero = self._add(probability("zero"), "zero", zero)
         self.response = "number"
         self.parameters = tuple(replace(parameter, role=None) for parameter in self.parameters)
 
-    def _log_kept(self, inside: Known) -> Any:
+    def _log_kept(self, inside: Known) -> Value:
         """The log of the inner family's mass above the cut."""
         if self.cut < 0 or not self.inner.support.discrete:
             return 0.0
@@ -96,7 +97,7 @@ class ZeroInflated(_WithZeros):
 
     cut = -1.0
 
-    def __init__(self, inner: Family | str, *, zero: Any = None) -> None:
+    def __init__(self, inner: Family | str, *, zero: object = None) -> None:
         super().__init__(inner, zero=zero)
         if not self.inner.support.discrete or self.inner.support.lower != 0:
             raise LikelyError(
@@ -129,7 +130,7 @@ class Hurdle(_WithZeros):
 
     cut = 0.0
 
-    def __init__(self, inner: Family | str, *, zero: Any = None) -> None:
+    def __init__(self, inner: Family | str, *, zero: object = None) -> None:
         super().__init__(inner, zero=zero)
         support = self.inner.support
         if support.lower != 0 or support.atom:

@@ -85,7 +85,7 @@ class DesignSpec:
             raise _damaged("its columns do not follow from its formula")
         return frame
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         """Plain values, for `json.dumps`."""
         return {
             "request": {name: _encode(value) for name, value in self.request._asdict().items()},
@@ -138,7 +138,7 @@ def _damaged(cause: str) -> LikelyError:
     )
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: object) -> object:
     """JSON has no arrays of numbers, no keys but text and no infinity, so those are tagged."""
     if isinstance(value, dict):
         return {"map": [[key, _encode(item)] for key, item in value.items()]}
@@ -150,7 +150,7 @@ def _encode(value: Any) -> Any:
     return {"float": json_values(value)} if isinstance(value, float) and not np.isfinite(value) else value
 
 
-def _decode(value: Any) -> Any:
+def _decode(value: object) -> Any:
     match value:
         case {"map": pairs}:
             return {key: _decode(item) for key, item in pairs}

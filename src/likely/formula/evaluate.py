@@ -29,8 +29,8 @@ from likely.tables.wording import counted, row_name
 class Learned:
     """All that depends on the rows that were fitted: levels and the states of transforms, by name."""
 
-    levels: dict[str, tuple[Any, ...]] = field(default_factory=dict)
-    states: dict[str, dict[str, Any]] = field(default_factory=dict)
+    levels: dict[str, tuple[object, ...]] = field(default_factory=dict)
+    states: dict[str, dict[str, object]] = field(default_factory=dict)
 
 
 class Evaluator(Selection):
@@ -162,10 +162,10 @@ class _Walk:
         except (TypeError, ValueError, OverflowError) as error:
             raise LikelyError(f"Cannot compute `{ast.unparse(node)}`: {error}") from None
 
-    def _number(self, node: ast.expr) -> Any:
+    def _number(self, node: ast.expr) -> np.ndarray:
         return self._as_number(self.visit(node), node)
 
-    def _as_number(self, value: Any, node: ast.expr) -> Any:
+    def _as_number(self, value: object, node: ast.expr) -> np.ndarray:
         if isinstance(value, Column):
             return self.rows.numbers(value, open_ended=self.open_ended)
         if isinstance(value, str | Basis):
@@ -283,7 +283,7 @@ def _require_truth_values(name: str, values: np.ndarray) -> None:
         )
 
 
-def _refuse_misspelled(name: str, new: tuple[Any, ...], levels: tuple[Hashable, ...]) -> None:
+def _refuse_misspelled(name: str, new: tuple[object, ...], levels: tuple[Hashable, ...]) -> None:
     """A new group is allowed, so a slip in a known group's label would pass for one."""
     known = {essence(level): level for level in levels if isinstance(level, str)}
     if len(known) < len(levels):
@@ -296,7 +296,7 @@ def _refuse_misspelled(name: str, new: tuple[Any, ...], levels: tuple[Hashable, 
             )
 
 
-def _test(test: Callable[..., Any], operands: list[Any]) -> Any:
+def _test(test: Callable[..., Any], operands: list[np.ndarray]) -> np.ndarray:
     """A comparison with NaN is NaN, not false: an undefined value must come to light."""
     undefined = reduce(np.logical_or, map(np.isnan, operands))
     return np.where(undefined, np.nan, test(*operands)) if undefined.any() else test(*operands)

@@ -22,7 +22,7 @@ _UFUNCS = """abs absolute arccos arccosh arcsin arcsinh arctan arctan2 arctanh c
     exp2 expm1 floor hypot log log10 log1p log2 logaddexp maximum minimum mod power rad2deg radians reciprocal
     rint sign sin sinh sqrt square tan tanh trunc"""
 # Each with the numbers of arguments that it takes. One more would be NumPy's `out`, and overwrite a column.
-FUNCTIONS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
+FUNCTIONS: dict[str, tuple[Callable[..., object], tuple[int, ...]]] = {
     **{name: (getattr(np, name), (getattr(np, name).nin,)) for name in _UFUNCS.split()},
     "I": (lambda x: x, (1,)),
     "clip": (np.clip, (3,)),
@@ -47,7 +47,7 @@ CONTRASTS = {
     **{name.title(): name for name in ("treatment", "sum", "helmert", "diff", "poly")},
 }
 CONSTANTS = {"np.pi": np.pi, "np.e": np.e, "np.inf": np.inf}
-OPERATORS: dict[type, Callable[..., Any]] = {
+OPERATORS: dict[type, Callable[..., object]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
@@ -58,7 +58,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: np.negative,
     ast.UAdd: np.positive,
 }
-TESTS: dict[type, Callable[..., Any]] = {
+TESTS: dict[type, Callable[..., object]] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
     ast.Lt: np.less,
@@ -212,7 +212,7 @@ def _operands(call: ast.Call) -> list[ast.expr]:
     return call.args
 
 
-def _literal(node: ast.expr) -> Any:
+def _literal(node: ast.expr) -> object:
     try:
         value = ast.literal_eval(node)
     except (ValueError, TypeError):
@@ -251,7 +251,7 @@ def refuse_repeated_options(tree: ast.expr) -> None:
                 raise LikelyError(f"`{brief(ast.unparse(call))}` gives `{repeated[0]}` twice. Give it once.")
 
 
-def transform_options(call: ast.Call) -> dict[str, Any]:
+def transform_options(call: ast.Call) -> dict[str, object]:
     options = {name: _literal(node) for name, node in _bind(call, TRANSFORMS[called(call) or ""]).items()}
     for name, most in (("degree", limits.DEGREE), ("df", limits.SPLINE_COLUMNS)):
         value = options.get(name)
@@ -267,7 +267,7 @@ class FactorOptions(NamedTuple):
     """What `C(x, contrasts, levels=...)` asks for. `settings` are those of the contrasts."""
 
     contrasts: str
-    settings: dict[str, Any]
+    settings: dict[str, object]
     levels: tuple[Hashable, ...] | None
 
 

@@ -15,11 +15,11 @@ from likely.tables.sources import as_table
 from likely.tables.wording import counted, row_name
 
 
-def take(frame: Frame, positions: Any) -> Frame:
+def take(frame: Frame, positions: object) -> Frame:
     """The rows at `positions`, which may repeat. Levels and design columns stay as they are."""
     index = np.asarray(positions, dtype=np.intp)
 
-    def pick(values: Any) -> Any:
+    def pick(values: np.ndarray | None) -> Any:
         return None if values is None else values[index]
 
     def pick_end(values: np.ndarray | None) -> np.ndarray | None:
@@ -64,7 +64,7 @@ def describe_row(frame: Frame, i: int) -> str:
     return row_name(frame.kept, i)
 
 
-def grouping(data: object, name_or_array: Any, frame: Frame) -> Grouping:
+def grouping(data: object, name_or_array: object, frame: Frame) -> Grouping:
     """A further column of the table that gave `frame`, or one value for each of its rows, as groups."""
     table = as_table(data)
     if isinstance(name_or_array, str):

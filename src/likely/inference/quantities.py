@@ -1,6 +1,7 @@
 """Functions of a fit's parameters, with delta-method and profile intervals."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import copy
 import math
@@ -70,7 +71,7 @@ class OfParameters:
     shape: tuple[int, ...] = ()
     link, smooth, profiled, own_error = IDENTITY, True, True, 0.0
 
-    def __init__(self, result: Result, formula: str | Callable[..., Any]) -> None:
+    def __init__(self, result: Result, formula: str | Callable[..., object]) -> None:
         parameters = result.parameters
         if not isinstance(formula, str):
             expression = trace(formula, relative=True).expression
@@ -147,7 +148,7 @@ class OfRows:
         return plain, limits
 
     @property
-    def own_error(self) -> Any:
+    def own_error(self) -> Numbers:
         """A known group's effect, in the first parameter's predictor, is uncertain even if theta is not."""
         predictor = self.predictor
         main = [i for i, slot in enumerate(predictor.model.slots) if slot.name in predictor.model.family.main]
@@ -156,7 +157,7 @@ class OfRows:
         slope = self._slope(self._slots(self._result.theta[None]), main[0])
         return slope * predictor.predictor_errors[self._row]
 
-    def _at(self, slots: list[Any], targets: Any) -> np.ndarray:
+    def _at(self, slots: list[Numbers], targets: Any) -> np.ndarray:
         predictor, row = self.predictor, self._row[targets]
         inputs = {name: v[:, row] if v.ndim else v for name, v in predictor.inputs().items()}
         named = {slot.symbol: values for slot, values in zip(predictor.model.slots, slots)}
@@ -166,7 +167,7 @@ class OfRows:
         )
         return np.broadcast_to(values, np.broadcast_shapes(np.shape(values), (1, len(row))))
 
-    def _slots(self, theta: np.ndarray) -> list[Any]:
+    def _slots(self, theta: np.ndarray) -> list[Numbers]:
         slots = self.predictor.slots(theta).values()
         return [
             values[:, self._row] if np.ndim(values) and values.shape[1] > 1 else values for values in slots
@@ -185,7 +186,7 @@ class OfRows:
             scales.append(np.broadcast_to(np.where(error > 0, error, 1e-3), self._row.shape))
         return scales
 
-    def _slope(self, slots: list[Any], by: int) -> np.ndarray:
+    def _slope(self, slots: list[Numbers], by: int) -> np.ndarray:
         step = _STEP * self._scales[by]
         moved = [*slots[:by], slots[by] + stencil(1)[1:] * step, *slots[by + 1 :]]
         values = self.link.forward(self._at(moved, slice(None)))
@@ -266,7 +267,7 @@ class Derived:
     name: str
     labels: Mapping[str, np.ndarray] = field(default_factory=dict)  # what tells its values apart
 
-    def shaped(self, values: np.ndarray) -> Any:
+    def shaped(self, values: np.ndarray) -> Numbers:
         return values.reshape(self.functional.shape).copy() if self.functional.shape else float(values.item())
 
     @cached_property
@@ -322,7 +323,7 @@ class Derived:
         with np.errstate(all="ignore"):
             return self.functional.link.forward(self._values)
 
-    def interval(self, level: float, method: str) -> tuple[Any, Any]:
+    def interval(self, level: float, method: str) -> tuple[Numbers, Numbers]:
         link = self.functional.link
         if not self.functional.smooth:
             raise LikelyError(

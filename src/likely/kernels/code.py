@@ -16,8 +16,8 @@ def bit_pattern(number: float) -> int:
     return int.from_bytes(struct.pack("<d", number), "little")
 
 
-def _operator(opcode: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    def apply(self: Register, other: Any) -> Register:
+def _operator(opcode: str, reflected: bool = False) -> Callable[[Any, object], Any]:
+    def apply(self: Register, other: object) -> Register:
         operands = [self.name, self.like(other).name]
         if opcode in ("fadd", "fmul"):
             operands.sort()
@@ -27,7 +27,7 @@ def _operator(opcode: str, reflected: bool = False) -> Callable[[Any, Any], Any]
     return apply
 
 
-def _comparison(opcode: str) -> Callable[[Any, Any], Any]:
+def _comparison(opcode: str) -> Callable[[Any, object], Any]:
     return lambda a, b: a.code.pure(Flag if type(a) is Integer else Mask, f"{opcode} {a}, {a.like(b).name}")
 
 
@@ -43,7 +43,7 @@ class Register:
         return f"{self.llvm} {self.name}"
 
     @staticmethod
-    def literal(number: Any) -> str:
+    def literal(number: object) -> str:
         return str(number)
 
     def like(self, other: Any) -> Self:
@@ -94,7 +94,7 @@ class Bits(Register):
     __lt__ = _comparison("icmp slt")
 
     @staticmethod
-    def literal(number: Any) -> str:
+    def literal(number: object) -> str:
         return f"splat (i64 {number})"
 
     def as_float(self) -> Vector:

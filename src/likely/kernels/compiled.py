@@ -1,6 +1,7 @@
 """Expressions as one fused loop over members and rows."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -81,7 +82,7 @@ class FusedLoop:
         return code.text()
 
     def __call__(
-        self, inputs: Mapping[str, Any], members: int, rows: int
+        self, inputs: Mapping[str, Numbers], members: int, rows: int
     ) -> tuple[np.ndarray, np.ndarray, Sequence[int]]:
         """The kept and the summed results, and the members whose results must be redone."""
         fed = self._feed(inputs)

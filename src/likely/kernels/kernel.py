@@ -1,6 +1,7 @@
 """One interface over both ways of evaluating expressions."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import functools
 import itertools
@@ -56,7 +57,7 @@ class Kernel:
         self._names = sorted(frozenset().union(*(node.symbols for node in self.kept + self.summed)))
         self._loops: dict[tuple[str, ...], FusedLoop | None] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Kernel, (self.kept, self.summed)
 
     @functools.cached_property
@@ -92,7 +93,7 @@ class Kernel:
                 self._loops[varying] = _fused_loop(self.kept, self.summed, frozenset(varying))
         return self._loops[varying]
 
-    def _on_numpy(self, values: Mapping[str, Any], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    def _on_numpy(self, values: Mapping[str, Numbers], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         outputs = self._program(values)
         block = np.empty((len(outputs), *shape))
         for position, output in enumerate(outputs):
@@ -114,7 +115,7 @@ def _as_table(array: np.ndarray, shape: tuple[int, ...], split: int) -> np.ndarr
     return np.broadcast_to(array, lead + rest).reshape(math.prod(lead), math.prod(rest))
 
 
-def evaluate(expression: Value, inputs: Mapping[str, Any]) -> np.ndarray:
+def evaluate(expression: Value, inputs: Mapping[str, Numbers]) -> np.ndarray:
     """One expression on inputs of any shapes that broadcast together."""
     kernel = _kernel_of(as_expr(expression))
     arrays = {name: np.asarray(value, np.float64) for name, value in inputs.items()}

@@ -12,7 +12,7 @@ from likely.kernels import elementary, special
 from likely.kernels.code import Code, Mask, Vector, intrinsic, where
 from likely.symbolic import Expr, as_expr
 
-INSTRUCTIONS: dict[str, Callable[..., Any]] = {
+INSTRUCTIONS: dict[str, Callable[..., object]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,

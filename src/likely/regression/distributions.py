@@ -1,6 +1,7 @@
 """The fitted distribution of each row."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import functools
 from collections.abc import Mapping
@@ -44,12 +45,12 @@ class Predictor:
     def require_slopes(self, feature: str) -> None:
         """Refuse if the derivatives of a method of the distributions, by theta, cannot be had."""
 
-    def slots(self, theta: np.ndarray) -> dict[str, Any]:
+    def slots(self, theta: np.ndarray) -> dict[str, np.ndarray]:
         """Each slot on its link scale, linear in a batch of theta: scalars, or (batch, rows or 1)."""
         slots, matrices = self.model.slots, self.rows.matrices
         return slot_inputs(slots, matrices, stored_coefficients(slots, matrices, theta))
 
-    def inputs(self) -> dict[str, Any]:
+    def inputs(self) -> dict[str, np.ndarray]:
         """All else that the rows' distributions depend on: scalars, or (1, rows)."""
         return self.rows.inputs(self.model)
 
@@ -57,7 +58,7 @@ class Predictor:
         """The family's parameters, from slots and inputs."""
         return {name: evaluated(expression, known) for name, expression in self.model.natural.items()}
 
-    def given(self, known: Mapping[str, Any]) -> Any:
+    def given(self, known: Mapping[str, Numbers]) -> Family:
         """The distributions, (batch, rows), from slots and inputs."""
         return self.model.family.given(**self.natural(known))
 
@@ -108,7 +109,7 @@ class Predictor:
         family, natural, _ = self.checked_nodes(theta[None])
         return family.given(**{name: self._shaped(values) for name, values in natural.items()})
 
-    def _shaped(self, values: np.ndarray) -> Any:
+    def _shaped(self, values: np.ndarray) -> Numbers:
         return np.broadcast_to(values.reshape(-1), self.shape) if self.shape else float(values.item())
 
     def draw(self, theta: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:

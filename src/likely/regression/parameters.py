@@ -1,6 +1,7 @@
 """The vector `theta` that a model estimates, and the named parameters that are reported from it."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import functools
 import math
@@ -50,7 +51,7 @@ class Reported:
     def is_slope(self) -> bool:
         return self.column not in (None, "Intercept")
 
-    def to_link(self, value: Any, use: str, closed: bool = False) -> Any:
+    def to_link(self, value: Any, use: str, closed: bool = False) -> Numbers:
         """A user's value on the link scale. Only if `closed` may it be an end of the range."""
         with np.errstate(all="ignore"):
             linked = self.link.forward(np.asarray(value, np.float64))

@@ -35,7 +35,7 @@ def stored_coefficients(
 
 def slot_inputs(
     slots: Sequence[Slot], matrices: Mapping[str, Matrix], points: np.ndarray, compiled: bool = False
-) -> dict[str, Any]:
+) -> dict[str, np.ndarray]:
     """What the rows see of a batch of stored coefficients."""
     inputs = {}
     for slot in slots:
@@ -208,7 +208,7 @@ class RowSum:
 
     def _view(
         self, points: np.ndarray, members: np.ndarray, rows: slice
-    ) -> tuple[dict[str, Any], dict[str, Matrix]]:
+    ) -> tuple[dict[str, object], dict[str, Matrix]]:
         # A run of consecutive members is a view, where a list of them would be a copy.
         sets: Any = members
         if self.rows.sets > 1 and (np.diff(members) == 1).all():

@@ -1,6 +1,7 @@
 """The rows of one data set, or of a batch of equally long ones, as a model's kernels read them."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -91,7 +92,7 @@ class Rows:
             y = np.where(np.isnan(y), np.nan_to_num(np.fmax.reduce(y, axis=1, keepdims=True), nan=0.5), y)
         return y
 
-    def trials(self, model: Regression) -> Any:
+    def trials(self, model: Regression) -> Numbers:
         """How many observations each row is, before its weight."""
         return 1.0 if model.family.trials is None else self.known(model)[model.family.trials]
 
@@ -149,7 +150,7 @@ class Rows:
         }
         return numbers | dict(self.columns)
 
-    def known(self, model: Regression, slots: dict[str, Any] | None = None) -> dict[str, Any]:
+    def known(self, model: Regression, slots: dict[str, Numbers] | None = None) -> dict[str, Numbers]:
         """The family's parameters that do not depend on theta, or only on the given `slots`."""
         inputs = self.inputs(model) | (slots or {})
         return {

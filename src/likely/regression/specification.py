@@ -18,7 +18,7 @@ from likely.symbolic.tracing import Traced, trace
 MAIN = "~"
 
 
-def is_terms(given: Any) -> bool:
+def is_terms(given: object) -> bool:
     return isinstance(given, str) and given.lstrip().startswith("~")
 
 
@@ -46,8 +46,8 @@ class Specification(Options):
         link: str | Mapping[str, str] | None = None,
         start: Mapping[str, float] | None = None,
         fixed: Mapping[str, float] | None = None,
-        bounds: Mapping[str, Any] | None = None,
-        priors: Mapping[str, Any] | str | None = None,
+        bounds: Mapping[str, object] | None = None,
+        priors: Mapping[str, object] | str | None = None,
     ) -> Specification:
         functions = {
             name: trace(given, relative=True)

@@ -1,6 +1,7 @@
 """Starting points: the family's guesses for a plain sample, carried over to predictors."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -83,12 +84,12 @@ def candidates_by(
 class _Starter:
     """`chosen` holds the entries of theta that start at given values."""
 
-    def __init__(self, problem: Standardised, chosen: dict[int, Any]) -> None:
+    def __init__(self, problem: Standardised, chosen: dict[int, Numbers]) -> None:
         self.problem, self.model, self.rows, self.chosen = problem, problem.model, problem.rows, chosen
         self.known = self._known()
         self._regressions: dict[str, _LeastSquares] = {}
 
-    def _known(self) -> dict[str, Any]:
+    def _known(self) -> dict[str, Numbers]:
         """The family's parameters that the data, the constants and the user's start determine."""
         slots = {
             slot.symbol: self.chosen[slot.entries.start]
@@ -197,7 +198,7 @@ class _LeastSquares:
             if origin[:, slot.entries].any():
                 self.offset = self.offset + self.matrix.times(origin[:, slot.entries])
 
-    def _mean(self, values: Any) -> np.ndarray:
+    def _mean(self, values: np.ndarray) -> np.ndarray:
         return Sample(values, self.rows.weights).mean if np.ndim(values) else np.full((1, 1), values)
 
     def solve(self, target: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The bootstrap: refit a batch of new data sets, and read intervals and bias from the estimates."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -164,7 +165,7 @@ class Resampled:
                 values[sets] = np.where(left_open, np.nan, values[sets])
         return values
 
-    def interval_of(self, quantity: Derived, level: float, method: str) -> tuple[Any, Any]:
+    def interval_of(self, quantity: Derived, level: float, method: str) -> tuple[Numbers, Numbers]:
         result = self.result
         with np.errstate(all="ignore"):
             changes = quantity.functional.changes(result.theta, self.root)

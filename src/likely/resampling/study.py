@@ -1,6 +1,7 @@
 """Simulation studies: an estimator's bias, spread and coverage at chosen sample sizes."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -110,7 +111,7 @@ class Studied:
     draws: tuple[np.ndarray, ...]
     counts_by_size: tuple[dict[str, int], ...]
 
-    def _by_name(self, values: np.ndarray) -> Mapping[str, Any]:
+    def _by_name(self, values: np.ndarray) -> Mapping[str, Numbers]:
         return ByName(dict(zip(self.names, values.T.copy() if self.several else values[0].tolist())))
 
     @property
@@ -122,37 +123,37 @@ class Studied:
         return ByName(dict(zip(self.names, self.target_values.tolist())))
 
     @property
-    def bias(self) -> Mapping[str, Any]:
+    def bias(self) -> Mapping[str, Numbers]:
         return self._by_name(self.table["bias"])
 
     @property
-    def sd(self) -> Mapping[str, Any]:
+    def sd(self) -> Mapping[str, Numbers]:
         return self._by_name(self.table["sd"])
 
     @property
-    def rmse(self) -> Mapping[str, Any]:
+    def rmse(self) -> Mapping[str, Numbers]:
         return self._by_name(self.table["rmse"])
 
     @property
-    def coverage(self) -> Mapping[str, Any]:
+    def coverage(self) -> Mapping[str, Numbers]:
         return self._by_name(self.table["coverage"])
 
     @property
-    def mc_error(self) -> Mapping[str, Mapping[str, Any]]:
+    def mc_error(self) -> Mapping[str, Mapping[str, object]]:
         """The Monte Carlo standard error of each measure: `mc_error["bias"][name]`."""
         return {measure: self._by_name(self.table[f"{measure}_se"]) for measure in MEASURES}
 
     @property
-    def infinite(self) -> Mapping[str, Any]:
+    def infinite(self) -> Mapping[str, Numbers]:
         return self._by_name(np.array([np.isinf(draws).sum(axis=0) for draws in self.draws]))
 
     @property
-    def undetermined(self) -> Mapping[str, Any]:
+    def undetermined(self) -> Mapping[str, Numbers]:
         """How many replicates left each parameter open. They count in none of its measures."""
         return self._by_name(np.array([np.isnan(draws).sum(axis=0) for draws in self.draws]))
 
     @property
-    def estimates(self) -> Mapping[str, Any]:
+    def estimates(self) -> Mapping[str, object]:
         """Each parameter's estimates; a list of arrays for several sample sizes."""
         columns = [[draws[:, i] for draws in self.draws] for i in range(len(self.names))]
         return ByName(
@@ -160,7 +161,7 @@ class Studied:
         )
 
     @property
-    def counts(self) -> Any:
+    def counts(self) -> object:
         """How many replicates ended with each status; a list for several sample sizes."""
         return list(self.counts_by_size) if self.several else self.counts_by_size[0]
 

@@ -57,13 +57,13 @@ def from_text(kind: type[Fitted], text: str | bytes, label: str) -> Fitted:
         ) from None
 
 
-def checksum(fit: Any) -> str:
+def checksum(fit: object) -> str:
     """Of the values alone, so that a tool may lay the file out anew, or write 1.0 as 1."""
     values = json.loads(json.dumps(fit), parse_int=float)
     return hashlib.sha256(json.dumps(values, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
-def _laid_out(value: Any, indent: str) -> str:
+def _laid_out(value: object, indent: str) -> str:
     """JSON for people and for `diff`: what is short, or is one list of numbers, stays on a line."""
     line, deeper = json.dumps(value, allow_nan=False), indent + "  "
     if len(indent + line) <= _WIDTH:

@@ -1,6 +1,7 @@
 """Averages over the models of a comparison (Burnham and Anderson 2002, chapter 4; 2004)."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import math
 from collections import Counter
@@ -50,7 +51,7 @@ def unconditional(weights: np.ndarray, values: np.ndarray, se: np.ndarray) -> tu
         return mean, np.sqrt(_weighted_mean(weights, se**2 + (values - mean) ** 2))
 
 
-def _weighted_mean(weights: np.ndarray, values: np.ndarray) -> Any:
+def _weighted_mean(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     finite = np.isfinite(values)
     known, total = weights @ finite, weights.sum()
     return np.where(
@@ -61,11 +62,11 @@ def _weighted_mean(weights: np.ndarray, values: np.ndarray) -> Any:
 class _Averages(ByName[Any]):
     """A parameter that is not averaged says why when it is looked up."""
 
-    def __init__(self, shown: Mapping[str, Any], also: Mapping[str, Any], refused: Mapping[str, str]) -> None:
+    def __init__(self, shown: Mapping[str, object], also: Mapping[str, object], refused: Mapping[str, str]) -> None:
         super().__init__(shown, also)
         self._refused = refused
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         if name in self._refused:
             raise LikelyError(f"`{name}` is not averaged: {self._refused[name]} {_OFFER}")
         return super().__getitem__(name)
@@ -88,7 +89,7 @@ class Averaged:
     refused: Mapping[str, str]
     notes: tuple[str, ...] = ()
 
-    def _by_name(self, values: Sequence[Any]) -> Mapping[str, Any]:
+    def _by_name(self, values: Sequence[object]) -> Mapping[str, Any]:
         if self.refused and not self.names:
             name, reason = next(iter(self.refused.items()))
             raise LikelyError(f"These models have no parameter to average. `{name}`: {reason} {_OFFER}")
@@ -162,7 +163,7 @@ class Averaged:
             weights.append(weight)
         return Blend([(p.blended(np.array(t), np.array(w) / sum(w)), sum(w)) for p, t, w in groups.values()])
 
-    def average_of(self, name: str, newdata: object, method: str, argument: Any) -> Blended:
+    def average_of(self, name: str, newdata: object, method: str, argument: np.ndarray | None) -> Blended:
         """Of each row's distribution's `method`, at `argument` if it takes one."""
         members = self.members_of_one_kind if method == "ppf" else self.members
         predictors = self.predictors(members, newdata, name)
@@ -217,19 +218,19 @@ class Blended:
     notes: tuple[str, ...]
     labels: Mapping[str, np.ndarray]  # what each target is of
 
-    def _shaped(self, values: np.ndarray) -> Any:
+    def _shaped(self, values: np.ndarray) -> Numbers:
         return values.reshape(self.shape) if self.shape else float(values.item())
 
     @property
-    def value(self) -> Any:
+    def value(self) -> Numbers:
         return self._shaped(unconditional(self.weights, self.values, self.errors)[0])
 
     @property
-    def se(self) -> Any:
+    def se(self) -> Numbers:
         """The unconditional error; NaN where a model that has weight gives none."""
         return self._shaped(unconditional(self.weights, self.values, self.errors)[1])
 
-    def confint(self, level: float = 0.95) -> tuple[Any, Any]:
+    def confint(self, level: float = 0.95) -> tuple[Numbers, Numbers]:
         """The ends at which the models' weighted tail areas are (1 - level) / 2 (Turek and Fletcher 2012).
 
         Each model's tail is that of its own Wald interval, on its link scale. A model that has none counts

@@ -32,7 +32,7 @@ class Fork:
         for field, value in vars(self).items():
             _NAME.checked(field, value)
 
-    def names(self) -> list[Any]:
+    def names(self) -> list[str]:
         branches = [branch for branch in (self.kept, self.rejected) if branch is not None]
         later = [
             name for branch in branches for name in (branch.names() if isinstance(branch, Fork) else [branch])
@@ -44,16 +44,16 @@ class Fork:
 class Chosen:
     """`steps` are the tests that were made, in order. Each has the two models' `names`, and `rejected`."""
 
-    best: Any
+    best: object
     steps: tuple[Tested, ...]
     alpha: float
-    fits: Mapping[str, Any]
+    fits: Mapping[str, object]
     left_out: Mapping[str, str]
     notes: tuple[str, ...] = ()
 
 
 def choose(
-    given: Any, tree: Fork | None, alpha: float, test: Callable[[Fitted, Fitted, tuple[Any, Any]], Tested]
+    given: object, tree: Fork | None, alpha: float, test: Callable[[Fitted, Fitted, tuple[Any, object]], Tested]
 ) -> Chosen:
     fits, left_out = named_fits(given), {}
     require_comparable(fits)

@@ -83,9 +83,9 @@ class Column(NamedTuple):
     """One parameter in one block's models. Those whose `meaning` differs are not averaged."""
 
     meaning: str
-    values: Any
-    se: Any = 0.0
-    present: Any = False
+    values: object
+    se: object = 0.0
+    present: object = False
 
 
 def _feature(family: Family, name: str) -> str:

@@ -19,7 +19,7 @@ _MEASURES = {
 }
 
 
-def named_fits(fits: Any) -> dict[str, Any]:
+def named_fits(fits: object) -> dict[str, Any]:
     """A mapping as it is, and a list of fits by their families and formulas."""
     if isinstance(fits, Mapping) and not isinstance(fits, Grouped):
         return dict(fits)
@@ -58,7 +58,7 @@ def observations(fit: Fitted) -> float:
     return fit.nobs if isinstance(fit, Result) else float(fit.nobs.sum())
 
 
-def common_nobs(fits: Sequence[Fitted], stated: Any) -> float:
+def common_nobs(fits: Sequence[Fitted], stated: float | None) -> float:
     """The smallest among the fits, unless stated; NaN if none knows its own."""
     if stated is None:
         stated = min((n for n in map(observations, fits) if not math.isnan(n)), default=math.nan)
@@ -94,7 +94,7 @@ def require_comparable(fits: Mapping[str, Any]) -> tuple[str, ...]:
     return ("Not every fit shows its data: each must be of the same observations, with every constant.",)
 
 
-def _require_same(first: Any, one: Fingerprint, second: Any, two: Fingerprint) -> None:
+def _require_same(first: object, one: Fingerprint, second: object, two: Fingerprint) -> None:
     same_rows = "Fit both to the same rows: drop those with a missing value in any model's columns first."
     if one.rows != two.rows:
         raise LikelyError(

@@ -50,7 +50,7 @@ class Compared:
     submodels: Submodels | None = None  # in the order of `names`
     check: Callable[[], Goodness | None] | None = None
 
-    def _by_name(self, column: str) -> Mapping[str, Any]:
+    def _by_name(self, column: str) -> Mapping[str, float]:
         return ByName(dict(zip(self.names, self.columns[column].tolist())))
 
     @property
@@ -59,7 +59,7 @@ class Compared:
         return CRITERIA[self.criterion]
 
     @property
-    def best(self) -> Any:
+    def best(self) -> str:
         return self.names[0]
 
     @cached_property
@@ -80,7 +80,7 @@ class Compared:
         """The best model's weight over each model's."""
         return self._by_name("evidence_ratio")
 
-    def confidence_set(self, level: float = 0.95) -> tuple[Any, ...]:
+    def confidence_set(self, level: float = 0.95) -> tuple[str, ...]:
         """The fewest models whose weights add up to `level`."""
         return self.names[: np.searchsorted(self.columns["cumulative"], level) + 1]
 
@@ -115,7 +115,7 @@ def _terms_of(fit: Fitted) -> list[str]:
     ]
 
 
-def checked_criterion(criterion: Any, c_hat: Any = None) -> str:
+def checked_criterion(criterion: str, c_hat: float | None = None) -> str:
     name = str(criterion).lower()
     if name not in CRITERIA:
         raise unknown("criterion", criterion, CRITERIA)
@@ -124,7 +124,7 @@ def checked_criterion(criterion: Any, c_hat: Any = None) -> str:
     return name
 
 
-def scores_of(criterion: str, loglik: Any, k: Any, nobs: float, c_hat: float | None = None) -> np.ndarray:
+def scores_of(criterion: str, loglik: np.ndarray, k: np.ndarray, nobs: float, c_hat: float | None = None) -> np.ndarray:
     """Under QAICc, a `c_hat` above 1 counts as one more parameter."""
     if criterion != "aic" and math.isnan(nobs):
         raise LikelyError(

@@ -1,6 +1,7 @@
 """The coefficients with which a model's predictors take given values, if there are any."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,11 +19,11 @@ from likely.tables.spacing import evenly_spaced
 _OF_SPREAD, _OF_SIZE = 1e-7, 1e-12
 
 
-def slack(values: Any) -> float:
+def slack(values: np.ndarray) -> float:
     return float(_OF_SPREAD * np.ptp(values) + _OF_SIZE * np.abs(values).max())
 
 
-def agree(found: Any, wanted: Any) -> bool:
+def agree(found: Numbers, wanted: np.ndarray) -> bool:
     return bool(np.all(found == wanted) or np.abs(found - wanted).max() <= slack(wanted) + _OF_SIZE)
 
 
@@ -66,7 +67,7 @@ class Curve:
         self._some = evenly_spaced(rows.length, 500)
         self._few = rows.at(self._some)
 
-    def _misses(self, point: np.ndarray, wanted: Mapping[str, Any], everywhere: bool = False) -> np.ndarray:
+    def _misses(self, point: np.ndarray, wanted: Mapping[str, np.ndarray], everywhere: bool = False) -> np.ndarray:
         """In units of each parameter's slack."""
         theta = self._theta.copy()
         theta[self._entries] = point
@@ -82,7 +83,7 @@ class Curve:
             misses.append(((found[name] - column) / (slack(values) + 1e-300)).ravel())
         return np.nan_to_num(np.concatenate(misses), nan=1e100).clip(-1e100, 1e100)
 
-    def through(self, wanted: Mapping[str, Any], starts: Sequence[np.ndarray]) -> np.ndarray | None:
+    def through(self, wanted: Mapping[str, np.ndarray], starts: Sequence[np.ndarray]) -> np.ndarray | None:
         from scipy.optimize import least_squares
 
         def fits(point: np.ndarray) -> bool:
@@ -102,7 +103,7 @@ class Curve:
                 return point
         return None
 
-    def identified_at(self, point: np.ndarray, wanted: Mapping[str, Any], sizes: np.ndarray) -> bool:
+    def identified_at(self, point: np.ndarray, wanted: Mapping[str, np.ndarray], sizes: np.ndarray) -> bool:
         """Whether each name has an effect of its own there. `sizes` are their typical magnitudes."""
         steps = np.diag(1e-5 * np.maximum(np.abs(point), sizes))
         slopes = np.array(

@@ -75,7 +75,7 @@ class Parent:
 @dataclass(frozen=True)
 class _Chunk:
     parent: Parent
-    keep: Callable[[Solutions], Any]
+    keep: Callable[[Solutions], object]
     cells: int
 
     def __call__(self, left_out: np.ndarray) -> Any:

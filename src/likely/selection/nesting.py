@@ -6,6 +6,7 @@ another only if the whole span does. That covers links, offsets, codings and fix
 """
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import math
 from collections.abc import Mapping
@@ -120,7 +121,7 @@ class _Probe:
         )
         return base + span.basis @ steps * (0.5 * reach / (move.max() or 1.0))
 
-    def on_scale_of(self, slot: Slot, values: Any) -> np.ndarray:
+    def on_scale_of(self, slot: Slot, values: Numbers) -> np.ndarray:
         """Values on the scale of another model's link, which rounding spares if it is the same link."""
         for own in self.model.slots:
             if own.link is slot.link and own.parameter is not None and self.natural.get(own.name) is values:
@@ -132,7 +133,7 @@ class _Probe:
         return self.model.fixed | dict(zip(parameters.names, parameters.values(self.theta)[member]))
 
 
-def _member(values: Any, member: int) -> Any:
+def _member(values: Any, member: int) -> np.ndarray:
     return values[member % len(values)][None] if np.ndim(values) == 2 else values
 
 
@@ -177,7 +178,7 @@ class _Search:
             elif not agree(large.fixed[name], sd):
                 raise NotNested(f"the complex model holds `{name}` at another value")
 
-    def _place(self, slot: Slot, values: Any) -> None:
+    def _place(self, slot: Slot, values: Numbers) -> None:
         entries, origin = slot.entries, self.origin[slot.entries]
         eta = np.atleast_2d(self.probe.on_scale_of(slot, values))
         self.placed[entries] = True
@@ -206,7 +207,7 @@ class _Search:
             )
         self.theta[:, entries], self.slack[entries] = found, allowed * reach
 
-    def _place_computed(self, wanted: Mapping[str, Any]) -> None:
+    def _place_computed(self, wanted: Mapping[str, Numbers]) -> None:
         slots = [slot for slot in self.model.slots if slot.parameter is None]
         entries = [slot.entries.start for slot in slots]
         estimate = self.estimate[entries]
@@ -292,7 +293,7 @@ class MadeUpRows:
         self._rng = np.random.default_rng(0)
         self._columns: dict[str, np.ndarray] = {"Intercept": np.ones(self._length)}
 
-    def _column(self, name: Any) -> np.ndarray:
+    def _column(self, name: str) -> np.ndarray:
         return self._columns.setdefault(name, self._rng.uniform(0.5, 1.5, self._length))
 
     def of(self, model: RegressionModel) -> Rows:

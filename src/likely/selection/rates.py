@@ -1,6 +1,7 @@
 """By simulation: how often a test rejects, and how often a criterion picks each model."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -46,19 +47,19 @@ class Rejections:
     columns: Mapping[str, np.ndarray]
     notes: tuple[str, ...] = ()
 
-    def _read(self, column: str) -> Any:
+    def _read(self, column: str) -> Numbers:
         return self.columns[column].copy() if self.several else float(self.columns[column][0])
 
     @property
-    def size(self) -> Any:
+    def size(self) -> Numbers:
         return self._read("size")
 
     @property
-    def power(self) -> Any:
+    def power(self) -> Numbers:
         return self._read("power")
 
     @property
-    def mc_error(self) -> Mapping[str, Any]:
+    def mc_error(self) -> Mapping[str, Numbers]:
         return {name: self._read(f"{name}_se") for name in ("size", "power")}
 
 
@@ -76,26 +77,26 @@ class Picks:
     errors: np.ndarray
     notes: tuple[str, ...] = ()
 
-    def _nested(self, table: np.ndarray) -> Mapping[str, Mapping[str, Any]]:
+    def _nested(self, table: np.ndarray) -> Mapping[str, Mapping[str, object]]:
         shares = (part.T.copy() if self.several else part[0].tolist() for part in table)
         return ByName(
             {name: ByName(dict(zip(self.names, part))) for name, part in zip(self.criteria, shares)}
         )
 
     @property
-    def rates(self) -> Mapping[str, Mapping[str, Any]]:
+    def rates(self) -> Mapping[str, Mapping[str, object]]:
         """`rates[criterion][name]`: the share of data sets in which that model is best."""
         return self._nested(self.table)
 
     @property
-    def mc_error(self) -> Mapping[str, Mapping[str, Any]]:
+    def mc_error(self) -> Mapping[str, Mapping[str, object]]:
         return self._nested(self.errors)
 
 
 class Setting:
     """A truth and some models on one design. Each is a fit, a family, or a formula."""
 
-    def __init__(self, truth: Any, models: Mapping[str, Any]) -> None:
+    def __init__(self, truth: Any, models: Mapping[str, object]) -> None:
         fits = {name: model for name, model in models.items() if isinstance(model, Result)}
         require_comparable(fits | ({"the truth": truth} if fits and isinstance(truth, Result) else {}))
         self.truth = Truth.of(truth)
@@ -134,13 +135,13 @@ class Setting:
         return replace(candidate, theta=found.theta[0])
 
 
-def _require_reach(truth: Truth, name: Any, fit: Result) -> None:
+def _require_reach(truth: Truth, name: str, fit: Result) -> None:
     true, own = truth.model.family.support, fit.require_model("simulations").family.support
     if own.lower > true.lower or own.upper < true.upper or own.discrete > true.discrete:
         raise LikelyError(f"The truth gives values that `{name}` cannot fit: it needs {own.needs}.")
 
 
-def _share_error(share: Any, count: Any) -> Any:
+def _share_error(share: Any, count: Numbers) -> np.ndarray:
     return np.sqrt(share * (1 - share) / count)
 
 
@@ -148,14 +149,14 @@ def _lost_note(lost: int, what: str) -> tuple[str, ...]:
     return (f"In {lost:,} simulations {what}.",) * bool(lost)
 
 
-def _label(model: Any) -> str:
+def _label(model: object) -> str:
     return describe(model) if isinstance(model, Result) else model if isinstance(model, str) else repr(model)
 
 
 def power(
-    simple: Any,
-    complex: Any,
-    truth: Any,
+    simple: object,
+    complex: object,
+    truth: object,
     n: int | Sequence[int] | None,
     calibration: Calibration,
     nested: bool,
@@ -214,8 +215,8 @@ def power(
 
 
 def selection_rates(
-    truth: Any,
-    models: Mapping[str, Any],
+    truth: object,
+    models: Mapping[str, object],
     n: int | Sequence[int] | None,
     reps: int,
     criteria: Sequence[str],

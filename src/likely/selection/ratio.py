@@ -137,7 +137,7 @@ def _for_bootstrap(fit: Fitted, nesting: Nesting) -> Contender:
     )
 
 
-def _checked_nesting(simple: Fitted, complex: Fitted, nested: bool | str, labels: tuple[str, Any]) -> Nesting:
+def _checked_nesting(simple: Fitted, complex: Fitted, nested: bool | str, labels: tuple[str, str]) -> Nesting:
     if nested not in (False, True, "edge"):
         raise LikelyError(f'`nested` is True, or "edge" if one parameter is held at an edge; not {nested!r}.')
     first, second = labels
@@ -208,7 +208,7 @@ def _nesting_of_functions(simple: Result, complex: Result) -> Nesting:
     raise NotNested("the nesting of a function given to `maximize` cannot be checked")
 
 
-def _climbed_again(simple: Fitted, complex: Fitted, nesting: Nesting, labels: tuple[str, Any]) -> float:
+def _climbed_again(simple: Fitted, complex: Fitted, nesting: Nesting, labels: tuple[str, str]) -> float:
     """The complex fit stopped below a model that it contains: its log-likelihood when started from there."""
     top, checked = complex.loglik, nesting.checked
     if isinstance(simple, Result) and isinstance(complex, Result) and isinstance(complex.source, Source):

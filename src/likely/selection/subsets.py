@@ -98,7 +98,7 @@ def _kept_terms(terms: Terms, keep: Any) -> np.ndarray:
     return kept
 
 
-def enumerate_subsets(terms: Terms, keep: Any, max_terms: int | None) -> np.ndarray:
+def enumerate_subsets(terms: Terms, keep: object, max_terms: int | None) -> np.ndarray:
     """(models, terms). Each term in turn joins every model so far that has its margins and room for it."""
     kept = _kept_terms(terms, keep)
     most = len(kept) if max_terms is None else max_terms
@@ -179,7 +179,7 @@ def subsets(
     specification: Specification,
     *,
     criterion: str,
-    keep: Any,
+    keep: object,
     max_terms: int | None,
     weights: object,
     missing: str,

@@ -18,7 +18,7 @@ from likely.types import Numbers
 
 # Every operation by name, and by the NumPy or SciPy function that it traces.
 OPERATIONS: dict[str, Operation] = {}
-TRACED: dict[Hashable, Callable[..., Any]] = {}
+TRACED: dict[Hashable, Callable[..., object]] = {}
 
 
 class Untraceable(TypeError):
@@ -110,17 +110,17 @@ class Expr:
     def __array__(self, *_: object, **__: object) -> np.ndarray:
         raise Untraceable("it converts a value to an array")
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Value, **options: object) -> Any:
         if method != "__call__" or options or ufunc not in TRACED:
             raise Untraceable(f"it calls `{ufunc.__name__}`")
         return TRACED[ufunc](*inputs)
 
-    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
+    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> object:
         if function not in TRACED:
             raise Untraceable(f"it calls `{function.__name__}`")
         return TRACED[function](*args, **options)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if self.op is None:
             return (constant, (self.number,)) if self.name is None else (symbol, (self.name,))
         known = OPERATIONS.get(self.op.name) is self.op
@@ -139,10 +139,10 @@ class Expr:
 Value = Expr | float
 # What an operation takes. With any expression among its operands it gives an expression.
 Operand = Expr | Numbers
-_NODES: WeakValueDictionary[Any, Expr] = WeakValueDictionary()
+_NODES: WeakValueDictionary[object, Expr] = WeakValueDictionary()
 
 
-def _intern(identity: Any, key: int, symbols: frozenset[str], **parts: Any) -> Expr:
+def _intern(identity: object, key: int, symbols: frozenset[str], **parts: Any) -> Expr:
     node = Expr()
     node.op, node.args = parts.get("op"), parts.get("args", ())
     node.name, node.number = parts.get("name"), parts.get("number")

@@ -8,7 +8,7 @@ from likely.errors import LikelyError
 from likely.symbolic.expr import OPERATIONS, Expr, constant, symbol, walk
 
 
-def to_json(expression: Expr) -> list[Any]:
+def to_json(expression: Expr) -> list[object]:
     """Nodes in order: a name, {"number": text}, or [operation, positions of its arguments...]."""
     order = walk([expression])
     position = {node: i for i, node in enumerate(order)}

@@ -1,6 +1,7 @@
 """Primitives around NumPy functions whose derivatives are not known: these come from differences."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import functools
 import itertools
@@ -35,7 +36,7 @@ class Differenced:
     orders: tuple[int, ...] = ()
     further: dict[tuple[int, ...], Operation] = field(default_factory=dict)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Numbers) -> Numbers:
         moved = [i for i, order in enumerate(self.orders) if order]
         if not moved:
             return self.function(*arguments)
@@ -50,19 +51,19 @@ class Differenced:
             total = total + math.prod(weight for _, weight in stencil) * self.function(*point)
         return total / math.prod(steps[i] ** self.orders[i] for i in moved)
 
-    def _scale(self, index: int, arguments: Sequence[Any]) -> Any:
+    def _scale(self, index: int, arguments: Sequence[Numbers]) -> np.ndarray:
         steps = self.steps if isinstance(self.steps, Mapping) else dict(enumerate(self.steps or ()))
         stated = steps.get(index)
         return stated(*arguments) if stated else self._found_scale(index, arguments)
 
-    def _found_scale(self, index: int, arguments: Sequence[Any]) -> Any:
+    def _found_scale(self, index: int, arguments: Sequence[Numbers]) -> np.ndarray:
         """How far the argument must move to change the function by about 1 (or by its own size)."""
 
-        def typical(values: Any) -> Any:
+        def typical(values: Numbers) -> np.ndarray:
             sizes = np.abs(np.atleast_1d(values))
             return np.where(np.isfinite(centre), sizes, 0.0).mean(axis=-1, keepdims=True)
 
-        def change(step: Any) -> Any:
+        def change(step: np.ndarray) -> np.ndarray:
             moved = [*arguments[:index], arguments[index] + step, *arguments[index + 1 :]]
             return typical(self.function(*moved) - centre)
 
@@ -127,7 +128,7 @@ def _operation(name: str, function: Differenced) -> Operation:
 
 
 def numeric_operation(
-    name: str, function: Callable[..., Any], steps: Steps = None, *, relative: bool = False
+    name: str, function: Callable[..., object], steps: Steps = None, *, relative: bool = False
 ) -> Operation:
     """An opaque primitive around a function of arrays that broadcast together.
 

@@ -5,6 +5,7 @@ exact when `p` is within rounding of 0 or 1.
 """
 
 from __future__ import annotations
+from likely.symbolic.expr import Value
 
 import functools
 import math
@@ -20,7 +21,7 @@ from likely.symbolic.expr import ONE, OPERATIONS, TRACED, ZERO, Expr, Operand, O
 
 def define(
     name: str,
-    evaluate: Callable[..., Any],
+    evaluate: Callable[..., object],
     partials: Callable[..., Sequence[Operand]] | None = None,
     **options: Any,
 ) -> Operation:
@@ -184,33 +185,33 @@ cosh: Operation = define(
 )
 
 
-def magnitude(x: Any) -> Any:
+def magnitude(x: Expr) -> Expr:
     """|x| inside an even, smooth function, where it is no kink."""
     return where(x < 0, -x, x)
 
 
-def maximum(a: Any, b: Any) -> Any:
+def maximum(a: Operand, b: Operand) -> Any:
     return where(a < b, b, a)
 
 
-def minimum(a: Any, b: Any) -> Any:
+def minimum(a: Expr, b: Value) -> Expr:
     return where(b < a, b, a)
 
 
-def _small_exp(x: Any) -> Any:
+def _small_exp(x: Expr) -> Expr:
     """exp(-|x|): softplus, and expit at x and at -x, all share this one exponential."""
     return exp(-absolute(x.args[0] if type(x) is Expr and x.is_a("negative") else x))
 
 
-def _softplus(x: Any) -> Any:
+def _softplus(x: Expr) -> Expr:
     return maximum(x, 0.0) + log1p_plain(_small_exp(x))
 
 
-def _log1mexp(x: Any) -> Any:
+def _log1mexp(x: Operand) -> Operand:
     return where(x > -math.log(2), log_plain(-expm1(x)), log1p_plain(-exp(x)))
 
 
-def _log_sum_exp(*terms: Any) -> Any:
+def _log_sum_exp(*terms: Operand) -> Operand:
     top = functools.reduce(maximum, terms)
     top = where(absolute(top) < math.inf, top, 0.0)
     return top + log(functools.reduce(operator.add, (exp(term - top) for term in terms)))
@@ -252,19 +253,19 @@ log_sum_exp = define(
 )
 
 
-def logit(p: Any) -> Any:
+def logit(p: Expr) -> Expr:
     return log(p) - log1p(-p)
 
 
-def xlogy(x: Any, y: Any) -> Any:
+def xlogy(x: Expr, y: Expr) -> Expr:
     return where(x == 0, 0.0, x * log(y))
 
 
-def xlog1py(x: Any, y: Any) -> Any:
+def xlog1py(x: Expr, y: Expr) -> Expr:
     return where(x == 0, 0.0, x * log1p(y))
 
 
-def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
+def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> object:
     x = x if a_min is None else maximum(x, a_min)
     return x if a_max is None else minimum(x, a_max)
 

@@ -1,6 +1,10 @@
 """The functions of `scipy.special` that densities use, each with its derivative."""
 
 from __future__ import annotations
+from likely.symbolic.expr import Expr
+from likely.symbolic.expr import Operand
+from likely.types import Numbers
+from likely.symbolic.expr import Value
 
 import math
 from typing import Any
@@ -14,20 +18,20 @@ from likely.symbolic.ops import define, exp, where
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
-def _horner(x: Any, *coefficients: Any) -> Any:
+def _horner(x: Operand, *coefficients: Expr) -> Operand:
     total = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total
 
 
-def _polynomial(x: Any, *coefficients: Any) -> Any:
+def _polynomial(x: Numbers, *coefficients: Any) -> Any:
     if type(x) is np.ndarray and x.size == 1:  # scalar arithmetic is twenty times quicker
         return np.full(x.shape, _horner(x.flat[0], *coefficients))
     return _horner(x, *coefficients)
 
 
-def _polynomial_partials(_: Any, x: Any, *coefficients: Any) -> list[Any]:
+def _polynomial_partials(_: Expr, x: Expr, *coefficients: Any) -> list[Value]:
     slopes = [power * coefficient.number for power, coefficient in enumerate(coefficients)][1:]
     return [polynomial(x, *slopes) if slopes else 0, *[0] * len(coefficients)]
 

@@ -1,6 +1,8 @@
 """Pieces of log-densities whose values and derivatives stay accurate where the textbook forms cancel."""
 
 from __future__ import annotations
+from likely.symbolic.expr import Expr
+from likely.symbolic.expr import Operand
 
 import math
 from typing import Any
@@ -18,7 +20,7 @@ _sloped = define(
 )
 
 
-def sloped(value: Any, *differential: tuple[Any, Any]) -> Any:
+def sloped(value: Expr, *differential: tuple[Any, Any]) -> Expr:
     """`value`, differentiated as the sum of slope * dx over the pairs (x, slope).
 
     The form that keeps a value accurate is seldom the one that keeps its derivatives accurate.
@@ -26,23 +28,23 @@ def sloped(value: Any, *differential: tuple[Any, Any]) -> Any:
     return _sloped(value, *(part for pair in differential for part in pair))
 
 
-def relative_gap(x: Any, reference: Any) -> Any:
+def relative_gap(x: Expr, reference: Expr) -> Expr:
     """x / reference - 1."""
     return sloped((x - reference) / reference, (x / reference, 1.0))
 
 
-def log_ratio(gap: Any, ratio: Any) -> Any:
+def log_ratio(gap: Expr, ratio: Expr) -> Expr:
     """log(ratio), where `gap` is ratio - 1 and each is accurate when it is small."""
     return where(gap > -0.5, log1p(gap), log(ratio))
 
 
-def log_quotient(x: Any, reference: Any) -> Any:
+def log_quotient(x: Expr, reference: Expr) -> Expr:
     """log(x / reference), accurate also where the two are close."""
     plain = log(x) - log(reference)
     return sloped(where(magnitude(plain) < 0.5, log1p((x - reference) / reference), plain), (plain, 1.0))
 
 
-def _log1pmx(x: Any, logarithm: Any) -> Any:
+def _log1pmx(x: Operand, logarithm: Operand) -> Operand:
     s = x / (2 + x)  # log(1 + x) = 2 artanh(s)
     square = s * s
     series = s * (square * polynomial(square, 2 / 3, 2 / 5, 2 / 7, 2 / 9, 2 / 11, 2 / 13) - x)
@@ -53,7 +55,7 @@ def _log1pmx(x: Any, logarithm: Any) -> Any:
 log1pmx = define("log1pmx", _log1pmx, lambda _, x, logarithm: (0, -x), expansion=_log1pmx)
 
 
-def negative_deviance(count: Any, excess: Any, logarithm: Any) -> Any:
+def negative_deviance(count: Expr, excess: Expr, logarithm: Expr) -> Expr:
     """k log(m / k) - (m - k) for a count k, given the `excess` m - k and log(m / k) (Loader 2000)."""
     return where(count == 0, -excess, count * log1pmx(excess / count, logarithm))
 
@@ -61,19 +63,19 @@ def negative_deviance(count: Any, excess: Any, logarithm: Any) -> Any:
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
 
 
-def stirling_remainder(x: Any) -> Any:
+def stirling_remainder(x: Expr) -> Expr:
     """log Gamma(x) less Stirling's approximation (x - 1/2) log x - x + log sqrt(2 pi)."""
     inverse = 1 / x
     direct = gammaln(x) - (x - 0.5) * log(x) + (x - LOG_SQRT_2PI)
     return where(x < 10, direct, inverse * polynomial(inverse * inverse, *_STIRLING))
 
 
-def factorial_remainder(count: Any) -> Any:
+def factorial_remainder(count: Expr) -> Expr:
     """log k! - (k log k - k)."""
     return where(count == 0, 0.0, stirling_remainder(count) + 0.5 * log(count) + LOG_SQRT_2PI)
 
 
-def rising_remainder(x: Any, count: Any) -> Any:
+def rising_remainder(x: Expr, count: Expr) -> Expr:
     """log Gamma(x + k) - log Gamma(x), less the same difference of x log x - x."""
     return (stirling_remainder(x + count) - stirling_remainder(x)) - 0.5 * log1p(count / x)
 
@@ -81,7 +83,7 @@ def rising_remainder(x: Any, count: Any) -> Any:
 _LOG1P_OVER_X_SLOPE = tuple((-1) ** k * k / (k + 1) for k in range(1, 15))
 
 
-def generalized_log(z: Any, xi: Any) -> Any:
+def generalized_log(z: Expr, xi: Expr) -> Expr:
     """log(1 + xi z) / xi, which is z at xi = 0."""
     x = xi * z
     logarithm, inverse = log1p(x), 1 / (1 + x)
@@ -97,7 +99,7 @@ _I0_SERIES = tuple(1 / math.factorial(k) ** 2 for k in range(38))
 _I0_ASYMPTOTIC = tuple(np.cumprod([1.0, *((2 * k - 1) ** 2 / (8 * k) for k in range(1, 26))]))
 
 
-def log_i0e(x: Any) -> Any:
+def log_i0e(x: Expr) -> Expr:
     """log I0(x) - x for x >= 0, where I0 is the modified Bessel function."""
     return where(
         x < 20,

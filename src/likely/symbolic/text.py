@@ -19,7 +19,7 @@ from likely.syntax.trees import python_tree
 
 _LANGUAGE = Language("expression", longest=10_000, deepest=200)
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
+_OPERATORS: dict[type, Callable[..., object]] = {
     ast.Add: ops.add,
     ast.Sub: ops.subtract,
     ast.Mult: ops.multiply,

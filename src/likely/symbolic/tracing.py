@@ -1,6 +1,7 @@
 """Users' NumPy functions as expressions."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import inspect
 import math
@@ -30,11 +31,11 @@ class Traced:
     arguments: tuple[str, ...]
     obstacle: str | None = None
 
-    def __call__(self, *values: Any, **named: Any) -> Expr:
+    def __call__(self, *values: Expr, **named: Expr) -> Expr:
         return substitute(self.expression, dict(zip(self.arguments, values)) | named)
 
 
-def argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
+def argument_names(function: Callable[..., object]) -> tuple[str, ...]:
     """The arguments that must be supplied; those with defaults keep them."""
     try:
         arguments = inspect.signature(function).parameters.values()
@@ -47,7 +48,7 @@ def argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(argument.name for argument in arguments if argument.default is argument.empty)
 
 
-def trace(function: Callable[..., Any], *, relative: bool = False) -> Traced:
+def trace(function: Callable[..., object], *, relative: bool = False) -> Traced:
     """Run `function` on symbols. If that fails or changes its answers, keep it as an opaque primitive."""
     names = argument_names(function)
     symbols = [symbol(name) for name in names]
@@ -76,10 +77,10 @@ def trace(function: Callable[..., Any], *, relative: bool = False) -> Traced:
 class _RowByRow:
     """Calls a user's function on arrays that broadcast together, in the fastest way that it accepts."""
 
-    function: Callable[..., Any]
+    function: Callable[..., object]
     names: tuple[str, ...]
 
-    def __call__(self, *values: Any) -> np.ndarray:
+    def __call__(self, *values: Numbers) -> np.ndarray:
         shape = np.broadcast_shapes(*map(np.shape, values))
         members = np.broadcast_shapes(shape, (1, 1))[:-1]
         arrays = [np.broadcast_to(v, (*members, np.shape(v)[-1] if np.ndim(v) else 1)) for v in values]
@@ -94,7 +95,7 @@ class _RowByRow:
         arguments = [value.item() if len(value) == 1 else value.copy() for value in values]
         return np.broadcast_to(self._number(*arguments), max(map(len, values))).astype(np.float64)
 
-    def _number(self, *values: Any) -> Any:
+    def _number(self, *values: Numbers) -> Any:
         try:
             return self.function(**dict(zip(self.names, values)))
         except ArithmeticError:

@@ -97,7 +97,7 @@ def common_order(name: str, orders: Sequence[tuple[Any, ...]], ordered: bool) ->
     return levels, False
 
 
-def _implied_order(orders: Sequence[tuple[Any, ...]]) -> tuple[Any, ...] | None:
+def _implied_order(orders: Sequence[tuple[object, ...]]) -> tuple[object, ...] | None:
     """The order that agrees with all of these, if there is exactly one."""
     sorter: graphlib.TopologicalSorter[Hashable] = graphlib.TopologicalSorter()
     neighbours: set[tuple[Hashable, Hashable]] = set()

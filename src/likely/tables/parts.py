@@ -51,10 +51,10 @@ class _RowGroups:
 class _OnEach:
     """A function on each batch of a part. As a plain object, Dask leaves it whole."""
 
-    def __init__(self, function: Callable[[Any], Any], position: int) -> None:
+    def __init__(self, function: Callable[[object], object], position: int) -> None:
         self.function, self.position = function, position
 
-    def __call__(self, part: Any) -> list[Any]:
+    def __call__(self, part: object) -> list[object]:
         batches = part if isinstance(part, _RowGroups | list) else [as_table(part)]
         try:
             return [self.function(batch) for batch in batches]
@@ -88,7 +88,7 @@ def _is_lost(collection: Any) -> bool:
     return any(client is None or future.client is not client or future.cancelled() for future in futures)
 
 
-def _require_reachable(frame: Any) -> None:
+def _require_reachable(frame: object) -> None:
     if _is_lost(frame):
         raise LikelyError(
             "The Dask table was persisted by a client that has since been closed, restarted or replaced, so "
@@ -133,12 +133,12 @@ class Parts:
             self, pieces=[delayed(functools.partial(list, piece))() for piece in pieces], lazy=True
         )
 
-    def _delayed(self, function: Callable[[Any], Any]) -> list[Any]:
+    def _delayed(self, function: Callable[[object], object]) -> list[object]:
         from dask import delayed
 
         return [delayed(_OnEach(function, i), traverse=False)(piece) for i, piece in enumerate(self.pieces)]
 
-    def _each(self, function: Callable[[Any], Done], here: Mapper) -> Sequence[list[Done]]:
+    def _each(self, function: Callable[[object], Done], here: Mapper) -> Sequence[list[Done]]:
         if self.dataset is not None and self.origin is None:
             self.dataset.stamps.require_unchanged()
         if not self.lazy:
@@ -162,7 +162,7 @@ class Parts:
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         return size <= 0.4 * sum(worker["memory_limit"] or math.inf for worker in workers)
 
-    def keep(self, function: Callable[[Any], Any], here: Mapper) -> Parts:
+    def keep(self, function: Callable[[Any], object], here: Mapper) -> Parts:
         """The results of `function` as new parts. If a worker dies, Dask makes its share again.
 
         If the cluster goes, passes get the old parts, so their functions must take those as well.

@@ -70,7 +70,7 @@ def _date_error(column: Column) -> LikelyError:
     )
 
 
-def distinct(column: Column) -> tuple[np.ndarray, tuple[Any, ...]]:
+def distinct(column: Column) -> tuple[np.ndarray, tuple[object, ...]]:
     """Codes and the levels that occur, in order, for a column with nothing missing."""
     values = column.values
     if not len(values):

@@ -32,7 +32,7 @@ def as_column(name: str, values: object) -> Column:
     return _from_library(name, values)
 
 
-def _from_library(name: str, values: Any) -> Column:
+def _from_library(name: str, values: object) -> Column:
     if (arrow := sys.modules.get("pyarrow")) and isinstance(values, arrow.Array | arrow.ChunkedArray):
         from likely.tables.arrow import from_arrow
 

@@ -103,7 +103,7 @@ def _from_list(items: Sequence[Any]) -> Table:
     return _from_array(np.array(items, dtype=object))
 
 
-def _is_scalar(value: Any) -> bool:
+def _is_scalar(value: object) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 

@@ -43,7 +43,7 @@ class Table:
         self,
         names: Iterable[object],
         n_rows: int,
-        fetch: Callable[[int], Any],
+        fetch: Callable[[int], object],
         *,
         is_sample: bool = False,
         labels: Any = None,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 FITTED, ACCENT = COLOURS[:2]
 DATA, PALE = "#666666", "#c4c4c4"
-FIGURE: dict[str, Any] = {"figsize": (6.4, 4.2), "layout": "constrained"}
+FIGURE: dict[str, object] = {"figsize": (6.4, 4.2), "layout": "constrained"}
 
 
 def matplotlib_module(name: str) -> Any:

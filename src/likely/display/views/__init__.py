@@ -48,7 +48,7 @@ class Panel:
 
     kind: str
     caption: str
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, object] = field(default_factory=dict)
     view: View[Any] | None = None
 
 
@@ -64,11 +64,11 @@ class View(Generic[Viewed]):
     def document(self, *, rows: int | None = ROWS) -> Document:
         raise NotImplementedError
 
-    def columns(self) -> Mapping[str, Any]:
+    def columns(self) -> Mapping[str, object]:
         """The main table, whole and unrounded."""
         raise NotImplementedError
 
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, object]:
         raise NotImplementedError
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
@@ -95,6 +95,6 @@ class View(Generic[Viewed]):
         return draw(self.plots(), kind, ax, options)
 
 
-def view_of(result: object) -> View[Any]:
+def view_of(result: object) -> View[object]:
     name = next(kind.__name__ for kind in type(result).__mro__ if kind.__name__ in _HOMES)
     return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), f"{name}View")(result)

@@ -110,14 +110,14 @@ class ComparisonView(View[Compared]):
             ],
         )
 
-    def columns(self) -> Mapping[str, Any]:
+    def columns(self) -> Mapping[str, object]:
         table = self.record
         names = {
             table.criterion if name == "score" else name: values for name, values in table.columns.items()
         }
         return {"model": list(table.names)} | names
 
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, object]:
         table = self.record
         by_model = {
             name: dict(zip(table.names, table.columns[name].tolist())) for name in ("loglik", "k", "status")
@@ -236,11 +236,11 @@ class AverageView(View[Averaged]):
             notes=[*[reading] * bool(average.names), *refused[:8], *[offer] * bool(refused), *average.notes],
         )
 
-    def columns(self, *, level: float = 0.95) -> Mapping[str, Any]:
+    def columns(self, *, level: float = 0.95) -> Mapping[str, object]:
         low, high = self._ends(level)
         return {"parameter": list(self.record.names), **self.record.columns, "low": low, "high": high}
 
-    def attributes(self, *, level: float = 0.95) -> Mapping[str, Any]:
+    def attributes(self, *, level: float = 0.95) -> Mapping[str, object]:
         average = self.record
         columns = {"params" if key == "estimate" else key: values for key, values in average.columns.items()}
         by_name = {key: dict(zip(average.names, values)) for key, values in columns.items()}

@@ -61,7 +61,7 @@ class _ValuesView(View[Any]):
         document = self._described()
         return replace(document, tables=[Grid(columns, shown)], doubts=[*document.doubts, *doubts])
 
-    def columns(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
+    def columns(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, np.ndarray]:
         low, high, _ = self._ends(level, method)
         found = {
             "value": np.ravel(self.record.value),
@@ -72,7 +72,7 @@ class _ValuesView(View[Any]):
         labels = self._labels
         return dict(zip(wording.distinct_names(labels, found, "column"), labels.values())) | found
 
-    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
+    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, object]:
         low, high, method = self._ends(level, method)
         ends = [np.reshape(end, np.shape(self.record.value)) for end in (low, high)]
         return self.named("name labels value se") | {
@@ -120,7 +120,7 @@ class AveragedQuantityView(_ValuesView):
         low, high = self.record.confint(level)
         return np.ravel(low), np.ravel(high), "averaged"
 
-    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
+    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, object]:
         return {**super().attributes(level=level, method=method), "notes": self.record.notes}
 
     def _described(self) -> Document:
@@ -163,13 +163,13 @@ class ProfileView(View[ProfileGrid]):
             doubts=wording.fit_doubts(fit) + doubts,
         )
 
-    def columns(self) -> Mapping[str, Any]:
+    def columns(self) -> Mapping[str, np.ndarray]:
         grid = self.record
         heights = {"loglik": grid.loglik.ravel(), "relative": grid.relative.ravel()}
         axes = (axis.ravel() for axis in np.meshgrid(*grid.values, indexing="ij"))
         return dict(zip(wording.distinct_names(grid.names, heights, "parameter"), axes)) | heights
 
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, object]:
         return self.named("names values loglik relative top")
 
     def plots(self) -> Mapping[str, Callable[..., None]]:

@@ -154,7 +154,7 @@ class FitView(View[Result]):
             scores += [("AIC", decimals(fit.aic)), ("AICc", aicc), ("BIC", decimals(fit.bic))]
         return [(label, text) for label, text in scores if text and (fit.usable or label == "nobs")]
 
-    def columns(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
+    def columns(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, object]:
         found = self._estimates(level, method)
         return {
             "parameter": found.names,
@@ -166,7 +166,7 @@ class FitView(View[Result]):
             "pvalue": found.p,
         }
 
-    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, Any]:
+    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, object]:
         fit, found = self.record, self._estimates(level, method)
         model = fit.model if isinstance(fit.model, RegressionModel) else None
         return {

@@ -36,7 +36,7 @@ class GroupFitsView(View[Grouped]):
         return np.where(solutions.usable[:, None], solutions.estimates, np.nan)
 
     @cached_property
-    def _measures(self) -> dict[str, Any]:
+    def _measures(self) -> dict[str, np.ndarray]:
         groups, solutions = self.record, self.record.solutions
         totals = {
             "loglik": solutions.loglik,
@@ -84,10 +84,10 @@ class GroupFitsView(View[Grouped]):
             notes=[*groups.notes, *[f"`to_frame()` has {more:,} more parameters."] * (more > 0)],
         )
 
-    def columns(self) -> Mapping[str, Any]:
+    def columns(self) -> Mapping[str, object]:
         return dict(zip(self.index, map(list, self._keys(self.record.labels)))) | self._measures
 
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, object]:
         groups, solutions, free = self.record, self.record.solutions, list(self._free.values())
         each = zip(
             groups.labels,

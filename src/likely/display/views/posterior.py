@@ -58,14 +58,14 @@ class PosteriorView(View[PosteriorRecord]):
         conclusion = " ".join([*sentences, "That rests on the model and the priors."])
         return replace(super().full_document(**options), conclusion=conclusion)
 
-    def columns(self, *, level: float = 0.95) -> Mapping[str, Any]:
+    def columns(self, *, level: float = 0.95) -> Mapping[str, object]:
         low, high = np.array(list(self.record.interval(level).values())).reshape(-1, 2).T
         measures = {
             key: np.array(list(values.values())) for key, values in self.named("mean sd median").items()
         }
         return {"parameter": list(self.record.mean), **measures, "low": low, "high": high}
 
-    def attributes(self, *, level: float = 0.95) -> Mapping[str, Any]:
+    def attributes(self, *, level: float = 0.95) -> Mapping[str, object]:
         intervals = {"interval": self.record.interval(level), "level": level}
         return (
             self.named("method mean sd median")

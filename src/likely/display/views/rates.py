@@ -49,10 +49,10 @@ class PowerView(View[Rejections]):
             notes=found.notes,
         )
 
-    def columns(self) -> Mapping[str, Any]:
+    def columns(self) -> Mapping[str, object]:
         return {"n": list(self.record.sizes), **self.record.columns}
 
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, object]:
         return self.named("names truth alpha reference reps sizes size power mc_error notes")
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
@@ -101,13 +101,13 @@ class SelectionRatesView(View[Picks]):
             notes=found.notes,
         )
 
-    def columns(self) -> Mapping[str, Any]:
+    def columns(self) -> Mapping[str, object]:
         found = self.record
         axes = zip(self.index, (found.criteria, found.sizes, found.names), np.indices(found.table.shape))
         keys = {key: [labels[i] for i in positions.flat] for key, labels, positions in axes}
         return keys | {"rate": found.table.ravel(), "rate_se": found.errors.ravel()}
 
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, object]:
         return self.named("names truth criteria reps sizes rates mc_error notes")
 
     def plots(self) -> Mapping[str, Callable[..., None]]:

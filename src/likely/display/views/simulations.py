@@ -30,7 +30,7 @@ IN_BRACKETS = "Monte Carlo errors are in brackets."
 _NOWHERE = "Undetermined estimates, and unbounded and failed fits, count nowhere."
 
 
-def _array(by_name: Mapping[str, Any]) -> np.ndarray:
+def _array(by_name: Mapping[str, object]) -> np.ndarray:
     return np.array(list(by_name.values()), float)
 
 
@@ -75,13 +75,13 @@ class BootstrapView(View[Resampled]):
             ],
         )
 
-    def columns(self, *, level: float = 0.95, method: str = "bca") -> Mapping[str, Any]:
+    def columns(self, *, level: float = 0.95, method: str = "bca") -> Mapping[str, object]:
         boot, (low, high) = self.record, self._ends(level, method)[0]
         measures = {name: _array(values) for name, values in self.named("bias corrected se").items()}
         estimates = {"parameter": list(boot.result.params), "estimate": _array(boot.result.params)}
         return estimates | measures | {"low": low, "high": high}
 
-    def attributes(self, *, level: float = 0.95, method: str = "bca") -> Mapping[str, Any]:
+    def attributes(self, *, level: float = 0.95, method: str = "bca") -> Mapping[str, object]:
         params, ends = self.record.result.params, self._ends(level, method)[0]
         return self.named("method reps counts bias corrected se") | {
             "params": params,

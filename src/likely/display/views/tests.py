@@ -38,7 +38,7 @@ def _test_columns(statistics: Any, dfs: Any, pvalues: Any) -> list[Column]:
     ]
 
 
-def _rows_of(tests: Any) -> dict[str, list[Any]]:
+def _rows_of(tests: Any) -> dict[str, list[object]]:
     measures = ("statistic", "df", "pvalue", "critical", "rejected", "method")
     pairs = {role: [test.names[i] for test in tests] for i, role in enumerate(("simple", "complex"))}
     return pairs | {name: [getattr(test, name) for test in tests] for name in measures}
@@ -71,10 +71,10 @@ class TestView(View[Tested]):
             notes=test.notes,
         )
 
-    def columns(self) -> Mapping[str, Any]:
+    def columns(self) -> Mapping[str, object]:
         return _rows_of([self.record])
 
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, object]:
         return self.named(_TEST)
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
@@ -115,10 +115,10 @@ class ChoiceView(View[Chosen]):
             notes=[*choice.notes, *notes],
         )
 
-    def columns(self) -> Mapping[str, Any]:
+    def columns(self) -> Mapping[str, object]:
         return _rows_of(self.record.steps)
 
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, object]:
         steps = [TestView(step).attributes() for step in self.record.steps]
         return self.named("best alpha left_out notes") | {"steps": steps}
 
@@ -156,10 +156,10 @@ class TermTestsView(View[Dropped]):
             notes=tests.notes,
         )
 
-    def columns(self) -> Mapping[str, Any]:
+    def columns(self) -> Mapping[str, object]:
         return {"term": list(self.record.terms), **self.record.columns}
 
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, object]:
         tests = self.record
         by_term = {name: dict(zip(tests.terms, values)) for name, values in tests.columns.items()}
         return self.named("description terms method notes") | by_term
@@ -202,13 +202,13 @@ class GoodnessOfFitView(View[Goodness]):
             notes=found.notes,
         )
 
-    def columns(self) -> Mapping[str, Any]:
+    def columns(self) -> Mapping[str, object]:
         measures = {
             name: np.array(list(values.values())) for name, values in self.named("statistic pvalue").items()
         }
         return {"test": list(self.record.statistic)} | measures
 
-    def attributes(self) -> Mapping[str, Any]:
+    def attributes(self) -> Mapping[str, object]:
         return self.named("description statistic pvalue adequate reps rows bins notes")
 
     def plots(self) -> Mapping[str, Callable[..., None]]:

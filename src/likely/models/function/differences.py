@@ -1,6 +1,7 @@
 """A Python function of named parameters as an objective. Its derivatives come from differences."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ class DifferencedFunction:
 
     kinked = False
 
-    def keywords(self, theta: np.ndarray) -> dict[str, Any]:
+    def keywords(self, theta: np.ndarray) -> dict[str, Numbers]:
         values = iter(self.parameters.natural(theta).tolist())
         return {
             name: np.fromiter(values, float, int(np.prod(shape))).reshape(shape) if shape else next(values)

@@ -1,6 +1,7 @@
 """Users' functions for `maximize`, held to what they must take and give."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -17,7 +18,7 @@ class _Given:
 
     role = ""
 
-    def __init__(self, function: Callable[..., Any], names: list[str]) -> None:
+    def __init__(self, function: Callable[..., object], names: list[str]) -> None:
         self.__wrapped__ = function
         try:
             inspect.signature(function).bind(**dict.fromkeys(names))
@@ -27,7 +28,7 @@ class _Given:
                 f"{listed(names)}: {error}."
             ) from None
 
-    def _numbers(self, found: Any) -> Any:
+    def _numbers(self, found: Any) -> Numbers:
         if isinstance(found, float) or (isinstance(found, np.ndarray) and found.dtype.kind == "f"):
             return found
         try:
@@ -42,14 +43,14 @@ class _Given:
 class LogLikelihood(_Given):
     role = "loglik"
 
-    def __call__(self, /, **params: Any) -> Any:
+    def __call__(self, /, **params: Numbers) -> Numbers:
         return self._numbers(self.__wrapped__(**params))
 
 
 class Gradient(_Given):
     role = "grad"
 
-    def __call__(self, /, **params: Any) -> Any:
+    def __call__(self, /, **params: float) -> np.ndarray:
         found = self.__wrapped__(**params)
         if isinstance(found, Mapping):
             if lacking := [name for name in params if name not in found]:

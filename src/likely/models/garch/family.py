@@ -1,6 +1,7 @@
 """GARCH: returns whose variance follows their own recent past (Bollerslev 1986)."""
 
 from __future__ import annotations
+from likely.symbolic.expr import Operand
 
 import math
 import numbers
@@ -79,7 +80,7 @@ class GARCH(Family):
             constant = not any(np.any(found[name]) for name in self.alphas)
             yield Embedding(found, "`beta` is not identified without `alpha`" if constant and self.q else "")
 
-    def conditional(self, mean: Any, variance: Any, nu: Any = None) -> tuple[Family, dict[str, Any]]:
+    def conditional(self, mean: Operand, variance: Operand, nu: Any = None) -> tuple[Family, dict[str, Any]]:
         """The family and parameters of one row, given the past."""
         if self.noise == "normal":
             return Normal(), {"mu": mean, "sigma": ops.exp(0.5 * ops.log(variance))}
@@ -100,7 +101,7 @@ class GARCH(Family):
         size: Shape,
         squares: np.ndarray,
         variances: np.ndarray,
-        params: Mapping[str, Any],
+        params: Mapping[str, Numbers],
     ) -> tuple[np.ndarray, np.ndarray]:
         """Errors and variances, (paths, steps), that follow the last `p` squared errors and `q` variances."""
         count, steps = size

@@ -65,7 +65,7 @@ class SeriesPredictor(Predictor):
         assert isinstance(self.model.family, GARCH)
         return self.model.family
 
-    def _params(self, theta: np.ndarray) -> dict[str, Any]:
+    def _params(self, theta: np.ndarray) -> dict[str, np.ndarray]:
         natural = self.natural(self.inputs() | self.slots(theta[None]))
         return {
             name: np.broadcast_to(v.ravel(), self.shape) if name == "mu" else v.item()

@@ -1,6 +1,7 @@
 """The GARCH likelihood. The recursion is a banded linear system, L h = f, and so are its derivatives."""
 
 from __future__ import annotations
+from likely.types import Numbers
 
 from typing import Any, NamedTuple
 
@@ -28,7 +29,7 @@ class Recursion(NamedTuple):
     bands: np.ndarray
 
 
-def _lagged(values: np.ndarray, lag: int, before: Any) -> np.ndarray:
+def _lagged(values: np.ndarray, lag: int, before: Numbers) -> np.ndarray:
     shifted = np.empty_like(values)
     shifted[..., :lag], shifted[..., lag:] = before, values[..., : max(values.shape[-1] - lag, 0)]
     return shifted
@@ -82,7 +83,7 @@ class GarchObjective:
         forcing = self._forcing(params, squares[None], start) + params["omega"]
         return Recursion(params, design, errors, _filtered(bands, forcing)[0], start, bands)
 
-    def _forcing(self, params: dict[str, float], squares: np.ndarray, start: Any) -> np.ndarray:
+    def _forcing(self, params: dict[str, float], squares: np.ndarray, start: Numbers) -> np.ndarray:
         """What squared errors and the start before the first row add to each variance, linearly."""
         forcing = np.zeros_like(squares)
         for lag, name in enumerate(self.family.alphas, 1):

@@ -85,14 +85,14 @@ class GroupPredictor(Predictor):
         own = {name: getattr(self, name)[..., rows] for name in ("unseen", "base", "pulls", "spreads")}
         return replace(self, rows=self.rows.at(rows), shape=rows.shape, **own)
 
-    def slots(self, theta: np.ndarray) -> dict[str, Any]:
+    def slots(self, theta: np.ndarray) -> dict[str, np.ndarray]:
         slots = super().slots(theta)
         for slot in self.model.slots:
             if slot.name in self.model.family.main:
                 slots[slot.symbol] = slots[slot.symbol] + theta @ self.pulls
         return slots
 
-    def inputs(self) -> dict[str, Any]:
+    def inputs(self) -> dict[str, np.ndarray]:
         return super().inputs() | {
             EFFECT: self.base[None],
             "unseen": self.unseen[None] * 1.0,
@@ -100,7 +100,7 @@ class GroupPredictor(Predictor):
         }
 
     def _over_effects(
-        self, known: Mapping[str, Any], uncertain: bool
+        self, known: Mapping[str, np.ndarray], uncertain: bool
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         # Thousands of draws of theta already smooth the average, so each needs few nodes.
         z = _EFFECTS[10:-10:8] if uncertain else _EFFECTS if self.any_unseen else np.zeros(1)
@@ -119,7 +119,7 @@ class GroupPredictor(Predictor):
             weights,
         )
 
-    def given(self, known: Mapping[str, Any]) -> Any:
+    def given(self, known: Mapping[str, Any]) -> Family:
         if not self.any_unseen:
             return super().given(known)
         natural, weights = self._over_effects(known, uncertain=False)

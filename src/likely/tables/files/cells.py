@@ -45,7 +45,7 @@ class Spelling(NamedTuple):
         return (MISSING if self.na is None else self.na) | {""}
 
 
-def tidy(cell: Any) -> Any:
+def tidy(cell: object) -> Any:
     """Text without padding, and with one spelling of each accent."""
     if not isinstance(cell, str):
         return cell
@@ -61,7 +61,7 @@ def is_number(cell: Any) -> bool:
     return isinstance(cell, int | float) and not isinstance(cell, bool)
 
 
-def proven_marks(cells: Iterable[Any]) -> set[str]:
+def proven_marks(cells: Iterable[object]) -> set[str]:
     """The decimal marks of those cells that can be read in only one way, as 1,5 can and 1,500 cannot."""
     marks: set[str] = set()
     for cell in cells:
@@ -70,7 +70,7 @@ def proven_marks(cells: Iterable[Any]) -> set[str]:
     return marks
 
 
-def interpret(name: str, cells: list[Any], spelling: Spelling) -> list[Any]:
+def interpret(name: str, cells: list[object], spelling: Spelling) -> list[object]:
     """Numbers or booleans if every cell is one, else the cells as they are; None where missing.
 
     A column of numbers with a stray word stays text, and is refused if a model uses it as numbers.

@@ -135,7 +135,7 @@ def _has_line_breaks(cells: Any) -> bool:
     return any(pc.any(pc.match_substring(column, end)).as_py() for column in texts for end in "\n\r")
 
 
-def _all_whole(column: Any) -> bool:
+def _all_whole(column: object) -> bool:
     import pyarrow.compute as pc
 
     return bool(pc.all(pc.match_substring_regex(column, r"^\s*[-+]?\d+\s*$")).as_py())
@@ -242,7 +242,7 @@ def _cells(
     point = spelling.decimal or spelling.likely_decimal or spelling.usual_decimal
     quoted = content.find(b'"', start, end) >= 0
 
-    def parse(buffer: Any) -> Any:
+    def parse(buffer: object) -> Any:
         return pyarrow.csv.read_csv(
             pa.BufferReader(buffer),
             pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),

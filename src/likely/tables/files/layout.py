@@ -24,7 +24,7 @@ def filled(row: Row) -> set[int]:
     return {j for j, cell in enumerate(row) if cell != ""}
 
 
-def _is_word(cell: Any) -> bool:
+def _is_word(cell: object) -> bool:
     return isinstance(cell, str) and cell != "" and cell not in MISSING and not is_number(cell)
 
 

@@ -71,7 +71,7 @@ def read_bytes(content: bytes, label: str) -> Table:
     file = _attempt(label, pq.ParquetFile, pa.BufferReader(content))
     schema = file.schema_arrow
 
-    def fetch(i: int) -> Any:
+    def fetch(i: int) -> object:
         return _attempt(label, file.read, [schema.names[i]])[schema.names[i]]
 
     return from_schema(schema, file.metadata.num_rows, fetch, stored_index(schema))
@@ -83,7 +83,7 @@ def read_path(path: str, label: str) -> Table:
     dataset = open_dataset(path, label)
     schema = dataset.arrow.schema
 
-    def fetch(i: int) -> Any:
+    def fetch(i: int) -> object:
         dataset.require_readable([schema.names[i]])
         return _attempt(label, dataset.arrow.to_table, [schema.names[i]])[0]
 
@@ -114,7 +114,7 @@ def open_dataset(path: str, label: str) -> Dataset:
     return Dataset(arrow, _attempt(label, arrow.count_rows), Stamps.of(paths), row_labels, conflicts)
 
 
-def _with_key(fragment: Any, key: str, value: Any) -> Any:
+def _with_key(fragment: Any, key: str, value: Any) -> object:
     import pyarrow.dataset as ds
 
     if not value.is_valid:
@@ -152,15 +152,15 @@ def _folder_keys(root: str, paths: Sequence[str]) -> dict[str, Any]:
     return keys
 
 
-def _by_schema(fragments: Sequence[Any]) -> list[tuple[Any, list[Any]]]:
+def _by_schema(fragments: Sequence[Any]) -> list[tuple[object, list[object]]]:
     """Neighbouring files with the same columns and types. There is mostly one such run."""
     runs = itertools.groupby(fragments, lambda fragment: fragment.physical_schema)
     return [(schema, list(run)) for schema, run in runs]
 
 
 def _common_fields(
-    runs: Sequence[tuple[Any, list[Any]]], label: str
-) -> tuple[dict[str, Any], dict[str, str]]:
+    runs: Sequence[tuple[Any, list[object]]], label: str
+) -> tuple[dict[str, object], dict[str, str]]:
     """For each column, a type that holds its values in all files, or else the reason that there is none."""
     # By column and type, the files that have it so.
     holders: dict[str, dict[Hashable, list[Any]]] = {}
@@ -186,7 +186,7 @@ def _has_values(fragment: Any, name: str) -> bool:
     return bool(column.null_count < len(column))
 
 
-def _common_type(kinds: Sequence[Any]) -> Any:
+def _common_type(kinds: Sequence[object]) -> object:
     if len(kinds) == 1:
         return kinds[0]
     try:
@@ -197,7 +197,7 @@ def _common_type(kinds: Sequence[Any]) -> Any:
         return None
 
 
-def _plain(kind: Any) -> Any:
+def _plain(kind: Any) -> object:
     """The type that Arrow can cast this one to, and can join with more others."""
     if pa.types.is_dictionary(kind):
         return kind.value_type
@@ -208,7 +208,7 @@ def _plain(kind: Any) -> Any:
     return pa.int8() if pa.types.is_boolean(kind) else kind
 
 
-def _attempt(label: str, read: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+def _attempt(label: str, read: Callable[..., object], *arguments: object, **options: str) -> Any:
     try:
         return read(*arguments, **options)
     except (OSError, pa.ArrowException) as error:

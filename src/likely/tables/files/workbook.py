@@ -97,7 +97,7 @@ def _has_numbers(sheet: Any) -> bool:
     return sum(any(map(is_number, row)) for row in sheet.to_python(nrows=layout.HEAD)) > 1
 
 
-def _rows(sheet: Any, merged: Iterable[Range], label: str) -> list[list[Any]]:
+def _rows(sheet: Any, merged: Iterable[Range], label: str) -> list[list[object]]:
     bottom, right = sheet.end or (0, 0)
     if (bottom + 1) * (right + 1) > MOST_CELLS:
         raise LikelyError(
@@ -113,7 +113,7 @@ def _rows(sheet: Any, merged: Iterable[Range], label: str) -> list[list[Any]]:
     return rows
 
 
-def _plain(cell: Any) -> Any:
+def _plain(cell: object) -> object:
     """A workbook stores every number as a float, but shows 2.0 as 2."""
     if type(cell) is float:
         return int(cell) if cell.is_integer() and abs(cell) < EXACT_FLOATS else cell
