@@ -127,7 +127,9 @@ class _Signature:
         if parameter.kind is not parameter.POSITIONAL_ONLY and parameter.name != "self":
             self.keywords[parameter.name] = kind
 
-    def checked(self, values: tuple[object, ...], named: dict[str, object]) -> tuple[list[object], dict[str, object]]:
+    def checked(
+        self, values: tuple[object, ...], named: dict[str, object]
+    ) -> tuple[list[object], dict[str, object]]:
         count, slots = len(values), self.positional
         if count > len(slots):
             if self.more is None:

@@ -1,7 +1,6 @@
 """The replicates of a bootstrap."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from typing import Any
 
@@ -12,6 +11,7 @@ from likely.api.presented import Presented
 from likely.errors import LikelyError
 from likely.inference.quantities import Derived, derived
 from likely.resampling.bootstrap import Resampled, finite_mean
+from likely.types import Numbers
 
 
 class Bootstrap(Presented, Resampled):
@@ -26,7 +26,9 @@ class Bootstrap(Presented, Resampled):
         return quantity
 
     @checked
-    def interval(self, quantity: Derived | str, level: float = 0.95, method: str = "bca") -> tuple[Numbers, Numbers]:
+    def interval(
+        self, quantity: Derived | str, level: float = 0.95, method: str = "bca"
+    ) -> tuple[Numbers, Numbers]:
         """(low, high) for a quantity of the fit, such as `fit.quantile(0.99)`, or for text as in `derive`."""
         return self.interval_of(self._own(quantity), level, method)
 

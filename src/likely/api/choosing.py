@@ -9,6 +9,7 @@ import numpy as np
 
 from likely.api.arguments import MODEL, MODEL_OPTIONS, SOME_NAMES, SOME_ROWS, checked
 from likely.api.fit import Fit
+from likely.api.fitting import FamilyLike
 from likely.api.presented import Presented
 from likely.api.tests import GoodnessOfFit
 from likely.arguments import instance
@@ -60,7 +61,9 @@ class Average(Presented, averaging.Averaged):
     confint = checked(averaging.Averaged.confint)
     predict = checked(newdata=SOME_ROWS)(averaging.Averaged.predict)
 
-    def _of_rows(self, name: str, newdata: object, method: str, argument: np.ndarray | None = None) -> AveragedQuantity:
+    def _of_rows(
+        self, name: str, newdata: object, method: str, argument: np.ndarray | None = None
+    ) -> AveragedQuantity:
         return AveragedQuantity.like(self.average_of(name, newdata, method, argument))
 
     @checked
@@ -159,7 +162,7 @@ def compare(
 def subsets(
     data: object,
     formula: str,
-    family: Any = "normal",
+    family: FamilyLike = "normal",
     criterion: str = "aicc",
     *,
     keep: str | Sequence[str] | None = None,

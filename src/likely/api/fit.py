@@ -1,7 +1,6 @@
 """The result of fitting, and of deriving a quantity from a fit."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import math
 import os
@@ -21,7 +20,7 @@ from likely.inference.quantities import Derived, derived, functional_of
 from likely.models.abilities import Forecast, Forecasts, GroupEffects, Membership
 from likely.tables.sources import as_table
 from likely.tables.writing import write_atomically
-from likely.types import Executor, Labels, Seed
+from likely.types import Executor, Labels, Numbers, Seed
 
 if TYPE_CHECKING:
     from likely.api.bayes import Posterior
@@ -49,7 +48,9 @@ class Quantity(Presented, Derived):
     interval = checked(Derived.interval)
 
     @checked(options=BOOTSTRAP_OPTIONS)
-    def confint(self, level: float = 0.95, method: str | None = None, **options: Any) -> tuple[Numbers, Numbers]:
+    def confint(
+        self, level: float = 0.95, method: str | None = None, **options: Any
+    ) -> tuple[Numbers, Numbers]:
         """(low, high) by "profile" (the default), "wald" or "bootstrap", which takes `reps` and `rng`."""
         method = method or (None if self.functional.profiled else "wald")
         method = intervals.checked_method(self.result, method, options)
@@ -106,7 +107,9 @@ class Fit(Presented, Result):
         """The fitted distribution of each row of `newdata`, or of each fitted row."""
         return self.predictor(newdata, "predictions").distribution(self.theta)
 
-    def _of_rows(self, name: str, newdata: object, method: str, argument: np.ndarray | None = None) -> Quantity:
+    def _of_rows(
+        self, name: str, newdata: object, method: str, argument: np.ndarray | None = None
+    ) -> Quantity:
         predictor = self.predictor(newdata, name)
         functional = functional_of(self, predictor, method, argument)
         return Quantity(

@@ -1,10 +1,11 @@
 """`fit`, `fit_groups` and `maximize`."""
 
 from __future__ import annotations
-import numpy as np
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from likely.api.arguments import FORMULA, MODEL_OPTIONS, STARTS, checked
 from likely.api.fit import Fit

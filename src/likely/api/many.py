@@ -40,7 +40,9 @@ class Study(Presented, Studied):
     """`bias`, `sd`, `rmse` and `coverage` by name, their `mc_error`, and the `counts` of statuses."""
 
 
-def scenario_for(truth: Truth, family: Family | None = None, formula: str | None = None, **options: Any) -> Scenario:
+def scenario_for(
+    truth: Truth, family: Family | None = None, formula: str | None = None, **options: Any
+) -> Scenario:
     """Without a `family`, the truth's own model, changed by whichever `options` of `fit` are given."""
     if family is not None:
         return truth.scenario(Specification.checked(as_family(family), **options), formula)

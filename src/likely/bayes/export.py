@@ -13,7 +13,7 @@ from likely.errors import LikelyError, warn
 _DIMENSIONS = ("chain", "draw")
 
 
-def to_arviz(parameters: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> object:
+def to_arviz(parameters: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> Any:
     """Each parameter's draws have the `shape` (chains, draws in each)."""
     try:
         import arviz

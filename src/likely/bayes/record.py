@@ -90,6 +90,6 @@ class PosteriorRecord:
         distinct, counts = np.unique(self.chosen, return_counts=True)
         return predictor.blended(self.theta[distinct], counts / counts.sum())
 
-    def to_arviz(self) -> object:
+    def to_arviz(self) -> Any:
         """The `draws` as the posterior group of an ArviZ data set."""
         return to_arviz(self.draws, self.chosen.shape)

@@ -1,7 +1,6 @@
 """`likely predict`."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import io
 import sys
@@ -11,6 +10,7 @@ import click
 
 import likely as lk
 from likely.cli import inputs, options, outputs, purposes
+from likely.types import Numbers
 
 
 @click.command(

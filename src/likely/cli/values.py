@@ -1,7 +1,6 @@
 """Options that hold lists and name=value pairs. Each may be repeated, or hold several with commas between."""
 
 from __future__ import annotations
-from likely.families.base import Family
 
 import contextlib
 import math
@@ -9,6 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
+
+from likely.families.base import Family
 
 Parser = Callable[[click.Context, click.Parameter, Sequence[str]], Any]
 

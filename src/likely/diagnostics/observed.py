@@ -1,17 +1,16 @@
 """A fit's own rows as plots read them: whole where that is cheap, and else as an even sample."""
 
 from __future__ import annotations
-from likely.families.base import Family
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from likely.diagnostics.residuals import stretches
 from likely.errors import LikelyError, unknown
 from likely.estimation.result import Result
+from likely.families.base import Family
 from likely.families.parts import REAL
 from likely.inference.rounding import Rounding, middles
 from likely.models.abilities import Forecasts

@@ -17,6 +17,7 @@ from likely.inference.quantities import Derived, OfRows
 from likely.regression.distributions import Predictor
 from likely.regression.symbols import column_input
 from likely.tables.column import Column
+from likely.tables.table import Table
 
 _GRID, _POINTS, _MOST_LEVELS = 80, 1200, 40
 
@@ -122,7 +123,7 @@ def _typical(column: Column) -> Column:
     return column._replace(values=values[[middle]])
 
 
-def _new_rows(typical: dict[str, Column], grid: Column) -> object:
+def _new_rows(typical: dict[str, Column], grid: Column) -> Table:
     first = np.zeros(len(grid.values), int)
     return table_of([grid if name == grid.name else column.take(first) for name, column in typical.items()])
 

@@ -1,7 +1,6 @@
 """What a result has to say, apart from how it is shown. All text here is raw: renderers escape it."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from likely.display.numbers import aligned, measured
+from likely.types import Numbers
 
 Facts = Sequence[tuple[str, str]]
 
@@ -34,7 +34,9 @@ class Column:
         return cls.of_numbers(header, map(measured, *np.broadcast_arrays(values, errors, least)))
 
     @classmethod
-    def of_intervals(cls, header: str, low: Numbers, high: Numbers, errors: np.ndarray, least: Numbers = 0) -> Column:
+    def of_intervals(
+        cls, header: str, low: Numbers, high: Numbers, errors: np.ndarray, least: Numbers = 0
+    ) -> Column:
         lows, highs = (cls.of_measured("", ends, errors, least).cells for ends in (low, high))
         return cls(header, [f"{a} to {b}" if (a + b).strip() else "" for a, b in zip(lows, highs)])
 

@@ -1,13 +1,11 @@
 """Priors as one more term of the objective."""
 
 from __future__ import annotations
-from likely.symbolic.expr import Value
 
 import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +22,7 @@ from likely.regression.coordinates import Coordinates, Restrictions
 from likely.regression.parameters import Parameters, Reported, function_of_theta
 from likely.regression.symbols import theta_entries
 from likely.symbolic import Expr, as_expr, constant, differentiate, ops, symbol
+from likely.symbolic.expr import Value
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """The plain record of one fit."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -22,6 +21,7 @@ from likely.regression.parameters import Parameters
 from likely.regression.rows import Rows
 from likely.tables.sources import as_table
 from likely.tables.table import Table
+from likely.types import Numbers
 
 Item = TypeVar("Item")
 

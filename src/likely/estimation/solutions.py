@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from likely.estimation.problem import Problem
 from likely.estimation.search import Found
@@ -251,7 +251,7 @@ class _Irregular:
     def _status(self, trouble: np.ndarray, runs: np.ndarray) -> np.ndarray:
         ended, shape = self.ended, self.shape
         verified = ended.settled & shape.concave
-        gravest_first: list[tuple[Any, Status]] = [
+        gravest_first: list[tuple[ArrayLike, Status]] = [
             (self._is_unbounded(verified), Status.unbounded),
             (~verified, Status.failed),
             ((runs & self.is_coefficient).any(axis=1), Status.separated),

@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -223,7 +223,7 @@ class Blend(Family):
         return draws.reshape(tuple(shape) + draws.shape[1:])
 
     @checked
-    def to_scipy(self) -> object:
+    def to_scipy(self) -> NoReturn:
         raise LikelyError("SciPy has no such blend of distributions; use this one's own methods.")
 
 

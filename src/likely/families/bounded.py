@@ -1,7 +1,6 @@
 """Families on an interval or on the circle."""
 
 from __future__ import annotations
-from likely.symbolic.expr import Operand
 
 import math
 from collections.abc import Iterator, Mapping
@@ -33,6 +32,7 @@ from likely.families.real_line import signed
 from likely.families.sample import Sample
 from likely.families.tails import IntegralOdds
 from likely.symbolic import Expr, ops
+from likely.symbolic.expr import Operand
 from likely.symbolic.ops import cos, cosh, log, log1p, sin, where
 from likely.symbolic.stable import log_i0e, log_ratio
 from likely.types import Numbers

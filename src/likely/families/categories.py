@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -16,7 +16,7 @@ from likely.families.base import Family
 from likely.families.distribution import checked, common_shape, shape_of_draws
 from likely.families.parts import Parameter, Shares, Start, Support, checked_shares, real
 from likely.families.sample import Sample
-from likely.symbolic import ZERO, Expr, ops
+from likely.symbolic import ZERO, Expr, Value, ops
 from likely.types import Numbers, Seed
 
 MAX_LEVELS = 100
@@ -68,7 +68,7 @@ class Levels(Family):
             axis=-1
         ) * 1.0
 
-    def _total(self, y: np.ndarray, include: Any) -> np.ndarray:
+    def _total(self, y: np.ndarray, include: np.ufunc) -> np.ndarray:
         """The probability of the levels for whose position `include(position, position of y)` holds."""
         levels, y = np.array(self.levels), np.asarray(y)
         common_shape(self.name, y.shape, self.probabilities.shape[:-1])
@@ -117,7 +117,7 @@ class Levels(Family):
         return self.ppf(1 - np.asarray(q))
 
     @checked
-    def rvs(self, size: Any = None, *, rng: Seed = None) -> np.ndarray:
+    def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
         shape = shape_of_draws(size, self.probabilities.shape[:-1])
         return self.ppf(np.random.default_rng(rng).random(shape))
 
@@ -198,7 +198,7 @@ class Categorical(Levels):
         return family
 
     def log_density(self, y: Expr, **logits: Expr) -> Expr:
-        own: Any = ZERO
+        own: Expr = ZERO
         for position, logit in enumerate(logits.values(), 1):
             own = ops.where(y == position, logit, own)
         return own - ops.log_sum_exp(ZERO, *logits.values())
@@ -230,8 +230,8 @@ class Ordinal(Levels):
         return family
 
     def log_density(self, y: Expr, terms: Expr, **cuts: Expr) -> Expr:
-        lower: Any = -math.inf
-        upper: Any = math.inf
+        lower: Value = -math.inf
+        upper: Value = math.inf
         for position, cut in enumerate(cuts.values()):
             lower, upper = ops.where(y == position + 1, cut, lower), ops.where(y == position, cut, upper)
         # expit(b) - expit(a) = expit(b) expit(-a) (1 - exp(a - b)), which does not cancel in either tail.

@@ -1,8 +1,6 @@
 """Families made from another: moved along the line, or seen only between two bounds."""
 
 from __future__ import annotations
-from likely.symbolic.expr import Value
-from likely.symbolic.expr import Operand
 
 import functools
 import math
@@ -24,6 +22,7 @@ from likely.families.real_line import Normal
 from likely.families.sample import Sample
 from likely.families.text import as_family
 from likely.symbolic import Expr, ops
+from likely.symbolic.expr import Operand, Value
 from likely.symbolic.ops import where
 from likely.types import Numbers
 

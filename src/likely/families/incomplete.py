@@ -5,15 +5,12 @@ quadrature. Each integral is taken at a fixed mean, so that large shapes cause n
 """
 
 from __future__ import annotations
-from likely.symbolic.expr import Expr
-from likely.types import Numbers
-
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from likely.families.tails import IntegralOdds
+from likely.symbolic.expr import Expr
 from likely.symbolic.ops import cosh, exp, expit, expm1, log, log1p, sinh, where
 from likely.symbolic.special import LOG_SQRT_2PI
 from likely.symbolic.stable import (
@@ -24,6 +21,7 @@ from likely.symbolic.stable import (
     sloped,
     stirling_remainder,
 )
+from likely.types import Numbers
 
 LARGE_SHAPE = 1e5  # beyond it SciPy's series for the incomplete gamma function stops too soon
 

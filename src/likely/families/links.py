@@ -1,7 +1,6 @@
 """Links: maps between a parameter's own range and the whole real line."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import functools
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from likely.errors import unknown
 from likely.kernels.interpreted import Program, numpy_program
 from likely.symbolic import differentiate, ops, symbol
 from likely.symbolic.special import ndtr
+from likely.types import Numbers
 
 
 @dataclass(frozen=True)

@@ -236,7 +236,10 @@ class Mixture(Family):
         return {**values, **{f"{name}[{j}]": v for j, own in enumerate(each, 1) for name, v in own.items()}}
 
     def spurious(
-        self, values: Mapping[str, np.ndarray], observations: np.ndarray, seen: tuple[float, float] | None = None
+        self,
+        values: Mapping[str, np.ndarray],
+        observations: np.ndarray,
+        seen: tuple[float, float] | None = None,
     ) -> np.ndarray:
         """A component far narrower than the rest, with a handful of values, is a chance cluster.
 

@@ -1,7 +1,6 @@
 """What a family declares about itself: parameters, support, limits and starting points."""
 
 from __future__ import annotations
-from likely.symbolic.expr import Operand
 
 import math
 from collections.abc import Callable, Mapping
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from likely.errors import LikelyError
+from likely.symbolic.expr import Operand
 from likely.types import Numbers
 
 Known = Mapping[str, Numbers]

@@ -5,20 +5,19 @@ weighted covariance of g'. So T is as accurate in its derivatives as the summand
 """
 
 from __future__ import annotations
-from likely.types import Numbers
-from likely.symbolic.expr import Value
 
 import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from likely.kernels import Kernel
 from likely.symbolic import Expr, Operation, Untraceable, as_expr, derivatives, ops, symbol
+from likely.symbolic.expr import Value
+from likely.types import Numbers
 
 Arrays = Sequence[np.ndarray]  # each a scalar, or one value per lane
 NODE = symbol("@node")

@@ -1,7 +1,6 @@
 """Tail probabilities from a density alone, as log(cdf / sf): the smaller tail is integrated or summed."""
 
 from __future__ import annotations
-from likely.symbolic.expr import Value
 
 import functools
 import math
@@ -14,6 +13,7 @@ from likely.families.distribution import Distribution
 from likely.families.sums import HALF_LINE, NODE, Arrays, LogSum, take, whole_numbers
 from likely.kernels import Kernel
 from likely.symbolic import Expr, as_expr, differentiate, ops, substitute, symbol
+from likely.symbolic.expr import Value
 
 _MOST = math.log(0.99)  # the complement of a larger tail has lost digits
 
@@ -26,7 +26,12 @@ class IntegralOdds(LogSum):
     """
 
     def __init__(
-        self, name: str, term: Callable[..., object], count: int, free: int | None = None, shortcut: Any = None
+        self,
+        name: str,
+        term: Callable[..., object],
+        count: int,
+        free: int | None = None,
+        shortcut: Any = None,
     ) -> None:
         super().__init__(name, term, count, free)
         self.shortcut = shortcut

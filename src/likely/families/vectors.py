@@ -101,7 +101,7 @@ class Vectors(Family):
         return np.exp(self.logpdf(y))
 
     @checked
-    def rvs(self, size: Any = None, *, rng: Seed = None) -> np.ndarray:
+    def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
         shape = shape_of_draws(size, np.shape(self.mean())[:-1])
         return np.asarray(self.draw(np.random.default_rng(rng), shape, **self._given))
 
@@ -111,7 +111,7 @@ class Vectors(Family):
     cdf = sf = logcdf = logsf = ppf = isf = _no_order
 
     @checked
-    def to_scipy(self) -> object:
+    def to_scipy(self) -> Any:
         from scipy import stats
 
         if np.ndim(self.mean()) > 1:
@@ -142,7 +142,7 @@ class Dirichlet(Vectors):
     def concentration(self) -> np.ndarray:
         return self.whole(self._given)["alpha"]
 
-    def log_density(self, y: Any, **alphas: Expr) -> Expr:
+    def log_density(self, y: Sequence[Expr] | np.ndarray, **alphas: Expr) -> Expr:
         terms = ((alpha - 1) * ops.log(share) - gammaln(alpha) for alpha, share in zip(alphas.values(), y))
         return gammaln(sum(alphas.values())) + sum(terms)
 

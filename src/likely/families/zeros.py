@@ -1,12 +1,10 @@
 """Families with a chance of zero that has a parameter of its own."""
 
 from __future__ import annotations
-from likely.symbolic.expr import Value
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +14,7 @@ from likely.families.combinators import Combinator
 from likely.families.parts import NONNEGATIVE, Known, Limit, Shape, Start, Values, probability
 from likely.families.sample import Sample
 from likely.symbolic import ZERO, Expr, ops
+from likely.symbolic.expr import Value
 from likely.types import Numbers
 
 

@@ -1,7 +1,6 @@
 """Functions of a fit's parameters, with delta-method and profile intervals."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import copy
 import math
@@ -36,6 +35,7 @@ from likely.symbolic import Expr, Value, substitute
 from likely.symbolic.numeric import along_lines, from_stencil, stencil
 from likely.symbolic.text import parse_expression
 from likely.symbolic.tracing import trace
+from likely.types import Numbers
 
 _STEP = 1e-3
 

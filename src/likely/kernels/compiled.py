@@ -1,10 +1,8 @@
 """Expressions as one fused loop over members and rows."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from likely.kernels.interpreted import numpy_program
 from likely.kernels.machine import Function, array_argument, with_contiguous_rows
 from likely.kernels.steps import Schedule
 from likely.symbolic import Expr
+from likely.types import Numbers
 
 # Rows are summed in chunks, and NumPy adds the chunks pairwise: rounding does not grow with the rows.
 CHUNK = 64 * LANES

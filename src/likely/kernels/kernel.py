@@ -1,7 +1,6 @@
 """One interface over both ways of evaluating expressions."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import functools
 import itertools
@@ -15,6 +14,7 @@ from likely.kernels.interpreted import Program, numpy_program
 from likely.kernels.machine import building, can_compile
 from likely.kernels.threads import map_blocks, stop_if_abandoned
 from likely.symbolic import Expr, Value, as_expr, walk
+from likely.types import Numbers
 
 if TYPE_CHECKING:
     from likely.kernels.compiled import FusedLoop
@@ -93,7 +93,9 @@ class Kernel:
                 self._loops[varying] = _fused_loop(self.kept, self.summed, frozenset(varying))
         return self._loops[varying]
 
-    def _on_numpy(self, values: Mapping[str, Numbers], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    def _on_numpy(
+        self, values: Mapping[str, Numbers], shape: tuple[int, int]
+    ) -> tuple[np.ndarray, np.ndarray]:
         outputs = self._program(values)
         block = np.empty((len(outputs), *shape))
         for position, output in enumerate(outputs):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -55,7 +54,7 @@ class _Pass:
     request: Request
     count: bool
 
-    def __call__(self, batch: Any) -> tuple[Evaluation, DataSummary | None] | None:
+    def __call__(self, batch: Table | Rows | None) -> tuple[Evaluation, DataSummary | None] | None:
         model = self.prepare.model
         with numerics():
             if (rows := self.prepare(batch)) is None:
@@ -75,7 +74,7 @@ class _Pass:
 class _Spans:
     prepare: _Prepare
 
-    def __call__(self, batch: Any) -> dict[str, np.ndarray]:
+    def __call__(self, batch: Table | Rows | None) -> dict[str, np.ndarray]:
         if (rows := self.prepare(batch)) is None:
             return {}
         conditioned = {key: conditioned_root(m, rows.weights, exact=True) for key, m in rows.matrices.items()}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Batch:
         return cls(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(cls)))
 
 
-def first_that_holds(cases: Sequence[tuple[np.ndarray, np.ndarray | float]], otherwise: float) -> np.ndarray:
+def first_that_holds(cases: Sequence[tuple[ArrayLike, np.ndarray | float]], otherwise: float) -> np.ndarray:
     """For each member, the value of the first case whose condition it meets."""
-    return np.select([condition for condition, _ in cases], [value for _, value in cases], otherwise)
+    return np.select(
+        [np.asarray(condition) for condition, _ in cases], [value for _, value in cases], otherwise
+    )

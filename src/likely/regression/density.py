@@ -15,6 +15,7 @@ from likely.symbolic import (
     ZERO,
     Expr,
     Operation,
+    Value,
     as_expr,
     derivatives,
     differentiate,
@@ -62,7 +63,7 @@ def kinks(expression: Expr) -> tuple[Expr, ...]:
     return tuple(node for node in walk([expression]) if node.is_a("absolute") and is_estimated(node))
 
 
-def rounded(expression: Expr, width: Mapping[Expr, Expr] | None = None) -> Expr:
+def rounded(expression: Expr, width: Mapping[Expr, Value] | None = None) -> Expr:
     """With each kink |x| as sqrt(x^2 + w^2) - w, where w is "smoothing" times that kink's `width`."""
     moving = set(kinks(expression))
 

@@ -1,7 +1,6 @@
 """The fitted distribution of each row."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import functools
 from collections.abc import Mapping
@@ -17,6 +16,7 @@ from likely.regression.regression import Regression
 from likely.regression.row_sum import slot_inputs, stored_coefficients
 from likely.regression.rows import Rows
 from likely.regression.symbols import evaluated
+from likely.types import Numbers
 
 
 @dataclass(frozen=True)

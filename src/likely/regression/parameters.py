@@ -1,7 +1,6 @@
 """The vector `theta` that a model estimates, and the named parameters that are reported from it."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import functools
 import math
@@ -18,6 +17,7 @@ from likely.kernels import Kernel
 from likely.optimize import Evaluation
 from likely.regression.symbols import theta_entries, theta_input
 from likely.symbolic import Expr, derivatives, symbol
+from likely.types import Numbers
 
 IDENTITY = LINKS["identity"]
 

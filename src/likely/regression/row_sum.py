@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from likely.regression.edges import Edges
 from likely.regression.regression import Regression, Slot
 from likely.regression.rows import Rows
 from likely.regression.symbols import fixed_input
-from likely.symbolic import Expr, symbol
+from likely.symbolic import Expr, Value, symbol
+from likely.types import Numbers
 
 # Blocks are short enough to stay in cache, and long enough that threads do not queue for the interpreter.
 _BLOCK_CELLS, _BLOCK_DESIGN_CELLS, _NUMPY_BLOCK_CELLS = 65_536, 720_000, 16_384
@@ -84,7 +85,7 @@ class Scores(NamedTuple):
     """The slopes and weight of each independent unit: a row, unless `units` codes each row's."""
 
     values: np.ndarray
-    weights: Any
+    weights: Numbers
     units: np.ndarray | None = None
 
 
@@ -139,7 +140,7 @@ class RowSum:
         # A kink in a residual that a scale has already standardised needs no units.
         scales = {slot.symbol for slot in self.model.slots if slot.link.unitless}
         scales |= {fixed_input(p.name) for p in self.model.family.parameters if p.link == "log"}
-        width: Any = {
+        width: dict[Expr, Value] = {
             kink: 1.0 if kink.symbols & scales else symbol("spread") for kink in kinks(self.expression)
         }
         return rounded(self.expression, width)
@@ -210,7 +211,7 @@ class RowSum:
         self, points: np.ndarray, members: np.ndarray, rows: slice
     ) -> tuple[dict[str, object], dict[str, Matrix]]:
         # A run of consecutive members is a view, where a list of them would be a copy.
-        sets: Any = members
+        sets: np.ndarray | slice = members
         if self.rows.sets > 1 and (np.diff(members) == 1).all():
             sets = slice(members[0], members[-1] + 1)
         inputs = {

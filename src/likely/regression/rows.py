@@ -1,7 +1,6 @@
 """The rows of one data set, or of a batch of equally long ones, as a model's kernels read them."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -18,6 +17,7 @@ from likely.regression.centred_design import Matrix
 from likely.regression.rare_levels import RareRows, rare_rows
 from likely.regression.regression import Regression
 from likely.regression.symbols import column_input, fixed_input, offset_input
+from likely.types import Numbers
 
 # Each kind of censored row has its own columns, which are NaN in all other rows, as "y" is in these.
 CENSORED = ("above", "below", "from", "to")
@@ -70,12 +70,12 @@ class Rows:
     def censored(self) -> bool:
         return any(name in self.columns for name in CENSORED)
 
-    def total(self, values: Any = 1.0) -> np.ndarray:
+    def total(self, values: Numbers = 1.0) -> np.ndarray:
         """The weighted sum over each set's rows."""
         if self.weights is None and np.ndim(values) == 0:
             return np.array([float(values) * self.length])
         weighted = values if self.weights is None else self.weights * values
-        return weighted.sum(axis=1)
+        return np.add.reduce(weighted, axis=1)
 
     def typical_values(self) -> np.ndarray:
         """The response with a stand-in for each censored value: its end, or its interval's middle."""

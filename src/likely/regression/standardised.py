@@ -124,7 +124,9 @@ def _within_edges(model: Regression, rows: Rows, restrictions: Restrictions) -> 
     return replace(restrictions, lower=lower + np.zeros(upper.shape), upper=upper + np.zeros(lower.shape))
 
 
-def _extreme(rows: Rows, names: tuple[str, ...], choose: Any, nothing: float, support: Support) -> np.ndarray:
+def _extreme(
+    rows: Rows, names: tuple[str, ...], choose: np.ufunc, nothing: float, support: Support
+) -> np.ndarray:
     extreme: Any = nothing
     for name in names:
         if name in rows.columns:

@@ -1,7 +1,6 @@
 """Starting points: the family's guesses for a plain sample, carried over to predictors."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from likely.regression.regression import Slot
 from likely.regression.rows import Rows
 from likely.regression.standardised import Standardised
 from likely.regression.symbols import offset_input
+from likely.types import Numbers
 
 # Residuals that are this share of the response's spread say nothing of a scale that a prior will hold up,
 # and a start there would give the search units far too small.
@@ -190,7 +190,7 @@ class _LeastSquares:
 
     def __init__(self, problem: Standardised, rows: Rows, slot: Slot) -> None:
         self.rows, self.matrix = rows, rows.matrices.get(slot.design or "") if slot.by_row else None
-        self.offset: Any = rows.columns.get(offset_input(slot.design), 0.0)
+        self.offset: Numbers = rows.columns.get(offset_input(slot.design), 0.0)
         self._normal: np.ndarray | None = None
         if self.matrix is not None and problem.to_stored is not None:
             origin, basis = problem.to_stored
@@ -198,8 +198,12 @@ class _LeastSquares:
             if origin[:, slot.entries].any():
                 self.offset = self.offset + self.matrix.times(origin[:, slot.entries])
 
-    def _mean(self, values: np.ndarray) -> np.ndarray:
-        return Sample(values, self.rows.weights).mean if np.ndim(values) else np.full((1, 1), values)
+    def _mean(self, values: Numbers) -> np.ndarray:
+        return (
+            Sample(values, self.rows.weights).mean
+            if isinstance(values, np.ndarray) and values.ndim
+            else np.full((1, 1), values)
+        )
 
     def solve(self, target: np.ndarray) -> np.ndarray:
         if self.matrix is None:

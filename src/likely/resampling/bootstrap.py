@@ -1,12 +1,10 @@
 """The bootstrap: refit a batch of new data sets, and read intervals and bias from the estimates."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -27,7 +25,7 @@ from likely.models.protocols import Model
 from likely.models.regression_model import RegressionModel, RowLikelihood
 from likely.optimize import Batch, Request
 from likely.resampling.samplers import Parametric, Resampler, Sampler
-from likely.types import Executor, Labels, Seed
+from likely.types import Executor, Labels, Numbers, Seed
 
 _MAX_VALUES = 200_000_000
 

@@ -1,11 +1,9 @@
 """Simulation studies: an estimator's bias, spread and coverage at chosen sample sizes."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +24,7 @@ from likely.regression.rows import Rows
 from likely.resampling.bootstrap import finite_mean, finite_sd, unwrapped
 from likely.resampling.samplers import with_responses
 from likely.resampling.truth import Scenario
-from likely.types import Executor, Seed
+from likely.types import Executor, Numbers, Seed
 
 MEASURES = ("bias", "sd", "rmse", "coverage")
 
@@ -139,7 +137,7 @@ class Studied:
         return self._by_name(self.table["coverage"])
 
     @property
-    def mc_error(self) -> Mapping[str, Mapping[str, object]]:
+    def mc_error(self) -> Mapping[str, Mapping[str, Numbers]]:
         """The Monte Carlo standard error of each measure: `mc_error["bias"][name]`."""
         return {measure: self._by_name(self.table[f"{measure}_se"]) for measure in MEASURES}
 
@@ -153,7 +151,7 @@ class Studied:
         return self._by_name(np.array([np.isnan(draws).sum(axis=0) for draws in self.draws]))
 
     @property
-    def estimates(self) -> Mapping[str, object]:
+    def estimates(self) -> Mapping[str, np.ndarray | list[np.ndarray]]:
         """Each parameter's estimates; a list of arrays for several sample sizes."""
         columns = [[draws[:, i] for draws in self.draws] for i in range(len(self.names))]
         return ByName(
@@ -161,7 +159,7 @@ class Studied:
         )
 
     @property
-    def counts(self) -> object:
+    def counts(self) -> dict[str, int] | list[dict[str, int]]:
         """How many replicates ended with each status; a list for several sample sizes."""
         return list(self.counts_by_size) if self.several else self.counts_by_size[0]
 

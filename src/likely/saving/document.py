@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from importlib import metadata
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from likely.errors import LikelyError
 from likely.estimation.result import Result

@@ -1,14 +1,13 @@
 """Averages over the models of a comparison (Burnham and Anderson 2002, chapter 4; 2004)."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import special
@@ -26,7 +25,9 @@ from likely.regression.distributions import Predictor
 from likely.selection.coefficients import Block, Column, Lineup
 from likely.selection.comparability import describe
 from likely.selection.comparison import Compared
+from likely.types import Numbers
 
+Item = TypeVar("Item")
 Members = list[tuple[float, Result]]  # fits, each with its weight
 
 COLUMNS = ("estimate", "se", "conditional", "conditional_se", "weight")
@@ -44,7 +45,7 @@ _ONE_KIND = "Of the count families and the continuous ones, only those with more
 _OPEN = "the data do not determine it in models that have weight."
 
 
-def unconditional(weights: np.ndarray, values: np.ndarray, se: np.ndarray) -> tuple[Any, Any]:
+def unconditional(weights: np.ndarray, values: np.ndarray, se: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean along the first axis, and an error that adds the spread between models."""
     with np.errstate(all="ignore"):
         mean = _weighted_mean(weights, values)
@@ -59,14 +60,16 @@ def _weighted_mean(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     )
 
 
-class _Averages(ByName[Any]):
+class _Averages(ByName[Item]):
     """A parameter that is not averaged says why when it is looked up."""
 
-    def __init__(self, shown: Mapping[str, object], also: Mapping[str, object], refused: Mapping[str, str]) -> None:
+    def __init__(
+        self, shown: Mapping[str, Item], also: Mapping[str, Item], refused: Mapping[str, str]
+    ) -> None:
         super().__init__(shown, also)
         self._refused = refused
 
-    def __getitem__(self, name: str) -> object:
+    def __getitem__(self, name: str) -> Item:
         if name in self._refused:
             raise LikelyError(f"`{name}` is not averaged: {self._refused[name]} {_OFFER}")
         return super().__getitem__(name)
@@ -89,7 +92,7 @@ class Averaged:
     refused: Mapping[str, str]
     notes: tuple[str, ...] = ()
 
-    def _by_name(self, values: Sequence[object]) -> Mapping[str, Any]:
+    def _by_name(self, values: Sequence[Item]) -> Mapping[str, Item]:
         if self.refused and not self.names:
             name, reason = next(iter(self.refused.items()))
             raise LikelyError(f"These models have no parameter to average. `{name}`: {reason} {_OFFER}")
@@ -304,7 +307,7 @@ def _line(blocks: Sequence[Block], columns: Sequence[Any], inflation: float) -> 
     full, conditional = (
         unconditional(weights[m], values[m], inflation * se[m]) for m in (counted, estimated)
     )
-    return *full, *conditional, min(weights[estimated].sum(), 1.0)
+    return *map(float, full + conditional), min(weights[estimated].sum(), 1.0)
 
 
 def average(table: Compared) -> Averaged:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from likely.arguments import Kind
 from likely.errors import LikelyError, NoMaximum, listed
@@ -23,10 +22,10 @@ class Fork:
     fit that is chosen; left out, it is the winner of this test.
     """
 
-    simple: Any
-    complex: Any
-    kept: Any = None
-    rejected: Any = None
+    simple: str
+    complex: str
+    kept: Fork | str | None = None
+    rejected: Fork | str | None = None
 
     def __post_init__(self) -> None:
         for field, value in vars(self).items():
@@ -53,7 +52,10 @@ class Chosen:
 
 
 def choose(
-    given: object, tree: Fork | None, alpha: float, test: Callable[[Fitted, Fitted, tuple[Any, object]], Tested]
+    given: object,
+    tree: Fork | None,
+    alpha: float,
+    test: Callable[[Fitted, Fitted, tuple[str, str]], Tested],
 ) -> Chosen:
     fits, left_out = named_fits(given), {}
     require_comparable(fits)
@@ -65,7 +67,8 @@ def choose(
         tree = _ladder([name for name in fits if name not in left_out])
     if missing := [name for name in dict.fromkeys(tree.names()) if name not in fits]:
         raise LikelyError(f"The tree names {listed(missing)}, but the fits are {listed(fits)}.")
-    steps, at = [], tree
+    steps = []
+    at: Fork | str = tree
     while isinstance(at, Fork):
         steps.append(step := test(fits[at.simple], fits[at.complex], (at.simple, at.complex)))
         winner, branch = (at.complex, at.rejected) if step.rejected else (at.simple, at.kept)

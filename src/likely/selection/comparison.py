@@ -124,7 +124,9 @@ def checked_criterion(criterion: str, c_hat: float | None = None) -> str:
     return name
 
 
-def scores_of(criterion: str, loglik: np.ndarray, k: np.ndarray, nobs: float, c_hat: float | None = None) -> np.ndarray:
+def scores_of(
+    criterion: str, loglik: np.ndarray, k: np.ndarray, nobs: float, c_hat: float | None = None
+) -> np.ndarray:
     """Under QAICc, a `c_hat` above 1 counts as one more parameter."""
     if criterion != "aic" and math.isnan(nobs):
         raise LikelyError(

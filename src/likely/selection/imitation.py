@@ -1,10 +1,8 @@
 """The coefficients with which a model's predictors take given values, if there are any."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from likely.regression.distributions import Predictor
 from likely.regression.rows import Rows
 from likely.regression.whitening import conditioned_root, whiten
 from likely.tables.spacing import evenly_spaced
+from likely.types import Numbers
 
 # Values agree when they differ by less than these shares of their spread and of their size.
 _OF_SPREAD, _OF_SIZE = 1e-7, 1e-12
@@ -67,7 +66,9 @@ class Curve:
         self._some = evenly_spaced(rows.length, 500)
         self._few = rows.at(self._some)
 
-    def _misses(self, point: np.ndarray, wanted: Mapping[str, np.ndarray], everywhere: bool = False) -> np.ndarray:
+    def _misses(
+        self, point: np.ndarray, wanted: Mapping[str, np.ndarray], everywhere: bool = False
+    ) -> np.ndarray:
         """In units of each parameter's slack."""
         theta = self._theta.copy()
         theta[self._entries] = point

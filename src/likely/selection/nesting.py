@@ -6,7 +6,6 @@ another only if the whole span does. That covers links, offsets, codings and fix
 """
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import math
 from collections.abc import Mapping
@@ -29,6 +28,7 @@ from likely.regression.rows import Rows
 from likely.regression.symbols import column_input, evaluated, fixed_input, offset_input
 from likely.selection.candidates import Contender
 from likely.selection.imitation import Curve, Span, agree, slack
+from likely.types import Numbers
 
 # On a link's scale, as good as infinitely far.
 _FAR = 25.0

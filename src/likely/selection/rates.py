@@ -1,7 +1,6 @@
 """By simulation: how often a test rejects, and how often a criterion picks each model."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +23,7 @@ from likely.selection.comparability import describe, require_comparable
 from likely.selection.comparison import checked_criterion, scores_of
 from likely.selection.nesting import Nesting, NotNested, nesting_of
 from likely.selection.ratio import Calibration
-from likely.types import Executor, Seed
+from likely.types import Executor, Numbers, Seed
 
 # The rows from which a model's nearest approach to the truth is found.
 _PILOT_ROWS = 20_000
@@ -77,19 +76,19 @@ class Picks:
     errors: np.ndarray
     notes: tuple[str, ...] = ()
 
-    def _nested(self, table: np.ndarray) -> Mapping[str, Mapping[str, object]]:
+    def _nested(self, table: np.ndarray) -> Mapping[str, Mapping[str, Numbers]]:
         shares = (part.T.copy() if self.several else part[0].tolist() for part in table)
         return ByName(
             {name: ByName(dict(zip(self.names, part))) for name, part in zip(self.criteria, shares)}
         )
 
     @property
-    def rates(self) -> Mapping[str, Mapping[str, object]]:
+    def rates(self) -> Mapping[str, Mapping[str, Numbers]]:
         """`rates[criterion][name]`: the share of data sets in which that model is best."""
         return self._nested(self.table)
 
     @property
-    def mc_error(self) -> Mapping[str, Mapping[str, object]]:
+    def mc_error(self) -> Mapping[str, Mapping[str, Numbers]]:
         return self._nested(self.errors)
 
 

@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -31,7 +30,7 @@ MAX_MODELS = 2**20
 MAX_ESTIMATES = 30_000_000  # models times the parameters of the full one
 
 
-class SubsetFits(Mapping[str, Any]):
+class SubsetFits(Mapping[str, Result]):
     """Each sub-model as an ordinary fit with its own formula, made when it is asked for."""
 
     def __init__(
@@ -77,7 +76,7 @@ class SubsetFits(Mapping[str, Any]):
         return f"<{len(self):,} fits, each made when it is asked for>"
 
 
-def _kept_terms(terms: Terms, keep: Any) -> np.ndarray:
+def _kept_terms(terms: Terms, keep: str | Sequence[str] | None) -> np.ndarray:
     """Those in `keep`, those with a fixed coefficient, and their margins."""
     positions = {term.factors: i for i, term in enumerate(terms.terms)}
     kept = np.zeros(len(terms.terms), bool)
@@ -98,7 +97,7 @@ def _kept_terms(terms: Terms, keep: Any) -> np.ndarray:
     return kept
 
 
-def enumerate_subsets(terms: Terms, keep: object, max_terms: int | None) -> np.ndarray:
+def enumerate_subsets(terms: Terms, keep: str | Sequence[str] | None, max_terms: int | None) -> np.ndarray:
     """(models, terms). Each term in turn joins every model so far that has its margins and room for it."""
     kept = _kept_terms(terms, keep)
     most = len(kept) if max_terms is None else max_terms
@@ -179,7 +178,7 @@ def subsets(
     specification: Specification,
     *,
     criterion: str,
-    keep: object,
+    keep: str | Sequence[str] | None,
     max_terms: int | None,
     weights: object,
     missing: str,

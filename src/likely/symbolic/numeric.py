@@ -1,7 +1,6 @@
 """Primitives around NumPy functions whose derivatives are not known: these come from differences."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import functools
 import itertools
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from likely.symbolic.expr import Expr, Operation
+from likely.types import Numbers
 
 Steps = Sequence[Callable[..., Any] | None] | Mapping[int, Callable[..., Any]] | None
 
@@ -71,7 +71,7 @@ class Differenced:
         target = 0.02 * (typical(centre) if self.relative else 1.0)
         step = 0.02 * typical(arguments[index])
         step = np.where(step > 0, step, 0.02)
-        limit: Any = np.inf
+        limit: Numbers = np.inf
         for _ in range(12):
             found = np.maximum(change(step), change(-step))
             limit = np.where(np.isfinite(found), limit, step / 8)

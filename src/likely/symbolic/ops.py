@@ -5,7 +5,6 @@ exact when `p` is within rounding of 0 or 1.
 """
 
 from __future__ import annotations
-from likely.symbolic.expr import Value
 
 import functools
 import math
@@ -194,7 +193,7 @@ def maximum(a: Operand, b: Operand) -> Any:
     return where(a < b, b, a)
 
 
-def minimum(a: Expr, b: Value) -> Expr:
+def minimum(a: Operand, b: Operand) -> Expr:
     return where(b < a, b, a)
 
 
@@ -265,7 +264,7 @@ def xlog1py(x: Expr, y: Expr) -> Expr:
     return where(x == 0, 0.0, x * log1p(y))
 
 
-def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> object:
+def _clip(x: Operand, a_min: Operand | None = None, a_max: Operand | None = None) -> Operand:
     x = x if a_min is None else maximum(x, a_min)
     return x if a_max is None else minimum(x, a_max)
 

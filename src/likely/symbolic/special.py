@@ -1,10 +1,6 @@
 """The functions of `scipy.special` that densities use, each with its derivative."""
 
 from __future__ import annotations
-from likely.symbolic.expr import Expr
-from likely.symbolic.expr import Operand
-from likely.types import Numbers
-from likely.symbolic.expr import Value
 
 import math
 from typing import Any
@@ -12,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from likely.symbolic.expr import TRACED, Operation
+from likely.symbolic.expr import TRACED, Expr, Operand, Operation, Value
 from likely.symbolic.ops import define, exp, where
+from likely.types import Numbers
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -57,7 +54,7 @@ inverse_mills: Operation = define(
 )
 
 
-def betaln(a: Any, b: Any) -> Any:
+def betaln(a: Expr, b: Expr) -> Expr:
     return gammaln(a) + gammaln(b) - gammaln(a + b)
 
 

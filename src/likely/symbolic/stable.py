@@ -1,14 +1,12 @@
 """Pieces of log-densities whose values and derivatives stay accurate where the textbook forms cancel."""
 
 from __future__ import annotations
-from likely.symbolic.expr import Expr
-from likely.symbolic.expr import Operand
 
 import math
-from typing import Any
 
 import numpy as np
 
+from likely.symbolic.expr import Expr, Operand, Value
 from likely.symbolic.ops import define, log, log1p, magnitude, where
 from likely.symbolic.special import LOG_SQRT_2PI, gammaln, polynomial
 
@@ -20,7 +18,7 @@ _sloped = define(
 )
 
 
-def sloped(value: Expr, *differential: tuple[Any, Any]) -> Expr:
+def sloped(value: Expr, *differential: tuple[Value, Value]) -> Expr:
     """`value`, differentiated as the sum of slope * dx over the pairs (x, slope).
 
     The form that keeps a value accurate is seldom the one that keeps its derivatives accurate.

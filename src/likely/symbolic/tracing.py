@@ -1,7 +1,6 @@
 """Users' NumPy functions as expressions."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import inspect
 import math
@@ -18,6 +17,7 @@ from likely.symbolic.expr import Expr, Untraceable, as_expr, substitute, symbol,
 from likely.symbolic.numeric import numeric_operation
 from likely.symbolic.ops import define, exp
 from likely.symbolic.special import digamma
+from likely.types import Numbers
 
 define("erf", scipy_special.erf, lambda _, x: (2 / math.sqrt(math.pi) * exp(-x * x),))
 define("gamma", scipy_special.gamma, lambda r, x: (r * digamma(x),))

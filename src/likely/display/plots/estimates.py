@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 NAMED = 30
 
 
-def forest(ax: Axes, names: Sequence[object], values: object, low: object, high: object, zero: bool = False) -> None:
+def forest(
+    ax: Axes, names: Sequence[object], values: object, low: object, high: object, zero: bool = False
+) -> None:
     """A dot and a line for each name. An infinite end or estimate is an arrowhead at the edge."""
     values, low, high = np.array([values, low, high], float)
     finite = [*(v for v in (*values, *low, *high) if np.isfinite(v)), *[0.0] * zero] or [0.0]

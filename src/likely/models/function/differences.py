@@ -1,7 +1,6 @@
 """A Python function of named parameters as an objective. Its derivatives come from differences."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from likely.errors import LikelyError
 from likely.optimize import FULL, Evaluation, Request
 from likely.regression.parameters import Parameters
 from likely.symbolic.numeric import along_lines, from_stencil, stencil
+from likely.types import Numbers
 
 # Steps aim at a second difference of this size: far above noise, and a tenth of a standard error.
 _BEND = 0.01

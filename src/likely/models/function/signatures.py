@@ -1,7 +1,6 @@
 """Users' functions for `maximize`, held to what they must take and give."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -11,6 +10,7 @@ import numpy as np
 
 from likely.arguments import shown
 from likely.errors import LikelyError, listed
+from likely.types import Numbers
 
 
 class _Given:

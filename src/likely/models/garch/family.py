@@ -1,7 +1,6 @@
 """GARCH: returns whose variance follows their own recent past (Bollerslev 1986)."""
 
 from __future__ import annotations
-from likely.symbolic.expr import Operand
 
 import math
 import numbers
@@ -17,6 +16,7 @@ from likely.families.parts import Embedding, Known, Limit, Shape, Start, Values,
 from likely.families.real_line import Normal, StudentT
 from likely.families.sample import Sample
 from likely.symbolic import Expr, ops
+from likely.symbolic.expr import Operand
 from likely.types import Numbers
 
 MAX_LAGS = 30

@@ -1,9 +1,8 @@
 """The GARCH likelihood. The recursion is a banded linear system, L h = f, and so are its derivatives."""
 
 from __future__ import annotations
-from likely.types import Numbers
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from likely.regression.row_sum import Scores
 from likely.regression.rows import Rows
 from likely.regression.symbols import fixed_input, offset_input, predictor_input
 from likely.symbolic import ZERO, symbol
+from likely.types import Numbers
 
 
 class Recursion(NamedTuple):

@@ -145,7 +145,9 @@ class Marginal:
         outputs = kernel.kernel(repeated, repeated[EFFECT].shape, self.compiled)[0]
         return dict(zip(kernel.kept, outputs.reshape(len(outputs), count, nodes, -1)))
 
-    def _modes(self, block: _Block, inputs: dict[str, np.ndarray], sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _modes(
+        self, block: _Block, inputs: dict[str, np.ndarray], sd: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each group's most likely z and the width there, (members, 1, groups), by damped Newton steps."""
 
         # The curvature of a rounded kink says nothing of the width, but the squared slopes do.
