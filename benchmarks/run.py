@@ -76,14 +76,14 @@ def main() -> int:
                 [sys.executable, __file__, "--child", name], capture_output=True, text=True, env=environment
             )
             if done.returncode:
-                line, held = (
+                line, is_fixed = (
                     f"| {job.title} | did not run: {done.stderr.strip().splitlines()[-1:]} | | | | | |",
                     False,
                 )
             else:
-                line, held = row(name, json.loads(done.stdout.splitlines()[-1]))
+                line, is_fixed = row(name, json.loads(done.stdout.splitlines()[-1]))
             print(line, flush=True)
-            good &= held
+            good &= is_fixed
     return int(not good)
 
 

@@ -195,15 +195,17 @@ def _second(rng, size, name):
         designs = columns(rows, terms), columns(rows, "g", prefix)
         return designs, lambda values: [INVERSE[link](linear(d, values)) for link, d in zip(links, designs)]
 
-    (first, second), natural = parameters(table)
+    (first, second), response_scale = parameters(table)
     truth = coefficients(rng, first, intercepts[0], 0.5, 0.5) | coefficients(
         rng, second, intercepts[1], 0, 0.5
     )
-    table["y"] = draw(rng, *natural(truth))
+    table["y"] = draw(rng, *response_scale(truth))
     cells = tally(table)
-    natural, y = parameters(cells)[1], cells.y.to_numpy()
+    response_scale, y = parameters(cells)[1], cells.y.to_numpy()
     response = "surv(y, y < 3)" if "censored" in name else "y"
-    return Case(table, f"{response} ~ {terms}", family, truth, lambda v: cells.w @ density(y, *natural(v)))
+    return Case(
+        table, f"{response} ~ {terms}", family, truth, lambda v: cells.w @ density(y, *response_scale(v))
+    )
 
 
 def _mixture(rng, size):

@@ -122,9 +122,9 @@ def scipy_fit(truth, x):
 
         start = [link.forward(truth.params[p.name]) for p, link in zip(free, links)]
         return at(optimize.minimize(lambda etas: -scipy_loglik(at(etas), x), start, method="Nelder-Mead").x)
-    held = {"floc": 0} if truth.support.lower == 0 else {}
-    held |= {"fscale": 1} if truth.name in ("Beta", "VonMises") else {}
-    return frozen.dist(*frozen.dist.fit(x, **held))
+    is_fixed = {"floc": 0} if truth.support.lower == 0 else {}
+    is_fixed |= {"fscale": 1} if truth.name in ("Beta", "VonMises") else {}
+    return frozen.dist(*frozen.dist.fit(x, **is_fixed))
 
 
 def scipy_loglik(frozen, x):

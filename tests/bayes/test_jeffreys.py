@@ -175,9 +175,11 @@ def test_a_saturated_multinomial_logit_gains_a_half_in_each_cell():
 
 def test_fixed_coefficients_are_outside_the_information():
     table = {"x": X, "z": X**2, "y": X > 3}
-    held = lk.fit(table, "y ~ x + z", "bernoulli", fixed={"z": 0}, priors="jeffreys")
+    is_fixed = lk.fit(table, "y ~ x + z", "bernoulli", fixed={"z": 0}, priors="jeffreys")
     dropped = lk.fit(table, "y ~ x", "bernoulli", priors="jeffreys")
-    assert_allclose([*estimates(held), held.logpost], [*estimates(dropped), dropped.logpost], rtol=1e-6)
+    assert_allclose(
+        [*estimates(is_fixed), is_fixed.logpost], [*estimates(dropped), dropped.logpost], rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize(

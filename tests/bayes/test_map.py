@@ -218,11 +218,11 @@ def test_nonlinear_parameters_and_maximize_agree_with_a_direct_search():
 def test_a_fixed_coefficient_takes_no_prior():
     _, _, table, formula = design(30, 3)
     priors = {"slopes": lk.Normal(mu=0, sigma=1)}
-    held, dropped = (
+    is_fixed, dropped = (
         lk.fit(table, formula, priors=priors, fixed={"x2": 0}),
         lk.fit(table, "y ~ x0 + x1", priors=priors),
     )
-    assert held.logpost == pytest.approx(dropped.logpost)
+    assert is_fixed.logpost == pytest.approx(dropped.logpost)
 
 
 @pytest.mark.parametrize(

@@ -311,7 +311,7 @@ def test_a_bad_option_is_refused_by_name(option, value):
     ids=lambda source: type(source).__name__,
 )
 def test_what_is_no_path_is_refused(source):
-    with pytest.raises(LikelyError, match="path of a file is needed"):
+    with pytest.raises(LikelyError, match="path of a file"):
         read_table(source)
 
 

@@ -65,9 +65,9 @@ def test_curves_contours_and_support_intervals():
     mu, sigma = np.meshgrid(*surface.values, indexing="ij")
     assert surface.loglik == pytest.approx(stats.norm.logpdf(x[:, None, None], mu, sigma).sum(axis=0))
     regression = lk.fit(DF, "count ~ x + z", "poisson")
-    held = {"Intercept": -2.0, "z": 0.1}
-    assert regression.loglik_at(**held) == pytest.approx(
-        lk.fit(DF, "count ~ x + z", "poisson", fixed=held).loglik
+    is_fixed = {"Intercept": -2.0, "z": 0.1}
+    assert regression.loglik_at(**is_fixed) == pytest.approx(
+        lk.fit(DF, "count ~ x + z", "poisson", fixed=is_fixed).loglik
     )
 
 

@@ -42,7 +42,7 @@ def random_expressions(rng, count):
         lambda a, b: ops.softplus(a) - ops.expit(b),
         lambda a, b: ops.sin(a) * ops.cos(b),
         lambda a, b: special.gammaln(1 + ops.expit(a)) + special.digamma(2 + b * b),
-        lambda a, b: special.ndtr(a) * ops.held(b),
+        lambda a, b: special.ndtr(a) * ops.stop_gradient(b),
         lambda a, b: ops.log_sum_exp(a, b) - (x < z),
         lambda a, b: bessel(a) - b,
         lambda a, b: ops.where(y < 0, a, ops.log(y)),

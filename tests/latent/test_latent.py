@@ -15,7 +15,7 @@ TWO = lk.Mixture("normal", "normal")
 def assert_derivatives_match_differences(fit):
     """The gradient and Hessian of a fit's objective, away from its maximum."""
     problem, solutions = fit.source.solved
-    point, axes = solutions.point + 0.3 * solutions.spread[0].sum(axis=1), solutions.spread[0].T
+    point, axes = solutions.point + 0.3 * solutions.point_factor[0].sum(axis=1), solutions.point_factor[0].T
     _, gradient, hessian = problem.objective(point, np.zeros(1, int))
     ahead, behind = (
         problem.objective(point + side * 1e-3 * axes, np.zeros(len(axes), int)) for side in (1, -1)

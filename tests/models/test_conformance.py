@@ -36,7 +36,7 @@ def rows_that(ability=""):
 def near_the_maximum(row, count):
     """The likelihood, points about one standard error from its maximum, and its covariance factor."""
     problem, solutions = row.fitted.source.solved
-    factor = solutions.spread[0]
+    factor = solutions.point_factor[0]
     steps = np.random.default_rng(1).normal(0, 0.5, (count, len(factor)))
     return problem.likelihood, solutions.point + steps @ factor.T, factor
 

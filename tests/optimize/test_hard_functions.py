@@ -4,7 +4,7 @@
 import numpy as np
 import pytest
 
-from likely.optimize import FULL, Evaluation, Outcome, Space, climb, examine
+from likely.optimize import FULL, Evaluation, Outcome, Space, examine, maximise
 from likely.regression.parameters import ThetaFunction, theta
 from likely.symbolic import as_expr, ops
 
@@ -21,14 +21,14 @@ class Formula:
         return Evaluation(*self._function(points))
 
 
-def maximise(function, *starts, **options):
+def searched(function, *starts, **options):
     """The end of the search from each start, and the diagnosis there."""
     starts = np.array(starts, float)
     objective, members = Formula(function, starts.shape[1]), np.zeros(len(starts), int)
     arrays = {name: np.array([values], float) for name, values in options.items()}
     space = Space(np.ones(1), np.ones((1, starts.shape[1])), **arrays)
     with np.errstate(all="ignore"):
-        ended = climb(objective, starts, members, space)
+        ended = maximise(objective, starts, members, space)
         return ended, examine(objective, ended, members, space, starts)
 
 
@@ -64,21 +64,21 @@ HARD = {
 @pytest.mark.parametrize("name", HARD)
 def test_the_known_maximum_is_found_and_proved(name):
     function, start, maximum = HARD[name]
-    ended, shape = maximise(function, start)
+    ended, shape = searched(function, start)
     assert ended.settled[0] and shape.concave[0]
     np.testing.assert_allclose(ended.point[0], maximum, rtol=1e-7, atol=1e-10)
-    assert not (shape.loose.any() or shape.heading.any() or shape.higher.any())
+    assert not (shape.null_directions.any() or shape.recession.any() or shape.higher.any())
 
 
 def test_the_covariance_is_the_inverse_of_the_information():
-    _, shape = maximise(rosenbrock, [0, 0])
+    _, shape = searched(rosenbrock, [0, 0])
     np.testing.assert_allclose(
-        shape.root[0] @ shape.root[0].T, np.linalg.inv([[802, -400], [-400, 200]]), rtol=1e-6
+        shape.cov_factor[0] @ shape.cov_factor[0].T, np.linalg.inv([[802, -400], [-400, 200]]), rtol=1e-6
     )
 
 
 def test_a_search_that_starts_on_a_saddle_leaves_it():
-    ended, _ = maximise(lambda x, y: x * x - x**4 - y * y, [0, 0])
+    ended, _ = searched(lambda x, y: x * x - x**4 - y * y, [0, 0])
     assert ended.value[0] == pytest.approx(0.25)
 
 
@@ -86,56 +86,56 @@ def test_a_singular_maximum_is_reached():
     def powell(a, b, c, d):
         return squares(a + 10 * b, 5**0.5 * (c - d), (b - 2 * c) ** 2, 10**0.5 * (a - d) ** 2)
 
-    ended, shape = maximise(powell, [3, -1, 0, 1])
+    ended, shape = searched(powell, [3, -1, 0, 1])
     assert ended.settled[0] and ended.value[0] > -1e-10
-    assert not shape.heading.any()
+    assert not shape.recession.any()
 
 
 def test_members_of_a_batch_do_not_disturb_each_other():
     starts = [-1.2, 1], [1, 1], [np.nan, 0], [50, -70]
-    together, _ = maximise(rosenbrock, *starts)
+    together, _ = searched(rosenbrock, *starts)
     assert together.outcome.tolist() == [Outcome.PEAK, Outcome.PEAK, Outcome.INFEASIBLE, Outcome.PEAK]
     for point, start in zip(together.point, starts):
-        np.testing.assert_allclose(point, maximise(rosenbrock, start)[0].point[0], rtol=1e-9)
+        np.testing.assert_allclose(point, searched(rosenbrock, start)[0].point[0], rtol=1e-9)
 
 
 def test_a_bound_that_cuts_the_valley_holds_the_maximum():
-    ended, shape = maximise(rosenbrock, [-1.2, 1], lower=[-2, -2], upper=[0.5, 2])
+    ended, shape = searched(rosenbrock, [-1.2, 1], lower=[-2, -2], upper=[0.5, 2])
     np.testing.assert_allclose(ended.point[0], [0.5, 0.25])
-    assert ended.pressed[0].tolist() == [True, False]
-    assert not shape.root[0, 0].any()
+    assert ended.active[0].tolist() == [True, False]
+    assert not shape.cov_factor[0, 0].any()
 
 
 def test_a_kink_shrinks_one_coordinate_and_zeroes_another():
-    ended, _ = maximise(
+    ended, _ = searched(
         lambda x, y: squares(x - 2, y + 0.3) / 2, [-5, 5], kink_at=[0, 0], kink_rate=[0.5, 0.5]
     )
     assert ended.point[0].tolist() == [pytest.approx(1.5), 0.0]
 
 
 def test_a_maximum_at_infinity_has_its_direction_of_recession():
-    ended, shape = maximise(lambda x, y: -ops.softplus(-x - y) - (x - 2 * y) ** 2, [0, 0])
+    ended, shape = searched(lambda x, y: -ops.softplus(-x - y) - (x - 2 * y) ** 2, [0, 0])
     assert ended.value[0] > -1e-9
-    np.testing.assert_allclose(shape.heading[0] / shape.heading[0, 1], [2, 1], rtol=1e-6)
-    assert shape.heading[0, 1] > 0 and shape.flat[0] == 0
+    np.testing.assert_allclose(shape.recession[0] / shape.recession[0, 1], [2, 1], rtol=1e-6)
+    assert shape.recession[0, 1] > 0 and shape.flat[0] == 0
 
 
 @pytest.mark.parametrize(
     "ridge", [lambda x, y: x + y - 1, lambda x, y: x * y - 1], ids=["straight", "curved"]
 )
 def test_a_ridge_of_maxima_is_flat_and_leads_nowhere(ridge):
-    ended, shape = maximise(lambda x, y: squares(ridge(x, y)), [2, 3])
+    ended, shape = searched(lambda x, y: squares(ridge(x, y)), [2, 3])
     assert ended.value[0] > -1e-10
-    assert (shape.flat[0], shape.heading.any()) == (1, False)
+    assert (shape.flat[0], shape.recession.any()) == (1, False)
 
 
 def test_a_maximum_that_is_merely_weak_is_not_called_flat():
-    ended, shape = maximise(lambda x, y: squares(x - 1, 1e-5 * (y - 2)), [0, 0])
+    ended, shape = searched(lambda x, y: squares(x - 1, 1e-5 * (y - 2)), [0, 0])
     np.testing.assert_allclose(ended.point[0], [1, 2], rtol=1e-6)
     assert shape.flat[0] == 0
-    assert np.linalg.norm(shape.root[0, 1]) == pytest.approx(1e5 / 2**0.5)
+    assert np.linalg.norm(shape.cov_factor[0, 1]) == pytest.approx(1e5 / 2**0.5)
 
 
 def test_a_spike_is_no_maximum():
-    ended, shape = maximise(lambda x, s: -s - 0.5 * ((x - 1.3) * ops.exp(-s)) ** 2, [0, 0])
+    ended, shape = searched(lambda x, s: -s - 0.5 * ((x - 1.3) * ops.exp(-s)) ** 2, [0, 0])
     assert ended.outcome[0] == Outcome.SPIKE or not (ended.settled[0] and shape.concave[0])

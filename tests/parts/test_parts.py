@@ -154,8 +154,8 @@ def test_losing_a_worker_changes_nothing(client, df, monkeypatch):
 
     def fatal(self, *arguments):
         if self.passes == 1:
-            held = client.has_what()
-            ended.append(client.run(os.getpid)[max(held, key=lambda worker: len(held[worker]))])
+            is_fixed = client.has_what()
+            ended.append(client.run(os.getpid)[max(is_fixed, key=lambda worker: len(is_fixed[worker]))])
             os.kill(ended[0], signal.SIGTERM)  # a worker of this test's own cluster
         return evaluate(self, *arguments)
 

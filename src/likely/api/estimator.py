@@ -101,10 +101,10 @@ class _Estimator(BaseEstimator):
         """Predict from `fitted`, and give the intercepts and slopes of each of its main predictors."""
         model = fitted.require_model("predictions")
         self._predicting = fitted
-        rows = [fitted.theta[slot.entries] for slot in model.slots if slot.design == MAIN]
+        rows = [fitted.theta[predictor.entries] for predictor in model.predictors if predictor.design == MAIN]
         values = np.array(rows, ndmin=2)
         first = [parameter.column for parameter in fitted.parameters.reported if parameter.column][:1]
-        if first == ["Intercept"] and model.record.names(MAIN)[:1] == ("Intercept",) and values.size:
+        if first == ["Intercept"] and model.design_spec.names(MAIN)[:1] == ("Intercept",) and values.size:
             return values[:, 0], values[:, 1:]
         return np.zeros(len(values)), values
 

@@ -105,18 +105,18 @@ class Fit(Presented, Result):
     @checked
     def predict(self, newdata: object = None) -> Family:
         """The fitted distribution of each row of `newdata`, or of each fitted row."""
-        return self.predictor(newdata, "predictions").distribution(self.theta)
+        return self.distributions(newdata, "predictions").distribution(self.theta)
 
     def _of_rows(
         self, name: str, newdata: object, method: str, argument: np.ndarray | None = None
     ) -> Quantity:
-        predictor = self.predictor(newdata, name)
-        functional = functional_of(self, predictor, method, argument)
+        distributions = self.distributions(newdata, name)
+        functional = functional_of(self, distributions, method, argument)
         return Quantity(
             self,
             functional,
             name,
-            labels_for(predictor, newdata, {"ppf": "q", "sf": "t"}.get(method), argument),
+            labels_for(distributions, newdata, {"ppf": "q", "sf": "t"}.get(method), argument),
         )
 
     @checked
@@ -183,7 +183,7 @@ class Fit(Presented, Result):
     def membership(self, newdata: object = None) -> np.ndarray:
         """For a Mixture, each row's chance of belonging to each component, given its response."""
         model = self.require(Membership, "membership")
-        return model.membership(self.predictor(newdata, "membership", response=True).rows, self.theta)
+        return model.membership(self.distributions(newdata, "membership", response=True).rows, self.theta)
 
     @checked
     def effects(self) -> Effects:

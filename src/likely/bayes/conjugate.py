@@ -25,7 +25,7 @@ from likely.families import (
 )
 from likely.models.independent_rows import IndependentRows
 from likely.models.regression_model import RowLikelihood
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.symbols import predictor_input
 
 
@@ -43,7 +43,7 @@ class Conjugate(Protocol):
         """A central theta, and the posterior's log density of the reported parameters there."""
         ...
 
-    def predict(self, predictor: Predictor) -> Family: ...
+    def predict(self, distributions: RowDistributions) -> Family: ...
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ class _Shares:
         density = Dirichlet(alpha=self.alpha.tolist()).logpdf(self.alpha / self.alpha.sum())
         return np.log(self.alpha[1:] / self.alpha[0]), float(density)
 
-    def predict(self, predictor: Predictor) -> Family:
-        at_mean = predictor.distribution(self.landmark()[0])
+    def predict(self, distributions: RowDistributions) -> Family:
+        at_mean = distributions.distribution(self.landmark()[0])
         if type(at_mean) is not Binomial:
             return at_mean
         return families.BetaBinomial(**at_mean.params, precision=self.alpha.sum())
@@ -86,34 +86,35 @@ class _Rate:
         mean = self.marginals.params["mean"]
         return np.log([mean]), float(self.marginals.logpdf(mean))
 
-    def predict(self, predictor: Predictor) -> Family:
-        mean = predictor.distribution(self.landmark()[0]).params["mean"]
+    def predict(self, distributions: RowDistributions) -> Family:
+        mean = distributions.distribution(self.landmark()[0]).params["mean"]
         return families.NegativeBinomial(mean=mean, size=self.marginals.params["shape"])
 
 
 @dataclass(frozen=True)
 class _Means:
-    """A normal distribution, with covariance `root @ root.T`, for a normal mean or its coefficients."""
+    """A normal distribution, with covariance `cov_factor @ cov_factor.T`, for a normal mean or its
+    coefficients."""
 
     theta: np.ndarray
-    root: np.ndarray
+    cov_factor: np.ndarray
     free: np.ndarray
 
     @property
     def marginals(self) -> Family:
-        return Normal(mu=self.theta[self.free], sigma=np.linalg.norm(self.root[self.free], axis=1))
+        return Normal(mu=self.theta[self.free], sigma=np.linalg.norm(self.cov_factor[self.free], axis=1))
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return self.theta + rng.standard_normal((count, len(self.theta))) @ self.root.T
+        return self.theta + rng.standard_normal((count, len(self.theta))) @ self.cov_factor.T
 
     def landmark(self) -> tuple[np.ndarray, float]:
-        volume = np.linalg.slogdet(self.root[self.free][:, self.free]).logabsdet
+        volume = np.linalg.slogdet(self.cov_factor[self.free][:, self.free]).logabsdet
         return self.theta, -float(volume) - 0.5 * int(self.free.sum()) * math.log(2 * math.pi)
 
-    def predict(self, predictor: Predictor) -> Family:
-        at_mean = predictor.distribution(self.theta)
-        (changes,) = predictor.slots(self.root.T).values()
-        unsure = np.linalg.norm(np.atleast_2d(changes), axis=0).reshape(-1 if predictor.shape else ())
+    def predict(self, distributions: RowDistributions) -> Family:
+        at_mean = distributions.distribution(self.theta)
+        (changes,) = distributions.predictors(self.cov_factor.T).values()
+        unsure = np.linalg.norm(np.atleast_2d(changes), axis=0).reshape(-1 if distributions.shape else ())
         return at_mean.given(sigma=np.hypot(at_mean.params["sigma"], unsure))
 
 
@@ -123,18 +124,18 @@ def conjugate(problem: Problem, solutions: Solutions) -> Conjugate | None:
         return None
     if (rows := likelihood.rows).censored or model.specification.bounds:
         return None
-    family, slot = model.family, model.slots[0]
+    family, predictor = model.family, model.predictors[0]
     stated = [] if prior is None else list(prior.distributions.values())
     if type(family) is Normal:
-        plain = len(model.slots) == 1 and slot.name == "mu" and slot.link.name == "identity"
+        plain = len(model.predictors) == 1 and predictor.name == "mu" and predictor.link.name == "identity"
         if plain and not model.nonlinear and all(type(one) is Normal for one in stated):
             regular = (
                 solutions.status[0] == Status.converged
-                and predictor_input("mu") not in model.natural["sigma"].symbols
+                and predictor_input("mu") not in model.response_scale["sigma"].symbols
             )
-            free = ~problem.coordinates.held[0]
-            return _Means(solutions.theta[0], solutions.root[0], free) if regular else None
-    if any(slot.design is not None or slot.parameter is None for slot in model.slots):
+            free = ~problem.coordinates.is_fixed[0]
+            return _Means(solutions.theta[0], solutions.cov_factor[0], free) if regular else None
+    if any(predictor.design is not None or predictor.parameter is None for predictor in model.predictors):
         return None
     # What a flat prior adds to each count is 1, and what Jeffreys' adds is a half.
     added, given = 0.5 if prior is not None and prior.jeffreys else 1.0, stated[0] if stated else None

@@ -35,23 +35,28 @@ class Density:
             self._terms.append(problem.prior.objective(problem.model, problem.likelihood))
         self._jacobian = Jacobian(problem.parameters, problem.coordinates)
         self._mode = solutions.point[0]
-        self.free = np.flatnonzero(~problem.coordinates.held[0])
+        self.free = np.flatnonzero(~problem.coordinates.is_fixed[0])
         lower, upper = (end[0].copy() for end in problem.space.box())
-        for slot in problem.model.slots:
-            index = slot.entries.start
-            if slot.parameter and slot.parameter.angle and not slot.by_row and not self._has_prior(index):
+        for predictor in problem.model.predictors:
+            index = predictor.entries.start
+            if (
+                predictor.parameter
+                and predictor.parameter.angle
+                and not predictor.by_row
+                and not self._has_prior(index)
+            ):
                 turn = self._mode[index] + np.array([-math.pi, math.pi])
                 lower[index], upper[index] = max(lower[index], turn[0]), min(upper[index], turn[1])
         self._box = lower, upper
-        self._unit = np.where(solutions.usable[0], solutions.unit[0], 1.0)[self.free]
+        self._unit = np.where(solutions.usable[0], solutions.scale[0], 1.0)[self.free]
         ends = np.array(self._box)[:, self.free]
         self._lower, self._upper = ends
         self._below, self._above = np.abs(ends - self._mode[self.free]) < _OUT_OF_SIGHT * self._unit
         self.opened, self.upper_bounded = self._below | self._above, self._above
-        self.logarithmic = self.opened | (problem.space.unit[0, self.free] > 0)
+        self.logarithmic = self.opened | (problem.space.scale[0, self.free] > 0)
         observations = problem.space.observations
-        unit = self._unit if solutions.usable[0] else np.nan
-        self.space = Space(observations, np.where(self.logarithmic, 1.0, unit)[None])
+        scale = self._unit if solutions.usable[0] else np.nan
+        self.space = Space(observations, np.where(self.logarithmic, 1.0, scale)[None])
         self._batch = int(np.clip(4_000_000 // max(problem.likelihood.length, 1), 16, 4096))
 
     @cached_property
@@ -147,13 +152,13 @@ def log_prior_mass(problem: Problem) -> float | None:
         return None
     bounds = problem.model.specification.bounds
     bounds = {problem.parameters.named(name).name: ends for name, ends in bounds.items()}
-    held, normalised = problem.coordinates.held[0], np.zeros(problem.parameters.size, int)
+    is_fixed, normalised = problem.coordinates.is_fixed[0], np.zeros(problem.parameters.size, int)
     for name, distribution in prior.distributions.items():
         parameter = problem.parameters.named(name)
-        entries = theta_entries(parameter.natural)
+        entries = theta_entries(parameter.response_scale)
         if isinstance(distribution, Dirichlet):
             normalised[entries] = 1
-        elif parameter.index is not None and not held[parameter.index]:
+        elif parameter.index is not None and not is_fixed[parameter.index]:
             normalised[entries] += 1
             low, high = bounds.get(name, (-math.inf, math.inf))
             low, high = max(low, parameter.lower), min(high, parameter.upper)
@@ -162,4 +167,4 @@ def log_prior_mass(problem: Problem) -> float | None:
                 ends = distribution.sf([high, low]) if upper_tail else distribution.cdf([low, high])
                 total += math.log(ends[1] - ends[0])
     # A joint constraint cuts the priors off where no range says so.
-    return total if (normalised == 1)[~held].all() and not problem.model.jointly_constrained else None
+    return total if (normalised == 1)[~is_fixed].all() and not problem.model.jointly_constrained else None

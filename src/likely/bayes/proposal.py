@@ -11,7 +11,7 @@ from scipy import special
 from likely.bayes.density import Density
 from likely.estimation.modes import at_prior_medians
 from likely.estimation.solutions import Solutions
-from likely.optimize import climb, examine
+from likely.optimize import examine, maximise
 
 # Each component has a wide, heavy-tailed halo, which keeps weights bounded where its core falls short.
 _HALO_SHARE, _HALO_DF, _HALO_WIDTH = 0.08, 1.0, 1.3
@@ -94,10 +94,10 @@ class Proposal:
         return Proposal(np.r_[0.6 * self.shares, 0.4 * self.shares], np.tile(self.centres, (2, 1)), roots)
 
 
-def root_of(hessian: np.ndarray, unit: np.ndarray) -> np.ndarray:
+def covariance_factor(hessian: np.ndarray, typical_step: np.ndarray) -> np.ndarray:
     """A square root of the covariance that curvatures imply, with every direction taken as downward."""
     diagonal = np.abs(np.nan_to_num(hessian, posinf=0.0, neginf=0.0).diagonal(0, -2, -1))
-    scale = np.where(diagonal > 0, diagonal, unit**-2) ** -0.5
+    scale = np.where(diagonal > 0, diagonal, typical_step**-2) ** -0.5
     scaled = np.nan_to_num(-hessian * scale[..., None] * scale[..., None, :], posinf=0.0, neginf=0.0)
     curvature, axes = np.linalg.eigh(scaled)
     return (
@@ -116,16 +116,16 @@ def around_modes(density: Density, solutions: Solutions) -> Proposal:
         starts.append(at_prior_medians(problem, starts[-1]))
     z = density.locate(np.concatenate(starts))
     members = np.zeros(len(z), int)
-    ended = climb(density, z, members, density.space, 1e-3, 100)
+    ended = maximise(density, z, members, density.space, 1e-3, 100)
     found = ended.settled & np.isfinite(density.log(ended.point))
-    found &= ~examine(density, ended, members, density.space, z).heading.any(axis=1)
+    found &= ~examine(density, ended, members, density.space, z).recession.any(axis=1)
     if not found.any():
         best = np.argmax(density.log(z))
         return Proposal(
-            np.ones(1), z[[best]], np.diag(ended.unit[best] / np.sqrt(density.space.observations))[None]
+            np.ones(1), z[[best]], np.diag(ended.scale[best] / np.sqrt(density.space.observations))[None]
         )
-    unit = ended.unit[found]
-    centres, roots = ended.point[found], root_of(ended.hessian[found], unit)
+    scale = ended.scale[found]
+    centres, roots = ended.point[found], covariance_factor(ended.hessian[found], scale)
     mass = ended.value[found] + np.linalg.slogdet(roots).logabsdet
     distances = Proposal(mass, centres, roots).distances(centres)
     kept: list[int] = []

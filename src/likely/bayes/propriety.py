@@ -8,12 +8,12 @@ from typing import NoReturn
 import numpy as np
 
 from likely.bayes.density import Density
-from likely.bayes.proposal import Proposal, root_of
+from likely.bayes.proposal import Proposal, covariance_factor
 from likely.errors import LikelyError, listed
 from likely.estimation.problem import Problem
-from likely.estimation.solutions import Solutions, Status, Trouble
+from likely.estimation.solutions import ParameterStatus, Solutions, Status
 from likely.models.regression_model import RegressionModel
-from likely.optimize import climb
+from likely.optimize import maximise
 from likely.regression.parameters import Reported
 
 # Two distances on a log scale. A proper posterior has less mass per unit at the second than at the first.
@@ -43,7 +43,7 @@ def flat_parameters(problem: Problem) -> list[Reported]:
         if index is None or (prior is not None and (prior.jeffreys or prior.covers[index])):
             continue
         ends = parameter.link.inverse(np.array([lower[index], upper[index]]))
-        fixed = coordinates.held[0, index] and not coordinates.aliased[0, index]
+        fixed = coordinates.is_fixed[0, index] and not coordinates.aliased[0, index]
         if (not fixed and np.isinf(ends).any()) or coordinates.aliased[0, index]:
             flat.append(parameter)
     return flat
@@ -53,23 +53,25 @@ def check_fit(problem: Problem, solutions: Solutions) -> None:
     """What the fit's own diagnosis, and the limits that its family declares, already show."""
     flat, parameters = flat_parameters(problem), problem.parameters
 
-    def troubled(*kinds: Trouble) -> list[Reported]:
-        return [p for p in flat if solutions.trouble[0, parameters.position(p.name)] in kinds]
+    def troubled(*kinds: ParameterStatus) -> list[Reported]:
+        return [p for p in flat if solutions.parameter_status[0, parameters.position(p.name)] in kinds]
 
     if problem.coordinates.aliased.any():
         aliased = [
             p for p in parameters.reported if p.index is not None and problem.coordinates.aliased[0, p.index]
         ]
         _refuse(aliased, "some columns are determined by others, so the likelihood is level in one direction")
-    if running := [p for p in troubled(Trouble.RUNS_UP, Trouble.RUNS_DOWN) if p.column is not None]:
+    if running := [
+        p for p in troubled(ParameterStatus.RUNS_UP, ParameterStatus.RUNS_DOWN) if p.column is not None
+    ]:
         running.sort(key=lambda p: not p.is_slope)
         _refuse(
             running, "the data are separated, so the likelihood keeps rising towards infinite coefficients"
         )
-    if solutions.status[0] == Status.unidentified and (loose := troubled(Trouble.LOOSE)):
-        moving = np.count_nonzero(solutions.trouble[0] == Trouble.LOOSE)
-        if len(loose) == moving:
-            _refuse(loose, "the likelihood is level in one direction")
+    if solutions.status[0] == Status.unidentified and (null_directions := troubled(ParameterStatus.LOOSE)):
+        moving = np.count_nonzero(solutions.parameter_status[0] == ParameterStatus.LOOSE)
+        if len(null_directions) == moving:
+            _refuse(null_directions, "the likelihood is level in one direction")
     model = problem.model
     all_flat = problem.prior is None and not model.specification.bounds
     if isinstance(model, RegressionModel):
@@ -123,17 +125,17 @@ def check_tails(density: Density, proposal: Proposal) -> None:
 
 def _marginal_stays(density: Density, mode: np.ndarray, j: int) -> bool:
     """Whether coordinate j keeps its mass far out once the others are integrated out, by Laplace's method."""
-    held, point, mass = np.arange(len(mode)) == j, mode[None], []
+    is_fixed, point, mass = np.arange(len(mode)) == j, mode[None], []
     side = -1.0 if density.upper_bounded[j] else 1.0
     space = density.space
     # An integral over random effects loses its digits sooner than a plain density.
     stride = 1.25 if density.problem.model.ties else 3.0
     for distance in stride * np.arange(1, 9):
-        start = np.where(held, mode[j] + side * distance, point)
-        ended = climb(density, start, np.zeros(1, int), space.holding(held[None], start), 1e-2, 40)
+        start = np.where(is_fixed, mode[j] + side * distance, point)
+        ended = maximise(density, start, np.zeros(1, int), space.fixing(is_fixed[None], start), 1e-2, 40)
         if not ended.settled[0]:
             return False
         point = ended.point
-        root = root_of(ended.hessian[0][~held][:, ~held], ended.unit[0, ~held])
+        root = covariance_factor(ended.hessian[0][~is_fixed][:, ~is_fixed], ended.scale[0, ~is_fixed])
         mass.append(ended.value[0] + np.linalg.slogdet(root).logabsdet)
     return bool(mass[7] > mass[3] - 0.5)

@@ -84,11 +84,11 @@ class PosteriorRecord:
         """The distribution of a new response in each row of `newdata`, or in each fitted row, with the
         uncertainty of the parameters in it."""
         # A posterior can be sound although its density has no finite top.
-        predictor = replace(self.result, status="converged").predictor(newdata, "predictions")
+        distributions = replace(self.result, status="converged").distributions(newdata, "predictions")
         if self.exact is not None:
-            return self.exact.predict(predictor)
+            return self.exact.predict(distributions)
         distinct, counts = np.unique(self.chosen, return_counts=True)
-        return predictor.blended(self.theta[distinct], counts / counts.sum())
+        return distributions.blended(self.theta[distinct], counts / counts.sum())
 
     def to_arviz(self) -> Any:
         """The `draws` as the posterior group of an ArviZ data set."""

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import io
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import likely as lk
 from likely.cli import inputs, options, outputs, purposes
-from likely.types import Numbers
+
+if TYPE_CHECKING:
+    from likely.types import Numbers
 
 
 @click.command(
@@ -78,7 +80,7 @@ def _copied(rows: Any, fitted: Any, source: str | None, given: dict[str, object]
     """What the model reads, as it was read. The rest stays as written: 007 may be an identifier."""
     import numpy as np
 
-    needs = {name.casefold() for name in fitted.model.record.needs}
+    needs = {name.casefold() for name in fitted.model.design_spec.needs}
     others = [name for name in rows.names if name.casefold() not in needs]
     written = inputs.as_written(source, given) if others and source is not None else rows
     columns = {}

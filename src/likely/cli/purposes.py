@@ -20,12 +20,12 @@ def asks_of_rows(options: dict[str, object]) -> bool:
 
 def check_at(fits: Iterable[Any], rows: Any, remedy: str) -> None:
     """Without rows the library would answer for every fitted one, which is no use in a terminal."""
-    records = [fit.model.record for fit in fits if fit.model]
-    needs = list(dict.fromkeys(name for record in records for name in record.needs))
+    records = [fit.model.design_spec for fit in fits if fit.model]
+    needs = list(dict.fromkeys(name for design_spec in records for name in design_spec.needs))
     if rows is None and needs:
         example = ",".join(f"{name}=VALUE" for name in needs[:3])
         raise LikelyError(f"The answer depends on {listed(needs)}. {remedy} --at {example}")
-    used = {name.casefold() for name in (*needs, *(record.random or "" for record in records))}
+    used = {name.casefold() for name in (*needs, *(design_spec.random or "" for design_spec in records))}
     if idle := [name for name in (() if rows is None else rows.names) if name.casefold() not in used]:
         warn(f"The model does not use {listed(idle)}, so its value in --at changes nothing.")
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from likely.families.base import Family
+if TYPE_CHECKING:
+    from likely.families.base import Family
 
 Parser = Callable[[click.Context, click.Parameter, Sequence[str]], Any]
 

@@ -73,7 +73,7 @@ def central_range(result: Result) -> np.ndarray | None:
     model = result.model
     if not isinstance(model, RegressionModel) or model.varies_by_row or model.family.response != "number":
         return None
-    return result.predictor(None, "quantiles").distribution(result.theta).ppf([0.025, 0.5, 0.975])
+    return result.distributions(None, "quantiles").distribution(result.theta).ppf([0.025, 0.5, 0.975])
 
 
 def bars_of(result: Result, bins: int | None = None) -> Bars:

@@ -42,7 +42,7 @@ def return_levels(result: Result, level: float) -> ReturnLevels:
             observed.y[order][kept],
         )
     periods = 1 + np.geomspace(0.01, max(1000, 2 * result.nobs), 36)
-    functional = OfRows(result, result.predictor(None, "return levels"), "ppf", 1 - 1 / periods)
+    functional = OfRows(result, result.distributions(None, "return levels"), "ppf", 1 - 1 / periods)
     quantity = Derived(result, functional, "quantile")
     (low, high, method), _ = quietly(lambda: quantity_ends(quantity, level, None))
     return ReturnLevels(periods, quantity.value, low, high, method, points)

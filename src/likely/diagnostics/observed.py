@@ -15,7 +15,7 @@ from likely.families.parts import REAL
 from likely.inference.rounding import Rounding, middles
 from likely.models.abilities import Forecasts
 from likely.models.regression_model import RegressionModel
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.rows import Rows
 from likely.tables.column import Column
 from likely.tables.spacing import evenly_spaced
@@ -83,12 +83,12 @@ class Observed:
         marks = (evenly_spaced(count, most) + 0.5) * (reach[-1] / count)
         return among[np.minimum(np.searchsorted(reach, marks), len(among) - 1)]
 
-    def predictor(self, positions: np.ndarray) -> Predictor:
-        return self.model.distributions(self.result.estimate, self.rows.at(positions), new=False)
+    def distributions(self, positions: np.ndarray) -> RowDistributions:
+        return self.model.distributions_of(self.result.estimate, self.rows.at(positions), new=False)
 
     def fitted(self, positions: np.ndarray) -> Family:
         """The distributions of these rows, with any levels as their positions."""
-        return self.predictor(positions).distribution(self.result.theta).coded()
+        return self.distributions(positions).distribution(self.result.theta).coded()
 
     def typical(self, among: np.ndarray | None = None) -> Family:
         """The distributions of rows that, averaged, stand for all those `among`."""
@@ -106,17 +106,18 @@ class Observed:
             )
         some, names, theta = (
             evenly_spaced(self.rows.length, 500),
-            self.model.record.needs,
+            self.model.design_spec.needs,
             self.result.theta[None],
         )
         at = some if source.kept is None else source.kept[some]
         try:
-            now = self.result.predictor(table_of([table.column(name).take(at) for name in names]), "plot")
+            now = self.result.distributions(table_of([table.column(name).take(at) for name in names]), "plot")
         except IndexError:
             now = None
-        then = Predictor.slots(self.predictor(some), theta)
+        then = RowDistributions.predictors(self.distributions(some), theta)
         if now is None or not all(
-            np.allclose(v, then[k], 1e-6, 1e-6 * np.ptp(v)) for k, v in Predictor.slots(now, theta).items()
+            np.allclose(v, then[k], 1e-6, 1e-6 * np.ptp(v))
+            for k, v in RowDistributions.predictors(now, theta).items()
         ):
             raise LikelyError(
                 "The table has changed since the fit, so its rows no longer line up. Fit it again."
@@ -125,8 +126,8 @@ class Observed:
 
     def column(self, name: str) -> Column:
         """One of the columns that the model reads, in the fitted rows."""
-        if name not in self.model.record.needs:
-            raise unknown("column, in this model,", name, self.model.record.needs)
+        if name not in self.model.design_spec.needs:
+            raise unknown("column, in this model,", name, self.model.design_spec.needs)
         column, kept = self._table.column(name), self.result.require_source("plot").kept
         return column if kept is None else column.take(kept)
 
@@ -134,11 +135,11 @@ class Observed:
     def has_columns(self) -> bool:
         """Whether new rows can be made up: not so where a parameter was given as an array."""
         arrays = any(map(np.ndim, self.model.constants.values()))
-        return bool(self.model.record.needs) and not (arrays or self.series or self.result.table is None)
+        return bool(self.model.design_spec.needs) and not (arrays or self.series or self.result.table is None)
 
     def factors(self) -> list[str]:
         """The columns with few enough levels for a curve each."""
-        columns = map(self.column, self.model.record.needs if self.has_columns else ())
+        columns = map(self.column, self.model.design_spec.needs if self.has_columns else ())
         return [c.name for c in columns if is_factor(c) and len(c.levels or ()) <= MOST_CURVES]
 
     def strata(self, by: str | None) -> dict[str, np.ndarray]:

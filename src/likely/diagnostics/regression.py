@@ -14,7 +14,7 @@ from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.inference.intervals import wald_ends
 from likely.inference.quantities import Derived, OfRows
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.symbols import column_input
 from likely.tables.column import Column
 from likely.tables.table import Table
@@ -50,18 +50,24 @@ class FittedCurves:
 
 def _trials_column(observed: Observed) -> str | None:
     model = observed.model
-    read = None if model.family.trials is None else model.natural[model.family.trials].name
+    read = None if model.family.trials is None else model.response_scale[model.family.trials].name
     return next((name for name in model.columns if column_input(name) == read), None)
 
 
 def explanatory(observed: Observed) -> list[str]:
     """The columns to draw along: measurements before factors, and last those that only give an offset."""
     model = observed.model
-    bounds = {natural.name for name, natural in model.natural.items() if name.startswith("truncated_")}
-    terms = " ".join(term.name for design in model.record.layouts for term in model.record.terms(design))
+    bounds = {
+        response_scale.name
+        for name, response_scale in model.response_scale.items()
+        if name.startswith("truncated_")
+    }
+    terms = " ".join(
+        term.name for design in model.design_spec.layouts for term in model.design_spec.terms(design)
+    )
     columns = [
         observed.column(name)
-        for name in (model.record.needs if observed.has_columns else ())
+        for name in (model.design_spec.needs if observed.has_columns else ())
         if name != _trials_column(observed) and column_input(name) not in bounds
     ]
     drawable = [
@@ -76,7 +82,7 @@ def shows_all(observed: Observed) -> bool:
     if not (names := explanatory(observed)):
         return False
     shown = {names[0], _second(observed, names[0]), _trials_column(observed)}
-    return shown.issuperset(observed.model.record.needs)
+    return shown.issuperset(observed.model.design_spec.needs)
 
 
 def _second(observed: Observed, x: str) -> str | None:
@@ -96,7 +102,7 @@ def regression_of(result: Result, x: str | None, by: str | None, level: float) -
         raise LikelyError(f"`{x}` cannot be the horizontal axis: choose another `x`.")
     by = by or _second(observed, x)
     some = observed.sample(2000)
-    typical = {name: _typical(observed.column(name).take(some)) for name in observed.model.record.needs}
+    typical = {name: _typical(observed.column(name).take(some)) for name in observed.model.design_spec.needs}
     grid, levels = _grid(result, along, typical)
     held = {
         name: level_names(column, column.values)[0]
@@ -108,9 +114,9 @@ def regression_of(result: Result, x: str | None, by: str | None, level: float) -
     places = np.searchsorted(grid.values, along.values) if levels else along.values
     for name, among in observed.strata(by).items():
         fixed = typical | ({by: observed.column(by).take(among[:1])} if by else {})
-        predictor = result.predictor(_new_rows(fixed, grid), "regression plot")
+        distributions = result.distributions(_new_rows(fixed, grid), "regression plot")
         with np.errstate(all="ignore"):
-            feature, found = _bands(observed, predictor, level, places, among)
+            feature, found = _bands(observed, distributions, level, places, among)
         bands |= {" ".join(filter(None, (name, key))): band for key, band in found.items()}
         features.add(feature)
     axis = np.arange(len(levels)) if levels else grid.values
@@ -132,7 +138,7 @@ def _grid(result: Result, along: Column, typical: dict[str, Column]) -> tuple[Co
     if not is_factor(along):
         even = Column(along.name, "float", np.linspace(along.values.min(), along.values.max(), _GRID))
         try:
-            result.predictor(_new_rows(typical, even), "regression plot")
+            result.distributions(_new_rows(typical, even), "regression plot")
             return even, []
         except LikelyError:  # the model takes these numbers as levels, and knows nothing between them
             pass
@@ -143,28 +149,28 @@ def _grid(result: Result, along: Column, typical: dict[str, Column]) -> tuple[Co
 
 
 def _bands(
-    observed: Observed, predictor: Predictor, level: float, places: np.ndarray, among: np.ndarray
+    observed: Observed, distributions: RowDistributions, level: float, places: np.ndarray, among: np.ndarray
 ) -> tuple[str, dict[str, Band]]:
     result, model, many = observed.result, observed.model, observed.sample(100_000, among)
     slices = int(np.clip(np.sqrt(len(many)) / 2, 3, 15))
     if model.family.response in ("category", "ordered"):
-        fitted: Any = predictor.distribution(result.theta)
+        fitted: Any = distributions.distribution(result.theta)
         chances = fitted.probabilities.T
         means = (binned(places[many], observed.y[many] == j, slices) for j in range(len(chances)))
         return "chance", {
             str(name): Band(p, p * np.nan, p * np.nan, x, y, counts=counts)
             for name, p, (x, y, counts) in zip(fitted.levels, chances, means)
         }
-    feature, quantity = "mean", Derived(result, OfRows(result, predictor, "mean"), "mean")
+    feature, quantity = "mean", Derived(result, OfRows(result, distributions, "mean"), "mean")
     if not np.isfinite(quantity.value).all() or (observed.censored and not model.family.support.discrete):
         feature, quantity = (
             "median",
-            Derived(result, OfRows(result, predictor, "ppf", np.array(0.5)), "median"),
+            Derived(result, OfRows(result, distributions, "ppf", np.array(0.5)), "median"),
         )
     curves = np.array([quantity.value, *quantity.interval(level, "wald")])
     if model.family.trials:
         # On the log odds, so that the band stays between 0 and 1.
-        share, error = np.array([quantity.value, quantity.se]) / np.ravel(predictor.rows.trials(model))
+        share, error = np.array([quantity.value, quantity.se]) / np.ravel(distributions.rows.trials(model))
         curves = np.array(
             [share, *special.expit(wald_ends(special.logit(share), error / (share * (1 - share)), level))]
         )

@@ -15,7 +15,7 @@ from likely.families.parts import Support
 
 def residuals_of(result: Result, rng: np.random.Generator) -> np.ndarray:
     rows = result.require_rows("residuals")
-    fitted = result.predictor(None, "residuals")
+    fitted = result.distributions(None, "residuals")
     distribution = fitted.distribution(result.theta)
     if "y" not in rows.columns:
         raise LikelyError("Vectors have no order, so they have no quantile residuals.")

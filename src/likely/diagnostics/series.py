@@ -28,7 +28,7 @@ def volatility_path(result: Result) -> VolatilityPath:
     observed = Observed.of(result, "volatility plot")
     if not observed.series:
         raise LikelyError("Only a GARCH fit has a volatility to plot.")
-    fitted = result.predictor(None, "volatility plot").distribution(result.theta)
+    fitted = result.distributions(None, "volatility plot").distribution(result.theta)
     mean, reach, y = fitted.mean(), 2 * fitted.std(), observed.y
     starts = np.arange(0, len(y), -(-len(y) // _STRETCHES))
     least, low = (np.minimum.reduceat(values, starts) for values in (np.minimum(y, mean), mean - reach))

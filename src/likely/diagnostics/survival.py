@@ -112,7 +112,7 @@ def _curve(observed: Observed, among: np.ndarray, simple: bool) -> SurvivalCurve
     start, stop = known.min(), known.max()
     start = support.lower if start - support.lower < stop - start else start - (stop - start) / 20
     entry: Any = observed.rows.known(observed.model).get(_ENTRY)
-    if np.ndim(entry) and "truncated_above" not in observed.model.natural:
+    if np.ndim(entry) and "truncated_above" not in observed.model.response_scale:
         # With delayed entry, both curves are of those who reached the earliest entry.
         entry = np.ravel(entry)[among]
         fitted, start = fitted.given(**{_ENTRY: entry.min()}), max(start, entry.min())

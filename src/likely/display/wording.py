@@ -60,13 +60,13 @@ def family_name(model: RegressionModel) -> str:
 
 
 def formula_text(model: RegressionModel) -> str:
-    request = model.record.request
+    request = model.design_spec.request
     return request.formula or ", ".join(request.sample)
 
 
 def response_name(model: RegressionModel) -> str:
     """For an axis: of `surv(time, event)`, the time."""
-    outcome = make_plan(model.record.request).outcome
+    outcome = make_plan(model.design_spec.request).outcome
     if outcome.form == "interval":
         columns = set(outcome.columns)  # just one where the ends are worked out from a rounded value
         return columns.pop() if len(columns) == 1 else " to ".join(part.name for part in outcome.parts)
@@ -92,14 +92,18 @@ def some(parts: list[str], joint: str = ", ", most: int = 12) -> str:
 
 def model_facts(model: RegressionModel) -> list[tuple[str, str]]:
     specification = model.specification
-    links = [f"{slot.link.name} for {slot.name}" for slot in model.slots if slot.design is not None]
+    links = [
+        f"{predictor.link.name} for {predictor.name}"
+        for predictor in model.predictors
+        if predictor.design is not None
+    ]
     if model.family.response == "category":
         links = [f"log odds against {model.family.levels[0]}"] * bool(links)  # type: ignore[attr-defined]
     elif model.family.response == "ordered":
         links = ["logit P(Y <= j) = cut[j] - terms"]
     facts = {
         "Links" if len(links) > 1 else "Link": some(links),
-        "Weights": model.record.request.weights or "",
+        "Weights": model.design_spec.request.weights or "",
         "Bounds": some(
             [f"{exact(a)} <= {name} <= {exact(b)}" for name, (a, b) in specification.bounds.items()]
         ),
@@ -165,8 +169,8 @@ def fit_options(model: RegressionModel) -> list[str]:
     specification, options = model.specification, []
     if links := dict(specification.links):
         options.append(f"link={links.get(MAIN, links)!r}")
-    if model.record.request.weights:
-        options.append(f"weights={model.record.request.weights!r}")
+    if model.design_spec.request.weights:
+        options.append(f"weights={model.design_spec.request.weights!r}")
     if isinstance(priors := specification.priors, Mapping) and priors:
         entries = ", ".join(f"{name!r}: {family_code(prior)}" for name, prior in priors.items())
         options.append(f"priors={{{entries}}}")
@@ -192,9 +196,9 @@ def fit_call(result: Result) -> str:
     model = result.model
     if not isinstance(model, RegressionModel):
         return "lk.maximize(loglik, start, **options)"
-    formula, rows = model.record.formula, result.rows
+    formula, rows = model.design_spec.formula, result.rows
     arguments = ["data", *([repr(formula)] if formula else []), f"family={family_code(model.family)}"]
-    if rows and rows.weights is not None and not model.record.request.weights:
+    if rows and rows.weights is not None and not model.design_spec.request.weights:
         arguments.append("weights=weights")
     call = call_text("lk.fit", arguments + fit_options(model))
     if result.sandwich is None:

@@ -61,7 +61,7 @@ def _try_further_starts(problem: Problem, samples: list[Problem], solutions: Sol
     for _ in range(_REARRANGEMENTS):
         if not (starts := (samples[0] if samples else problem).likelihood.starts_beyond(solutions.point)):
             return
-        # Beside the maximum so far, a subsample shows which of them are worth a climb on all rows.
+        # Beside the maximum so far, a subsample shows which of them are worth a search on all rows.
         found = find_mode(problem, warm_starts(problem, [StartingPoint(solutions.point), *starts], samples))
         if not (better := found.is_above(solutions) & solutions.usable).any():
             return
@@ -73,7 +73,7 @@ def _stands(problem: Problem, sample: Problem, found: Solutions) -> np.ndarray:
     if found.several[0]:
         return shows_the_same_peak(sample, found)
     # With one predictor and one start there is no other way to go, so any verdict stands.
-    return found.usable if len(problem.model.slots) == 1 else found.status == Status.converged
+    return found.usable if len(problem.model.predictors) == 1 else found.status == Status.converged
 
 
 def _with_warm_start(

@@ -18,7 +18,7 @@ from likely.models.assembly import assemble, assemble_parts, parts_for
 from likely.models.independent_rows import IndependentRows
 from likely.models.protocols import Likelihood
 from likely.models.regression_model import RegressionModel, RowLikelihood
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.row_sum import RowSum
 from likely.regression.rows import Rows
 from likely.regression.specification import Specification
@@ -67,11 +67,13 @@ def fit_source(kind: type[Fitted], source: Source, notes: tuple[str, ...] = (), 
 def _mass_notes(model: RegressionModel, family: Custom, rows: Rows, theta: np.ndarray) -> tuple[str, ...]:
     """A user's density that lacks a constant would sway comparisons. One row is enough to show it."""
     some = rows.at(evenly_spaced(rows.length, 15))
-    predictor, y = Predictor(model, some, (some.length,)), some.typical_values()[0]
+    distributions, y = RowDistributions(model, some, (some.length,)), some.typical_values()[0]
     middle = int(np.argsort(y)[len(y) // 2])
     with np.errstate(all="ignore"):
-        natural = predictor.natural(predictor.inputs() | predictor.slots(theta))
-        params = {name: values.flat[middle % values.size] for name, values in natural.items()}
+        response_scale = distributions.response_scale(
+            distributions.inputs() | distributions.predictors(theta)
+        )
+        params = {name: values.flat[middle % values.size] for name, values in response_scale.items()}
         mass = family.total_mass(y[middle], float(np.ptp(y)) / 3 or 1.0, params)
     if not abs(mass - 1) > 0.02:
         return ()
@@ -99,7 +101,7 @@ def _refuse_impossible(likelihood: Likelihood, solutions: Solutions, frame: Fram
     culprits = [f"`{option}`" for option in ("start", "fixed", "bounds", "priors") if getattr(stated, option)]
     if model.constants or stated.expressions(model.columns):
         culprits.append("the family's given parameters")
-    point = likelihood.standardised.stored_point(solutions.point, np.zeros(1, int))[0]
+    point = likelihood.standardised.centred_point(solutions.point, np.zeros(1, int))[0]
     impossible = ~(RowSum(model, likelihood.rows).by_row(point)[0] > -np.inf)
     if culprits and impossible.any():
         raise LikelyError(

@@ -13,7 +13,7 @@ from likely.estimation.batches import chunk_size, map_chunks
 from likely.estimation.estimate import estimate
 from likely.estimation.problem import pose
 from likely.estimation.result import Result
-from likely.estimation.solutions import STATUS_NAMES, Solutions, Status, Trouble
+from likely.estimation.solutions import STATUS_NAMES, ParameterStatus, Solutions, Status
 from likely.estimation.source import Fingerprint, Source
 from likely.estimation.tally import status_counts, warn_of
 from likely.estimation.undetermined import blank_undetermined
@@ -173,7 +173,9 @@ def _in_order(fitted: Solutions, groups: np.ndarray, count: int) -> Solutions:
     for array in (solutions.estimates, solutions.se, solutions.loglik, solutions.value):
         array[empty] = np.nan
     solutions.status[empty], solutions.k[empty] = Status.failed, 0
-    solutions.trouble[empty] = np.where(
-        solutions.trouble[empty] == Trouble.FIXED, Trouble.FIXED, Trouble.NO_MAXIMUM
+    solutions.parameter_status[empty] = np.where(
+        solutions.parameter_status[empty] == ParameterStatus.FIXED,
+        ParameterStatus.FIXED,
+        ParameterStatus.NO_MAXIMUM,
     )
     return solutions

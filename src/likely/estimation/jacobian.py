@@ -20,23 +20,23 @@ class Jacobian:
     """
 
     def __init__(self, parameters: Parameters, coordinates: Coordinates) -> None:
-        self.coordinates, held = coordinates, np.logical_and.reduce(coordinates.held)
+        self.coordinates, is_fixed = coordinates, np.logical_and.reduce(coordinates.is_fixed)
         terms: dict[int | str, Expr] = {}
         for parameter in parameters.reported:
-            index, natural = parameter.index, parameter.natural
+            index, response_scale = parameter.index, parameter.response_scale
             if index is None:
-                terms[parameter.name] = ops.log(natural)
-            elif parameter.link.name != "identity" and not held[index]:
-                terms[index] = _log_slope(parameter.link.name, natural, index)
+                terms[parameter.name] = ops.log(response_scale)
+            elif parameter.link.name != "identity" and not is_fixed[index]:
+                terms[index] = _log_slope(parameter.link.name, response_scale, index)
         self._links = sum(terms.values(), ZERO)
 
     @cached_property
     def _of_basis(self) -> np.ndarray:
-        basis, held = self.coordinates.basis, self.coordinates.held
+        basis, is_fixed = self.coordinates.basis, self.coordinates.is_fixed
         return (
             np.zeros(1)
             if basis is None
-            else np.linalg.slogdet(basis + np.eye(held.shape[1]) * held[:, None]).logabsdet
+            else np.linalg.slogdet(basis + np.eye(is_fixed.shape[1]) * is_fixed[:, None]).logabsdet
         )
 
     def __call__(self, points: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
@@ -50,11 +50,11 @@ class Jacobian:
         return Evaluation(level + found.value, found.gradient, found.hessian if order == 2 else flat.hessian)
 
 
-def _log_slope(link: str, natural: Expr, index: int) -> Expr:
+def _log_slope(link: str, response_scale: Expr, index: int) -> Expr:
     # The usual links are spelt out, as their slopes underflow long before the logarithms do.
     if link == "log":
-        return ops.log(natural)
+        return ops.log(response_scale)
     if link in ("logit", "logit_of_rest"):
-        return ops.log(natural) + ops.log1p(-natural)
-    slope = differentiate([natural], theta_input(index))[0]
+        return ops.log(response_scale) + ops.log1p(-response_scale)
+    slope = differentiate([response_scale], theta_input(index))[0]
     return ops.log(ops.magnitude(slope))

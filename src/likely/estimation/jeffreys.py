@@ -1,6 +1,6 @@
 """Jeffreys' prior: half the log determinant of the expected information of the reported parameters.
 
-With s the slopes of a row's log-density by slot, the row's information is E[s s']. The expectation is a
+With s the slopes of a row's log-density by predictor, the row's information is E[s s']. The expectation is a
 weighted sum over values of the response, and its derivatives follow from d E[g] = E[dg + g s].
 """
 
@@ -26,10 +26,10 @@ from likely.models.regression_model import RegressionModel, RowLikelihood
 from likely.optimize import FULL, Evaluation, Request, pick
 from likely.regression.centred_design import Matrix
 from likely.regression.regression import Regression
-from likely.regression.row_sum import slot_inputs
+from likely.regression.row_sum import predictor_inputs
 from likely.symbolic import Expr, as_expr, differentiate, ops, symbol
 
-MAX_PARAMETERS, MAX_SLOTS = 150, 12
+MAX_PARAMETERS, MAX_PREDICTORS = 150, 12
 _BLOCK_CELLS = 1_000_000
 _ALL_COUNTS = 1024  # summed one by one; further counts are taken in widening strides
 _TAIL = 1e-15
@@ -53,14 +53,16 @@ def _supported(model: Model, likelihood: Likelihood) -> RowLikelihood:
         cause = "a censored response, whose expected information depends on how it came to be censored"
     elif not isinstance(model, IndependentRows):
         cause = "random intercepts or a series, whose rows are not independent"
-    elif edges := [slot.name for slot in model.slots if slot.parameter and slot.parameter.edge]:
+    elif edges := [
+        predictor.name for predictor in model.predictors if predictor.parameter and predictor.parameter.edge
+    ]:
         cause = f"`{edges[0]}`, an end of the support, which has no expected information"
     elif family.response == "vector" or family.support.atom:
         cause = f"{family.name}, whose expected information is not available"
     elif family.shares and not isinstance(family, Levels):
         cause = "a mixture, where it makes the posterior improper"
-    elif model.parameters.size > MAX_PARAMETERS or len(model.slots) > MAX_SLOTS:
-        cause = f"more than {MAX_PARAMETERS} parameters, or more than {MAX_SLOTS} that are not slopes"
+    elif model.parameters.size > MAX_PARAMETERS or len(model.predictors) > MAX_PREDICTORS:
+        cause = f"more than {MAX_PARAMETERS} parameters, or more than {MAX_PREDICTORS} that are not slopes"
     else:
         return likelihood
     raise LikelyError(f"Jeffreys' prior cannot be used with {cause}.", "Give priors by name instead.")
@@ -68,12 +70,12 @@ def _supported(model: Model, likelihood: Likelihood) -> RowLikelihood:
 
 def _log_density(model: Regression) -> Expr:
     """A row's log-density, or a simpler one with the same slopes at the nodes of `_nodes`."""
-    y, natural, kind = symbol("y"), model.natural, type(model.family)
+    y, response_scale, kind = symbol("y"), model.response_scale, type(model.family)
     if kind is Binomial:
-        return Bernoulli().log_density(y, natural["p"])
+        return Bernoulli().log_density(y, response_scale["p"])
     if kind is Poisson:
-        return y * ops.log(natural["mean"]) - natural["mean"]
-    return as_expr(model.family.log_density(y, **natural))
+        return y * ops.log(response_scale["mean"]) - response_scale["mean"]
+    return as_expr(model.family.log_density(y, **response_scale))
 
 
 def _nodes(family: Family, params: Mapping[str, np.ndarray]) -> tuple[Any, np.ndarray | None]:
@@ -107,24 +109,24 @@ def _nodes(family: Family, params: Mapping[str, np.ndarray]) -> tuple[Any, np.nd
 
 @functools.lru_cache(maxsize=128)
 def _derivative_kernel(
-    expression: Expr, slots: tuple[str, ...], order: int
+    expression: Expr, predictors: tuple[str, ...], order: int
 ) -> tuple[Kernel, list[np.ndarray]]:
     """The value and all derivatives up to `order`, and for each order the array of their output positions."""
     found: dict[tuple[int, ...], Expr] = {(): expression}
     for degree in range(1, order + 1):
-        for label in itertools.combinations_with_replacement(range(len(slots)), degree):
-            found[label] = differentiate([found[label[:-1]]], slots[label[-1]])[0]
+        for label in itertools.combinations_with_replacement(range(len(predictors)), degree):
+            found[label] = differentiate([found[label[:-1]]], predictors[label[-1]])[0]
     position = {label: i for i, label in enumerate(found)}
     tables = [
         np.reshape([position[tuple(sorted(at))] for at in np.ndindex(*shape)], shape)
-        for shape in ((len(slots),) * degree for degree in range(1, order + 1))
+        for shape in ((len(predictors),) * degree for degree in range(1, order + 1))
     ]
     return Kernel(list(found.values()), []), tables
 
 
 class _Block(NamedTuple):
-    """`design` is (members, rows, size): how each coordinate moves its own slot. `weights` is (members, rows,
-    nodes), and `derivatives` by slot have one, two and three such axes before those."""
+    """`design` is (members, rows, size): how each coordinate moves its own predictor. `weights` is (members,
+    rows, nodes), and `derivatives` by predictor have one, two and three such axes before those."""
 
     design: np.ndarray
     weights: np.ndarray
@@ -148,15 +150,18 @@ class Jeffreys:
         )
         self.expression = self.model.guard(_log_density(self.model))
         self.owner = np.concatenate(
-            [np.full(slot.entries.stop - slot.entries.start, a) for a, slot in enumerate(self.model.slots)]
+            [
+                np.full(predictor.entries.stop - predictor.entries.start, a)
+                for a, predictor in enumerate(self.model.predictors)
+            ]
             or [np.zeros(0, int)]
         )
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
-        size, slots = points.shape[1], len(self.model.slots)
+        size, predictors = points.shape[1], len(self.model.predictors)
         order = request.order + 1  # of the log-density's derivatives
         few = type(self.model.family) in (Bernoulli, Binomial, Normal, Poisson)
-        per_row = 3 * size + (5 if few else 200) * (4 + slots**order)
+        per_row = 3 * size + (5 if few else 200) * (4 + predictors**order)
         step = max(1, min(self.rows.length, _BLOCK_CELLS // per_row))
         batch = max(1, _BLOCK_CELLS // (step * per_row + size ** max(order, 2)))
         parts = [slice(first, first + step) for first in range(0, self.rows.length, step)]
@@ -174,15 +179,15 @@ class Jeffreys:
         self, points: np.ndarray, members: np.ndarray, parts: list[slice], order: int
     ) -> Evaluation:
         count, size = points.shape
-        stored = self.problem.stored_point(points, members)
+        stored = self.problem.centred_point(points, members)
         whole = self._block(stored, members, parts[0], order) if len(parts) == 1 else None
 
         def information_of(rows: slice) -> np.ndarray:
             design, weights, (s, *_) = whole or self._block(stored, members, rows, 1)
             return self._gram(design, np.einsum("amrn,bmrn->abmr", s * weights, s))
 
-        held = pick(self.problem.coordinates.held, members)
-        free = ~(held[:, :, None] | held[:, None, :])
+        is_fixed = pick(self.problem.coordinates.is_fixed, members)
+        free = ~(is_fixed[:, :, None] | is_fixed[:, None, :])
         information = np.where(free, sum(map_blocks(information_of, parts)), np.eye(size))
         diagonal = information.diagonal(0, 1, 2)
         scaled = information / np.sqrt(diagonal[:, :, None]) / np.sqrt(diagonal[:, None, :])
@@ -208,7 +213,7 @@ class Jeffreys:
         """The information's derivatives, traced with `inverse`. Given third derivatives, also those
         whole, and the second ones traced."""
         design, weights, (s, second, *third) = block
-        entries = [slot.entries for slot in self.model.slots]
+        entries = [predictor.entries for predictor in self.model.predictors]
         leverage = np.array(
             [[np.vecdot(design[..., a] @ inverse[:, a, b], design[..., b]) for b in entries] for a in entries]
         )
@@ -233,10 +238,10 @@ class Jeffreys:
         return [traced, np.stack(slopes, axis=1), self._gram(design, bend)]
 
     def _gram(self, design: np.ndarray, by_slots: np.ndarray) -> np.ndarray:
-        """Sums over rows of (slots, slots, members, rows), carried to coordinates."""
+        """Sums over rows of (predictors, predictors, members, rows), carried to coordinates."""
         blocks = [
-            design[..., slot.entries].mT @ (design * np.moveaxis(by_slots[a], 0, -1)[..., self.owner])
-            for a, slot in enumerate(self.model.slots)
+            design[..., predictor.entries].mT @ (design * np.moveaxis(by_slots[a], 0, -1)[..., self.owner])
+            for a, predictor in enumerate(self.model.predictors)
         ]
         return np.concatenate(blocks, axis=1)
 
@@ -249,15 +254,16 @@ class Jeffreys:
             if values.ndim
             else values
             for name, values in self.inputs.items()
-        } | slot_inputs(model.slots, matrices, stored)
+        } | predictor_inputs(model.predictors, matrices, stored)
         inputs = {name: np.broadcast_to(values, shape).reshape(-1, 1) for name, values in inputs.items()}
         params = {
-            name: evaluate(natural, {s: inputs[s] for s in natural.symbols}) + np.zeros((math.prod(shape), 1))
-            for name, natural in model.natural.items()
+            name: evaluate(response_scale, {s: inputs[s] for s in response_scale.symbols})
+            + np.zeros((math.prod(shape), 1))
+            for name, response_scale in model.response_scale.items()
         }
         y, weights = _nodes(family, params)
         kernel, tables = _derivative_kernel(
-            self.expression, tuple(slot.symbol for slot in model.slots), order
+            self.expression, tuple(predictor.symbol for predictor in model.predictors), order
         )
         outputs = kernel(inputs | {"y": y}, (math.prod(shape), y.shape[1]))[0]
         if weights is None:
@@ -269,10 +275,10 @@ class Jeffreys:
         outputs = outputs.reshape(-1, *weights.shape)
 
         design = np.ones((*shape, stored.shape[1]))
-        for slot in model.slots:
-            if slot.by_row and self.problem.to_stored is not None:
-                basis = pick(self.problem.to_stored[1], members)[:, slot.entries, slot.entries]
-                design[..., slot.entries] = _columns(matrices[slot.design or ""]).mT @ basis
+        for predictor in model.predictors:
+            if predictor.by_row and self.problem.to_centred is not None:
+                basis = pick(self.problem.to_centred[1], members)[:, predictor.entries, predictor.entries]
+                design[..., predictor.entries] = _columns(matrices[predictor.design or ""]).mT @ basis
         return _Block(design, weights, [outputs[table] for table in tables])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from likely.errors import listed
-from likely.estimation.solutions import Status, Trouble
+from likely.estimation.solutions import ParameterStatus, Status
 from likely.models.protocols import Model
 from likely.regression.parameters import Reported
 
@@ -15,54 +15,55 @@ SPIKES_IGNORED = (
 )
 
 
-def explain(status: Status, model: Model, estimates: np.ndarray, trouble: np.ndarray) -> str:
-    if status == Status.converged and not trouble.any():
+def explain(status: Status, model: Model, estimates: np.ndarray, parameter_status: np.ndarray) -> str:
+    if status == Status.converged and not parameter_status.any():
         return "A regular maximum was found."
 
-    def concerned(*kinds: Trouble) -> list[tuple[Reported, float]]:
+    def concerned(*kinds: ParameterStatus) -> list[tuple[Reported, float]]:
         return [
             (p, value)
-            for p, value, kind in zip(model.parameters.reported, estimates, trouble)
+            for p, value, kind in zip(model.parameters.reported, estimates, parameter_status)
             if kind in kinds
         ]
 
     if status == Status.unbounded:
-        return _unbounded(model, concerned(Trouble.NO_MAXIMUM))
+        return _unbounded(model, concerned(ParameterStatus.NO_MAXIMUM))
     if status == Status.failed:
-        return _failed(model, concerned(Trouble.NO_MAXIMUM))
+        return _failed(model, concerned(ParameterStatus.NO_MAXIMUM))
     sentences = ["A regular maximum was found."] if status == Status.converged else []
-    running = concerned(Trouble.RUNS_UP, Trouble.RUNS_DOWN)
-    undetermined = [p.name for p, value in concerned(Trouble.LOOSE) if np.isnan(value)]
+    running = concerned(ParameterStatus.RUNS_UP, ParameterStatus.RUNS_DOWN)
+    undetermined = [p.name for p, value in concerned(ParameterStatus.LOOSE) if np.isnan(value)]
     if status == Status.separated:
         sentences.append(
             _separated([(p, value) for p, value in running if p.column is not None], undetermined)
         )
     if others := [(p, value) for p, value in running if p.column is None]:
         sentences.append(_in_a_limit(model, others))
-    sentences += [_on_a_bound(p, value) for p, value in concerned(Trouble.BOUND)[:8]]
-    loose = [p.name for p, _ in concerned(Trouble.LOOSE) if p.name not in undetermined]
-    if aliased := [p.name for p, _ in concerned(Trouble.ALIASED)]:
+    sentences += [_on_a_bound(p, value) for p, value in concerned(ParameterStatus.BOUND)[:8]]
+    open_names = [p.name for p, _ in concerned(ParameterStatus.LOOSE) if p.name not in undetermined]
+    if aliased := [p.name for p, _ in concerned(ParameterStatus.ALIASED)]:
         plural = len(aliased) > 1
         sentences.append(
             f"The column{'s' * plural} of {listed(aliased)} {'are' if plural else 'is'} constant or "
             "determined by other columns, and so left out of "
-            f"`k`{f'; this leaves {listed(loose)} without a separate meaning' * bool(loose)}. Remove the "
-            "redundant terms."
+            f"`k`{f'; this leaves {listed(open_names)} without a separate meaning' * bool(open_names)}. "
+            "Remove the redundant terms."
         )
-    elif loose and status == Status.unidentified:
-        sentences.append(model.why_flat(loose))
-    elif loose:
+    elif open_names and status == Status.unidentified:
+        sentences.append(model.why_flat(open_names))
+    elif open_names:
         sentences.append(
-            f"In that limit {listed(loose)} {'have' if len(loose) > 1 else 'has'} no standard error."
+            f"In that limit {listed(open_names)} {'have' if len(open_names) > 1 else 'has'} no "
+            "standard error."
         )
-    if on_edge := [p.name for p, _ in concerned(Trouble.ON_EDGE)]:
+    if on_edge := [p.name for p, _ in concerned(ParameterStatus.ON_EDGE)]:
         sentences.append(
             f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in "
             "some row, "
             f"so there is no standard error for {listed(on_edge)}. Profile intervals still hold, and a link "
             "that keeps every row in range would avoid the edge."
         )
-    if zeroed := [p.name for p, _ in concerned(Trouble.ZEROED)]:
+    if zeroed := [p.name for p, _ in concerned(ParameterStatus.ZEROED)]:
         sentences.append(
             f"The Laplace prior holds {listed(zeroed)} exactly at its centre, with no standard error."
         )

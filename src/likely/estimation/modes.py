@@ -13,11 +13,11 @@ from scipy import special
 from likely.estimation.priors import support_of
 from likely.estimation.problem import Problem
 from likely.estimation.search import Search
-from likely.estimation.solutions import Solutions, Status, Trouble, conclude
+from likely.estimation.solutions import ParameterStatus, Solutions, Status, conclude
 from likely.families import Categorical, Cauchy, Dirichlet, Family, Laplace, Normal, StudentT, Uniform
 from likely.families.foreign import Foreign
 from likely.models.regression_model import RegressionModel, RowLikelihood
-from likely.optimize import FULL, VALUE, Evaluation, Objective, Request, Sum, climb, pick
+from likely.optimize import FULL, VALUE, Evaluation, Objective, Request, Sum, maximise, pick
 from likely.regression.parameters import Reported
 from likely.regression.starts import StartingPoint
 
@@ -35,8 +35,8 @@ def find_mode(problem: Problem, starts: Sequence[StartingPoint]) -> Solutions:
     if problem.prior.ranges:
         starts = [replace(start, points=_inside(problem, start.points)) for start in starts]
     solutions = _searched(problem, starts)
-    if rivals := _rivals(problem, solutions, starts[0].points):
-        again = _searched(problem, [StartingPoint(points) for points in rivals])
+    if competing := _competing_starts(problem, solutions, starts[0].points):
+        again = _searched(problem, [StartingPoint(points) for points in competing])
         better = again.is_above(solutions)
         solutions.put(better, again.take(better))
     if not solutions.usable.all():
@@ -79,7 +79,7 @@ def at_prior_medians(problem: Problem, points: np.ndarray, which: np.ndarray | N
 
 
 def _inside(problem: Problem, points: np.ndarray) -> np.ndarray:
-    """At an end of its support a prior's density is often zero or infinite, so no climb can start there."""
+    """At an end of its support a prior's density is often zero or infinite, so no search can start there."""
     assert problem.prior is not None
     lower, upper = problem.space.box()
     ends = np.zeros(problem.parameters.size, bool)
@@ -89,18 +89,18 @@ def _inside(problem: Problem, points: np.ndarray) -> np.ndarray:
     return at_prior_medians(problem, points, outside) if outside.any() else points
 
 
-def _rivals(problem: Problem, solutions: Solutions, start: np.ndarray) -> list[np.ndarray]:
+def _competing_starts(problem: Problem, solutions: Solutions, start: np.ndarray) -> list[np.ndarray]:
     """More starts, where prior and data disagree enough for each to hold a maximum of its own."""
     assert problem.prior is not None
     prior, model, sets = problem.prior, problem.model, np.arange(problem.sets)
     kinds = set(map(type, prior.distributions.values()))
     usable = solutions.usable.all()
-    simple = len(model.slots) == 1 and model.slots[0].parameter is not None
+    simple = len(model.predictors) == 1 and model.predictors[0].parameter is not None
     if not kinds or (usable and simple and kinds <= {Normal, Laplace, Uniform}):
         return []
     # A second maximum needs a prior that pulls about as hard as the data do.
-    held = np.logical_and.reduce(problem.coordinates.held)
-    singles = [entry for entry in _single_priors(problem) if not held[entry[1]]]
+    is_fixed = np.logical_and.reduce(problem.coordinates.is_fixed)
+    singles = [entry for entry in _single_priors(problem) if not is_fixed[entry[1]]]
     shortfall = sum(_landmarks(one).height for *_, one in singles) - (solutions.value - solutions.loglik)
     conflict = not usable or (shortfall > 2 + problem.space.observations / 32).any()
     errors = solutions.se.max(axis=0, where=np.isfinite(solutions.se), initial=0.0).tolist()
@@ -109,44 +109,47 @@ def _rivals(problem: Problem, solutions: Solutions, start: np.ndarray) -> list[n
         for p, _, one in singles
         if type(one) in _HEAVY_TAILED
     )
-    rivals = []
+    competing = []
     if conflict or sharp:
         known = np.where(solutions.usable[:, None], solutions.point, start)
-        rivals.append(at_prior_medians(problem, known))
+        competing.append(at_prior_medians(problem, known))
     if sharp:
         space = replace(problem.space, kink_at=None, kink_rate=None)
-        rivals.append(_inside(problem, climb(problem.log_likelihood, start, sets, space, 1e-2, 8).point))
-    return rivals
+        competing.append(
+            _inside(problem, maximise(problem.log_likelihood, start, sets, space, 1e-2, 8).point)
+        )
+    return competing
 
 
 def _settle_on_edges(problem: Problem, solutions: Solutions) -> None:
     """Where a prior's density is infinite at an end of a range and the data do not hold the parameter back,
     the mode is at that end. That is a boundary, not a likelihood without a maximum."""
     sets, lost, ended = np.arange(problem.sets), ~solutions.usable, solutions
-    edges, held = np.full(solutions.se.shape, np.nan), np.zeros(solutions.point.shape, bool)
+    edges, is_fixed = np.full(solutions.se.shape, np.nan), np.zeros(solutions.point.shape, bool)
     for _ in range(problem.parameters.size):
-        at, before = ended.point.copy(), held.sum()
-        _hold_at_edges(problem, ended, edges, held, at)
-        held &= lost[:, None]
-        if held.sum() == before:
+        at, before = ended.point.copy(), is_fixed.sum()
+        _hold_at_edges(problem, ended, edges, is_fixed, at)
+        is_fixed &= lost[:, None]
+        if is_fixed.sum() == before:
             break
-        confined = replace(problem, space=problem.space.holding(held, at))
+        confined = replace(problem, space=problem.space.fixing(is_fixed, at))
         ended = _searched(confined, [StartingPoint(at)])
-    if not held.any():
+    if not is_fixed.any():
         return
     outward = problem.log_likelihood(ended.point, sets, Request(order=1)).gradient * np.sign(ended.point)
-    drawn_on = (held & (np.abs(ended.point) == _FAR) & ~(outward < 1e-6)).any(axis=1)
-    settled, on_edge = held.any(axis=1) & ended.usable & ~drawn_on, ~np.isnan(edges)
+    drawn_on = (is_fixed & (np.abs(ended.point) == _FAR) & ~(outward < 1e-6)).any(axis=1)
+    settled, on_edge = is_fixed.any(axis=1) & ended.usable & ~drawn_on, ~np.isnan(edges)
     ended.estimates, ended.se = np.where(on_edge, edges, ended.estimates), np.where(on_edge, np.nan, ended.se)
-    ended.trouble[on_edge], ended.value[:] = Trouble.BOUND, np.inf
+    ended.parameter_status[on_edge], ended.value[:] = ParameterStatus.BOUND, np.inf
     ended.status = np.maximum(ended.status, Status.boundary)
     solutions.put(settled, ended.take(settled))
 
 
 def _hold_at_edges(
-    problem: Problem, ended: Solutions, edges: np.ndarray, held: np.ndarray, at: np.ndarray
+    problem: Problem, ended: Solutions, edges: np.ndarray, is_fixed: np.ndarray, at: np.ndarray
 ) -> None:
-    """Enter the reported `edges` that climbs ran to, and the coordinates to be `held` `at` points nearby."""
+    """Enter the reported `edges` that searches ran to, and the coordinates that are to stay `at` points
+    nearby."""
     assert problem.prior is not None
     basis, reported, point = problem.coordinates.basis, problem.parameters.reported, ended.point
     for position, parameter in enumerate(reported):
@@ -156,13 +159,13 @@ def _hold_at_edges(
             limit = parameter.link.inverse(np.copysign(np.inf, point[:, index]))
             there = (np.abs(point[:, index]) > _FAR) & np.isfinite(limit)
             edges[there, position], at[there, index] = limit[there], np.copysign(_FAR, point[there, index])
-            held[there, index] = True
+            is_fixed[there, index] = True
         elif distribution := problem.prior.distributions.get(parameter.name):
-            scale, unit = 1.0 if basis is None else basis[:, index, index], ended.unit[:, index]
+            scale, typical_step = 1.0 if basis is None else basis[:, index, index], ended.scale[:, index]
             for end, inward in zip(support_of(distribution), (1e-10, -1e-10)):
-                there = np.abs(point[:, index] - end / scale) < 1e-10 * unit
-                edges[there, position], at[there, index] = end, (end / scale + inward * unit)[there]
-                held[there, index] = True
+                there = np.abs(point[:, index] - end / scale) < 1e-10 * typical_step
+                edges[there, position], at[there, index] = end, (end / scale + inward * typical_step)[there]
+                is_fixed[there, index] = True
 
 
 @dataclass(frozen=True)
@@ -193,7 +196,9 @@ def _with_empty_levels(problem: Problem, starts: Sequence[StartingPoint]) -> Sol
         return None
     model, rows = likelihood.model, likelihood.rows
     stated = next(iter(prior.distributions.values()), None)
-    if any(slot.design for slot in model.slots) or not (prior.jeffreys or isinstance(stated, Dirichlet)):
+    if any(predictor.design for predictor in model.predictors) or not (
+        prior.jeffreys or isinstance(stated, Dirichlet)
+    ):
         return None
     counts = np.stack([rows.total(rows.columns["y"] == j) for j in range(len(family.levels))], axis=1)
     powers = counts - 1 + (stated.concentration if isinstance(stated, Dirichlet) else 0.5)
@@ -235,7 +240,7 @@ def with_finite_tops(problem: Problem, solutions: Solutions) -> tuple[Objective,
     with np.errstate(all="ignore"):
         value, gradient, _ = problem.objective(solutions.point, np.arange(problem.sets))
     model = problem.model
-    linked = (problem.space.unit > 0) | (
+    linked = (problem.space.scale > 0) | (
         isinstance(model, RegressionModel) and isinstance(model.family, Categorical)
     )
     tilt = _Tilt(solutions.point, np.where(infinite[:, None] & linked, -gradient, 0.0))

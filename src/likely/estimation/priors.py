@@ -125,7 +125,7 @@ class Prior:
             if low > target.lower or high + 2e-14 * abs(high) < target.upper:
                 self.ranges.append((self.parameters.direct(target.name, "a prior's support"), low, high))
             if index is None:
-                self._add_joint(_log_prior(distribution, target.natural))
+                self._add_joint(_log_prior(distribution, target.response_scale))
                 continue
             self.covers[index] = True
             if kind is Uniform:
@@ -151,14 +151,16 @@ class Prior:
                 "If a level does not occur in the data, declare it: pd.Categorical(values, categories=[...])."
             )
         scale = math.lgamma(alpha.sum()) - sum(map(math.lgamma, alpha))
-        terms = ((a - 1) * ops.log(target.natural) for a, target in zip(alpha.tolist(), targets))
+        terms = ((a - 1) * ops.log(target.response_scale) for a, target in zip(alpha.tolist(), targets))
         density = sum(terms, scale)
         if alpha.min() < 1:
-            # It rises without end as a share vanishes: stop a climb before its steps overflow.
-            density = ops.where(sum(ops.log(target.natural) for target in targets) < -700, -math.inf, density)
+            # It rises without end as a share vanishes: stop a search before its steps overflow.
+            density = ops.where(
+                sum(ops.log(target.response_scale) for target in targets) < -700, -math.inf, density
+            )
         self._add_joint(density)
         for target in targets:
-            self.covers[theta_entries(target.natural)] = True
+            self.covers[theta_entries(target.response_scale)] = True
 
     def _add_joint(self, log_density: Value) -> None:
         self._joint.append(as_expr(log_density))
@@ -173,8 +175,8 @@ class Prior:
         """The prior in the likelihood's coordinates."""
         if self.jeffreys:
             return Jeffreys(model, likelihood)
-        held = likelihood.coordinates.held
-        return _Terms(self, likelihood.coordinates, held if held.any() else None)
+        is_fixed = likelihood.coordinates.is_fixed
+        return _Terms(self, likelihood.coordinates, is_fixed if is_fixed.any() else None)
 
     def terms(self, theta: np.ndarray) -> np.ndarray:
         """Each entry's own log prior, its slope and its curvature: (3, batch, size)."""
@@ -191,11 +193,11 @@ class Prior:
 
 @dataclass(frozen=True)
 class _Terms:
-    """A prior as an `Objective`. What is `held`, fixed or left out of a model, has no prior."""
+    """A prior as an `Objective`. What is `is_fixed`, fixed or left out of a model, has no prior."""
 
     prior: Prior
     coordinates: Coordinates
-    held: np.ndarray | None
+    is_fixed: np.ndarray | None
 
     kinked = False
 
@@ -203,8 +205,8 @@ class _Terms:
         coordinates, (count, size) = self.coordinates, points.shape
         theta = coordinates.theta(points, members)
         terms = self.prior.terms(theta)
-        if self.held is not None:
-            terms = np.where(pick(self.held, members), 0.0, terms)
+        if self.is_fixed is not None:
+            terms = np.where(pick(self.is_fixed, members), 0.0, terms)
         value, gradient, hessian = terms[0].sum(axis=1), terms[1], None
         if request.order == 2:
             hessian = np.zeros((count, size, size))
@@ -229,7 +231,7 @@ def support_of(distribution: Family) -> tuple[float, float]:
 
 def _are_shares(targets: list[Reported]) -> bool:
     """Shares that sum to 1 have fewer entries of theta behind them than their number."""
-    return len({name for target in targets for name in target.natural.symbols}) == len(targets) - 1
+    return len({name for target in targets for name in target.response_scale.symbols}) == len(targets) - 1
 
 
 def _group(key: str, model: Model) -> list[Reported]:

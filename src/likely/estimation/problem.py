@@ -63,6 +63,6 @@ def pose(model: Model, data: Data, left_out: np.ndarray | None = None, cells: in
     if prior is not None:
         restrictions = prior.added_to(restrictions)
     if left_out is not None:
-        restrictions = replace(restrictions, held=restrictions.held | left_out)
+        restrictions = replace(restrictions, is_fixed=restrictions.is_fixed | left_out)
     likelihood = model.bind(data, restrictions, cells)
     return Problem(model, likelihood, likelihood, likelihood.space, prior)

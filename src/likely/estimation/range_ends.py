@@ -1,4 +1,4 @@
-"""A higher maximum on a bound, which a climb from inside need not find."""
+"""A higher maximum on a bound, which a search from inside need not find."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import numpy as np
 from likely.estimation.modes import find_mode
 from likely.estimation.problem import Problem
 from likely.estimation.solutions import Solutions
-from likely.optimize import climb
+from likely.optimize import maximise
 from likely.optimize.tolerances import RISE
 from likely.regression.parameters import Reported
 from likely.regression.starts import StartingPoint
 
-# A bound more standard errors away than this is too unlikely to hold a rival.
+# A bound more standard errors away than this is too unlikely to hold a competing mode.
 _WITHIN_ERRORS = 6.0
 # On a log or logit scale, this far from the estimate is as good as the end of the range.
 _AS_GOOD_AS_THE_END = 25.0
@@ -28,9 +28,9 @@ def with_ends_tried(problem: Problem, solutions: Solutions) -> Solutions:
         if not len(sets := np.flatnonzero(near)):
             continue
         parameter = problem.parameters.reported[position]
-        starts, held = _on_the_bound(problem, solutions, sets, parameter, end)
-        space = problem.space.take(sets).holding(held, starts)
-        ended = climb(problem.objective, starts, sets, space, _PRECISION, _PASSES)
+        starts, is_fixed = _on_the_bound(problem, solutions, sets, parameter, end)
+        space = problem.space.take(sets).fixing(is_fixed, starts)
+        ended = maximise(problem.objective, starts, sets, space, _PRECISION, _PASSES)
         if (higher := ended.value > solutions.value[sets] + RISE).any():
             points = solutions.point.copy()
             points[sets[higher]] = ended.point[higher]

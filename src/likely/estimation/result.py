@@ -11,12 +11,12 @@ import numpy as np
 
 from likely.errors import LikelyError, NoMaximum, unknown
 from likely.estimation.messages import SPIKES_IGNORED, explain
-from likely.estimation.solutions import Solutions, Status, Trouble
+from likely.estimation.solutions import ParameterStatus, Solutions, Status
 from likely.estimation.source import Fingerprint, Remembered, Source
 from likely.models.abilities import Able, require
 from likely.models.protocols import Estimate, Model, State
 from likely.models.regression_model import RegressionModel
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.parameters import Parameters
 from likely.regression.rows import Rows
 from likely.tables.sources import as_table
@@ -63,18 +63,19 @@ def information_criterion(name: str, loglik: Numbers, k: Numbers, nobs: float) -
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """`theta`, `root` and `loose` are as in `Solutions`; the other arrays follow `parameters.reported`.
+    """`theta`, `cov_factor` and `null_directions` are as in `Solutions`; the other arrays follow
+    `parameters.reported`.
 
     A loaded fit has no rows, and its `source` is what was worked out from them before it was saved.
     """
 
     model: Model
     theta: np.ndarray
-    root: np.ndarray
-    loose: np.ndarray
+    cov_factor: np.ndarray
+    null_directions: np.ndarray
     estimates: np.ndarray
     errors: np.ndarray
-    trouble: np.ndarray
+    parameter_status: np.ndarray
     loglik: float
     logpost: float | None
     k: int
@@ -88,7 +89,14 @@ class Result:
     state: State = field(default_factory=State)
 
     def __post_init__(self) -> None:
-        for array in (self.theta, self.root, self.loose, self.estimates, self.errors, self.trouble):
+        for array in (
+            self.theta,
+            self.cov_factor,
+            self.null_directions,
+            self.estimates,
+            self.errors,
+            self.parameter_status,
+        ):
             array.flags.writeable = False
 
     @classmethod
@@ -102,27 +110,27 @@ class Result:
         n_missing: int = 0,
     ) -> Self:
         model, status, state = source.model, Status(solutions.status[member]), State()
-        theta, root = solutions.theta[member], solutions.root[member]
-        estimates, trouble = solutions.estimates[member], solutions.trouble[member]
+        theta, cov_factor = solutions.theta[member], solutions.cov_factor[member]
+        estimates, parameter_status = solutions.estimates[member], solutions.parameter_status[member]
         if status < Status.unbounded:
             with np.errstate(all="ignore"):
                 state = model.condition(source.data, theta)
-                notes += model.notes(Estimate(theta, state, source.rows), root)
+                notes += model.notes(Estimate(theta, state, source.rows), cov_factor)
             notes += (SPIKES_IGNORED,) if solutions.spiked[member] and source.rows is not None else ()
         return cls(
             model=model,
             theta=theta,
-            root=root,
-            loose=solutions.loose[member],
+            cov_factor=cov_factor,
+            null_directions=solutions.null_directions[member],
             estimates=estimates,
             errors=solutions.se[member],
-            trouble=trouble,
+            parameter_status=parameter_status,
             loglik=float(solutions.loglik[member]),
             logpost=float(solutions.value[member]) if model.specification.priors else None,
             k=int(solutions.k[member]),
             nobs=int(nobs) if float(nobs).is_integer() else float(nobs),
             status=status.name,
-            message=explain(status, model, estimates, trouble),
+            message=explain(status, model, estimates, parameter_status),
             source=source,
             notes=notes,
             n_missing=n_missing,
@@ -154,7 +162,7 @@ class Result:
     @cached_property
     def free(self) -> np.ndarray:
         """The positions, among the reported parameters, of those that are not fixed."""
-        return np.flatnonzero(self.trouble != Trouble.FIXED)
+        return np.flatnonzero(self.parameter_status != ParameterStatus.FIXED)
 
     def by_name(self, values: Any, fixed: Mapping[str, float] | None = None) -> ByName[Any]:
         """One value for each free parameter, as a mapping."""
@@ -175,31 +183,33 @@ class Result:
     @cached_property
     def fixed(self) -> Mapping[str, float]:
         """The parameters that were held at a number."""
-        held = {
+        is_fixed = {
             self.parameters.names[i]: float(self.estimates[i])
-            for i in np.flatnonzero(self.trouble == Trouble.FIXED)
+            for i in np.flatnonzero(self.parameter_status == ParameterStatus.FIXED)
         }
-        return ByName({**held, **self.model.fixed})
+        return ByName({**is_fixed, **self.model.fixed})
 
     @cached_property
-    def link_spread(self) -> np.ndarray:
+    def linked_factor(self) -> np.ndarray:
         """A root of the covariance of the reported parameters on their link scales."""
         with np.errstate(all="ignore"):
-            return self.parameters.carry(self.theta[None], self.root[None])[0]
+            return self.parameters.carry(self.theta[None], self.cov_factor[None])[0]
 
     @cached_property
     def aliasing(self) -> np.ndarray:
         """The changes of theta that aliased columns leave open, as columns."""
         reported = self.parameters.reported
-        dropped = [reported[i].index or 0 for i in np.flatnonzero(self.trouble == Trouble.ALIASED)]
-        return self.loose[:, np.flatnonzero(self.loose[dropped].any(axis=0))]
+        dropped = [
+            reported[i].index or 0 for i in np.flatnonzero(self.parameter_status == ParameterStatus.ALIASED)
+        ]
+        return self.null_directions[:, np.flatnonzero(self.null_directions[dropped].any(axis=0))]
 
     @property
     def cov(self) -> np.ndarray:
         """The covariance of `params`, in their order."""
         with np.errstate(all="ignore"):
             slopes = self.parameters.slopes(self.parameters.linked(self.theta[None]))[0]
-        spread = (np.where(np.isnan(self.errors), np.nan, slopes)[:, None] * self.link_spread)[self.free]
+        spread = (np.where(np.isnan(self.errors), np.nan, slopes)[:, None] * self.linked_factor)[self.free]
         return spread @ spread.T
 
     @property
@@ -250,7 +260,7 @@ class Result:
     def require_rows(self, purpose: str) -> Rows:
         return self.require_source(purpose).require_rows(purpose)
 
-    def predictor(self, newdata: object, purpose: str, response: bool = False) -> Predictor:
+    def distributions(self, newdata: object, purpose: str, response: bool = False) -> RowDistributions:
         """For each row of `newdata`, or each fitted row. With `response`, the rows have one."""
         table = None if newdata is None else as_table(newdata)
-        return self.require_model(purpose).predictor(self.estimate, table, response)
+        return self.require_model(purpose).distributions(self.estimate, table, response)

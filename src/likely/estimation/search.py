@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from likely.estimation.problem import Problem
-from likely.optimize import Climb, Curvature, Outcome, Space, climb, examine, pick
+from likely.optimize import Curvature, Outcome, SearchEnd, Space, examine, maximise, pick
 from likely.optimize.tolerances import FALL, MAX_PASSES, PRECISION, RISE
 from likely.regression.starts import StartingPoint
 
 # Values closer than this are the same maximum, and the earlier start keeps it.
 _TIE = 1e-7
-# A climb that has not settled spoils the verdict only if it is this much above the best that has.
+# A search that has not settled spoils the verdict only if it is this much above the best that has.
 _CLEARLY_HIGHER = 1e-3
 # Where a Hessian is this costly the last step may be longer: estimates keep 8 digits, and errors 4.
 _LONG, _WIDE, _WIDE_PRECISION = 20_000, 60, 1e-4
-# The share of the way to a limit from which a climb is on its ridge: on a plain scale, and on a link's.
+# The share of the way to a limit from which a search is on its ridge: on a plain scale, and on a link's.
 _NEAR_A_LIMIT = {False: 0.01, True: 0.75}
 # So far out, values differ by this much from rounding alone.
 _RIDGE_NOISE = 0.05
@@ -28,15 +28,15 @@ _RESTARTS = 4
 
 @dataclass
 class Found:
-    """Each set's best climb and its shape, and which candidate it started from."""
+    """Each set's best search and its shape, and which candidate it started from."""
 
-    best: Climb
+    best: SearchEnd
     shape: Curvature
     origin: np.ndarray
     start: np.ndarray
     candidates: Sequence[StartingPoint]
-    unit: np.ndarray  # from an ordinary start, as the curvature at a limit suits nowhere else
-    spiked: np.ndarray  # whether any of its climbs ran into a spike
+    scale: np.ndarray  # from an ordinary start, as the curvature at a limit suits nowhere else
+    spiked: np.ndarray  # whether any of its searches ran into a spike
 
 
 class Search:
@@ -52,62 +52,62 @@ class Search:
         self.pinned = np.zeros(len(self.members), bool)
         if any(candidate.limit is not None for candidate in candidates):
             entries = [-1 if candidate.limit is None else candidate.pinned for candidate in candidates]
-            held = np.arange(self.points.shape[1]) == np.repeat(entries, problem.sets)[:, None]
+            is_fixed = np.arange(self.points.shape[1]) == np.repeat(entries, problem.sets)[:, None]
             # A limit that the user's bounds exclude is only another start.
-            held &= self.space.clip(self.points) == self.points
-            self.pinned, self.space = held.any(axis=1), self.space.holding(held, self.points)
+            is_fixed &= self.space.clip(self.points) == self.points
+            self.pinned, self.space = is_fixed.any(axis=1), self.space.fixing(is_fixed, self.points)
 
     def by_set(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(len(self.candidates), -1)
 
-    def climb(self, precision: float, max_passes: int = MAX_PASSES) -> Climb:
-        ended = climb(self.objective, self.points, self.members, self.space, precision, max_passes)
+    def maximise(self, precision: float, max_passes: int = MAX_PASSES) -> SearchEnd:
+        ended = maximise(self.objective, self.points, self.members, self.space, precision, max_passes)
         return self._with_spikes_marked(ended, self.members)
 
     def run(self) -> Found:
         problem = self.problem
         wide = problem.likelihood.length > _LONG and problem.parameters.size > _WIDE
-        ended = self.climb(_WIDE_PRECISION if wide and problem.likelihood.evenly_informed else PRECISION)
+        ended = self.maximise(_WIDE_PRECISION if wide and problem.likelihood.evenly_informed else PRECISION)
         if (ended.outcome == Outcome.STUCK).any():
             self._retry_stuck(ended)
         chosen, shape = self._choose_and_verify(ended)
         origin, spiked = chosen // problem.sets, self.by_set(ended.outcome == Outcome.SPIKE).max(axis=0)
         if len(self.candidates) == 1:
-            return Found(ended, shape, origin, self.cold, self._as_pinned(), ended.unit, spiked)
+            return Found(ended, shape, origin, self.cold, self._as_pinned(), ended.scale, spiked)
         best = ended.take(chosen)
-        unit = np.where(self.pinned[chosen, None], ended.unit[self.sets], best.unit)
-        return Found(best, shape, origin, self.cold[chosen], self._as_pinned(), unit, spiked)
+        scale = np.where(self.pinned[chosen, None], ended.scale[self.sets], best.scale)
+        return Found(best, shape, origin, self.cold[chosen], self._as_pinned(), scale, spiked)
 
     def _as_pinned(self) -> list[StartingPoint]:
         pinned = self.by_set(self.pinned)[:, 0]
         return [
-            c if held or c.limit is None else replace(c, limit=None)
-            for c, held in zip(self.candidates, pinned)
+            c if is_fixed or c.limit is None else replace(c, limit=None)
+            for c, is_fixed in zip(self.candidates, pinned)
         ]
 
-    def _with_spikes_marked(self, ended: Climb, members: np.ndarray) -> Climb:
+    def _with_spikes_marked(self, ended: SearchEnd, members: np.ndarray) -> SearchEnd:
         flank = spurious(self.problem, ended.point, members)
         ended.outcome[flank & (ended.outcome != Outcome.INFEASIBLE)] = Outcome.SPIKE
         return ended
 
-    def _climb_again(self, which: np.ndarray, points: np.ndarray, space: Space | None = None) -> Climb:
+    def _search_again(self, which: np.ndarray, points: np.ndarray, space: Space | None = None) -> SearchEnd:
         members = self.members[which]
-        ended = climb(self.objective, points, members, space or self.space.take(which))
+        ended = maximise(self.objective, points, members, space or self.space.take(which))
         return self._with_spikes_marked(ended, members)
 
-    def _retry_stuck(self, ended: Climb) -> None:
-        """Units taken from the curvature at a poor start may not suit where a climb has got to."""
+    def _retry_stuck(self, ended: SearchEnd) -> None:
+        """Units taken from the curvature at a poor start may not suit where a search has got to."""
         best = self.by_set(np.where(ended.settled, ended.value, -np.inf)).max(axis=0)[self.members]
         if len(stuck := np.flatnonzero((ended.outcome == Outcome.STUCK) & (ended.value > best + _TIE))):
-            ended.put(stuck, self._climb_again(stuck, ended.point[stuck]))
+            ended.put(stuck, self._search_again(stuck, ended.point[stuck]))
 
-    def _choose_and_verify(self, ended: Climb) -> tuple[np.ndarray, Curvature]:
-        """Examine each set's best climb, and while that shows something higher, go on and choose again."""
+    def _choose_and_verify(self, ended: SearchEnd) -> tuple[np.ndarray, Curvature]:
+        """Examine each set's best search, and while that shows something higher, go on and choose again."""
         chosen = self._choose(ended)
         shape = self._examine(ended, chosen)
         pending = self.sets
         for turn in range(_RESTARTS):
-            if not (shape.higher.any() or shape.heading.any()):
+            if not (shape.higher.any() or shape.recession.any()):
                 break
             which, seen = chosen[pending], shape.take(pending)
             moved = self._go_higher(ended, which, seen) | self._go_to_bounds(ended, which, seen)
@@ -121,7 +121,7 @@ class Search:
             shape.concave[pending] &= ~shape.higher[pending]
         return chosen, shape
 
-    def _examine(self, ended: Climb, which: np.ndarray) -> Curvature:
+    def _examine(self, ended: SearchEnd, which: np.ndarray) -> Curvature:
         self._make_canonical(ended, which)
         differenced = self.problem.likelihood.differenced
         if len(which) == len(self.members):
@@ -129,46 +129,46 @@ class Search:
         part, space = ended.take(which), self.space.take(which)
         return examine(self.objective, part, self.members[which], space, self.cold[which], differenced)
 
-    def _go_higher(self, ended: Climb, which: np.ndarray, shape: Curvature) -> np.ndarray:
+    def _go_higher(self, ended: SearchEnd, which: np.ndarray, shape: Curvature) -> np.ndarray:
         if shape.higher.any():
             again = which[shape.higher]
-            ended.put(again, self._climb_again(again, shape.restart[shape.higher]))
+            ended.put(again, self._search_again(again, shape.restart[shape.higher]))
         return shape.higher
 
-    def _go_to_bounds(self, ended: Climb, which: np.ndarray, shape: Curvature) -> np.ndarray:
+    def _go_to_bounds(self, ended: SearchEnd, which: np.ndarray, shape: Curvature) -> np.ndarray:
         """A way to infinity that meets a bound ends there."""
         lower, upper = self.space.take(which).box()
-        point, pace = ended.point[which], np.abs(shape.heading / ended.unit[which])
-        bound = np.where(shape.heading > 0, upper, lower)
+        point, pace = ended.point[which], np.abs(shape.recession / ended.scale[which])
+        bound = np.where(shape.recession > 0, upper, lower)
         moves = pace > 1e-4 * pace.max(axis=1, keepdims=True)
-        room = np.where(moves, (bound - point) / shape.heading, np.inf)
+        room = np.where(moves, (bound - point) / shape.recession, np.inf)
         reach = room.min(axis=1, keepdims=True)
         meets = np.isfinite(reach[:, 0]) & ~shape.higher
         if meets.any():
-            held, at = np.zeros(self.points.shape, bool), self.points.copy()
-            held[which], at[which] = (room == reach) & meets[:, None], bound
-            self.space = self.space.holding(held, at)
+            is_fixed, at = np.zeros(self.points.shape, bool), self.points.copy()
+            is_fixed[which], at[which] = (room == reach) & meets[:, None], bound
+            self.space = self.space.fixing(is_fixed, at)
             again = which[meets]
-            ended.put(again, self._climb_again(again, (point + reach * shape.heading)[meets]))
+            ended.put(again, self._search_again(again, (point + reach * shape.recession)[meets]))
         return meets
 
     def _cross_plateaus_again(
-        self, ended: Climb, which: np.ndarray, shape: Curvature, asked: np.ndarray
+        self, ended: SearchEnd, which: np.ndarray, shape: Curvature, asked: np.ndarray
     ) -> np.ndarray:
         """Where several things run to infinity, one of them may have overshot a maximum, and the others hide
         that from a probe. Come the same way again, in steps that are short for a single row."""
         model, improved = self.problem.model, np.zeros(len(which), bool)
-        several = asked & shape.heading.any(axis=1) & (shape.loose.any(axis=1).sum(axis=1) > 1)
-        if not several.any() or len(model.slots) == 1:
+        several = asked & shape.recession.any(axis=1) & (shape.null_directions.any(axis=1).sum(axis=1) > 1)
+        if not several.any() or len(model.predictors) == 1:
             return improved
         again = which[several]
         space = replace(self.space.take(again), first_radius=float(self.space.observations.max()) ** -0.5)
-        found = self._climb_again(again, ended.point[again] - shape.heading[several], space)
+        found = self._search_again(again, ended.point[again] - shape.recession[several], space)
         improved[several] = higher = found.settled & (found.value > ended.value[again] + RISE)
         ended.put(again[higher], found.take(higher))
         return improved
 
-    def _make_canonical(self, ended: Climb, which: np.ndarray) -> None:
+    def _make_canonical(self, ended: SearchEnd, which: np.ndarray) -> None:
         """Move to the twin of each maximum that is reported, such as the same angle within one turn."""
         problem, sets = self.problem, self.members[which]
         theta = problem.coordinates.theta(ended.point[which], sets)
@@ -178,20 +178,20 @@ class Search:
         ):
             return
         again, sets = which[moved], sets[moved]
-        found = self._climb_again(again, problem.coordinates.locate(twin[moved], sets))
+        found = self._search_again(again, problem.coordinates.locate(twin[moved], sets))
         same = found.settled & (found.value > ended.value[again] - FALL)
         ended.put(again[same], found.take(same))
         cold = problem.model.canonical(problem.coordinates.theta(self.cold[again], sets))
         self.cold[again[same]] = problem.coordinates.locate(cold, sets)[same]
 
-    def _choose(self, ended: Climb) -> np.ndarray:
-        """The position in the batch of each set's best climb."""
+    def _choose(self, ended: SearchEnd) -> np.ndarray:
+        """The position in the batch of each set's best search."""
         if len(self.candidates) == 1:
             return self.sets.copy()
         value = self.by_set(np.nan_to_num(ended.value, nan=-np.inf, neginf=-np.inf))
         outcome, pinned = self.by_set(ended.outcome), self.by_set(self.pinned)
         spike, stuck = outcome == Outcome.SPIKE, outcome == Outcome.STUCK
-        # If every free climb ends in a spike, the way from a limit leads up to it: the limit is no maximum.
+        # If every free search ends in a spike, the way from a limit leads up to it: the limit is no maximum.
         only_spikes = (spike & ~pinned).any(axis=0) & ~((self.by_set(ended.settled) | stuck) & ~pinned).any(
             axis=0
         )
@@ -202,20 +202,21 @@ class Search:
         above_all = stuck & (value > top + _CLEARLY_HIGHER) & ~near_a_limit
         above_all &= (top > -np.inf) | ~spike.any(axis=0)
         best = regular & (value >= top - _TIE)
-        # Of equal maxima, a limit is better known than a climb that has merely come near it.
+        # Of equal maxima, a limit is better known than a search that has merely come near it.
         peak = (outcome == Outcome.PEAK) & ~pinned
         best_first = [above_all, best & peak, best & pinned, best, spike & ~pinned, stuck]
         preference = np.select(best_first, range(len(best_first), 0, -1), 0)
         return preference.argmax(axis=0) * self.problem.sets + self.sets
 
-    def _as_good_as_a_limit(self, ended: Climb, value: np.ndarray) -> np.ndarray:
-        """Free climbs that followed a ridge nearly to a limit, or past it, and stopped in rounding noise."""
+    def _as_good_as_a_limit(self, ended: SearchEnd, value: np.ndarray) -> np.ndarray:
+        """Free searches that followed a ridge nearly to a limit, or past it, and stopped in rounding
+        noise."""
         pinned, near = self.by_set(self.pinned), np.zeros(value.shape, bool)
         for i, candidate in enumerate(self.candidates):
             if candidate.limit is not None:
                 home, far = (c.cold[:, candidate.pinned] for c in (self.candidates[0], candidate))
                 share = (self.by_set(ended.point[:, candidate.pinned]) - home) / (far - home)
-                linked = self.problem.space.unit[0, candidate.pinned] > 0
+                linked = self.problem.space.scale[0, candidate.pinned] > 0
                 near |= (share > _NEAR_A_LIMIT[bool(linked)]) & (value < value[i] + _RIDGE_NOISE) & pinned[i]
         return near & ~pinned
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from likely.estimation.problem import Problem
 from likely.estimation.search import Found
-from likely.optimize import Affine, Space, apply, climb
+from likely.optimize import Affine, Space, apply, maximise
 from likely.optimize.probes import Neighbourhood
 from likely.optimize.tolerances import FALL
 
@@ -25,19 +25,19 @@ def sides_of_coefficients(problem: Problem, found: Found, pace: np.ndarray, aske
     entries = np.array([p.index or 0 for p in problem.parameters.reported])[positions]
     around = Neighbourhood(problem.objective, np.arange(problem.sets), problem.space, found.best).take(sets)
     back = -2 * pace[sets, positions]
-    alone = problem.coordinates.of_entries(sets, entries) * back[:, None] / around.ended.unit
+    alone = problem.coordinates.of_entries(sets, entries) * back[:, None] / around.ended.scale
     needed = ~(around.changes(alone[:, None, :])[:, 0] > -FALL - around.noise)
     separated = np.bincount(sets, needed, problem.sets) > 0
 
-    plateau = found.shape.loose[sets]
+    plateau = found.shape.null_directions[sets]
     helped = np.flatnonzero(needed & (plateau.any(axis=1).sum(axis=1) > 1))
     if len(helped) and problem.parameters.size <= _MOST_PARAMETERS:
         slopes = problem.coordinates.carry(plateau[helped], sets[helped])[
             np.arange(len(helped)), entries[helped]
         ]
         # With several predictors there are several ways to infinity, which only a fresh start can find.
-        afresh = len(problem.model.slots) > 1
-        retreat = found.shape.heading[sets[helped]] * afresh
+        afresh = len(problem.model.predictors) > 1
+        retreat = found.shape.recession[sets[helped]] * afresh
         needed[helped] = _falls_on_the_plateau(
             around.take(helped), plateau[helped], slopes, back[helped] / (1 + afresh), retreat
         )
@@ -60,6 +60,6 @@ def _falls_on_the_plateau(
     others = plateau @ (np.eye(size) - across[:, :, None] * across[:, None, :])
     objective = Affine(around.objective, start, others, around.members)
     space = Space(around.space.observations, np.ones((1, size)))
-    ended = climb(objective, np.zeros((count, size)), np.arange(count), space, _PRECISION, _PASSES)
+    ended = maximise(objective, np.zeros((count, size)), np.arange(count), space, _PRECISION, _PASSES)
     value = ended.value - around.space.penalty(start)
     return ~(value > around.ended.value - FALL - around.noise)

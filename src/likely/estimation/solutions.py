@@ -1,4 +1,4 @@
-"""The verdict on each set's climb, in terms of the reported parameters."""
+"""The verdict on each set's search, in terms of the reported parameters."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Status(IntEnum):
 STATUS_NAMES = np.array([status.name for status in Status])
 
 
-class Trouble(IntEnum):
+class ParameterStatus(IntEnum):
     """Why a reported parameter has no standard error."""
 
     NONE = 0
@@ -54,22 +54,22 @@ class Trouble(IntEnum):
 
 @dataclass
 class Solutions(Batch):
-    """One entry for each set. `point`, `unit` and `spread` are in the optimiser's coordinates.
+    """One entry for each set. `point`, `scale` and `point_factor` are in the optimiser's coordinates.
 
     `theta` is always finite: where a top is infinitely far away it is a point too far out to tell from
-    it, and `estimates` hold the limits. The covariance of theta is `root @ root.T`. Along the non-zero
-    columns of `loose`, the usual theory says nothing.
+    it, and `estimates` hold the limits. The covariance of theta is `cov_factor @ cov_factor.T`. Along the
+    non-zero columns of `null_directions`, the usual theory says nothing.
     """
 
     point: np.ndarray
-    unit: np.ndarray
-    spread: np.ndarray
+    scale: np.ndarray
+    point_factor: np.ndarray
     theta: np.ndarray
-    root: np.ndarray
-    loose: np.ndarray
+    cov_factor: np.ndarray
+    null_directions: np.ndarray
     estimates: np.ndarray
     se: np.ndarray
-    trouble: np.ndarray
+    parameter_status: np.ndarray
     value: np.ndarray
     loglik: np.ndarray
     k: np.ndarray
@@ -86,43 +86,50 @@ class Solutions(Batch):
         return self.usable & ~(other.usable & (other.value > self.value - RISE))
 
 
-def undetermined(spread: np.ndarray, loose: np.ndarray) -> np.ndarray:
-    """Whether quantities change along a level direction, given their changes along `root` and `loose`."""
-    return np.linalg.norm(loose, axis=-1) > _LEAK * np.linalg.norm(spread, axis=-1)
+def undetermined(point_factor: np.ndarray, null_directions: np.ndarray) -> np.ndarray:
+    """Whether quantities change along a level direction, given their changes along `cov_factor` and
+    `null_directions`."""
+    return np.linalg.norm(null_directions, axis=-1) > _LEAK * np.linalg.norm(point_factor, axis=-1)
 
 
 def conclude(problem: Problem, found: Found) -> Solutions:
     ended, shape, parameters, coordinates = found.best, found.shape, problem.parameters, problem.coordinates
     sets = np.arange(problem.sets)
     theta = coordinates.theta(ended.point, sets)
-    root, linked = coordinates.carry(shape.root, sets), parameters.linked(theta)
-    spread = parameters.carry(theta, root)
-    se = np.sqrt(np.vecdot(spread, spread)) * np.abs(parameters.slopes(linked))
+    cov_factor, linked = coordinates.carry(shape.cov_factor, sets), parameters.linked(theta)
+    point_factor = parameters.carry(theta, cov_factor)
+    se = np.sqrt(np.vecdot(point_factor, point_factor)) * np.abs(parameters.slopes(linked))
     solutions = Solutions(
         point=ended.point,
-        unit=found.unit,
-        spread=shape.root,
+        scale=found.scale,
+        point_factor=shape.cov_factor,
         theta=theta,
-        root=root,
-        loose=shape.loose,
-        estimates=parameters.natural(linked),
+        cov_factor=cov_factor,
+        null_directions=shape.null_directions,
+        estimates=parameters.response_scale(linked),
         se=se,
-        trouble=np.zeros(se.shape, np.int8),
+        parameter_status=np.zeros(se.shape, np.int8),
         value=ended.value,
         loglik=ended.value
         if problem.prior is None
         else problem.log_likelihood(ended.point, sets, VALUE).value,
-        k=parameters.size - coordinates.held.sum(axis=1) - shape.flat,
+        k=parameters.size - coordinates.is_fixed.sum(axis=1) - shape.flat,
         status=np.zeros(problem.sets, np.int8),
         spiked=found.spiked,
         several=np.full(problem.sets, len(found.candidates) > 1),
     )
-    stopped = coordinates.aliased.any() or (ended.pressed & ~coordinates.held).any()
-    if stopped or ended.outcome.any() or not shape.concave.all() or shape.loose.any() or ended.on_edge.any():
+    stopped = coordinates.aliased.any() or (ended.active & ~coordinates.is_fixed).any()
+    if (
+        stopped
+        or ended.outcome.any()
+        or not shape.concave.all()
+        or shape.null_directions.any()
+        or ended.on_edge.any()
+    ):
         _Irregular(problem, found, solutions).describe()
-    elif coordinates.held.any():
-        fixed = np.broadcast_to(parameters.of_entries(coordinates.held), se.shape)
-        se[fixed], solutions.trouble[fixed] = np.nan, Trouble.FIXED
+    elif coordinates.is_fixed.any():
+        fixed = np.broadcast_to(parameters.of_entries(coordinates.is_fixed), se.shape)
+        se[fixed], solutions.parameter_status[fixed] = np.nan, ParameterStatus.FIXED
     return solutions
 
 
@@ -139,24 +146,33 @@ class _Irregular:
 
     def describe(self) -> None:
         solutions, parameters = self.solutions, self.parameters
-        loose, off_edges = self._null_directions(), self.coordinates.carry(self.shape.off_edges, self.sets)
-        spread = parameters.carry(self.theta, solutions.root)
+        null_directions, off_edges = (
+            self._null_directions(),
+            self.coordinates.carry(self.shape.off_edges, self.sets),
+        )
+        point_factor = parameters.carry(self.theta, solutions.cov_factor)
         level, on_edge = (
-            undetermined(spread, parameters.carry(self.theta, way)) for way in (loose, off_edges)
+            undetermined(point_factor, parameters.carry(self.theta, way))
+            for way in (null_directions, off_edges)
         )
         runs = self._sides_of_infinity()
-        trouble = self._trouble(level, on_edge, runs)
-        status = self._status(trouble, runs != 0)
+        parameter_status = self._parameter_status(level, on_edge, runs)
+        status = self._status(parameter_status, runs != 0)
         lost = status >= Status.unbounded
-        trouble[lost] = np.where(self._reported(self.coordinates.held), trouble, Trouble.NO_MAXIMUM)[lost]
+        parameter_status[lost] = np.where(
+            self._reported(self.coordinates.is_fixed), parameter_status, ParameterStatus.NO_MAXIMUM
+        )[lost]
 
-        limits = parameters.natural(np.where(runs != 0, runs * np.inf, parameters.linked(self.theta)))
-        solutions.estimates = np.where(trouble == Trouble.ALIASED, np.nan, limits)
-        solutions.se = np.where(trouble == Trouble.NONE, solutions.se, np.nan)
-        solutions.trouble, solutions.status = trouble.astype(np.int8), status.astype(np.int8)
+        limits = parameters.response_scale(np.where(runs != 0, runs * np.inf, parameters.linked(self.theta)))
+        solutions.estimates = np.where(parameter_status == ParameterStatus.ALIASED, np.nan, limits)
+        solutions.se = np.where(parameter_status == ParameterStatus.NONE, solutions.se, np.nan)
+        solutions.parameter_status, solutions.status = (
+            parameter_status.astype(np.int8),
+            status.astype(np.int8),
+        )
         solutions.loglik = np.select([status == Status.unbounded, lost], [np.inf, np.nan], solutions.loglik)
-        solutions.loose = nonzero_first(
-            np.concatenate([loose, off_edges, self._ends_of_the_support()], axis=2)
+        solutions.null_directions = nonzero_first(
+            np.concatenate([null_directions, off_edges, self._ends_of_the_support()], axis=2)
         )
 
     def _reported(self, entries: np.ndarray) -> np.ndarray:
@@ -168,46 +184,48 @@ class _Irregular:
 
     def _null_directions(self) -> np.ndarray:
         """The directions of theta in which the objective is level."""
-        level = self.shape.loose + self._out_to_limits() + self._become_edges()
+        level = self.shape.null_directions + self._out_to_limits() + self._become_edges()
         parts = [self.coordinates.carry(level, self.sets)]
         if self.coordinates.null is not None:
-            parts.append(self.coordinates.null * self._units_of_predictors()[:, None, :])
+            parts.append(self.coordinates.null * self._scales_of_predictors()[:, None, :])
         return np.concatenate(parts, axis=2)
 
-    def _units_of_predictors(self) -> np.ndarray:
+    def _scales_of_predictors(self) -> np.ndarray:
         """For each entry of theta, a unit step in the predictor that it belongs to."""
-        units = np.where(self.coordinates.held, 0.0, self.ended.unit)
-        for slot in self.problem.model.slots:
-            units[:, slot.entries] = units[:, slot.entries].max(axis=1, keepdims=True)
+        units = np.where(self.coordinates.is_fixed, 0.0, self.ended.scale)
+        for predictor in self.problem.model.predictors:
+            units[:, predictor.entries] = units[:, predictor.entries].max(axis=1, keepdims=True)
         return np.where(units > 0, units, 1.0)
 
     def _out_to_limits(self) -> np.ndarray:
         """A pinned limit is a level direction too: the way in which the others would follow it further
         out."""
-        ended, directions = self.ended, np.zeros(self.shape.loose.shape)
+        ended, directions = self.ended, np.zeros(self.shape.null_directions.shape)
         for origin, candidate in enumerate(self.found.candidates):
             if candidate.limit is not None and (sets := (self.found.origin == origin) & ended.settled).any():
-                j, root = candidate.pinned, self.shape.root[sets]
+                j, cov_factor = candidate.pinned, self.shape.cov_factor[sets]
                 self.at_limit[sets, j] = side = np.sign(ended.point[sets, j])
-                follow = apply(root @ root.mT, ended.hessian[sets, :, j])
+                follow = apply(cov_factor @ cov_factor.mT, ended.hessian[sets, :, j])
                 follow[:, j] = 1.0
-                linked = self.problem.space.unit[0, j] > 0
-                stride = ended.unit[sets, j] if linked else np.abs(ended.point[sets, j])
+                linked = self.problem.space.scale[0, j] > 0
+                stride = ended.scale[sets, j] if linked else np.abs(ended.point[sets, j])
                 directions[sets, :, j] = follow * (side * stride)[:, None]
         return directions
 
     def _become_edges(self) -> np.ndarray:
         """What a limit holds far tighter than an ordinary start did has become an end of the support."""
-        limited = ((self.at_limit != 0) | (self.shape.heading != 0)).any(axis=1, keepdims=True)
-        errors = np.linalg.norm(self.shape.root, axis=2) * np.sqrt(self.problem.space.observations)[:, None]
-        tight = limited & (errors > 0) & (errors < _TIGHT * self.found.unit)
-        tight &= ~(self.problem.space.unit > 0)
-        return np.eye(self.parameters.size) * (tight * self.found.unit)[:, None, :]
+        limited = ((self.at_limit != 0) | (self.shape.recession != 0)).any(axis=1, keepdims=True)
+        errors = (
+            np.linalg.norm(self.shape.cov_factor, axis=2) * np.sqrt(self.problem.space.observations)[:, None]
+        )
+        tight = limited & (errors > 0) & (errors < _TIGHT * self.found.scale)
+        tight &= ~(self.problem.space.scale > 0)
+        return np.eye(self.parameters.size) * (tight * self.found.scale)[:, None, :]
 
     def _ends_of_the_support(self) -> np.ndarray:
         edges = np.zeros(self.parameters.size, bool)
         edges[[p.index or 0 for p in self.parameters.reported if p.edge]] = True
-        return np.eye(self.parameters.size) * (self.ended.pressed * edges * self.ended.unit)[:, None, :]
+        return np.eye(self.parameters.size) * (self.ended.active * edges * self.ended.scale)[:, None, :]
 
     def _sides_of_infinity(self) -> np.ndarray:
         """1 or -1 for each parameter that runs to an end of its link scale, and 0 for those that do not.
@@ -215,50 +233,50 @@ class _Irregular:
         NaN marks a coefficient of a separated fit that might as well take any value.
         """
         pinned = self._reported(self.at_limit > 0) * 1.0 - self._reported(self.at_limit < 0)
-        if not self.shape.heading.any():
+        if not self.shape.recession.any():
             return pinned
-        level = undetermined(self._changes(self.shape.root), self._changes(self.shape.loose))
-        pace = self._changes(self.shape.heading[:, :, None])[:, :, 0] * level
-        units = self._changes(np.eye(self.parameters.size) * self.ended.unit[:, None, :])
+        level = undetermined(self._changes(self.shape.cov_factor), self._changes(self.shape.null_directions))
+        pace = self._changes(self.shape.recession[:, :, None])[:, :, 0] * level
+        units = self._changes(np.eye(self.parameters.size) * self.ended.scale[:, None, :])
         # A location or an angle that merely wanders while a scale collapses goes nowhere.
         angles = np.isin(self.parameters.names, self.problem.model.angles)
         runs = np.sign(pace) * (np.abs(pace) >= np.linalg.norm(units, axis=2)) * ~angles
-        coefficients = level & self.is_coefficient & self.shape.heading.any(axis=1, keepdims=True)
+        coefficients = level & self.is_coefficient & self.shape.recession.any(axis=1, keepdims=True)
         if coefficients.any():
             runs = np.where(
                 coefficients, sides_of_coefficients(self.problem, self.found, pace, coefficients), runs
             )
         return np.where(pinned != 0, pinned, runs)
 
-    def _trouble(self, level: np.ndarray, on_edge: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    def _parameter_status(self, level: np.ndarray, on_edge: np.ndarray, runs: np.ndarray) -> np.ndarray:
         ended, space = self.ended, self.problem.space
-        held = self._reported(self.coordinates.held)
-        pressed = self._reported(ended.pressed & (self.at_limit == 0))
+        is_fixed = self._reported(self.coordinates.is_fixed)
+        active = self._reported(ended.active & (self.at_limit == 0))
         on_kink = (ended.point == space.kink_at) & (space.kink_rate is not None and space.kink_rate > 0)
         rising = runs * np.where(self.parameters.slopes(0 * runs) < 0, -1, 1)
         kinds = {
-            Trouble.ALIASED: self._reported(self.coordinates.aliased),
-            Trouble.FIXED: held,
-            Trouble.ZEROED: pressed & self._reported(on_kink),
-            Trouble.BOUND: pressed,
-            Trouble.RUNS_UP: rising > 0,
-            Trouble.RUNS_DOWN: rising < 0,
-            Trouble.LOOSE: level,
-            Trouble.ON_EDGE: on_edge,
+            ParameterStatus.ALIASED: self._reported(self.coordinates.aliased),
+            ParameterStatus.FIXED: is_fixed,
+            ParameterStatus.ZEROED: active & self._reported(on_kink),
+            ParameterStatus.BOUND: active,
+            ParameterStatus.RUNS_UP: rising > 0,
+            ParameterStatus.RUNS_DOWN: rising < 0,
+            ParameterStatus.LOOSE: level,
+            ParameterStatus.ON_EDGE: on_edge,
         }
         return np.select(list(kinds.values()), list(kinds))
 
-    def _status(self, trouble: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    def _status(self, parameter_status: np.ndarray, runs: np.ndarray) -> np.ndarray:
         ended, shape = self.ended, self.shape
         verified = ended.settled & shape.concave
         gravest_first: list[tuple[ArrayLike, Status]] = [
             (self._is_unbounded(verified), Status.unbounded),
             (~verified, Status.failed),
             ((runs & self.is_coefficient).any(axis=1), Status.separated),
-            ((trouble == Trouble.ALIASED).any(axis=1), Status.unidentified),
-            (runs.any(axis=1) | shape.heading.any(axis=1), Status.boundary),
+            ((parameter_status == ParameterStatus.ALIASED).any(axis=1), Status.unidentified),
+            (runs.any(axis=1) | shape.recession.any(axis=1), Status.boundary),
             (shape.flat > 0, Status.unidentified),
-            ((trouble == Trouble.BOUND).any(axis=1) | ended.on_edge, Status.boundary),
+            ((parameter_status == ParameterStatus.BOUND).any(axis=1) | ended.on_edge, Status.boundary),
         ]
         return first_that_holds(gravest_first, Status.converged)
 
@@ -266,6 +284,6 @@ class _Irregular:
         problem, ended = self.problem, self.ended
         if problem.model.is_bounded and problem.prior is None:
             return np.zeros(problem.sets, bool)
-        far = np.where(pick(problem.space.unit, self.sets) > 0, _FAR_ON_A_LINK_SCALE, _FAR)
-        overflowed = (np.abs(ended.point - self.found.start) > far * ended.unit).any(axis=1)
+        far = np.where(pick(problem.space.scale, self.sets) > 0, _FAR_ON_A_LINK_SCALE, _FAR)
+        overflowed = (np.abs(ended.point - self.found.start) > far * ended.scale).any(axis=1)
         return (ended.outcome == Outcome.SPIKE) | ~verified & overflowed

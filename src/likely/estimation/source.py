@@ -69,7 +69,7 @@ class Source:
     def __getstate__(self) -> dict[str, object]:
         """A model is solved again when needed: that repeats exactly, and its kernels need not pickle."""
         data = NoRows() if isinstance(self.data, Partitions) else self.data
-        return vars(self) | {"table": None, "_solved": None, "data": data, "census": self.census}
+        return vars(self) | {"table": None, "_solved": None, "data": data, "census": self.data_summary}
 
     @property
     def rows(self) -> Rows | None:
@@ -93,7 +93,7 @@ class Source:
         return self._solved
 
     @cached_property
-    def census(self) -> DataSummary | None:
+    def data_summary(self) -> DataSummary | None:
         if isinstance(self.model, RegressionModel) and self.rows is not None:
             return DataSummary.of(self.model, self.rows)
         return None if self._solved is None else self._solved[0].likelihood.summary()
@@ -102,21 +102,21 @@ class Source:
     def row_counts(self) -> Mapping[str, int]:
         """The rows "used", and any censored on the "right", the "left" or to an "interval". Empty if
         unknown."""
-        counts = {} if self.census is None else self.census._asdict()
+        counts = {} if self.data_summary is None else self.data_summary._asdict()
         return {kind: int(counts[kind]) for kind in ("used", "right", "left", "interval") if counts.get(kind)}
 
     @cached_property
     def fingerprint(self) -> Fingerprint | None:
-        if (census := self.census) is None or not isinstance(self.model, RegressionModel):
+        if (data_summary := self.data_summary) is None or not isinstance(self.model, RegressionModel):
             return None
         support = self.model.family.support
         return Fingerprint(
             self.response,
-            census.used,
-            f"{census.values:016x}",
-            f"{census.weights:016x}" if census.weights else "",
+            data_summary.used,
+            f"{data_summary.values:016x}",
+            f"{data_summary.weights:016x}" if data_summary.weights else "",
             "" if self.kept is None else f"{digest(self.kept + 1.0):016x}",
-            "mass" if support.discrete else "mixed" if support.atom and census.zeros else "density",
+            "mass" if support.discrete else "mixed" if support.atom and data_summary.zeros else "density",
         )
 
     def clusters(self, cluster: Labels) -> np.ndarray:
@@ -135,7 +135,7 @@ class Source:
 
     def _require_unchanged(self, table: Table, rows: Rows) -> None:
         assert isinstance(self.model, RegressionModel)
-        frame = self.model.record.replay(table, response=True)
+        frame = self.model.design_spec.replay(table, response=True)
         assert frame.response is not None
         present = np.arange(frame.n_rows) if frame.kept is None else frame.kept
         mine = np.isin(present, self.kept) if self.kept is not None else slice(None)

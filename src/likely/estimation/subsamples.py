@@ -10,7 +10,7 @@ import numpy as np
 from likely.estimation.problem import Problem
 from likely.estimation.search import Search
 from likely.estimation.solutions import Solutions, Status
-from likely.optimize import Climb, Outcome
+from likely.optimize import Outcome, SearchEnd
 from likely.optimize.diagnosis import Spectrum
 from likely.regression.starts import StartingPoint
 
@@ -28,11 +28,11 @@ _SAME_CURVATURE = 4.0
 def warm_starts(
     problem: Problem, candidates: Sequence[StartingPoint], samples: Sequence[Problem]
 ) -> list[StartingPoint]:
-    """Climb on each subsample in turn. Gives the distinct maxima that are within reach of the best."""
+    """Maximise on each subsample in turn. Gives the distinct maxima that are within reach of the best."""
     warm = list(candidates)
     for sample in samples:
         search = Search(sample, warm)
-        ended = search.climb(_PRECISION, _PASSES)
+        ended = search.maximise(_PRECISION, _PASSES)
         points = _determined_part(search, ended).reshape(len(warm), problem.sets, -1)
         kept = (
             _contenders(search, ended, sample.likelihood.length / problem.likelihood.length)
@@ -47,18 +47,18 @@ def warm_starts(
     return warm
 
 
-def _determined_part(search: Search, ended: Climb) -> np.ndarray:
-    """Where each climb ended, but back at its start in all that the subsample does not determine."""
+def _determined_part(search: Search, ended: SearchEnd) -> np.ndarray:
+    """Where each search ended, but back at its start in all that the subsample does not determine."""
     points = np.where(ended.settled[:, None], ended.point, search.points)
     if len(level := np.flatnonzero(ended.outcome == Outcome.LEVEL)):
         part = ended.take(level)
         spectrum = Spectrum.of(part, search.space.take(level))
-        travelled = (part.point - search.points[level]) / part.unit
-        points[level] -= spectrum.projected(travelled, spectrum.weak) * part.unit
+        travelled = (part.point - search.points[level]) / part.scale
+        points[level] -= spectrum.projected(travelled, spectrum.weak) * part.scale
     return points
 
 
-def _contenders(search: Search, ended: Climb, share_of_rows: float) -> np.ndarray:
+def _contenders(search: Search, ended: SearchEnd, share_of_rows: float) -> np.ndarray:
     """Which candidates may yet lead to some set's maximum."""
     regular = (ended.outcome != Outcome.SPIKE) & ~np.isnan(ended.value)
     value = search.by_set(np.where(regular, ended.value * share_of_rows, -np.inf))
@@ -77,8 +77,8 @@ def shows_the_same_peak(sample: Problem, solutions: Solutions) -> np.ndarray:
     clear = solutions.status == Status.converged
     if not clear.any():
         return clear
-    ended = Search(sample, [StartingPoint(solutions.point)]).climb(_PRECISION, _PASSES)
-    factor = solutions.spread
+    ended = Search(sample, [StartingPoint(solutions.point)]).maximise(_PRECISION, _PASSES)
+    factor = solutions.point_factor
     ratios = np.linalg.eigvalsh(np.nan_to_num(factor.mT @ -ended.hessian @ factor))
     # Coordinates that are held have no variance, and so a ratio of 0.
     free = np.arange(ratios.shape[1])[::-1] < factor.any(axis=2).sum(axis=1, keepdims=True)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from likely.estimation.problem import Problem
-from likely.estimation.solutions import Solutions, Status, Trouble, undetermined
+from likely.estimation.solutions import ParameterStatus, Solutions, Status, undetermined
 from likely.models.protocols import Model
 
 # Lengths of a probe, in standard errors. Aliasing leaves a straight line open, and a long step along it moves
@@ -21,30 +21,34 @@ _ALONG_ALIASING, _ALONG_A_RIDGE = 30.0, 1e-4
 _MOVED = 1e-6
 
 
-def left_open(model: Model, names: Sequence[str], trouble: np.ndarray, status: np.ndarray) -> np.ndarray:
+def left_open(
+    model: Model, names: Sequence[str], parameter_status: np.ndarray, status: np.ndarray
+) -> np.ndarray:
     """Which estimates, (sets, reported), are one arbitrary choice among many that fit as well."""
     # In one of its limits a family is another, whose parameters have estimates, if no errors.
     limits = [limit.parameter for limit in model.limits]
-    at_limit = (_running(trouble) & np.isin(names, limits)).any(axis=1) & (status == Status.boundary)
-    return (trouble == Trouble.LOOSE) & ~at_limit[:, None]
+    at_limit = (_running(parameter_status) & np.isin(names, limits)).any(axis=1) & (status == Status.boundary)
+    return (parameter_status == ParameterStatus.LOOSE) & ~at_limit[:, None]
 
 
-def _running(trouble: np.ndarray) -> np.ndarray:
-    return (trouble == Trouble.RUNS_UP) | (trouble == Trouble.RUNS_DOWN)
+def _running(parameter_status: np.ndarray) -> np.ndarray:
+    return (parameter_status == ParameterStatus.RUNS_UP) | (parameter_status == ParameterStatus.RUNS_DOWN)
 
 
 def blank_undetermined(problem: Problem, solutions: Solutions) -> None:
     """Make each estimate that the data leave open NaN."""
     if not solutions.status.any():
         return
-    parameters, trouble = problem.parameters, solutions.trouble
-    blank = left_open(problem.model, parameters.names, trouble, solutions.status)
+    parameters, parameter_status = problem.parameters, solutions.parameter_status
+    blank = left_open(problem.model, parameters.names, parameter_status, solutions.status)
     if problem.coordinates.null is not None:
         # An estimate that runs to infinity may do so as another level's.
-        null = np.broadcast_to(problem.coordinates.null, solutions.root.shape)
-        along = undetermined(*(parameters.carry(solutions.theta, part) for part in (solutions.root, null)))
-        blank |= along & _running(trouble)
-    trouble[blank], solutions.estimates[blank] = Trouble.LOOSE, np.nan
+        null = np.broadcast_to(problem.coordinates.null, solutions.cov_factor.shape)
+        along = undetermined(
+            *(parameters.carry(solutions.theta, part) for part in (solutions.cov_factor, null))
+        )
+        blank |= along & _running(parameter_status)
+    parameter_status[blank], solutions.estimates[blank] = ParameterStatus.LOOSE, np.nan
 
 
 def probes(problem: Problem, solutions: Solutions, errors: np.ndarray) -> np.ndarray:
@@ -59,9 +63,9 @@ def probes(problem: Problem, solutions: Solutions, errors: np.ndarray) -> np.nda
     for position, parameter in enumerate(problem.parameters.reported):
         if parameter.index is not None:
             entries[:, parameter.index] = blank[sets, position]
-    steps[sets] = _ALONG_A_RIDGE * _combined(solutions.loose[sets] * entries[:, :, None], errors)
+    steps[sets] = _ALONG_A_RIDGE * _combined(solutions.null_directions[sets] * entries[:, :, None], errors)
     if problem.coordinates.null is not None:
-        null = np.broadcast_to(problem.coordinates.null, solutions.root.shape)[sets]
+        null = np.broadcast_to(problem.coordinates.null, solutions.cov_factor.shape)[sets]
         steps[sets] += long_probe(null, errors)
     return steps
 

@@ -29,7 +29,7 @@ class Family(Distribution):
 
     `log_density`, `log_cdf` and `log_sf` take and return expressions, and may assume a `y` inside
     `support`; where the support moves with the parameters they handle the outside themselves. The other
-    mathematics takes NumPy arrays. All take parameters by keyword, on their natural scale.
+    mathematics takes NumPy arrays. All take parameters by keyword, on their response scale.
     """
 
     limits: tuple[Limit, ...] = ()
@@ -149,7 +149,7 @@ class Family(Distribution):
         return None
 
     def starts(self, sample: Sample, known: Mapping[str, object]) -> Sequence[Start]:
-        """Where to start climbing, best guess first. Each gives every row a positive density.
+        """Where to start searching, best guess first. Each gives every row a positive density.
 
         `known` holds the parameters that are fixed, or whose start the user chose: numbers, or arrays that
         broadcast against the sample. They override whatever is returned for them.

@@ -212,17 +212,17 @@ class Shifted(Combinator):
             return [at(below(share * room))[0] for share in (0.5, 0.1, 0.9)]
         edges = [p.name for p in self.inner.parameters if p.edge == "lower"]
         if edges:
-            return at(below(sample.typical(known.get(edges[0], sample.spread)) * (1 + 1e-9)))
+            return at(below(sample.typical(known.get(edges[0], sample.interquartile_range)) * (1 + 1e-9)))
         if support.closed:
             return at(sample.min - support.lower)
 
         def height(gap: float) -> np.ndarray:
-            values = {**at(below(gap * sample.spread))[0].values, **known}
+            values = {**at(below(gap * sample.interquartile_range))[0].values, **known}
             return np.nan_to_num(sample.average(self.at("log_density", sample.values, values)), nan=-np.inf)
 
         # Far from the data the likelihood is a curved ridge, slow to follow: start near its highest point.
         far = np.take(_FAR_GAPS, np.argmax([height(gap) for gap in _FAR_GAPS], axis=0))
-        starts = [at(below(gap * sample.spread))[0] for gap in (0.3, 0.02, 2.0, far)]
+        starts = [at(below(gap * sample.interquartile_range))[0] for gap in (0.3, 0.02, 2.0, far)]
         return starts if inside else [*starts, at(below(_FAR * sample.sd), self._receding)[0]]
 
 

@@ -259,10 +259,18 @@ class Custom(Family):
 
 def _guesses(parameter: Parameter, sample: Sample) -> list[Numbers]:
     link, median = between(parameter.lower, parameter.upper), sample.quantile(0.5)
-    size = np.where(median != 0, np.abs(median), sample.spread)
+    size = np.where(median != 0, np.abs(median), sample.interquartile_range)
     if link.name == "identity":
-        return [median, np.log(size), 0.1, -0.1, 1 / size, sample.min - sample.spread]
+        return [median, np.log(size), 0.1, -0.1, 1 / size, sample.min - sample.interquartile_range]
     if math.isfinite(parameter.upper - parameter.lower):
         return [link.inverse(eta) for eta in (0.0, -2.0, 2.0)]
-    amounts: list[Any] = [1.0, 5.0, size, sample.spread, 1 / size, 1 / sample.spread, sample.spread**2]
+    amounts: list[Any] = [
+        1.0,
+        5.0,
+        size,
+        sample.interquartile_range,
+        1 / size,
+        1 / sample.interquartile_range,
+        sample.interquartile_range**2,
+    ]
     return [parameter.lower + a if parameter.upper == math.inf else parameter.upper - a for a in amounts]

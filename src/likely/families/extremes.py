@@ -169,7 +169,7 @@ class GEV(Family):
 
     def _start(self, sample: Sample, known: Known, xi: Numbers) -> Start:
         low, middle, high = (self.quantile(q, loc=0.0, scale=1.0, xi=xi) for q in (0.25, 0.5, 0.75))
-        scale = known.get("scale", sample.spread / (high - low))
+        scale = known.get("scale", sample.interquartile_range / (high - low))
         loc = known.get("loc", sample.quantile(0.5) - sample.typical(scale) * middle)
         # Keep every value inside the support, and out of the left tail, which falls doubly exponentially.
         floor = np.maximum(_generalized_exp(-2.5, xi), -0.95 / np.maximum(xi, 1e-9))

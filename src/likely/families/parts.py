@@ -103,10 +103,10 @@ class Embedding(NamedTuple):
 
 @dataclass(frozen=True)
 class Start:
-    """Starting values on the natural scale, each a number or an array of shape (data sets, 1).
+    """Starting values on the response scale, each a number or an array of shape (data sets, 1).
 
-    A start with a `limit` holds that parameter at its given, far-out value and climbs in the others:
-    that is how a limit is checked when an ordinary climb could miss it or would only crawl towards it.
+    A start with a `limit` holds that parameter at its given, far-out value and searches in the others:
+    that is how a limit is checked when an ordinary search could miss it or would only crawl towards it.
     """
 
     values: Mapping[str, Any]

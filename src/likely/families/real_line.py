@@ -59,7 +59,7 @@ def _tightest(sample: Sample) -> tuple[Numbers, Numbers]:
     marks = np.concatenate([sample.quantile(q) for q in np.arange(0.5, 10) / 10], axis=1)
     first = (marks[:, 4:] - marks[:, :-4]).argmin(axis=1)[:, None]
     low, middle, high = (np.take_along_axis(marks, first + k, axis=1) for k in (0, 2, 4))
-    return middle, np.where(high > low, high - low, sample.spread) / 2
+    return middle, np.where(high > low, high - low, sample.interquartile_range) / 2
 
 
 class Normal(Family):
@@ -130,10 +130,10 @@ class StudentT(Family):
         return stats.t(nu, loc=mu, scale=sigma)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
-        starts = [Start({"mu": sample.quantile(0.5), "sigma": sample.spread / 1.5, "nu": 4.0})]
+        starts = [Start({"mu": sample.quantile(0.5), "sigma": sample.interquartile_range / 1.5, "nu": 4.0})]
         if "sigma" in known and "mu" not in known:
             peaks = _peaks(sample, known["sigma"], known.get("nu", 1.0))
-            starts += [Start({"mu": mu, "sigma": sample.spread, "nu": 1.0}) for mu in peaks]
+            starts += [Start({"mu": mu, "sigma": sample.interquartile_range, "nu": 1.0}) for mu in peaks]
         elif np.any(known.get("nu", 0.0) < 1):  # otherwise there is one maximum (Kent and Tyler 1991)
             mu, sigma = _tightest(sample)
             starts.append(Start({"mu": mu, "sigma": sigma, "nu": 1.0}))
@@ -181,7 +181,7 @@ class Laplace(Family):
         return -ops.absolute((y - mu) / scale) - (log(scale) + math.log(2))
 
     def curvature_density(self, y: Expr, mu: Expr, scale: Expr) -> Expr:
-        centre = ops.held(mu)
+        centre = ops.stop_gradient(mu)
         z = (mu - centre) / scale
         return -ops.magnitude(y - centre) / scale - 0.5 * (z * z) - (log(scale) + math.log(2))
 
@@ -247,4 +247,7 @@ class Cauchy(Family):
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         # With the scale free there is one maximum (Copas 1975).
         peaks = _peaks(sample, known["scale"], 1.0) if "scale" in known and "mu" not in known else []
-        return [Start({"mu": mu, "scale": sample.spread / 2}) for mu in [*peaks, sample.quantile(0.5)]]
+        return [
+            Start({"mu": mu, "scale": sample.interquartile_range / 2})
+            for mu in [*peaks, sample.quantile(0.5)]
+        ]

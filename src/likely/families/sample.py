@@ -84,7 +84,7 @@ class Sample:
         return np.take_along_axis(ordered, position, axis=1)
 
     @cached_property
-    def spread(self) -> np.ndarray:
+    def interquartile_range(self) -> np.ndarray:
         """The interquartile range, or the standard deviation where ties make that zero."""
         width = self.quantile(0.75) - self.quantile(0.25)
         return np.where(width > 0, width, self.sd)

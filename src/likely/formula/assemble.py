@@ -34,7 +34,7 @@ def observed_rows(
     response = read_response(plan.outcome, request.response, rows)
     groupings = {name: _grouping(f"~by {name}", name, rows) for name in request.groupings}
     random = None if plan.random is None else _grouping("~random", plan.random, rows)
-    designs = {name: build_design(predictor, rows) for name, predictor in plan.predictors.items()}
+    designs = {name: build_design(term_list, rows) for name, term_list in plan.term_lists.items()}
     columns = {name: rows.numbers(rows.column(name)) for name in request.columns}
     if n_missing and rows.learning:
         warn(
@@ -80,7 +80,7 @@ def new_rows(table: Table, request: DesignRequest, plan: Plan, learned: Learned)
         random = _grouping("~random", group[0], rows)
     elif plan.random is not None:
         random = Grouping(plan.random, np.full(table.n_rows, -1), learned.levels["~random"])
-    designs = {name: build_design(predictor, rows) for name, predictor in plan.predictors.items()}
+    designs = {name: build_design(term_list, rows) for name, term_list in plan.term_lists.items()}
     columns = {name: rows.numbers(rows.column(name)) for name in request.columns}
     return Frame(table.n_rows, None, designs, columns, random=random)
 

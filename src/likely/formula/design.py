@@ -25,18 +25,18 @@ from likely.tables import limits
 Scoped = tuple[tuple[str, bool], ...]
 
 
-def build_design(predictor: TermList, rows: Evaluator) -> Design:
-    operands = {operand.name: operand for term in predictor.terms for operand in term}
+def build_design(term_list: TermList, rows: Evaluator) -> Design:
+    operands = {operand.name: operand for term in term_list.terms for operand in term}
     factors = {name: make_factor(operand, rows) for name, operand in operands.items()}
     if rows.learning:
-        for message, numbers in predictor.misreadings:
+        for message, numbers in term_list.misreadings:
             if all(_is_measurement(operand, rows) for operand in numbers):
                 raise LikelyError(message)
-    names = ["Intercept"] if predictor.intercept else []
-    spanned: set[frozenset[tuple[str, bool]]] = {frozenset()} if predictor.intercept else set()
+    names = ["Intercept"] if term_list.intercept else []
+    spanned: set[frozenset[tuple[str, bool]]] = {frozenset()} if term_list.intercept else set()
     products: list[tuple[str, list[Coding]]] = []
     terms = []
-    for term in predictor.terms:
+    for term in term_list.terms:
         members = [operand.name for operand in term]
         label, start = ":".join(members), len(names)
         for scoped in _new_parts(members, factors, spanned):
@@ -57,8 +57,8 @@ def build_design(predictor: TermList, rows: Evaluator) -> Design:
         repeated = next(name for name in names if names.count(name) > 1)
         raise LikelyError(f"Two columns of the model would be named `{repeated}`. Rename the table's column.")
     blocks = [block for label, codings in products for block in _product(label, codings, rows)]
-    offset = reduce(np.add, map(rows.floats, predictor.offsets)) if predictor.offsets else None
-    return Design(tuple(names), predictor.intercept, tuple(blocks), tuple(terms), offset)
+    offset = reduce(np.add, map(rows.floats, term_list.offsets)) if term_list.offsets else None
+    return Design(tuple(names), term_list.intercept, tuple(blocks), tuple(terms), offset)
 
 
 def _is_measurement(operand: Expression, rows: Evaluator) -> bool:

@@ -56,7 +56,7 @@ class DesignSpec:
         return self.learned.levels["~random"]
 
     def has_offset(self, design: str) -> bool:
-        return bool(self.plan.predictors[design].offsets)
+        return bool(self.plan.term_lists[design].offsets)
 
     def names(self, design: str) -> tuple[str, ...]:
         return self.layouts[design][0]

@@ -32,7 +32,7 @@ class DesignRequest(NamedTuple):
 
 class Plan(NamedTuple):
     outcome: ResponseSpec
-    predictors: dict[str, TermList]
+    term_lists: dict[str, TermList]
     random: str | None
     # The columns that new rows need; those that a fitted row cannot miss; all that are read.
     needs: tuple[str, ...]
@@ -65,14 +65,14 @@ def make_plan(request: DesignRequest) -> Plan:
     extras = [*request.groupings, *([] if request.weights is None else [request.weights])]
     taken = {*outcome.columns, *request.columns, *extras}
     others = tuple(name for name in request.available if name not in taken)
-    predictors = {name: parse_terms(text, others) for name, text in sides.items()}
-    random = _only_random_intercept(predictors, request.main)
+    term_lists = {name: parse_terms(text, others) for name, text in sides.items()}
+    random = _only_random_intercept(term_lists, request.main)
     needs = _once(
-        [*(name for predictor in predictors.values() for name in predictor.columns), *request.columns]
+        [*(name for term_list in term_lists.values() for name in term_list.columns), *request.columns]
     )
     response = [] if outcome.form == "interval" else outcome.columns
     complete = _once([*response, *needs, *([] if random is None else [random]), *extras])
-    return Plan(outcome, predictors, random, needs, complete, _once([*outcome.columns, *complete]))
+    return Plan(outcome, term_lists, random, needs, complete, _once([*outcome.columns, *complete]))
 
 
 def _once(names: Iterable[str]) -> tuple[str, ...]:
@@ -86,8 +86,8 @@ def _right_side(name: str, text: str) -> str:
     return parts[1]
 
 
-def _only_random_intercept(predictors: Mapping[str, TermList], main: str) -> str | None:
-    found = [(name, term) for name, predictor in predictors.items() for term in predictor.random]
+def _only_random_intercept(term_lists: Mapping[str, TermList], main: str) -> str | None:
+    found = [(name, term) for name, term_list in term_lists.items() for term in term_list.random]
     for name, term in found:
         if term.slopes or not term.intercept:
             raise LikelyError(

@@ -47,11 +47,11 @@ def prepare(
         column = table.column(sample[0])
         if column.kind == "float" and column.missing is None and not column.infinite and table.n_rows:
             frame = Frame(table.n_rows, Response(column.name, column.values))
-            return frame, _sample_record(formula, sample, main, missing)
+            return frame, _sample_spec(formula, sample, main, missing)
 
     request = request_for(table, formula, terms, main, columns, weights, groupings, missing, response)
     plan, named_weights = make_plan(request), request.weights
-    if needs_intercept and main in plan.predictors and not plan.predictors[main].intercept:
+    if needs_intercept and main in plan.term_lists and not plan.term_lists[main].intercept:
         raise LikelyError(
             "This family's cut points take the place of the intercept, so the formula must keep it. Remove "
             "the `- 1` or `0 +`."
@@ -91,7 +91,7 @@ def request_for(
         table.variables if dotted else (),
     )
     plan = make_plan(request)
-    for name in (*plan.uses, *(name for predictor in plan.predictors.values() for name in predictor.removed)):
+    for name in (*plan.uses, *(name for term_list in plan.term_lists.values() for name in term_list.removed)):
         # A `.` tells the used columns from the others by name, so there the letter case must be exact.
         table.require(name, exact=dotted)
     return request
@@ -122,7 +122,7 @@ def _sample_columns(table: Table, formula: str | None, response: str) -> tuple[s
 
 
 @lru_cache(maxsize=64)
-def _sample_record(formula: str | None, sample: tuple[str, ...], main: str, missing: str) -> DesignSpec:
+def _sample_spec(formula: str | None, sample: tuple[str, ...], main: str, missing: str) -> DesignSpec:
     request = DesignRequest(formula, sample, main, (), (), None, (), missing, "number", ())
     make_plan(request)
     return DesignSpec(request, Learned(), {})

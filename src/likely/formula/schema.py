@@ -49,7 +49,7 @@ class _Values(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class SchemaPass:
     """`table` holds the gathered rows, each of which stands for `weights` rows of the whole."""
 
     table: Table
@@ -58,11 +58,13 @@ class Survey:
     n_missing: int
     arguments: dict[str, list[_Values]]  # by transform, for each part
 
-    def whole(self, record: DesignSpec) -> DesignSpec:
+    def whole(self, design_spec: DesignSpec) -> DesignSpec:
         """A record learned from `table`, with its transforms as all rows would have taught them."""
-        calls = _transforms(make_plan(record.request))
+        calls = _transforms(make_plan(design_spec.request))
         states = {key: self._state(call, self.arguments[key]) for key, call in calls.items()}
-        return replace(record, learned=Learned(record.learned.levels, record.learned.states | states))
+        return replace(
+            design_spec, learned=Learned(design_spec.learned.levels, design_spec.learned.states | states)
+        )
 
     def _state(self, call: ast.Call, parts: list[_Values]) -> TransformState:
         x = np.concatenate([part.x for part in parts])
@@ -139,7 +141,7 @@ class _Look:
 
 
 def _operands(plan: Plan) -> list[Expression]:
-    return [operand for predictor in plan.predictors.values() for term in predictor.terms for operand in term]
+    return [operand for term_list in plan.term_lists.values() for term in term_list.terms for operand in term]
 
 
 def _argument(call: ast.Call) -> Expression:
@@ -158,7 +160,7 @@ def _calls(expression: Expression) -> list[ast.Call]:
 
 def _transforms(plan: Plan) -> dict[str, ast.Call]:
     """The transforms that learn from the rows."""
-    offsets = [offset for predictor in plan.predictors.values() for offset in predictor.offsets]
+    offsets = [offset for term_list in plan.term_lists.values() for offset in term_list.offsets]
     calls = [
         call
         for expression in (*plan.outcome.parts, *_operands(plan), *offsets)
@@ -167,7 +169,7 @@ def _transforms(plan: Plan) -> dict[str, ast.Call]:
     return {ast.unparse(call): call for call in calls}
 
 
-def survey(parts: Parts, request: DesignRequest, here: Mapper) -> Survey:
+def schema_pass(parts: Parts, request: DesignRequest, here: Mapper) -> SchemaPass:
     plan = make_plan(request)
     wanted = _SAMPLE_CELLS // max(len(plan.uses), 10)
     gathered = [key for key, call in _transforms(plan).items() if syntax.called(call) not in BY_MOMENTS]
@@ -191,4 +193,4 @@ def survey(parts: Parts, request: DesignRequest, here: Mapper) -> Survey:
     weights = np.concatenate([glance.weights for glance in seen])
     table = Table(parts.names, len(weights), lambda i: columns[parts.names[i]], row_labels=parts.row_labels)
     arguments = {key: [glance.arguments[key] for glance in seen] for key in seen[0].arguments}
-    return Survey(table, weights, sum(glance.n_rows for glance in seen), n_missing, arguments)
+    return SchemaPass(table, weights, sum(glance.n_rows for glance in seen), n_missing, arguments)

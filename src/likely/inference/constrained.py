@@ -18,17 +18,17 @@ from likely.optimize import (
     Request,
     Space,
     apply,
-    climb,
+    maximise,
     pick,
 )
 
-# The inner climbs need values, whose error is the cube of this, more than they need points.
+# The inner searches need values, whose error is the cube of this, more than they need points.
 _PRECISION, _PASSES = 1e-4, 50
 
 
 @dataclass
-class Points(Batch):
-    """`at` and `slope` have one column for each held quantity. `outcome` is the climb's."""
+class ProfilePoints(Batch):
+    """`at` and `slope` have one column for each held quantity. `outcome` is the search's."""
 
     at: np.ndarray
     value: np.ndarray
@@ -46,7 +46,7 @@ class Surface:
     members: np.ndarray
     point: np.ndarray
     value: np.ndarray
-    spread: np.ndarray
+    point_factor: np.ndarray
     several: bool = False  # whether other maxima may overtake the top's own as a quantity moves
     notable: float = 0.1  # the fall from which on that matters
 
@@ -55,23 +55,25 @@ class Surface:
         return np.broadcast_to(array, (len(targets), *array.shape[1:]))
 
 
-class Holder(Protocol):
+class Constraint(Protocol):
     """A batch of targets, each of which is one or more quantities on their link scales."""
 
     surface: Surface
     centre: np.ndarray  # (targets, quantities): the values at the top
     gradient: np.ndarray  # (targets, quantities, size): their slopes there
 
-    def hold(self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray) -> Points:
+    def maximise_at(
+        self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray
+    ) -> ProfilePoints:
         """Maximise with the quantities at or near `at`, where the profile has about this `slope`."""
         ...
 
 
-class Linear:
+class LinearConstraint:
     """Quantities `offset + gradient @ u`, held exactly: each takes the place of one coordinate."""
 
     def __init__(self, surface: Surface, gradient: np.ndarray, offset: np.ndarray) -> None:
-        count, held, size = gradient.shape
+        count, is_fixed, size = gradient.shape
         every = np.arange(count)
         self.surface, self.gradient, self.offset = surface, gradient, offset
         self.centre = offset + apply(gradient, surface.of("point", every))
@@ -79,17 +81,17 @@ class Linear:
         # Bounds and kinks belong to coordinates, so replace one that has them only if no other will do.
         tied = (lower > -np.inf) | (upper < np.inf)
         tied = tied if surface.space.kink_rate is None else tied | (surface.space.kink_rate > 0)
-        preference = surface.space.unit * np.where(tied, 1e-100, 1.0) * (lower < upper)
-        reduced, self._mix = gradient.copy(), np.tile(np.eye(held), (count, 1, 1))
-        self._pivots = np.zeros((count, held), int)
-        for i in range(held):
+        preference = surface.space.scale * np.where(tied, 1e-100, 1.0) * (lower < upper)
+        reduced, self._mix = gradient.copy(), np.tile(np.eye(is_fixed), (count, 1, 1))
+        self._pivots = np.zeros((count, is_fixed), int)
+        for i in range(is_fixed):
             self._pivots[:, i] = pivot = np.abs(reduced[:, i] * preference).argmax(axis=1)
             column = reduced[every, :, pivot]
-            factor = (column - np.eye(held)[i]) / column[:, [i]]
+            factor = (column - np.eye(is_fixed)[i]) / column[:, [i]]
             reduced -= factor[:, :, None] * reduced[:, [i]]
             self._mix -= factor[:, :, None] * self._mix[:, [i]]
-        self._held = np.zeros((count, size), bool)
-        self._held[every[:, None], self._pivots] = True
+        self._is_fixed = np.zeros((count, size), bool)
+        self._is_fixed[every[:, None], self._pivots] = True
         self._reduced = reduced
 
     def values(self, points: np.ndarray, targets: np.ndarray) -> Evaluation:
@@ -98,29 +100,35 @@ class Linear:
         flat = np.zeros((*points.shape, points.shape[1]))
         return Evaluation(self.offset[targets, 0] + np.vecdot(gradient, points), gradient, flat)
 
-    def hold(self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray) -> Points:
-        surface, held, mix = self.surface, self._held[targets], self._mix[targets]
+    def maximise_at(
+        self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray
+    ) -> ProfilePoints:
+        surface, is_fixed, mix = self.surface, self._is_fixed[targets], self._mix[targets]
         local = np.arange(len(targets))
         pivots = (local[:, None], self._pivots[targets])
         starts = starts.copy()
         starts[pivots] = apply(mix, at - self.offset[targets])
-        basis = np.tile(np.eye(held.shape[1]), (len(targets), 1, 1))
-        basis[pivots] -= self._reduced[targets] * ~held[:, None, :]
+        basis = np.tile(np.eye(is_fixed.shape[1]), (len(targets), 1, 1))
+        basis[pivots] -= self._reduced[targets] * ~is_fixed[:, None, :]
         objective = Affine(
-            surface.objective, np.zeros((1, held.shape[1])), basis, surface.of("members", targets)
+            surface.objective, np.zeros((1, is_fixed.shape[1])), basis, surface.of("members", targets)
         )
         space = surface.space.take(targets)
-        allowed = (space.clip(starts) == starts) | ~held | np.isclose(space.clip(starts), starts, 1e-12, 0)
-        starts = np.where(held & allowed, space.clip(starts), starts)
-        ended = climb(objective, starts, local, space.holding(held, starts), _PRECISION, _PASSES)
+        allowed = (
+            (space.clip(starts) == starts) | ~is_fixed | np.isclose(space.clip(starts), starts, 1e-12, 0)
+        )
+        starts = np.where(is_fixed & allowed, space.clip(starts), starts)
+        ended = maximise(objective, starts, local, space.fixing(is_fixed, starts), _PRECISION, _PASSES)
         gradient = space.smooth_piece(ended.point, ended.gradient)[0]
         outcome = np.where(allowed.all(axis=1), ended.outcome, Outcome.INFEASIBLE)
-        return Points(at, ended.value, apply(mix.mT, gradient[pivots]), apply(basis, ended.point), outcome)
+        return ProfilePoints(
+            at, ended.value, apply(mix.mT, gradient[pivots]), apply(basis, ended.point), outcome
+        )
 
 
 @dataclass(frozen=True)
-class _Pulled:
-    """An objective less a spring that pulls a quantity towards `aim`."""
+class _Penalised:
+    """An objective less a quadratic penalty that pulls a quantity towards `aim`."""
 
     surface: Surface
     function: Callable[[np.ndarray, np.ndarray], Evaluation]
@@ -140,14 +148,14 @@ class _Pulled:
             stiffness[:, None, None] * gradient[:, :, None] * gradient[:, None, :]
             + force[:, None, None] * hessian
         )
-        spring = Evaluation(-0.5 * force**2 / stiffness, -force[:, None] * gradient, -curvature)
-        return self.surface.objective(points, self.surface.of("members", targets), request).plus(spring)
+        penalty = Evaluation(-0.5 * force**2 / stiffness, -force[:, None] * gradient, -curvature)
+        return self.surface.objective(points, self.surface.of("members", targets), request).plus(penalty)
 
 
-class Curved:
-    """Any smooth quantity `function(points, targets)`, pulled towards a value by a spring.
+class PenalisedConstraint:
+    """Any smooth quantity `function(points, targets)`, pulled towards a value by a quadratic penalty.
 
-    Wherever the spring lets it rest is exactly a point of the profile, and the spring's force is its slope.
+    Wherever the penalty lets it rest is exactly a point of the profile, and the penalty's force is its slope.
     """
 
     def __init__(
@@ -158,12 +166,14 @@ class Curved:
         value, gradient, _ = function(surface.of("point", every), every)
         self.centre, self.gradient = value[:, None], gradient[:, None]
 
-    def hold(self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray) -> Points:
+    def maximise_at(
+        self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray
+    ) -> ProfilePoints:
         distance = np.abs(at - self.centre[targets])[:, 0] + 1e-150
         stiffness = 100 * np.maximum(4 / distance, np.abs(slope[:, 0])) / distance
         aim = at[:, 0] - slope[:, 0] / stiffness
-        objective = _Pulled(self.surface, self.function, targets, aim, stiffness)
-        ended = climb(
+        objective = _Penalised(self.surface, self.function, targets, aim, stiffness)
+        ended = maximise(
             objective,
             starts,
             np.arange(len(targets)),
@@ -173,7 +183,7 @@ class Curved:
         )
         reached = self.function(ended.point, targets).value
         force = stiffness * (reached - aim)
-        return Points(
+        return ProfilePoints(
             reached[:, None],
             ended.value + 0.5 * force**2 / stiffness,
             force[:, None],
@@ -182,36 +192,38 @@ class Curved:
         )
 
 
-def tops(holder: Holder, targets: np.ndarray) -> Points:
-    surface, centre = holder.surface, holder.centre[targets]
+def tops(constraint: Constraint, targets: np.ndarray) -> ProfilePoints:
+    surface, centre = constraint.surface, constraint.centre[targets]
     value, point = surface.of("value", targets).copy(), surface.of("point", targets).copy()
-    return Points(centre, value, np.zeros_like(centre), point, np.zeros(len(targets), int))
+    return ProfilePoints(centre, value, np.zeros_like(centre), point, np.zeros(len(targets), int))
 
 
-def tangents(holder: Holder, targets: np.ndarray) -> np.ndarray:
+def tangents(constraint: Constraint, targets: np.ndarray) -> np.ndarray:
     """How the maximum moves, at the top, with each held quantity: (targets, size, quantities)."""
-    spread, gradient = holder.surface.of("spread", targets), holder.gradient[targets]
+    point_factor, gradient = constraint.surface.of("point_factor", targets), constraint.gradient[targets]
     # A little room in every coordinate, for quantities that are on a bound or a plateau.
-    room = (1e-6 * pick(holder.surface.space.unit, targets)) ** 2 / pick(
-        holder.surface.space.observations, targets
+    room = (1e-6 * pick(constraint.surface.space.scale, targets)) ** 2 / pick(
+        constraint.surface.space.observations, targets
     )[:, None]
-    along = spread @ (gradient @ spread).mT + room[:, :, None] * gradient.mT
+    along = point_factor @ (gradient @ point_factor).mT + room[:, :, None] * gradient.mT
     return along @ np.linalg.pinv(np.nan_to_num(gradient @ along), rcond=1e-300, hermitian=True)
 
 
 def step_towards(
-    holder: Holder, targets: np.ndarray, last: Points, at: np.ndarray, tangent: np.ndarray
-) -> Points:
+    constraint: Constraint, targets: np.ndarray, last: ProfilePoints, at: np.ndarray, tangent: np.ndarray
+) -> ProfilePoints:
     """Go from known points to `at`; where no start there is feasible, as far that way as one is."""
     found = replace(last.take(np.arange(len(targets))), outcome=np.full(len(targets), Outcome.INFEASIBLE))
     trying, step = np.arange(len(targets)), at - last.at
     # Where the rows are inequalities the solver finds its own way in, so there is none if it fails.
-    for attempt in range(2 if holder.surface.space.inequalities and not holder.surface.several else 40):
+    for attempt in range(
+        2 if constraint.surface.space.inequalities and not constraint.surface.several else 40
+    ):
         # The tangent may leave the support where standing still would not.
         move = step[trying] * 0.5 ** (attempt // 2)
         starts = last.point[trying] + (attempt % 2 == 0) * apply(tangent[trying], move)
         goal = at[trying] if attempt < 2 else last.at[trying] + move
-        reached = holder.hold(targets[trying], goal, starts, last.slope[trying])
+        reached = constraint.maximise_at(targets[trying], goal, starts, last.slope[trying])
         feasible = reached.outcome != Outcome.INFEASIBLE
         found.put(trying[feasible], reached.take(feasible))
         if not len(trying := trying[~feasible]):
@@ -219,13 +231,13 @@ def step_towards(
     return found
 
 
-def profile_at(holder: Holder, targets: np.ndarray, at: np.ndarray) -> Points:
+def profile_at(constraint: Constraint, targets: np.ndarray, at: np.ndarray) -> ProfilePoints:
     """The profile at exactly these values: -inf where they are impossible, NaN if it was not found."""
-    now, tangent = tops(holder, targets), tangents(holder, targets)
+    now, tangent = tops(constraint, targets), tangents(constraint, targets)
     tolerance = 1e-7 * np.abs(at - now.at) + 1e-15 * np.abs(at)
     going = np.arange(len(targets))
     for _ in range(40):
-        found = step_towards(holder, targets[going], now.take(going), at[going], tangent[going])
+        found = step_towards(constraint, targets[going], now.take(going), at[going], tangent[going])
         now.put(going, found)
         short = (np.abs(found.at - at[going]) > tolerance[going]).any(axis=1)
         if not len(going := going[short & (found.outcome <= Outcome.LEVEL)]):

@@ -49,7 +49,7 @@ def wald_ends(linked: np.ndarray, errors: np.ndarray, level: float) -> np.ndarra
 def wald_intervals(result: Result, level: float) -> np.ndarray:
     parameters = result.parameters
     with np.errstate(all="ignore"):
-        errors = np.where(np.isnan(result.errors), np.nan, np.linalg.norm(result.link_spread, axis=1))
+        errors = np.where(np.isnan(result.errors), np.nan, np.linalg.norm(result.linked_factor, axis=1))
         ends = wald_ends(parameters.linked(result.theta[None])[0], errors, level)
         return parameters.intervals(ends)[result.free]
 

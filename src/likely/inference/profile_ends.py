@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from likely.inference.constrained import Holder, Points, step_towards, tangents, tops
+from likely.inference.constrained import Constraint, ProfilePoints, step_towards, tangents, tops
 from likely.optimize import Batch, Outcome, pick
 from likely.optimize.batch import first_that_holds
 
@@ -45,8 +45,8 @@ class _Ends(Batch):
     side: np.ndarray
     goal: np.ndarray  # the signed root that is sought
     exponent: np.ndarray  # whether the quantity is a logarithm or a logit
-    unit: np.ndarray
-    row_unit: np.ndarray  # the least step that can matter to a single row
+    scale: np.ndarray
+    row_scale: np.ndarray  # the least step that can matter to a single row
     plateau: np.ndarray  # a profile that has not begun to fall by this distance never will
     furthest: np.ndarray
     inside: np.ndarray  # the end lies between this and `outside`
@@ -87,24 +87,24 @@ class Ends:
     higher: np.ndarray | None
 
 
-def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: np.ndarray) -> Ends:
+def profile_ends(constraint: Constraint, fall: np.ndarray, limits: np.ndarray, wanted: np.ndarray) -> Ends:
     """`limits`, (targets, 2), is as far as each quantity can go; ends that are not `wanted` are put there."""
     target, column = np.nonzero(wanted)
-    centre, room = holder.centre[target, 0], np.abs(limits[target, column] - holder.centre[target, 0])
-    ends = _first_steps(holder, target, 2.0 * column - 1, fall[target], limits[target, column])
+    centre, room = constraint.centre[target, 0], np.abs(limits[target, column] - constraint.centre[target, 0])
+    ends = _first_steps(constraint, target, 2.0 * column - 1, fall[target], limits[target, column])
     distances, adrift, higher = np.where(ends.next > 0, np.inf, 0.0), np.zeros(wanted.shape, bool), None
     ends = ends.take(ends.next > 0)
-    anchor = tops(holder, ends.target)
+    anchor = tops(constraint, ends.target)
     for _ in range(_MAX_STEPS):
         if not len(ends.position):
             break
-        at = holder.centre[ends.target] + (ends.side * ends.next)[:, None]
-        found = step_towards(holder, ends.target, anchor, at, ends.tangent)
-        rise = found.value - holder.surface.of("value", ends.target)
+        at = constraint.centre[ends.target] + (ends.side * ends.next)[:, None]
+        found = step_towards(constraint, ends.target, anchor, at, ends.tangent)
+        rise = found.value - constraint.surface.of("value", ends.target)
         if (above := (rise > ABOVE_THE_MAXIMUM) & (found.outcome == Outcome.PEAK)).any():
             higher = found.point[np.argmax(np.where(above, rise, 0))]
 
-        reading = _read(holder, ends, anchor, found, rise)
+        reading = _read(constraint, ends, anchor, found, rise)
         _bracket(ends, reading)
         _move_anchor(ends, reading, anchor, found)
         end = _verdict(ends, reading)
@@ -112,7 +112,7 @@ def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: n
 
         done = ~np.isnan(end)
         distances[ends.position[done]] = end[done]
-        adrift[target[ends.position], column[ends.position]] = _lost(ends, reading, anchor, holder)
+        adrift[target[ends.position], column[ends.position]] = _lost(ends, reading, anchor, constraint)
         ends, anchor = ends.take(~done), anchor.take(~done)
     distances[ends.position] = ends.outside
     values = limits.astype(float)
@@ -122,25 +122,25 @@ def profile_ends(holder: Holder, fall: np.ndarray, limits: np.ndarray, wanted: n
 
 
 def _first_steps(
-    holder: Holder, target: np.ndarray, side: np.ndarray, fall: np.ndarray, limit: np.ndarray
+    constraint: Constraint, target: np.ndarray, side: np.ndarray, fall: np.ndarray, limit: np.ndarray
 ) -> _Ends:
     """To Wald's end where there is a standard error, and otherwise a step that matters to one row."""
-    surface, gradient, count = holder.surface, holder.gradient[target, 0], len(target)
-    unit = np.linalg.norm(gradient * pick(surface.space.unit, target), axis=1)
-    se = np.linalg.norm((gradient[:, None] @ surface.of("spread", target))[:, 0], axis=1)
+    surface, gradient, count = constraint.surface, constraint.gradient[target, 0], len(target)
+    scale = np.linalg.norm(gradient * pick(surface.space.scale, target), axis=1)
+    se = np.linalg.norm((gradient[:, None] @ surface.of("point_factor", target))[:, 0], axis=1)
     rows, goal = pick(surface.space.observations, target), np.sqrt(2 * fall)
-    room, row_unit = np.abs(limit - holder.centre[target, 0]), unit / np.sqrt(rows)
-    first = np.where(se > 1e-4 * unit / rows, np.minimum(goal * se, 3 * unit), row_unit)
+    room, row_scale = np.abs(limit - constraint.centre[target, 0]), scale / np.sqrt(rows)
+    first = np.where(se > 1e-4 * scale / rows, np.minimum(goal * se, 3 * scale), row_scale)
     return _Ends(
         position=np.arange(count),
         target=target,
         side=side,
         goal=goal,
         exponent=np.abs(limit) == EXPONENT_LIMIT,
-        unit=unit,
-        row_unit=row_unit,
-        plateau=2 * np.abs(holder.centre[target, 0]) + np.minimum(3 * unit, 300 * row_unit),
-        furthest=np.minimum(room, 1e10 * unit),
+        scale=scale,
+        row_scale=row_scale,
+        plateau=2 * np.abs(constraint.centre[target, 0]) + np.minimum(3 * scale, 300 * row_scale),
+        furthest=np.minimum(room, 1e10 * scale),
         inside=np.zeros(count),
         outside=np.full(count, np.inf),
         unseen=np.full(count, np.inf),
@@ -148,21 +148,23 @@ def _first_steps(
         stalls=np.zeros(count, int),
         pace=np.zeros(count),
         next=np.minimum(first, room),
-        tangent=tangents(holder, target),
+        tangent=tangents(constraint, target),
     )
 
 
-def _read(holder: Holder, ends: _Ends, anchor: Points, found: Points, rise: np.ndarray) -> _Reading:
-    distance = ends.side * (found.at - holder.centre[ends.target])[:, 0]
+def _read(
+    constraint: Constraint, ends: _Ends, anchor: ProfilePoints, found: ProfilePoints, rise: np.ndarray
+) -> _Reading:
+    distance = ends.side * (found.at - constraint.centre[ends.target])[:, 0]
     root, descent = np.sqrt(np.maximum(-2 * rise, 0.0)), -ends.side * found.slope[:, 0]
     within, step = root < ends.goal, (found.at - anchor.at)[:, 0]
-    long = np.abs(step) > _SHORT_STEP * (ends.inside + ends.row_unit)
-    # A spike rules nothing out. A climb that has not finished may be far below the profile, or on its way up
+    long = np.abs(step) > _SHORT_STEP * (ends.inside + ends.row_scale)
+    # A spike rules nothing out. A search that has not finished may be far below the profile, or on its way up
     # one.
     unfinished = (found.outcome == Outcome.STUCK) & (~within | (rise > ABOVE_THE_MAXIMUM))
     blind = (found.outcome == Outcome.SPIKE) | unfinished
-    ends.adrift |= blind & (ends.next - ends.inside <= _SHORT_STEP * (ends.inside + ends.row_unit))
-    if holder.surface.several:
+    ends.adrift |= blind & (ends.next - ends.inside <= _SHORT_STEP * (ends.inside + ends.row_scale))
+    if constraint.surface.several:
         blind |= _off_the_branch(anchor, found, step) & long & ~ends.adrift
     distance = np.where(blind, ends.next, distance)
     return _Reading(
@@ -178,7 +180,7 @@ def _read(holder: Holder, ends: _Ends, anchor: Points, found: Points, rise: np.n
     )
 
 
-def _off_the_branch(anchor: Points, found: Points, step: np.ndarray) -> np.ndarray:
+def _off_the_branch(anchor: ProfilePoints, found: ProfilePoints, step: np.ndarray) -> np.ndarray:
     """Along one branch, the trapezoid rule on the slopes gives the change in value."""
     change, implied = found.value - anchor.value, step * (anchor.slope + found.slope)[:, 0] / 2
     return np.abs(change - implied) > _BRANCH_SHARE * np.abs(change) + _BRANCH_GAP
@@ -195,7 +197,7 @@ def _bracket(ends: _Ends, new: _Reading) -> None:
     ends.unseen[ends.inside >= (1 - _SHORT_STEP / 2) * ends.unseen] = np.inf
 
 
-def _move_anchor(ends: _Ends, new: _Reading, anchor: Points, found: Points) -> None:
+def _move_anchor(ends: _Ends, new: _Reading, anchor: ProfilePoints, found: ProfilePoints) -> None:
     """Go on from points inside, or close outside: one far outside may lie on another branch."""
     moves = ~new.blind & ~new.infeasible & (new.root < 1.5 * ends.goal) & (found.at != anchor.at)[:, 0]
     moves &= ends.stalls == 0
@@ -208,26 +210,26 @@ def _crossed(ends: _Ends, new: _Reading) -> np.ndarray:
     return (np.abs(new.root - ends.goal) < _ROOT_TOLERANCE) & (new.descent > 0) & ~new.blind
 
 
-def _lost(ends: _Ends, new: _Reading, anchor: Points, holder: Holder) -> np.ndarray:
+def _lost(ends: _Ends, new: _Reading, anchor: ProfilePoints, constraint: Constraint) -> np.ndarray:
     """Whether an end, if found now, is not where a regular profile crosses the cut."""
-    last_root = np.sqrt(np.maximum(2 * (holder.surface.of("value", ends.target) - anchor.value), 0.0))
+    last_root = np.sqrt(np.maximum(2 * (constraint.surface.of("value", ends.target) - anchor.value), 0.0))
     jumps = (ends.outside < np.inf) & (np.abs(last_root - ends.goal) > 0.1) & np.isfinite(new.root)
     return (ends.adrift | new.soars | jumps) & ~_crossed(ends, new)
 
 
 def _verdict(ends: _Ends, new: _Reading) -> np.ndarray:
     """The distance of each end, or NaN while it is unknown."""
-    unbracketed, far = ends.outside == np.inf, ends.inside > 30 * ends.row_unit
+    unbracketed, far = ends.outside == np.inf, ends.inside > 30 * ends.row_scale
     level = new.pace < _LEVEL * (ends.goal**2 - new.root**2)
     # Coming back from a limit a profile is level too, but there it gathers pace.
-    slowing = (new.root > _NO_FALL) & (new.pace <= 2 * ends.pace) & (new.distance > 3 * ends.unit)
+    slowing = (new.root > _NO_FALL) & (new.pace <= 2 * ends.pace) & (new.distance > 3 * ends.scale)
     never_fell = (new.root < _NO_FALL) & (new.distance > 0.99 * ends.plateau)
     levels_off = new.within & ~new.blind & level & (slowing | never_fell)
     at_the_limit = ends.inside >= ends.furthest * (1 - 1e-12)
-    lost = new.blind & (ends.inside > 30 * ends.unit)
+    lost = new.blind & (ends.inside > 30 * ends.scale)
     # The arithmetic gives out far along a level profile. Elsewhere, an infeasible step has met a real limit.
-    overflowed = new.infeasible & far & ((ends.pace < _LEVEL) | (ends.inside > 30 * ends.unit))
-    width = np.where(ends.adrift, _SHORT_STEP / 2 * np.minimum(ends.inside, ends.unit), 1e-11 * ends.inside)
+    overflowed = new.infeasible & far & ((ends.pace < _LEVEL) | (ends.inside > 30 * ends.scale))
+    width = np.where(ends.adrift, _SHORT_STEP / 2 * np.minimum(ends.inside, ends.scale), 1e-11 * ends.inside)
     verdicts: list[tuple[np.ndarray, np.ndarray | float]] = [
         (overflowed | new.soars, np.inf),
         (new.infeasible, ends.inside),

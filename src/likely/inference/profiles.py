@@ -13,14 +13,20 @@ from likely.errors import LikelyError, listed, warn
 from likely.estimation.modes import find_mode, with_finite_tops
 from likely.estimation.problem import Problem
 from likely.estimation.result import Result
-from likely.estimation.solutions import Solutions, Trouble, undetermined
+from likely.estimation.solutions import ParameterStatus, Solutions, undetermined
 from likely.families.links import Link
-from likely.inference.competing_modes import with_rivals
-from likely.inference.constrained import Curved, Holder, Linear, Surface, profile_at
+from likely.inference.competing_modes import with_competing_modes
+from likely.inference.constrained import (
+    Constraint,
+    LinearConstraint,
+    PenalisedConstraint,
+    Surface,
+    profile_at,
+)
 from likely.inference.profile_ends import ABOVE_THE_MAXIMUM, EXPONENT_LIMIT, profile_ends
 from likely.kernels import numerics
 from likely.models.regression_model import RowLikelihood
-from likely.optimize import VALUE, Evaluation, Space, climb, pick
+from likely.optimize import VALUE, Evaluation, Space, maximise, pick
 from likely.regression.parameters import function_of_theta
 from likely.regression.starts import StartingPoint
 
@@ -34,10 +40,12 @@ def fall_for(level: float, df: int | np.ndarray = 1) -> np.ndarray:
 
 
 def surface_of(problem: Problem, solutions: Solutions, sets: np.ndarray) -> Surface:
-    space = _clear_of_spikes(problem, replace(problem.space.take(sets), unit=solutions.unit[sets]))
+    space = _clear_of_spikes(problem, replace(problem.space.take(sets), scale=solutions.scale[sets]))
     objective, tops = with_finite_tops(problem, solutions)
-    point, value, spread = solutions.point[sets], tops[sets], solutions.spread[sets]
-    return Surface(objective, space, sets, point, value, spread, problem.sets == 1 and solutions.several[0])
+    point, value, point_factor = solutions.point[sets], tops[sets], solutions.point_factor[sets]
+    return Surface(
+        objective, space, sets, point, value, point_factor, problem.sets == 1 and solutions.several[0]
+    )
 
 
 def _clear_of_spikes(problem: Problem, space: Space) -> Space:
@@ -57,7 +65,7 @@ def only_surface(result: Result, purpose: str, likelihood: bool = False) -> tupl
     if likelihood and problem.prior is not None:
         space = replace(surface.space, kink_at=None, kink_rate=None)
         with np.errstate(all="ignore"):
-            top = climb(problem.log_likelihood, surface.point, surface.members, space)
+            top = maximise(problem.log_likelihood, surface.point, surface.members, space)
         surface = replace(
             surface, objective=problem.log_likelihood, space=space, point=top.point, value=top.value
         )
@@ -78,39 +86,43 @@ def in_coordinates(
     return lifted
 
 
-def linear_holder(problem: Problem, surface: Surface, indices: np.ndarray) -> Holder:
+def linear_constraint(problem: Problem, surface: Surface, indices: np.ndarray) -> Constraint:
     """Holds the entries `indices`, (targets, quantities), of theta."""
-    return with_rivals(_linear(problem, surface, indices), problem, indices)
+    return with_competing_modes(_linear(problem, surface, indices), problem, indices)
 
 
-def _linear(problem: Problem, surface: Surface, indices: np.ndarray) -> Linear:
+def _linear(problem: Problem, surface: Surface, indices: np.ndarray) -> LinearConstraint:
     coordinates, size = problem.coordinates, problem.parameters.size
     if coordinates.basis is None:
-        return Linear(surface, np.eye(size)[indices], np.zeros(indices.shape))
+        return LinearConstraint(surface, np.eye(size)[indices], np.zeros(indices.shape))
     sets = surface.of("members", np.arange(len(indices)))[:, None]
-    return Linear(
+    return LinearConstraint(
         surface, coordinates.basis[sets % len(coordinates.basis), indices], coordinates.origin[0, indices]
     )
 
 
-def holder_for(problem: Problem, surface: Surface, position: int, count: int = 1) -> Holder:
+def constraint_for(problem: Problem, surface: Surface, position: int, count: int = 1) -> Constraint:
     """`count` targets that all hold the reported parameter at `position`."""
     parameter = problem.parameters.reported[position]
     if parameter.index is not None:
-        return linear_holder(problem, surface, np.full((count, 1), parameter.index))
+        return linear_constraint(problem, surface, np.full((count, 1), parameter.index))
     function = function_of_theta(parameter.on_link_scale)
-    return Curved(surface, in_coordinates(problem, surface, lambda theta, _: function(theta)), count)
+    return PenalisedConstraint(
+        surface, in_coordinates(problem, surface, lambda theta, _: function(theta)), count
+    )
 
 
-def _end_finder(problem: Problem, surface: Surface, positions: Sequence[int]) -> Holder:
+def _end_finder(problem: Problem, surface: Surface, positions: Sequence[int]) -> Constraint:
     """One target for each of these parameters, which are all entries of theta if there are several."""
     if (reported := [problem.parameters.reported[i] for i in positions])[0].index is None:
-        return holder_for(problem, surface, positions[0])
+        return constraint_for(problem, surface, positions[0])
     indices = np.array([[p.index] for p in reported])
     exact = _linear(problem, surface, indices)
     # The rows' ranges may rule a value out, and a penalty then stops at the last that they allow.
-    holder = Curved(surface, exact.values, len(indices)) if problem.space.inequalities else exact
-    return with_rivals(holder, problem, indices)
+    constraint = (
+        PenalisedConstraint(surface, exact.values, len(indices)) if problem.space.inequalities else exact
+    )
+    return with_competing_modes(constraint, problem, indices)
 
 
 def _limits(problem: Problem, space: Space, position: int) -> np.ndarray:
@@ -123,15 +135,15 @@ def _limits(problem: Problem, space: Space, position: int) -> np.ndarray:
 
 
 def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[int], float]) -> np.ndarray:
-    """(positions, 2) on the natural scale. `fall(df)` is how far the log-likelihood falls at the ends."""
+    """(positions, 2) on the response scale. `fall(df)` is how far the log-likelihood falls at the ends."""
     problem, surface = only_surface(result, "profile intervals")
     surface, parameters = replace(surface, notable=0.9 * fall(1)), result.parameters
     ends = np.tile([-np.inf, np.inf], (len(parameters.reported), 1))
     with numerics(problem.likelihood.length, parameters.size):
         for group in _batches(result, positions):
             # With several predictors there are several ways to infinity, and the fit has taken only one.
-            forks = result.status == "separated" and result.trouble[group[0]] != Trouble.NONE
-            forks = forks and len(problem.model.slots) > 1
+            forks = result.status == "separated" and result.parameter_status[group[0]] != ParameterStatus.NONE
+            forks = forks and len(problem.model.predictors) > 1
             ends[group] = _linked_ends(
                 result, problem, replace(surface, several=surface.several or forks), group, fall
             )
@@ -141,8 +153,10 @@ def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[
 def _batches(result: Result, positions: Sequence[int]) -> Iterator[list[int]]:
     """The parameters to profile together. Those that aliased columns leave wholly open are in none."""
     parameters, size = result.parameters, max(1, 1_000_000 // max(1, result.parameters.size**2))
-    theta, irregular = result.theta[None], result.trouble != Trouble.NONE
-    aliased = undetermined(result.link_spread, parameters.carry(theta, result.aliasing[None])[0]) & irregular
+    theta, irregular = result.theta[None], result.parameter_status != ParameterStatus.NONE
+    aliased = (
+        undetermined(result.linked_factor, parameters.carry(theta, result.aliasing[None])[0]) & irregular
+    )
     sought = [i for i in positions if not aliased[i]]
     yield from ([i] for i in sought if parameters.reported[i].index is None)
     apart = irregular & (result.status == "separated")
@@ -154,16 +168,22 @@ def _batches(result: Result, positions: Sequence[int]) -> Iterator[list[int]]:
 def _linked_ends(
     result: Result, problem: Problem, surface: Surface, group: list[int], fall: Callable[[int], float]
 ) -> np.ndarray:
-    reported, trouble = [result.parameters.reported[i] for i in group], result.trouble[group]
+    reported, parameter_status = (
+        [result.parameters.reported[i] for i in group],
+        result.parameter_status[group],
+    )
     limits = np.array([_limits(problem, surface.space, i) for i in group])
     reach = np.where([p.link.unitless for p in reported], EXPONENT_LIMIT, np.inf)[:, None]
     # The end to which an estimate has run is that end.
     linked = np.array([p.link.forward(estimate) for p, estimate in zip(reported, result.estimates[group])])
-    reached = np.isin(trouble, (Trouble.RUNS_UP, Trouble.RUNS_DOWN))[:, None] & (
+    reached = np.isin(parameter_status, (ParameterStatus.RUNS_UP, ParameterStatus.RUNS_DOWN))[:, None] & (
         linked[:, None] * [-1, 1] > 0
     )
     falls = np.array(
-        [fall(2 if p.edge and kind == Trouble.BOUND else 1) for p, kind in zip(reported, trouble)]
+        [
+            fall(2 if p.edge and kind == ParameterStatus.BOUND else 1)
+            for p, kind in zip(reported, parameter_status)
+        ]
     )
     found = profile_ends(
         _end_finder(problem, surface, group), falls, np.clip(limits, -reach, reach), ~reached
@@ -183,7 +203,7 @@ def warn_if_adrift(names: Sequence[str]) -> None:
 
 
 def warn_if_higher(problem: Problem, point: np.ndarray | None) -> None:
-    """A point above the top may only be on the way to a spike, so climb from it to see."""
+    """A point above the top may only be on the way to a spike, so search from it to see."""
     if point is None:
         return
     with np.errstate(all="ignore"):
@@ -205,12 +225,16 @@ def profile_values(
 ) -> tuple[np.ndarray, float]:
     """The profile at each row of `values`, which has one column for each name, and the value at its top."""
     problem, surface = only_surface(result, "profile likelihood", likelihood)
-    # Contours are drawn along the maximum's own ridge: a search for rivals at each point would take seconds.
+    # Contours are drawn along the maximum's own ridge: a search for competing modes at each point would take
+    # seconds.
     surface = replace(surface, several=surface.several and (len(names) == 1 or len(values) == 1))
     parameters = result.parameters
     reported = [parameters.named(name) for name in names]
     for parameter in reported:
-        if result.trouble[parameters.position(parameter.name)] in (Trouble.FIXED, Trouble.ALIASED):
+        if result.parameter_status[parameters.position(parameter.name)] in (
+            ParameterStatus.FIXED,
+            ParameterStatus.ALIASED,
+        ):
             raise LikelyError(f"`{parameter.name}` is not estimated in this fit, so it has no profile.")
     with numerics(problem.likelihood.length, parameters.size):
         at = np.column_stack(
@@ -218,8 +242,8 @@ def profile_values(
         )
         limit = np.isinf(at)
         at = np.where(limit, np.copysign(_FAR, at), at)
-        holder = _holder_of(problem, surface, names, len(at))
-        found = profile_at(holder, np.arange(len(at)), at)
+        constraint = _constraint_of(problem, surface, names, len(at))
+        found = profile_at(constraint, np.arange(len(at)), at)
         rise = found.value - surface.value[0]
         if (rise > ABOVE_THE_MAXIMUM).any() and (problem.prior is None or not likelihood):
             warn_if_higher(problem, found.point[np.nanargmax(rise)])
@@ -229,13 +253,13 @@ def profile_values(
     )
 
 
-def _holder_of(problem: Problem, surface: Surface, names: Sequence[str], count: int) -> Holder:
+def _constraint_of(problem: Problem, surface: Surface, names: Sequence[str], count: int) -> Constraint:
     if len(names) == 1:
-        return holder_for(problem, surface, problem.parameters.position(names[0]), count)
+        return constraint_for(problem, surface, problem.parameters.position(names[0]), count)
     indices = [problem.parameters.direct(name, "a joint profile").index or 0 for name in names]
     if len(set(indices)) < len(indices):
         raise LikelyError("These parameters determine each other: give one of them.")
-    return linear_holder(problem, surface, np.tile(indices, (count, 1)))
+    return linear_constraint(problem, surface, np.tile(indices, (count, 1)))
 
 
 def loglik_at(result: Result, values: Mapping[str, float]) -> tuple[float, float]:

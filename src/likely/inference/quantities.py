@@ -16,8 +16,8 @@ from likely.estimation.result import Result
 from likely.estimation.solutions import undetermined
 from likely.families.distribution import common_shape
 from likely.families.links import LINKS, Link
-from likely.inference.competing_modes import with_rivals
-from likely.inference.constrained import Curved
+from likely.inference.competing_modes import with_competing_modes
+from likely.inference.constrained import PenalisedConstraint
 from likely.inference.intervals import wald_ends
 from likely.inference.profile_ends import EXPONENT_LIMIT, profile_ends
 from likely.inference.profiles import (
@@ -29,7 +29,7 @@ from likely.inference.profiles import (
     warn_if_higher,
 )
 from likely.optimize import Evaluation
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.parameters import IDENTITY, function_of_theta
 from likely.symbolic import Expr, Value, substitute
 from likely.symbolic.numeric import along_lines, from_stencil, stencil
@@ -53,7 +53,7 @@ class Functional(Protocol):
         """On the link scale, from what is uncertain besides theta."""
 
     def values(self, theta: np.ndarray) -> np.ndarray:
-        """(batch, targets) on the natural scale."""
+        """(batch, targets) on the response scale."""
         ...
 
     def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ class OfParameters:
             expression = parse_expression(formula, (*parameters.positions, *result.fixed))
         meaning: dict[str, Value] = {"pi": math.pi, **result.fixed}
         for name in expression.symbols - (meaning.keys() - parameters.positions.keys()):
-            meaning[name] = parameters.named(name).natural
+            meaning[name] = parameters.named(name).response_scale
         self.expression: Expr = substitute(expression, meaning)
 
     def values(self, theta: np.ndarray) -> np.ndarray:
@@ -95,25 +95,28 @@ class OfParameters:
 class OfRows:
     """A feature of each row's distribution: `method` of the fitted family, at `argument` if it takes one.
 
-    Its derivatives are differences in the few slots that a row sees, over a fraction of their own errors.
+    Its derivatives are differences in the few predictors that a row sees, over a fraction of their own
+    errors.
     """
 
-    def __init__(self, result: Result, predictor: Predictor, method: str, argument: Any = None) -> None:
-        self.predictor, self.method, model = predictor, method, predictor.model
+    def __init__(
+        self, result: Result, distributions: RowDistributions, method: str, argument: Any = None
+    ) -> None:
+        self.distributions, self.method, model = distributions, method, distributions.model
         support = model.family.support
         if model.family.response == "vector":
             raise LikelyError(
                 "A vector response has no single such quantity. Use `predict().mean()`, or `derive`."
             )
         try:
-            self.shape = np.broadcast_shapes(predictor.shape, np.shape(argument))
+            self.shape = np.broadcast_shapes(distributions.shape, np.shape(argument))
         except ValueError:
             raise LikelyError(
-                f"{np.size(argument)} values do not pair up with {predictor.rows.length} rows. Give one "
+                f"{np.size(argument)} values do not pair up with {distributions.rows.length} rows. Give one "
                 "value, one for each row, or a column `values[:, None]` for every combination."
             ) from None
         self._row = np.broadcast_to(
-            np.arange(predictor.rows.length).reshape(predictor.shape), self.shape
+            np.arange(distributions.rows.length).reshape(distributions.shape), self.shape
         ).ravel()
         self._argument = None if argument is None else np.broadcast_to(argument, self.shape).ravel()
         self._require_in_range(result.theta)
@@ -121,16 +124,16 @@ class OfRows:
         self.link = LINKS["logit" if unit_range else "log" if support.lower == 0 else "identity"]
         self.smooth = not (method == "ppf" and support.discrete)
         self._result = result
-        self.profiled = not predictor.conditional
+        self.profiled = not distributions.conditional
 
     def _require_in_range(self, theta: np.ndarray) -> None:
-        if self.predictor.model.guarded:
+        if self.distributions.model.guarded:
             with np.errstate(all="ignore"):
-                self.predictor.checked_nodes(theta[None])
+                self.distributions.checked_nodes(theta[None])
 
     @property
     def may_be_on_edge(self) -> bool:
-        model = self.predictor.model
+        model = self.distributions.model
         return bool(model.guarded) and model.family.support.discrete
 
     def unlinked(self) -> tuple[OfRows, np.ndarray]:
@@ -140,85 +143,95 @@ class OfRows:
             copy.copy(self),
             np.tile(self.link.inverse(np.array([-np.inf, np.inf])), (len(self._row), 1)),
         )
-        plain.link, family = IDENTITY, self.predictor.model.family
+        plain.link, family = IDENTITY, self.distributions.model.family
         if self.method == "mean" and family.trials is not None:
             limits[:, 1] = np.broadcast_to(
-                self.predictor.rows.trials(self.predictor.model), (1, self.predictor.rows.length)
+                self.distributions.rows.trials(self.distributions.model), (1, self.distributions.rows.length)
             )[0, self._row]
         return plain, limits
 
     @property
     def own_error(self) -> Numbers:
         """A known group's effect, in the first parameter's predictor, is uncertain even if theta is not."""
-        predictor = self.predictor
-        main = [i for i, slot in enumerate(predictor.model.slots) if slot.name in predictor.model.family.main]
-        if predictor.predictor_errors is None or self.profiled or not main:
+        distributions = self.distributions
+        main = [
+            i
+            for i, predictor in enumerate(distributions.model.predictors)
+            if predictor.name in distributions.model.family.main
+        ]
+        if distributions.predictor_errors is None or self.profiled or not main:
             return 0.0
-        slope = self._slope(self._slots(self._result.theta[None]), main[0])
-        return slope * predictor.predictor_errors[self._row]
+        slope = self._slope(self._predictors(self._result.theta[None]), main[0])
+        return slope * distributions.predictor_errors[self._row]
 
-    def _at(self, slots: list[Numbers], targets: Any) -> np.ndarray:
-        predictor, row = self.predictor, self._row[targets]
-        inputs = {name: v[:, row] if v.ndim else v for name, v in predictor.inputs().items()}
-        named = {slot.symbol: values for slot, values in zip(predictor.model.slots, slots)}
-        distribution = predictor.given(inputs | named)
+    def _at(self, predictors: list[Numbers], targets: Any) -> np.ndarray:
+        distributions, row = self.distributions, self._row[targets]
+        inputs = {name: v[:, row] if v.ndim else v for name, v in distributions.inputs().items()}
+        named = {
+            predictor.symbol: values for predictor, values in zip(distributions.model.predictors, predictors)
+        }
+        distribution = distributions.given(inputs | named)
         values = getattr(distribution, self.method)(
             *([] if self._argument is None else [self._argument[targets]])
         )
         return np.broadcast_to(values, np.broadcast_shapes(np.shape(values), (1, len(row))))
 
-    def _slots(self, theta: np.ndarray) -> list[Numbers]:
-        slots = self.predictor.slots(theta).values()
+    def _predictors(self, theta: np.ndarray) -> list[Numbers]:
+        predictors = self.distributions.predictors(theta).values()
         return [
-            values[:, self._row] if np.ndim(values) and values.shape[1] > 1 else values for values in slots
+            values[:, self._row] if np.ndim(values) and values.shape[1] > 1 else values
+            for values in predictors
         ]
 
     @cached_property
     def _scales(self) -> list[np.ndarray]:
-        """For each slot, the distance of which the differences take a small share."""
+        """For each predictor, the distance of which the differences take a small share."""
         result, scales = self._result, []
-        moves = self._slots(
-            np.concatenate([result.root, result.loose[:, result.loose.any(axis=0)]], axis=1).T
+        moves = self._predictors(
+            np.concatenate(
+                [result.cov_factor, result.null_directions[:, result.null_directions.any(axis=0)]], axis=1
+            ).T
         )
-        for slot, move in zip(self.predictor.model.slots, moves):
+        for predictor, move in zip(self.distributions.model.predictors, moves):
             error = 30 * np.linalg.norm(np.atleast_2d(move), axis=0)
-            error = np.minimum(error, 5.0) if slot.link.unitless else error
+            error = np.minimum(error, 5.0) if predictor.link.unitless else error
             scales.append(np.broadcast_to(np.where(error > 0, error, 1e-3), self._row.shape))
         return scales
 
-    def _slope(self, slots: list[Numbers], by: int) -> np.ndarray:
+    def _slope(self, predictors: list[Numbers], by: int) -> np.ndarray:
         step = _STEP * self._scales[by]
-        moved = [*slots[:by], slots[by] + stencil(1)[1:] * step, *slots[by + 1 :]]
+        moved = [*predictors[:by], predictors[by] + stencil(1)[1:] * step, *predictors[by + 1 :]]
         values = self.link.forward(self._at(moved, slice(None)))
         return along_lines(np.broadcast_to(values, (4, len(step)))[None])[0] / step
 
     def values(self, theta: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(self._at(self._slots(theta), slice(None)), (len(theta), len(self._row)))
+        return np.broadcast_to(self._at(self._predictors(theta), slice(None)), (len(theta), len(self._row)))
 
     def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        slots, total = self._slots(theta[None]), np.zeros((directions.shape[1], len(self._row)))
-        for i, move in enumerate(self._slots(directions.T)):
+        predictors, total = self._predictors(theta[None]), np.zeros((directions.shape[1], len(self._row)))
+        for i, move in enumerate(self._predictors(directions.T)):
             if np.any(move):
-                total += move * self._slope(slots, i)
+                total += move * self._slope(predictors, i)
         return total.T
 
     @cached_property
     def _forms(self) -> np.ndarray:
-        """Each slot of each target as a linear form in theta: (targets, slots, size)."""
-        size = self.predictor.model.parameters.size
+        """Each predictor of each target as a linear form in theta: (targets, predictors, size)."""
+        size = self.distributions.model.parameters.size
         return np.stack(
-            [np.broadcast_to(form, (size, len(self._row))) for form in self._slots(np.eye(size))]
+            [np.broadcast_to(form, (size, len(self._row))) for form in self._predictors(np.eye(size))]
         ).transpose(2, 0, 1)
 
     def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
         forms = self._forms[targets]
-        slots = list((forms @ theta[:, :, None]).transpose(1, 2, 0))
+        predictors = list((forms @ theta[:, :, None]).transpose(1, 2, 0))
         steps = _STEP * np.array([scale[targets] for scale in self._scales])
         moved = [
-            slot + offsets[:, None] * step for slot, offsets, step in zip(slots, stencil(len(slots)).T, steps)
+            predictor + offsets[:, None] * step
+            for predictor, offsets, step in zip(predictors, stencil(len(predictors)).T, steps)
         ]
         values = self.link.forward(self._at(moved, targets))
-        gradient, hessian = from_stencil(values, len(slots))
+        gradient, hessian = from_stencil(values, len(predictors))
         return Evaluation(values[0], (gradient / steps).T, (hessian / steps / steps[:, None]).T).through(
             forms
         )
@@ -229,18 +242,20 @@ class OfSeries:
 
     smooth, profiled, own_error = True, False, 0.0
 
-    def __init__(self, predictor: Predictor, method: str, argument: np.ndarray | None) -> None:
-        self.predictor, self.method = predictor, method
+    def __init__(self, distributions: RowDistributions, method: str, argument: np.ndarray | None) -> None:
+        self.distributions, self.method = distributions, method
         self.arguments = [] if argument is None else [argument]
-        self.shape = common_shape("these rows", () if argument is None else argument.shape, predictor.shape)
+        self.shape = common_shape(
+            "these rows", () if argument is None else argument.shape, distributions.shape
+        )
         self.link = LINKS["logit" if method == "sf" else "identity"]
 
     def values(self, theta: np.ndarray) -> np.ndarray:
-        features = (getattr(self.predictor.distribution(one), self.method) for one in theta)
+        features = (getattr(self.distributions.distribution(one), self.method) for one in theta)
         return np.array([np.ravel(feature(*self.arguments)) for feature in features])
 
     def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        self.predictor.require_slopes(self.method)
+        self.distributions.require_slopes(self.method)
         ahead, behind = (
             self.link.forward(self.values(theta + step * directions.T)) for step in (_STEP, -_STEP)
         )
@@ -251,11 +266,11 @@ class OfSeries:
 
 
 def functional_of(
-    result: Result, predictor: Predictor, method: str, argument: np.ndarray | None = None
+    result: Result, distributions: RowDistributions, method: str, argument: np.ndarray | None = None
 ) -> Functional:
-    if predictor.by_row:
-        return OfRows(result, predictor, method, argument)
-    return OfSeries(predictor, method, argument)
+    if distributions.by_row:
+        return OfRows(result, distributions, method, argument)
+    return OfSeries(distributions, method, argument)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -280,7 +295,7 @@ class Derived:
             if not self.functional.smooth:
                 here, moved = (self.functional.values(result.theta + step * aliasing.T) for step in (0, 10))
                 return (here != moved).any(axis=0)
-            changes = self.functional.changes(result.theta, np.c_[result.root, aliasing])
+            changes = self.functional.changes(result.theta, np.c_[result.cov_factor, aliasing])
         return undetermined(*np.split(changes, [len(result.theta)], axis=1))
 
     @cached_property
@@ -295,11 +310,12 @@ class Derived:
             return np.full(len(self._values), np.nan if size else 0.0)
         with np.errstate(all="ignore"):
             changes = self.functional.changes(
-                result.theta, np.c_[result.root, result.loose[:, result.loose.any(axis=0)]]
+                result.theta,
+                np.c_[result.cov_factor, result.null_directions[:, result.null_directions.any(axis=0)]],
             )
-            spread, loose = changes[:, :size], changes[:, size:]
+            spread, null_directions = changes[:, :size], changes[:, size:]
             return np.where(
-                undetermined(spread, loose),
+                undetermined(spread, null_directions),
                 np.nan,
                 np.hypot(np.linalg.norm(spread, axis=1), self.functional.own_error),
             )
@@ -351,7 +367,7 @@ class Derived:
     def _profile(self, level: float) -> np.ndarray:
         result, count = self.result, len(self._values)
         for position, parameter in enumerate(result.parameters.reported):
-            if parameter.natural is getattr(self.functional, "expression", None):
+            if parameter.response_scale is getattr(self.functional, "expression", None):
                 return profile_intervals(result, [position], lambda df: float(fall_for(level, df))).T
         problem, surface = only_surface(result, "profile intervals")
         if not result.k:
@@ -360,12 +376,16 @@ class Derived:
         limits = np.tile([-reach, reach], (count, 1))
         if isinstance(functional, OfRows) and functional.may_be_on_edge:
             (functional, limits), reach = functional.unlinked(), np.inf
-        holder = with_rivals(Curved(surface, in_coordinates(problem, surface, functional), count), problem)
-        regular = np.linalg.norm(holder.gradient[:, 0] @ surface.spread[0], axis=1) > 0
+        constraint = with_competing_modes(
+            PenalisedConstraint(surface, in_coordinates(problem, surface, functional), count), problem
+        )
+        regular = np.linalg.norm(constraint.gradient[:, 0] @ surface.point_factor[0], axis=1) > 0
         edges = any(parameter.edge for parameter in result.parameters.reported)
-        finite = np.isfinite(holder.centre) & np.isfinite(holder.gradient).all(axis=2)
+        finite = np.isfinite(constraint.centre) & np.isfinite(constraint.gradient).all(axis=2)
         finite &= ~self._undetermined[:, None]
-        found = profile_ends(holder, fall_for(level, 1 + (edges & ~regular)), limits, finite & [True, True])
+        found = profile_ends(
+            constraint, fall_for(level, 1 + (edges & ~regular)), limits, finite & [True, True]
+        )
         warn_if_higher(problem, found.higher)
         warn_if_adrift([self.name] * bool(found.adrift.any()))
         ends = np.where(np.abs(found.values) >= reach, np.copysign(np.inf, found.values), found.values)

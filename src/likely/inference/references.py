@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
-# Statistics closer than this are equal, as far as two climbs can tell.
+# Statistics closer than this are equal, as far as two searches can tell.
 TIE = 1e-6
 
 

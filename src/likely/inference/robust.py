@@ -28,12 +28,13 @@ _ALONE = (
 
 
 class _Scores(NamedTuple):
-    """Of each independent unit, along the columns of the model's own `root`. `clusters` are the units'."""
+    """Of each independent unit, along the columns of the model's own `cov_factor`. `clusters` are the
+    units'."""
 
     values: np.ndarray
     weights: np.ndarray | float
     clusters: np.ndarray | None
-    root: np.ndarray
+    cov_factor: np.ndarray
 
     @classmethod
     def of(cls, source: Source, cluster: Labels | None) -> _Scores:
@@ -41,14 +42,14 @@ class _Scores(NamedTuple):
         problem, solutions = source.solved
         assert isinstance(problem.likelihood, RowLikelihood)
         with np.errstate(all="ignore"):
-            scores, weights, units = problem.likelihood.scores(solutions.point[0], solutions.spread[0])
+            scores, weights, units = problem.likelihood.scores(solutions.point[0], solutions.point_factor[0])
         codes = None if cluster is None else _clusters_of_units(source.clusters(cluster), units)
-        return cls(scores, weights, codes, solutions.root[0])
+        return cls(scores, weights, codes, solutions.cov_factor[0])
 
     def unjudged(self, model: Model) -> np.ndarray:
-        within = _moving_only_coefficients(model, self.root)
+        within = _moving_only_coefficients(model, self.cov_factor)
         scores = self.values @ within * np.sqrt(self.weights)[..., None]
-        return self.root @ within @ _resting_on_one(scores, self.clusters)
+        return self.cov_factor @ within @ _resting_on_one(scores, self.clusters)
 
 
 def robust(result: Fitted, cluster: Labels | None = None) -> Fitted:
@@ -76,8 +77,8 @@ def robust(result: Fitted, cluster: Labels | None = None) -> Fitted:
     values, axes = np.linalg.eigh(middle)
     widened = replace(
         result,
-        root=scores.root @ (axes * np.sqrt(np.maximum(values, 0.0))),
-        loose=solutions.loose[0],
+        cov_factor=scores.cov_factor @ (axes * np.sqrt(np.maximum(values, 0.0))),
+        null_directions=solutions.null_directions[0],
         errors=solutions.se[0],
         notes=tuple(note for note in result.notes if note != _ALONE),
         sandwich=kind,
@@ -97,23 +98,33 @@ def unjudged(result: Result, cluster: Labels | None) -> np.ndarray:
 
 def moved_by(result: Result, directions: np.ndarray) -> np.ndarray:
     """Which reported parameters change along these directions of theta."""
-    return undetermined(result.link_spread, result.parameters.carry(result.theta[None], directions[None])[0])
+    return undetermined(
+        result.linked_factor, result.parameters.carry(result.theta[None], directions[None])[0]
+    )
 
 
 def _without_errors_along(result: Fitted, directions: np.ndarray) -> Fitted:
     if not (lost := moved_by(result, directions)).any():
         return result
-    loose = np.linalg.qr(np.c_[result.loose, directions].T).R.T  # the same span, in as many columns
+    null_directions = np.linalg.qr(
+        np.c_[result.null_directions, directions].T
+    ).R.T  # the same span, in as many columns
     errors = np.where(lost, np.nan, result.errors)
-    return replace(result, errors=errors, loose=loose, notes=(*result.notes, _ALONE))
+    return replace(result, errors=errors, null_directions=null_directions, notes=(*result.notes, _ALONE))
 
 
-def _moving_only_coefficients(model: Model, root: np.ndarray) -> np.ndarray:
-    """Orthonormal combinations of the columns of `root` that leave a family's plain parameters alone.
+def _moving_only_coefficients(model: Model, cov_factor: np.ndarray) -> np.ndarray:
+    """Orthonormal combinations of the columns of `cov_factor` that leave a family's plain parameters alone.
 
     Their scores can be tied to a coefficient's by chance, as `sigma`'s is where the response has two values.
     """
-    plain = root[[slot.entries.start for slot in model.slots if slot.parameter and not slot.design]]
+    plain = cov_factor[
+        [
+            predictor.entries.start
+            for predictor in model.predictors
+            if predictor.parameter and not predictor.design
+        ]
+    ]
     plain = plain[plain.any(axis=1)]
     return np.linalg.qr(plain.T, mode="complete")[0][:, len(plain) :]
 

@@ -34,7 +34,7 @@ def assemble(
     table, family = as_table(data), specification.family
     columns = specification.columns_used(table.names)
     _check_logic(specification, columns, table)
-    frame, record = prepare(
+    frame, design_spec = prepare(
         table,
         formula,
         terms=specification.terms,
@@ -48,7 +48,7 @@ def assemble(
     )
     assert frame.response is not None
     family = family.for_response(frame.response.components or frame.response.levels or ())
-    model = model_for(specification.for_family(family), record, columns)
+    model = model_for(specification.for_family(family), design_spec, columns)
     model.check_table(table, frame)
     for name, values in model.constants.items():
         if isinstance(values, np.ndarray) and values.ndim and values.shape != (table.n_rows,):
@@ -102,7 +102,7 @@ def assemble_parts(
     missing: str = "drop",
 ) -> tuple[RegressionModel, Partitions, Frame]:
     """As `assemble`. The frame is a weighted sample of the rows."""
-    from likely.formula.schema import survey
+    from likely.formula.schema import schema_pass
 
     if not isinstance(weights, str | None) or any(
         isinstance(given, np.ndarray) for given in specification.family.freed().params.values()
@@ -110,10 +110,10 @@ def assemble_parts(
         raise LikelyError("On a table in parts, weights and parameters that vary by row must be its columns.")
     request = _request(parts, formula, specification, weights, missing)
     parts = parts.select(make_plan(request).uses)
-    found = survey(parts, request, map_blocks)
+    found = schema_pass(parts, request, map_blocks)
     sampled, frame = assemble(found.table, formula, specification, weights, missing)
-    model = model_for(sampled.specification, found.whole(sampled.record), request.columns)
-    sample = model.record.replay(found.table, response=True)
+    model = model_for(sampled.specification, found.whole(sampled.design_spec), request.columns)
+    sample = model.design_spec.replay(found.table, response=True)
     stands_for = found.weights * (1.0 if sample.weights is None else sample.weights)
     sample = replace(sample, weights=stands_for, notes=frame.notes, n_missing=found.n_missing, is_sample=True)
     if found.n_missing:

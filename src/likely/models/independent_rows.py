@@ -20,8 +20,8 @@ class IndependentRows(RegressionModel):
 
     refusal = "The rows of this model depend on each other, so it gives no {purpose}."
 
-    def row_objective(self, rows: Rows, cells: int = 0, scale: float = 1.0) -> RowObjective:
-        return RowSum(self, rows.tallied() if self.family.support.discrete else rows, cells, scale)
+    def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> RowObjective:
+        return RowSum(self, rows.tallied() if self.family.support.discrete else rows, cells, multiplier)
 
     def subsample(self, rows: Rows, size: int) -> Rows:
         return subsample_of(self, rows, size)
@@ -45,5 +45,5 @@ class IndependentRows(RegressionModel):
             if name in self.parameters.positions and name not in self.specification.bounds:
                 parameter = self.parameters.named(name)
                 lower[:, parameter.index] = parameter.link.forward(least)
-        moving_end = self.family.slack(symbol("y"), **self.natural) is not None
+        moving_end = self.family.slack(symbol("y"), **self.response_scale) is not None
         return replace(space, lower=lower, upper=upper, inequalities=space.inequalities or moving_end)

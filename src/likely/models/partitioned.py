@@ -32,7 +32,7 @@ class _Prepare:
     def __call__(self, table: Table | Rows | None) -> Rows | None:
         if not isinstance(table, Table):
             return table
-        frame = self.model.record.replay(table, response=True) if table.n_rows else None
+        frame = self.model.design_spec.replay(table, response=True) if table.n_rows else None
         if frame is None or not frame.n_rows:
             return None
         rows = self.model.rows_of(frame)
@@ -44,7 +44,7 @@ class _Prepare:
 
 @dataclass(frozen=True)
 class _Pass:
-    """Each part has stored columns of its own, so it maps the shared coordinates to those itself."""
+    """Each part has centred columns of its own, so it maps the shared coordinates to those itself."""
 
     prepare: _Prepare
     origin: np.ndarray
@@ -62,9 +62,11 @@ class _Pass:
             objective: Objective = model.row_objective(rows, self.cells)
             if self.basis is not None:
                 mixing = np.eye(len(self.basis[0]))[None]
-                for slot in model.slots:
-                    if slot.by_row:
-                        mixing[:, slot.entries, slot.entries] = rows.matrices[slot.design or ""].mixing
+                for predictor in model.predictors:
+                    if predictor.by_row:
+                        mixing[:, predictor.entries, predictor.entries] = rows.matrices[
+                            predictor.design or ""
+                        ].mixing
                 objective = Affine(objective, apply(mixing, self.origin), mixing @ self.basis)
             found = objective(self.points, np.zeros(len(self.points), int), self.request)
         return found, DataSummary.of(model, rows) if self.count else None

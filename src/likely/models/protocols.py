@@ -18,7 +18,7 @@ from likely.optimize import Objective, Space
 from likely.regression.coordinates import Coordinates, Restrictions
 from likely.regression.data_summary import DataSummary
 from likely.regression.parameters import Parameters
-from likely.regression.regression import Slot
+from likely.regression.regression import LinearPredictor
 from likely.regression.rows import Rows
 from likely.regression.specification import Options
 from likely.regression.starts import StartingPoint
@@ -116,7 +116,7 @@ class Model(Protocol):
 
     parameters: Parameters
     specification: Options
-    slots: Sequence[Slot] = ()
+    predictors: Sequence[LinearPredictor] = ()
     guarded: Sequence[Parameter] = ()  # the parameters that a link or an expression lets leave their range
 
     @property
@@ -145,8 +145,8 @@ class Model(Protocol):
     def state_from(self, saved: Mapping[str, np.ndarray]) -> State:
         return State()
 
-    def notes(self, estimate: Estimate, root: np.ndarray) -> tuple[str, ...]:
-        """For the summary. `root` is a factor of the covariance of theta."""
+    def notes(self, estimate: Estimate, cov_factor: np.ndarray) -> tuple[str, ...]:
+        """For the summary. `cov_factor` is a factor of the covariance of theta."""
         return ()
 
     # Its parameters.

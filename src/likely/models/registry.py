@@ -34,14 +34,14 @@ def kind_of(family: Family, plan: Plan) -> type[RegressionModel]:
 
 
 def model_for(
-    specification: Specification, record: DesignSpec, columns: Sequence[str] = ()
+    specification: Specification, design_spec: DesignSpec, columns: Sequence[str] = ()
 ) -> RegressionModel:
-    return kind_of(specification.family, record.plan)(specification, record, columns)
+    return kind_of(specification.family, design_spec.plan)(specification, design_spec, columns)
 
 
 def model_from(saved: JsonObject) -> Model:
     """That of a saved fit."""
     if saved["model"] is None or saved["function"] is not None:
         return FunctionModel.from_saved(saved)
-    specification, record = regression_from(saved["model"])
-    return model_for(specification, record, record.request.columns)
+    specification, design_spec = regression_from(saved["model"])
+    return model_for(specification, design_spec, design_spec.request.columns)

@@ -21,7 +21,7 @@ from likely.optimize.objective import Smooth
 from likely.regression.checks import new_rows_of, observed_rows_of
 from likely.regression.coordinates import Restrictions
 from likely.regression.data_summary import DataSummary
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.least_squares import refined_starts
 from likely.regression.rare_levels import SMALLEST_SUBSAMPLE
 from likely.regression.regression import Regression
@@ -58,8 +58,8 @@ class RegressionModel(Regression, Model, Ability):
     def accepts(cls, family: Family, plan: Plan) -> bool: ...
 
     @abstractmethod
-    def row_objective(self, rows: Rows, cells: int = 0, scale: float = 1.0) -> RowObjective:
-        """`scale` multiplies it, so that a subsample can stand for all rows."""
+    def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> RowObjective:
+        """`multiplier` scales it, so that a subsample can stand for all rows."""
 
     @property
     def name(self) -> str:
@@ -67,11 +67,11 @@ class RegressionModel(Regression, Model, Ability):
 
     @property
     def description(self) -> str:
-        formula = self.record.formula or ""
+        formula = self.design_spec.formula or ""
         return repr(self.family).removesuffix("()") + (f": {formula}" if "~" in formula else "")
 
     def without_priors(self) -> Self:
-        return type(self)(replace(self.specification, priors=None), self.record, self.columns)
+        return type(self)(replace(self.specification, priors=None), self.design_spec, self.columns)
 
     # Its rows.
 
@@ -102,26 +102,28 @@ class RegressionModel(Regression, Model, Ability):
 
     # Its predictions.
 
-    def distributions(self, estimate: Estimate, rows: Rows, new: bool) -> Predictor:
+    def distributions_of(self, estimate: Estimate, rows: Rows, new: bool) -> RowDistributions:
         """Those of some of the fitted rows, or of `new` ones."""
-        return Predictor(self, rows, (rows.length,))
+        return RowDistributions(self, rows, (rows.length,))
 
     def check_new_rows(self, table: Table) -> None:
         """Refuse new rows that tell more than predictions can use."""
 
-    def predictor(self, estimate: Estimate, newdata: Table | None, response: bool = False) -> Predictor:
+    def distributions(
+        self, estimate: Estimate, newdata: Table | None, response: bool = False
+    ) -> RowDistributions:
         """For each row of `newdata`, or each fitted row. With `response`, the rows have one."""
         if newdata is not None:
             rows = new_rows_of(self, newdata, response)
             self.check_new_rows(newdata)
-            return self.distributions(estimate, rows, new=True)
+            return self.distributions_of(estimate, rows, new=True)
         if not self.varies_by_row and not response:
-            return Predictor(self, Rows(1, 1, {}), ())
+            return RowDistributions(self, Rows(1, 1, {}), ())
         if estimate.rows is None:
-            needs = self.record.uses if response else self.record.needs
+            needs = self.design_spec.uses if response else self.design_spec.needs
             remedy = f"give `newdata` with {listed(needs)}." if needs else "give `newdata`."
             raise LikelyError("This fit holds no rows:", remedy)
-        return self.distributions(estimate, estimate.rows, new=False)
+        return self.distributions_of(estimate, estimate.rows, new=False)
 
     # Its maxima.
 
@@ -143,8 +145,10 @@ class RegressionModel(Regression, Model, Ability):
     def on_spike(self, theta: np.ndarray, observations: np.ndarray) -> np.ndarray:
         if self.family.spurious is None:
             return np.zeros(len(theta), bool)
-        plain = (slot for slot in self.slots if not slot.by_row)
-        values = {slot.name: slot.link.inverse(theta[:, slot.entries.start]) for slot in plain}
+        plain = (predictor for predictor in self.predictors if not predictor.by_row)
+        values = {
+            predictor.name: predictor.link.inverse(theta[:, predictor.entries.start]) for predictor in plain
+        }
         return self.family.spurious(values, observations)
 
     def saved(self) -> JsonObject:
@@ -155,12 +159,12 @@ class RowLikelihood(Likelihood):
     """That of rows in memory. `centred` is the same in the coefficients of the centred columns."""
 
     def __init__(
-        self, model: RegressionModel, standardised: Standardised, cells: int = 0, scale: float = 1.0
+        self, model: RegressionModel, standardised: Standardised, cells: int = 0, multiplier: float = 1.0
     ) -> None:
         self.model, self.standardised, self.rows = model, standardised, standardised.rows
-        self.centred = centred = model.row_objective(self.rows, cells, scale)
+        self.centred = centred = model.row_objective(self.rows, cells, multiplier)
         self._objective = (
-            centred if standardised.to_stored is None else Affine(centred, *standardised.to_stored)
+            centred if standardised.to_centred is None else Affine(centred, *standardised.to_centred)
         )
         self.coordinates, self.space = standardised.coordinates, standardised.space
         if model.guarded and isinstance(centred, RowSum):
@@ -227,5 +231,5 @@ class RowLikelihood(Likelihood):
     def scores(self, point: np.ndarray, directions: np.ndarray) -> Scores:
         """The slopes of each independent unit of a single set, at a point of u, along its (size, m)
         directions."""
-        centred_point = self.standardised.stored_point(point[None], np.zeros(1, int))[0]
-        return self.centred.scores(centred_point, self.standardised.stored_directions(directions), self.rows)
+        centred_point = self.standardised.centred_point(point[None], np.zeros(1, int))[0]
+        return self.centred.scores(centred_point, self.standardised.centred_directions(directions), self.rows)

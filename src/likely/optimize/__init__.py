@@ -3,25 +3,25 @@
 from likely.optimize.batch import Batch
 from likely.optimize.diagnosis import Curvature, examine
 from likely.optimize.objective import FULL, VALUE, Affine, Evaluation, Objective, Request, Sum, apply, pick
-from likely.optimize.solver import climb
+from likely.optimize.solver import maximise
 from likely.optimize.space import Space
-from likely.optimize.state import Climb, Outcome
+from likely.optimize.state import Outcome, SearchEnd
 
 __all__ = [
     "FULL",
     "VALUE",
     "Affine",
     "Batch",
-    "Climb",
     "Curvature",
     "Evaluation",
     "Objective",
     "Outcome",
     "Request",
+    "SearchEnd",
     "Space",
     "Sum",
     "apply",
-    "climb",
     "examine",
+    "maximise",
     "pick",
 ]

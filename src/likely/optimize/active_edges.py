@@ -10,7 +10,7 @@ from likely.optimize import tolerances as tol
 from likely.optimize.objective import apply, quadratic_forms
 from likely.optimize.probes import Neighbourhood
 from likely.optimize.solver import with_and_without_barrier
-from likely.optimize.state import Climb
+from likely.optimize.state import SearchEnd
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class ActiveEdges:
     the outer product of the slope with which each row presses on its edge, summed. All are in units.
     """
 
-    along: Climb
+    along: SearchEnd
     normals: np.ndarray
     information: np.ndarray
     pressure: np.ndarray
@@ -29,9 +29,9 @@ class ActiveEdges:
     @classmethod
     def of(cls, around: Neighbourhood) -> ActiveEdges:
         """The barrier is stiff across the edges, and nowhere else."""
-        ended, free = around.ended, ~around.ended.pressed
+        ended, free = around.ended, ~around.ended.active
         barred, plain = with_and_without_barrier(around.objective, ended.point, around.members)
-        squares = ended.unit[:, :, None] * ended.unit[:, None, :]
+        squares = ended.scale[:, :, None] * ended.scale[:, None, :]
         information = -plain.hessian * squares
         of_barrier = (plain.hessian - barred.hessian) * squares * free[:, :, None] * free[:, None, :]
         stiffness, axes = np.linalg.eigh(np.nan_to_num(of_barrier))
@@ -46,7 +46,7 @@ class ActiveEdges:
         of_edges = (axes * (stiffness * bent)[:, None, :]) @ axes.mT
         reduced = onto_edges @ information @ onto_edges + of_edges
         reduced += onto_normals * around.space.observations[:, None, None]
-        gradient = apply(onto_edges, barred.gradient * ended.unit) / ended.unit
+        gradient = apply(onto_edges, barred.gradient * ended.scale) / ended.scale
         return cls(
             replace(ended, gradient=gradient, hessian=-reduced / squares),
             normals,
@@ -54,14 +54,14 @@ class ActiveEdges:
             tol.BARRIER_WEIGHTS[-1] * of_barrier,
         )
 
-    def split(self, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def split(self, cov_factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A covariance factor along the edges alone, and how the maximum would move if a row left its
         edge."""
-        unit = self.along.unit[:, :, None]
-        along = root / unit - self.normals @ (self.normals.mT @ (root / unit))
+        scale = self.along.scale[:, :, None]
+        along = cov_factor / scale - self.normals @ (self.normals.mT @ (cov_factor / scale))
         leaving = self.normals - along @ (along.mT @ self.information @ self.normals)
         # So far that the objective falls by about 1, whatever the units.
         falls, axes = np.linalg.eigh(np.nan_to_num(leaving.mT @ (self.information + self.pressure) @ leaving))
         counted = np.abs(falls) > tol.SINGULAR * np.abs(falls).max(axis=1, keepdims=True)
         leaving = leaving @ (axes * np.where(counted, np.abs(falls) ** -0.5, 0.0)[:, None, :])
-        return along * unit, leaving * unit
+        return along * scale, leaving * scale

@@ -16,7 +16,7 @@ from likely.optimize.batch import Batch
 from likely.optimize.objective import Objective, apply, quadratic_forms
 from likely.optimize.probes import Neighbourhood, along_ray, along_ridge, curvature_holds
 from likely.optimize.space import Space
-from likely.optimize.state import Climb, Outcome
+from likely.optimize.state import Outcome, SearchEnd
 from likely.optimize.steps import without
 
 # Each ridge takes dozens of searches to follow. Only the weakest are.
@@ -31,17 +31,17 @@ _LONG_STRETCH = 0.5
 class Curvature(Batch):
     """The curvature at each point, split into the directions that the data determine and the rest.
 
-    The covariance is `root @ root.T`. The non-zero columns of `loose` are the level directions, and those of
-    `off_edges` take rows off their edges. `heading` is a stretch of the way to a
+    The covariance is `cov_factor @ cov_factor.T`. The non-zero columns of `null_directions` are the level
+    directions, and those of `off_edges` take rows off their edges. `recession` is a stretch of the way to a
     maximum at infinity, and zero if it is finite. `flat` counts the level directions that lead nowhere. Not
     `concave` means that it is no maximum. Where the objective is `higher` nearby, `restart` is the point to
     go on from.
     """
 
-    root: np.ndarray
-    loose: np.ndarray
+    cov_factor: np.ndarray
+    null_directions: np.ndarray
     off_edges: np.ndarray
-    heading: np.ndarray
+    recession: np.ndarray
     flat: np.ndarray
     concave: np.ndarray
     higher: np.ndarray
@@ -50,10 +50,10 @@ class Curvature(Batch):
     @classmethod
     def blank(cls, count: int, size: int) -> Curvature:
         return cls(
-            root=np.zeros((count, size, size)),
-            loose=np.zeros((count, size, size)),
+            cov_factor=np.zeros((count, size, size)),
+            null_directions=np.zeros((count, size, size)),
             off_edges=np.zeros((count, size, size)),
-            heading=np.zeros((count, size)),
+            recession=np.zeros((count, size)),
             flat=np.zeros(count, int),
             concave=np.ones(count, bool),
             higher=np.zeros(count, bool),
@@ -73,22 +73,22 @@ class Spectrum(Batch):
     concave: np.ndarray
 
     @classmethod
-    def of(cls, ended: Climb, space: Space, differenced: bool = False) -> Spectrum:
+    def of(cls, ended: SearchEnd, space: Space, differenced: bool = False) -> Spectrum:
         rows = space.observations[:, None]
-        information = np.nan_to_num(without(ended.information / rows[:, :, None], ended.pressed))
+        information = np.nan_to_num(without(ended.information / rows[:, :, None], ended.active))
         # Stiff coordinates are scaled down, so that they cannot hide the rest; weak ones must stay weak.
         scale = 1 / np.sqrt(np.maximum(np.abs(information.diagonal(0, 1, 2)), 1.0))
         eigenvalues, axes = np.linalg.eigh(information * scale[:, :, None] * scale[:, None, :])
-        directions = scale[:, :, None] * axes * ~ended.pressed[:, :, None]
+        directions = scale[:, :, None] * axes * ~ended.active[:, :, None]
         lengths = np.linalg.norm(directions, axis=1)
-        free = np.linalg.norm(axes * ~ended.pressed[:, :, None], axis=1) > tol.WELL_CONDITIONED
+        free = np.linalg.norm(axes * ~ended.active[:, :, None], axis=1) > tol.WELL_CONDITIONED
         directions = np.where(free[:, None, :], directions / lengths[:, None, :], 0.0)
         # Rayleigh's quotient keeps the digits of a small curvature, which its eigenvalue has lost.
         curvature = quadratic_forms(information, directions)
         size = quadratic_forms(np.abs(information), np.abs(directions))
         resolved = curvature > size * (tol.SINGULAR_IF_DIFFERENCED if differenced else tol.SINGULAR)
         gradient = space.smooth_piece(ended.point, ended.gradient)[0]
-        slope = apply(directions.mT, np.where(ended.pressed, 0.0, gradient * ended.unit))
+        slope = apply(directions.mT, np.where(ended.active, 0.0, gradient * ended.scale))
         weak = free & (~resolved | (curvature < tol.WEAK_CURVATURE))
         return cls(directions, curvature * rows, slope, resolved, weak, eigenvalues[:, 0] > tol.SADDLE)
 
@@ -104,24 +104,24 @@ class Spectrum(Batch):
         return apply(chosen, np.linalg.solve(products, apply(chosen.mT, vectors)[:, :, None])[:, :, 0])
 
 
-def covariance_factors(ended: Climb, space: Space) -> tuple[np.ndarray, np.ndarray]:
+def covariance_factors(ended: SearchEnd, space: Space) -> tuple[np.ndarray, np.ndarray]:
     """A factor of each covariance, and whether the curvature alone proves the point to be a maximum."""
     information, peak = ended.information, ended.outcome == Outcome.PEAK
-    if ended.pressed.any():
-        information = without(information, ended.pressed)
-    root = np.zeros(information.shape)
+    if ended.active.any():
+        information = without(information, ended.active)
+    cov_factor = np.zeros(information.shape)
     try:
-        root[peak] = np.linalg.inv(np.linalg.cholesky(information[peak])).mT
+        cov_factor[peak] = np.linalg.inv(np.linalg.cholesky(information[peak])).mT
     except np.linalg.LinAlgError:
-        return root, np.zeros(len(peak), bool)
-    root *= ~ended.pressed[:, :, None]
-    variance = np.vecdot(root, root).max(axis=1, initial=0.0) * space.observations
-    return root * ended.unit[:, :, None], peak & (variance < 1 / tol.WEAK_CURVATURE)
+        return cov_factor, np.zeros(len(peak), bool)
+    cov_factor *= ~ended.active[:, :, None]
+    variance = np.vecdot(cov_factor, cov_factor).max(axis=1, initial=0.0) * space.observations
+    return cov_factor * ended.scale[:, :, None], peak & (variance < 1 / tol.WEAK_CURVATURE)
 
 
 def examine(
     objective: Objective,
-    ended: Climb,
+    ended: SearchEnd,
     members: np.ndarray,
     space: Space,
     origin: np.ndarray,
@@ -135,13 +135,13 @@ def examine(
     along = ended.take(np.arange(len(members)))
     along.put(on_edge, edges.along)
     shape = _inside(replace(around, ended=along), origin, differenced)
-    shape.root[on_edge], shape.off_edges[on_edge] = edges.split(shape.root[on_edge])
+    shape.cov_factor[on_edge], shape.off_edges[on_edge] = edges.split(shape.cov_factor[on_edge])
     return shape
 
 
 def _inside(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Curvature:
     shape = Curvature.blank(*origin.shape)
-    shape.root, proved = covariance_factors(around.ended, around.space)
+    shape.cov_factor, proved = covariance_factors(around.ended, around.space)
     if len(doubtful := np.flatnonzero(around.ended.settled & ~proved)):
         shape.put(doubtful, _probed(around.take(doubtful), origin[doubtful], differenced))
     return shape
@@ -151,25 +151,25 @@ def _probed(around: Neighbourhood, origin: np.ndarray, differenced: bool) -> Cur
     # A coordinate that has run far has outgrown the unit that suited its start.
     ended = replace(
         around.ended,
-        unit=np.maximum(around.ended.unit, np.abs(around.ended.point - origin) / _UNITS_OF_A_WAY),
+        scale=np.maximum(around.ended.scale, np.abs(around.ended.point - origin) / _UNITS_OF_A_WAY),
     )
     around = replace(around, ended=ended)
     spectrum, shape = Spectrum.of(ended, around.space, differenced), Curvature.blank(*ended.point.shape)
-    travelled = np.where(ended.pressed, 0.0, (ended.point - origin) / ended.unit)
+    travelled = np.where(ended.active, 0.0, (ended.point - origin) / ended.scale)
     level = _without_real_curvature(around, spectrum, travelled)
     if len(which := np.flatnonzero(level.any(axis=1))):
-        heading = spectrum.take(which).projected(travelled[which], level[which])
-        shape.put(which, _straight_ahead(around.take(which), heading))
-    if len(which := np.flatnonzero(level.any(axis=1) & ~shape.heading.any(axis=1) & ~shape.higher)):
+        recession = spectrum.take(which).projected(travelled[which], level[which])
+        shape.put(which, _straight_ahead(around.take(which), recession))
+    if len(which := np.flatnonzero(level.any(axis=1) & ~shape.recession.any(axis=1) & ~shape.higher)):
         found, level[which] = _on_ridges(
             around.take(which), spectrum.take(which), level[which], travelled[which]
         )
         shape.put(which, found)
 
     errors = np.where(level | ~(spectrum.curvature > 0), 0.0, spectrum.curvature**-0.5)
-    directions = spectrum.directions * ended.unit[:, :, None]
-    shape.root, shape.loose = directions * errors[:, None, :], directions * level[:, None, :]
-    shape.flat = level.sum(axis=1) * ~shape.heading.any(axis=1)
+    directions = spectrum.directions * ended.scale[:, :, None]
+    shape.cov_factor, shape.null_directions = directions * errors[:, None, :], directions * level[:, None, :]
+    shape.flat = level.sum(axis=1) * ~shape.recession.any(axis=1)
     # A power of a parameter rises in a straight line on its log scale, until the arithmetic gives out.
     rising = (level & (np.abs(spectrum.slope) > tol.STEADY_SLOPE)).any(axis=1)
     shape.concave = spectrum.concave & (~rising | around.objective.kinked)
@@ -190,15 +190,15 @@ def _without_real_curvature(around: Neighbourhood, spectrum: Spectrum, travelled
     return failed | spectrum.weak & (spectrum.curvature < 1e3 * plateau)
 
 
-def _straight_ahead(around: Neighbourhood, heading: np.ndarray) -> Curvature:
+def _straight_ahead(around: Neighbourhood, recession: np.ndarray) -> Curvature:
     """The usual way to infinity: straight on, as with separation."""
-    shape = Curvature.blank(*heading.shape)
-    behind = along_ray(around, heading, False)
-    ahead = along_ray(around, heading, True, level_behind=behind.closes_at > _LONG_STRETCH)
+    shape = Curvature.blank(*recession.shape)
+    behind = along_ray(around, recession, False)
+    ahead = along_ray(around, recession, True, level_behind=behind.closes_at > _LONG_STRETCH)
     shape.higher = ahead.higher | behind.higher
     shape.restart = np.where(ahead.higher[:, None], ahead.point, behind.point)
     recedes = np.isinf(ahead.closes_at) & np.isfinite(behind.closes_at) & ~shape.higher
-    shape.heading = heading * around.ended.unit * recedes[:, None]
+    shape.recession = recession * around.ended.scale * recedes[:, None]
     return shape
 
 
@@ -219,9 +219,9 @@ def _on_ridges(
     for this, other in (sides, sides[::-1]):
         shape.higher[owner[this.higher]], shape.restart[owner[this.higher]] = True, this.point[this.higher]
         recedes = np.isinf(this.closes_at) & np.isfinite(other.closes_at) & ~this.higher
-        np.add.at(shape.heading, owner[recedes], (this.point - each.ended.point)[recedes])
+        np.add.at(shape.recession, owner[recedes], (this.point - each.ended.point)[recedes])
         curved &= (this.closes_at > expected / 10) & (this.closes_at < 10 * expected) & (expected < 1)
-    curved &= ~shape.heading[owner].any(axis=1)
+    curved &= ~shape.recession[owner].any(axis=1)
     level = level.copy()
     level[owner[curved], column[curved]] = False
     return shape, level

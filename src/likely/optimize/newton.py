@@ -7,7 +7,7 @@ import numpy as np
 from likely.optimize import tolerances as tol
 from likely.optimize.objective import Objective, Request, apply
 from likely.optimize.space import Space
-from likely.optimize.state import Climb, Iterate, Outcome, Step
+from likely.optimize.state import Iterate, Outcome, SearchEnd, Step
 from likely.optimize.steps import bounded_step, newton_step
 from likely.optimize.stopping import GO_ON, outcomes
 
@@ -20,10 +20,10 @@ def newton(
     request: Request,
     precision: float,
     max_passes: int,
-) -> Climb:
+) -> SearchEnd:
     """Maximise a smooth objective within the bounds of `space`."""
     now = _first_iterate(objective, starts, members, space, request)
-    finished: list[tuple[np.ndarray, Climb]] = []
+    finished: list[tuple[np.ndarray, SearchEnd]] = []
 
     usable = _usable(now.value, now.gradient, now.hessian)
     leaving = ~usable | (not starts.shape[1])
@@ -50,7 +50,7 @@ def newton(
     if len(finished) == 1:
         return finished[0][1]
     order = np.argsort(np.concatenate([position for position, _ in finished]))
-    return Climb.join([ended for _, ended in finished]).take(order)
+    return SearchEnd.join([ended for _, ended in finished]).take(order)
 
 
 def _first_iterate(
@@ -66,7 +66,7 @@ def _first_iterate(
         value=value,
         gradient=gradient,
         hessian=hessian,
-        unit=_units(space, point, hessian),
+        scale=_scales(space, point, hessian),
         radius=space.first_radius * ones,
         share=ones,
         idle=0 * ones,
@@ -77,49 +77,49 @@ def _first_iterate(
     )
 
 
-def _units(space: Space, point: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+def _scales(space: Space, point: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     from_curvature = np.sqrt(space.observations[:, None] / np.abs(hessian.diagonal(0, 1, 2)))
     usable = (from_curvature > 0) & (from_curvature < np.inf)
     fallback = np.where(usable, from_curvature, np.where(point != 0, np.abs(point), 1.0))
-    return np.where(space.unit > 0, space.unit, np.minimum(fallback, space.largest_unit))
+    return np.where(space.scale > 0, space.scale, np.minimum(fallback, space.largest_scale))
 
 
 def _usable(value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     return np.isfinite(value + gradient.sum(axis=1) + hessian.sum(axis=(1, 2)))
 
 
-def _ended(now: Iterate, outcome: np.ndarray, last: Step | None = None) -> Climb:
+def _ended(now: Iterate, outcome: np.ndarray, last: Step | None = None) -> SearchEnd:
     nowhere = np.zeros(len(outcome), bool)
     if last is None:
         free = np.zeros(now.point.shape, bool)
         point, gradient, hessian = now.point.copy(), now.gradient.copy(), now.hessian.copy()
-        return Climb(point, now.value, gradient, hessian, now.unit, outcome, free, nowhere)
+        return SearchEnd(point, now.value, gradient, hessian, now.scale, outcome, free, nowhere)
     # The last Newton step is too short to need checking, and doubles the correct digits.
     peak = outcome == Outcome.PEAK
     point = np.where(peak[:, None], last.target, now.point)
     gradient = now.gradient + apply(now.hessian, point - now.point)
     value = np.where(peak, now.value + last.gain, now.value)
-    return Climb(point, value, gradient, now.hessian, now.unit, outcome, last.pressed, nowhere)
+    return SearchEnd(point, value, gradient, now.hessian, now.scale, outcome, last.active, nowhere)
 
 
 def _propose(now: Iterate, space: Space) -> Step:
-    unit, point = now.unit, now.point
-    information = now.hessian * (-unit[:, :, None] * unit[:, None, :])
+    scale, point = now.scale, now.point
+    information = now.hessian * (-scale[:, :, None] * scale[:, None, :])
     if space.lower is None and space.kink_rate is None:
-        gradient = now.gradient * unit
+        gradient = now.gradient * scale
         step, plain = newton_step(gradient, information, now.radius)
-        target, pressed = point + step * unit, np.zeros(point.shape, bool)
+        target, active = point + step * scale, np.zeros(point.shape, bool)
         departing = np.zeros(len(point), bool)
     else:
         gradient, lower, upper = space.smooth_piece(point, now.gradient)
-        gradient, least, most = gradient * unit, (lower - point) / unit, (upper - point) / unit
-        step, plain, pressed = bounded_step(gradient, information, now.radius, least, most)
-        target = np.where(step <= least, lower, np.where(step >= most, upper, point + step * unit))
+        gradient, least, most = gradient * scale, (lower - point) / scale, (upper - point) / scale
+        step, plain, active = bounded_step(gradient, information, now.radius, least, most)
+        target = np.where(step <= least, lower, np.where(step >= most, upper, point + step * scale))
         departing = (np.where(step > 0, -least, most) < 2 * np.abs(step)).any(axis=1)
     slope = np.vecdot(gradient, step)
     gain = slope - 0.5 * np.vecdot(step, apply(information, step))
-    rounding = tol.EPSILON**2 * np.vecdot(np.abs(information.diagonal(0, 1, 2)), 1 + (point / unit) ** 2)
-    return Step(target, np.abs(step).max(axis=1), slope, gain, plain, pressed, departing, rounding)
+    rounding = tol.EPSILON**2 * np.vecdot(np.abs(information.diagonal(0, 1, 2)), 1 + (point / scale) ** 2)
+    return Step(target, np.abs(step).max(axis=1), slope, gain, plain, active, departing, rounding)
 
 
 def _try(objective: Objective, now: Iterate, step: Step, space: Space, request: Request) -> None:

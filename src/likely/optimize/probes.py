@@ -9,9 +9,9 @@ import numpy as np
 from likely.optimize import tolerances as tol
 from likely.optimize.batch import Batch
 from likely.optimize.objective import FULL, VALUE, Objective, apply
-from likely.optimize.solver import climb
+from likely.optimize.solver import maximise
 from likely.optimize.space import Space
-from likely.optimize.state import Climb
+from likely.optimize.state import SearchEnd
 
 # Multiples of the way that a search has come. A maximum that it overshot lies behind it, so the rungs back
 # are close together. Those ahead stop before a user's own formula is likely to lose all its digits.
@@ -40,7 +40,7 @@ class Neighbourhood:
     objective: Objective
     members: np.ndarray
     space: Space
-    ended: Climb
+    ended: SearchEnd
 
     def take(self, which: np.ndarray) -> Neighbourhood:
         return Neighbourhood(
@@ -52,14 +52,14 @@ class Neighbourhood:
         return tol.SUM_ROUNDING * (np.abs(self.ended.value) + self.space.observations)
 
     def moved(self, moves: np.ndarray) -> np.ndarray:
-        return self.space.clip(self.ended.point + moves * self.ended.unit)
+        return self.space.clip(self.ended.point + moves * self.ended.scale)
 
     def changes(self, moves: np.ndarray) -> np.ndarray:
         """The change in value for each of several moves: (members, moves, size) to (members, moves)."""
         count, rungs, size = moves.shape
         owners = np.repeat(np.arange(count), rungs)
         space = self.space.take(owners)
-        points = space.clip(self.ended.point[owners] + moves.reshape(-1, size) * self.ended.unit[owners])
+        points = space.clip(self.ended.point[owners] + moves.reshape(-1, size) * self.ended.scale[owners])
         values = self.objective(points, self.members[owners], VALUE).value - space.penalty(points)
         return values.reshape(count, rungs) - self.ended.value[:, None]
 
@@ -67,7 +67,7 @@ class Neighbourhood:
         """The slopes along the columns of `directions`, one move away."""
         point = self.moved(move)
         gradient = self.space.smooth_piece(point, self.objective(point, self.members, FULL).gradient)[0]
-        return apply(directions.mT, gradient * self.ended.unit)
+        return apply(directions.mT, gradient * self.ended.scale)
 
 
 def curvature_holds(
@@ -79,7 +79,7 @@ def curvature_holds(
     the curvature changes as fast as the slope. `steps` are the Newton steps that remain.
     """
     ended, holds = around.ended, np.zeros(asked.shape, bool)
-    size_of_point = 1 + np.abs(ended.point / ended.unit).max(axis=1, keepdims=True)
+    size_of_point = 1 + np.abs(ended.point / ended.scale).max(axis=1, keepdims=True)
     shortest = np.maximum(30 * np.abs(steps), 1e-6 * size_of_point)
     # Short probes drown in rounding and long ones leave a curved ridge, so several are tried.
     for factor in (1.0, 1e2, 1e4):
@@ -135,16 +135,16 @@ def along_ridge(around: Neighbourhood, ray: np.ndarray, first: np.ndarray) -> Si
 
     Each step holds the coordinate that the ray moves most, and maximises over the others.
     """
-    count, unit = len(ray), around.ended.unit
+    count, scale = len(ray), around.ended.scale
     pivot = np.arange(ray.shape[1]) == np.abs(ray).argmax(axis=1)[:, None]
     seen = Sighting(np.full(count, np.inf), np.zeros(count, bool), around.ended.point.copy())
-    reached, stride, tangent = np.zeros(count), first.copy(), ray * unit
+    reached, stride, tangent = np.zeros(count), first.copy(), ray * scale
     going = np.arange(count)
     for _ in range(_RIDGE_STEPS):
         part = around.take(going)
         start = part.space.clip(seen.point[going] + stride[going, None] * tangent[going])
-        space = part.space.holding(pivot[going], start)
-        found = climb(part.objective, start, part.members, space, tol.PRECISION, _RIDGE_PASSES)
+        space = part.space.fixing(pivot[going], start)
+        found = maximise(part.objective, start, part.members, space, tol.PRECISION, _RIDGE_PASSES)
         change = found.value - part.ended.value
         rose, fell = change > tol.RISE + part.noise, ~(change > -tol.FALL - part.noise)
         # A search that has not settled may yet be far below the ridge.

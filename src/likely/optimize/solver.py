@@ -12,22 +12,22 @@ from likely.optimize import tolerances as tol
 from likely.optimize.newton import newton
 from likely.optimize.objective import FULL, VALUE, Evaluation, Objective, Request
 from likely.optimize.space import Space
-from likely.optimize.state import Climb, Outcome
+from likely.optimize.state import Outcome, SearchEnd
 
 _SMOOTHINGS = 10.0 ** -np.arange(0, 11)
 
 
-def climb(
+def maximise(
     objective: Objective,
     starts: np.ndarray,
     members: np.ndarray,
     space: Space,
     precision: float = tol.PRECISION,
     max_passes: int = tol.MAX_PASSES,
-) -> Climb:
+) -> SearchEnd:
     """Maximise each member from its start. The caller silences floating-point warnings."""
     if objective.kinked:
-        # Newton's method cannot climb a kink: round it off, and follow the maximum as the rounding shrinks.
+        # Newton's method cannot cross a kink: round it off, and follow the maximum as the rounding shrinks.
         path = [Request(smoothing=smoothing) for smoothing in _SMOOTHINGS]
         found = _follow(objective, starts, members, space, path, precision, max_passes)
         found.hessian = objective(found.point, members, FULL).hessian
@@ -53,10 +53,10 @@ def _follow(
     path: Sequence[Request],
     precision: float,
     max_passes: int,
-) -> Climb:
+) -> SearchEnd:
     """Follow the maximum along a path on which the smoothing or the barrier shrinks tenfold at each step."""
     ended = newton(objective, points, members, space, path[0], _precision_at(path[0], space), max_passes)
-    space, previous = replace(space, unit=ended.unit.copy()), None
+    space, previous = replace(space, scale=ended.scale.copy()), None
     for request in path[1:]:
         # A kink's maximum may exist only once the rounding is small, but a barrier's is there or not.
         going = np.flatnonzero(ended.settled | (not request.barrier))
@@ -89,7 +89,7 @@ def _interior_point(
     space: Space,
     precision: float,
     max_passes: int,
-) -> Climb:
+) -> SearchEnd:
     """Maximise with a logarithmic barrier that shrinks to nothing (Fiacco and McCormick 1968)."""
     smoothing = float(objective.kinked)
     path = [Request(smoothing=smoothing * weight, barrier=weight) for weight in tol.BARRIER_WEIGHTS]
@@ -98,7 +98,9 @@ def _interior_point(
     found.on_edge = _on_edge(objective, found, members)
     # The barrier may merely have led the way to an ordinary maximum.
     if len(inner := np.flatnonzero(found.settled & ~found.on_edge)):
-        plain = climb(objective, found.point[inner], members[inner], space.take(inner), precision, max_passes)
+        plain = maximise(
+            objective, found.point[inner], members[inner], space.take(inner), precision, max_passes
+        )
         found.put(inner, plain)
     return found
 
@@ -118,13 +120,13 @@ def _strictly_feasible(
     return points
 
 
-def _on_edge(objective: Objective, found: Climb, members: np.ndarray) -> np.ndarray:
+def _on_edge(objective: Objective, found: SearchEnd, members: np.ndarray) -> np.ndarray:
     """Whether some row is so near its edge that even the lightest barrier bends the objective."""
     barred, plain = with_and_without_barrier(objective, found.point, members)
-    of_barrier = np.abs((plain.hessian - barred.hessian).diagonal(0, 1, 2)) * found.unit**2
-    of_all = np.abs(barred.hessian.diagonal(0, 1, 2)) * found.unit**2
+    of_barrier = np.abs((plain.hessian - barred.hessian).diagonal(0, 1, 2)) * found.scale**2
+    of_all = np.abs(barred.hessian.diagonal(0, 1, 2)) * found.scale**2
     negligible = (of_barrier <= tol.EDGE_SHARE**3 * of_all) | (of_barrier < tol.EDGE_CURVATURE)
-    return found.settled & ~((negligible | found.pressed).all(axis=1) & (barred.value > -np.inf))
+    return found.settled & ~((negligible | found.active).all(axis=1) & (barred.value > -np.inf))
 
 
 def with_and_without_barrier(

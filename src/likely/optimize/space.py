@@ -14,20 +14,20 @@ from likely.optimize.tolerances import FIRST_RADIUS
 class Space:
     """Each array has one entry per point of the batch, or a single one that all share.
 
-    `unit` is a large but sensible step in each coordinate; NaN asks for the step over which an average
-    observation's log-likelihood changes by about 1, up to `largest_unit`. A coordinate whose bounds are equal
-    is held. `kink_rate` subtracts `rate * |u - kink_at|` from the objective, exactly, as the lasso does. With
-    `inequalities`, a row's parameter can leave its range, and the objective offers a barrier there. With
-    `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
+    `scale` is a large but sensible step in each coordinate; NaN asks for the step over which an average
+    observation's log-likelihood changes by about 1, up to `largest_scale`. A coordinate whose bounds are
+    equal is held. `kink_rate` subtracts `rate * |u - kink_at|` from the objective, exactly, as the lasso
+    does. With `inequalities`, a row's parameter can leave its range, and the objective offers a barrier
+    there. With `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
     """
 
     observations: np.ndarray
-    unit: np.ndarray
+    scale: np.ndarray
     lower: np.ndarray | None = None
     upper: np.ndarray | None = None
     kink_at: np.ndarray | None = None
     kink_rate: np.ndarray | None = None
-    largest_unit: np.ndarray | float = np.inf
+    largest_scale: np.ndarray | float = np.inf
     inequalities: bool = False
     far_rows: bool = False
     first_radius: float = FIRST_RADIUS
@@ -40,17 +40,17 @@ class Space:
         """For a start that the user has `written`, NaN elsewhere. It may lie far out on a plateau, where the
         curvature says nothing of the units."""
         return replace(
-            self, largest_unit=np.nan_to_num(100 * np.maximum(np.abs(written), 1.0), nan=np.inf)[None]
+            self, largest_scale=np.nan_to_num(100 * np.maximum(np.abs(written), 1.0), nan=np.inf)[None]
         )
 
     def box(self) -> tuple[np.ndarray, np.ndarray]:
         if self.lower is None or self.upper is None:
-            return np.full(self.unit.shape, -np.inf), np.full(self.unit.shape, np.inf)
+            return np.full(self.scale.shape, -np.inf), np.full(self.scale.shape, np.inf)
         return self.lower, self.upper
 
-    def holding(self, held: np.ndarray, values: np.ndarray | float) -> Space:
+    def fixing(self, is_fixed: np.ndarray, values: np.ndarray | float) -> Space:
         lower, upper = self.box()
-        return replace(self, lower=np.where(held, values, lower), upper=np.where(held, values, upper))
+        return replace(self, lower=np.where(is_fixed, values, lower), upper=np.where(is_fixed, values, upper))
 
     def clip(self, points: np.ndarray) -> np.ndarray:
         if self.lower is None or self.upper is None:

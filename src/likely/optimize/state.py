@@ -19,16 +19,16 @@ class Outcome(IntEnum):
 
 
 @dataclass
-class Climb(Batch):
+class SearchEnd(Batch):
     """Where each member ended. If a row is `on_edge` of its range, the derivatives include the barrier."""
 
     point: np.ndarray
     value: np.ndarray
     gradient: np.ndarray
     hessian: np.ndarray
-    unit: np.ndarray
+    scale: np.ndarray
     outcome: np.ndarray
-    pressed: np.ndarray
+    active: np.ndarray
     on_edge: np.ndarray
 
     @property
@@ -38,7 +38,7 @@ class Climb(Batch):
     @property
     def information(self) -> np.ndarray:
         """Minus the Hessian, in units."""
-        return self.hessian * (-self.unit[:, :, None] * self.unit[:, None, :])
+        return self.hessian * (-self.scale[:, :, None] * self.scale[:, None, :])
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Iterate(Batch):
     value: np.ndarray
     gradient: np.ndarray
     hessian: np.ndarray
-    unit: np.ndarray
+    scale: np.ndarray
     radius: np.ndarray  # of the trust region
     share: np.ndarray  # of the proposed step that the line search tries next
     idle: np.ndarray  # passes in a row with a negligible gain
@@ -68,6 +68,6 @@ class Step(Batch):
     slope: np.ndarray  # of the objective along the whole step
     gain: np.ndarray  # that the quadratic model promises
     plain: np.ndarray  # a whole Newton step, from well-conditioned information
-    pressed: np.ndarray
+    active: np.ndarray
     departing: np.ndarray  # from a bound, by a step as long as its distance from that bound
     rounding: np.ndarray  # what the objective loses when the point moves by one rounding error

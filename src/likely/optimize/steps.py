@@ -63,13 +63,13 @@ def _uphill(
 
 
 def _finite(matrices: np.ndarray) -> np.ndarray:
-    """A climb that has overflowed must not stop the rest of its batch."""
+    """A search that has overflowed must not stop the rest of its batch."""
     return np.where(np.isfinite(matrices), matrices, 0.0)
 
 
-def without(information: np.ndarray, held: np.ndarray) -> np.ndarray:
+def without(information: np.ndarray, is_fixed: np.ndarray) -> np.ndarray:
     """The information with the rows and columns of held coordinates replaced by the identity's."""
-    return np.where(held[:, :, None] | held[:, None, :], np.eye(held.shape[1]), information)
+    return np.where(is_fixed[:, :, None] | is_fixed[:, None, :], np.eye(is_fixed.shape[1]), information)
 
 
 def bounded_step(
@@ -77,12 +77,12 @@ def bounded_step(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The same between `least` and `most`, by an active set. Also gives the coordinates that are pressed
     against a bound where they stand."""
-    pressed = ((least >= 0) & (gradient <= 0)) | ((most <= 0) & (gradient >= 0))
-    held = pressed.copy()
+    active = ((least >= 0) & (gradient <= 0)) | ((most <= 0) & (gradient >= 0))
+    is_fixed = active.copy()
     step, plain = np.zeros_like(gradient), np.ones(len(gradient), bool)
     moving = np.arange(len(gradient))
     while len(moving):
-        so_far, curvature, stays = step[moving], information[moving], held[moving]
+        so_far, curvature, stays = step[moving], information[moving], is_fixed[moving]
         slope = np.where(stays, 0.0, gradient[moving] - apply(curvature, so_far))
         more, sound = newton_step(slope, without(curvature, stays), radius[moving])
         more[stays] = 0.0
@@ -91,8 +91,8 @@ def bounded_step(
         share = np.minimum(room.min(axis=1, keepdims=True), 1.0)
         hit = room <= share
         step[moving] = np.where(hit, wall, so_far + share * more)
-        held[moving] |= hit
+        is_fixed[moving] |= hit
         plain[moving] &= sound
         # Only a trusted quadratic model is followed further along the wall.
         moving = moving[hit.any(axis=1) & (sound | (share[:, 0] <= 0))]
-    return step, plain, pressed
+    return step, plain, active

@@ -40,7 +40,7 @@ def _totals(codes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Matrix:
-    """Coefficients `theta` of the design's own columns are `mixing @ theta` on the stored columns.
+    """Coefficients `theta` of the design's own columns are `mixing @ theta` on the centred columns.
 
     `dense` has shape (sets or 1, columns, rows) and holds the columns at `dense_at`. `mixing` is upper
     triangular, of shape (sets or 1, size, size).
@@ -126,7 +126,8 @@ class Matrix:
         return Matrix(dense, self.dense_at, factors, mixing, self.intercept)
 
     def orthogonalised(self) -> Matrix:
-        """The same design on orthogonal stored columns. Products of nearly collinear ones lose all digits."""
+        """The same design on orthogonal centred columns. Products of nearly collinear ones lose all
+        digits."""
         first, (_, columns, n_rows) = int(self.intercept), self.dense.shape
         q, r = np.linalg.qr(self.dense.mT)
         # Scaled so that an intercept stays a column of ones.
@@ -141,7 +142,7 @@ class Matrix:
         return replace(self, dense=dense, mixing=mixing)
 
     def times(self, coefficients: np.ndarray, compiled: bool = False) -> np.ndarray:
-        """The predictor, (members, rows), from coefficients of the stored columns."""
+        """The predictor, (members, rows), from coefficients of the centred columns."""
         if not self.factors:
             return kernels.predictor(self.dense, coefficients, compiled)
         eta = kernels.predictor(self.dense, coefficients[:, self.dense_at], compiled)
@@ -197,7 +198,7 @@ class Matrix:
         return products
 
     def rows_times(self, directions: np.ndarray) -> np.ndarray:
-        """Each row of a single set times the (size, m) matrix of stored coefficients: (rows, m)."""
+        """Each row of a single set times the (size, m) matrix of centred coefficients: (rows, m)."""
         return self.times(np.ascontiguousarray(directions.T)).T
 
 

@@ -36,10 +36,10 @@ def response_symbols(columns: Collection[str]) -> Any:
 def row_log_likelihood(model: Regression, columns: Collection[str], curvature: bool = False) -> Expr:
     """Unweighted, for rows with these columns. With `curvature`, a kink gives way to expected information."""
     family, y = model.family, response_symbols(columns)
-    exact = family.curvature_density(y, **model.natural) if curvature else None
+    exact = family.curvature_density(y, **model.response_scale) if curvature else None
     if exact is None:
-        exact = as_expr(family.log_density(y, **model.natural))
-    censored = censored_log_likelihood(family, model.natural, columns)
+        exact = as_expr(family.log_density(y, **model.response_scale))
+    censored = censored_log_likelihood(family, model.response_scale, columns)
     return model.guard(exact if censored is None else ops.where(y == y, exact, censored))
 
 
@@ -103,26 +103,28 @@ class RowKernel:
 @functools.lru_cache(maxsize=512)
 def row_kernel(
     expression: Expr,
-    slots: Sequence[str],
+    predictors: Sequence[str],
     by_row: Sequence[bool] | None,
     order: int,
     weighted: bool,
     outer_product: bool = False,
 ) -> RowKernel:
-    """Outputs that involve only slots that are the same in every row are summed; with no `by_row`, none.
+    """Outputs that involve only predictors that are the same in every row are summed; with no `by_row`, none.
 
     With `outer_product`, minus the products of the slopes stand in for the curvatures.
     """
     outputs: dict[tuple[int, ...], Expr] = {(): expression}
     if order == 2 and not outer_product:
-        gradient, hessian = derivatives(expression, slots)
+        gradient, hessian = derivatives(expression, predictors)
         outputs |= {(a,): slope for a, slope in enumerate(gradient)}
         outputs.update(hessian.items())
     elif order:
-        gradient = [differentiate([expression], slot)[0] for slot in slots]
+        gradient = [differentiate([expression], predictor)[0] for predictor in predictors]
         outputs |= {(a,): slope for a, slope in enumerate(gradient)}
         if order == 2:
-            outputs |= {(a, b): -gradient[a] * gradient[b] for b in range(len(slots)) for a in range(b + 1)}
+            outputs |= {
+                (a, b): -gradient[a] * gradient[b] for b in range(len(predictors)) for a in range(b + 1)
+            }
     if weighted:
         # Selecting, since a row of weight 0 may be impossible under the current parameters.
         weight = symbol("weight")

@@ -27,12 +27,15 @@ class Edges:
     def __init__(self, model: Regression, rows: Rows) -> None:
         self.slacks: list[Expr] = []
         self.inputs: dict[str, np.ndarray] = {}
-        if "y" in rows.columns and (own := model.family.slack(symbol("y"), **model.natural)) is not None:
+        if (
+            "y" in rows.columns
+            and (own := model.family.slack(symbol("y"), **model.response_scale)) is not None
+        ):
             self.slacks.append(own)
         typical = model.family.starts(Sample.of(rows.typical_values(), rows.weights), rows.known(model))[0]
         for parameter in model.guarded:
-            link, eta = model.predictors.get(
-                parameter.name, (LINKS["identity"], model.natural[parameter.name])
+            link, eta = model.linked.get(
+                parameter.name, (LINKS["identity"], model.response_scale[parameter.name])
             )
             for end, side in ((parameter.lower, 1.0), (parameter.upper, -1.0)):
                 if math.isfinite(edge := float(link.forward(np.float64(end)))):

@@ -73,11 +73,11 @@ class FarRows:
 
         Coefficients that are `apart` stay multiples of their own coordinates.
         """
-        both = np.concatenate(np.broadcast_arrays(whitening.basis, whitening.stored), axis=1)
-        basis, stored = np.split(both, 2, axis=1)
+        both = np.concatenate(np.broadcast_arrays(whitening.basis, whitening.centred), axis=1)
+        basis, centred = np.split(both, 2, axis=1)
         sets, available = np.arange(len(both)), np.ones((len(both), len(apart)), bool)
         for column, reach in zip(self.pivots, self.reaches):
-            loads = stored[sets, column] * reach[:, None]
+            loads = centred[sets, column] * reach[:, None]
             far = available & (np.abs(loads) > _FAR)
             pivot = np.abs(
                 loads * np.where((far & ~apart).any(axis=1, keepdims=True), ~apart, 1) * far
@@ -85,17 +85,17 @@ class FarRows:
             own, chosen = loads[sets, pivot], far.any(axis=1)
             others = (chosen & ~apart[pivot])[:, None] & (np.arange(len(apart)) != pivot[:, None])
             both -= both[sets, :, pivot, None] * np.where(others, loads / own[:, None], 0.0)[:, None, :]
-            stored[sets, column] *= ~others
+            centred[sets, column] *= ~others
             both[sets, :, pivot] *= np.where(chosen, np.minimum(_LONGEST_REACH / np.abs(own), 1.0), 1.0)[
                 :, None
             ]
             available[sets, pivot] &= ~chosen
-        return replace(whitening, basis=basis, stored=stored)
+        return replace(whitening, basis=basis, centred=centred)
 
 
 def far_rows(model: Regression, rows: Rows) -> dict[str, FarRows]:
     """Of each design that has any."""
-    found = {key: FarRows.of(m, model.record.names(key)[-m.size :]) for key, m in rows.matrices.items()}
+    found = {key: FarRows.of(m, model.design_spec.names(key)[-m.size :]) for key, m in rows.matrices.items()}
     return {key: far for key, far in found.items() if far is not None}
 
 

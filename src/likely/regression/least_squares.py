@@ -18,22 +18,22 @@ from likely.symbolic import differentiate
 def refined_starts(problem: Standardised) -> list[dict[str, Any]]:
     model, rows = problem.model, problem.rows
     first = model.family.parameters[0]
-    curve = model.natural[first.name]
-    slots = [slot for slot in model.slots if slot.symbol in curve.symbols]
+    curve = model.response_scale[first.name]
+    predictors = [predictor for predictor in model.predictors if predictor.symbol in curve.symbols]
     if (
         (first.role is None and first.name != "mean")
-        or not slots
-        or any(slot.parameter is not None for slot in slots)
+        or not predictors
+        or any(predictor.parameter is not None for predictor in predictors)
     ):
         return []
     from scipy.optimize import least_squares
 
-    kernel = Kernel([curve, *(differentiate([curve], slot.symbol)[0] for slot in slots)], [])
+    kernel = Kernel([curve, *(differentiate([curve], predictor.symbol)[0] for predictor in predictors)], [])
     y = rows.typical_values()
     y = np.log(y) if first.role == "log_location" else y
     roots = np.ones((1, 1)) if rows.weights is None else np.sqrt(rows.weights)
-    inputs, entries = rows.inputs(model), [slot.entries.start for slot in slots]
-    written = np.array([model.specification.start[slot.name] for slot in slots])
+    inputs, entries = rows.inputs(model), [predictor.entries.start for predictor in predictors]
+    written = np.array([model.specification.start[predictor.name] for predictor in predictors])
 
     def refine(member: int, scaled: bool) -> np.ndarray:
         one = slice(member, member + 1)
@@ -42,7 +42,8 @@ def refined_starts(problem: Standardised) -> list[dict[str, Any]]:
 
         def evaluate(values: np.ndarray) -> np.ndarray:
             outputs = kernel(
-                own | {slot.symbol: value for slot, value in zip(slots, values)}, (1, rows.length)
+                own | {predictor.symbol: value for predictor, value in zip(predictors, values)},
+                (1, rows.length),
             )[0]
             outputs[0] -= pick(y, one)
             return (outputs * pick(roots, one))[:, 0]
@@ -62,4 +63,4 @@ def refined_starts(problem: Standardised) -> list[dict[str, Any]]:
             return start
 
     refined = [np.array([refine(member, scaled) for member in range(rows.sets)]) for scaled in (False, True)]
-    return [{slot.name: values[:, [i]] for i, slot in enumerate(slots)} for values in refined]
+    return [{predictor.name: values[:, [i]] for i, predictor in enumerate(predictors)} for values in refined]

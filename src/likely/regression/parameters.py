@@ -68,7 +68,7 @@ class Reported:
         return theta(self.index or 0) if self.expression is None else self.expression
 
     @property
-    def natural(self) -> Expr:
+    def response_scale(self) -> Expr:
         return self.link.inverse(self.on_link_scale)
 
 
@@ -129,7 +129,7 @@ class Parameters:
                 changes[:, i] = (gradient[:, None, :] @ directions)[:, 0]
         return changes
 
-    def natural(self, linked: np.ndarray) -> np.ndarray:
+    def response_scale(self, linked: np.ndarray) -> np.ndarray:
         values = linked.copy()
         for i, parameter in enumerate(self.reported):
             if parameter.link is not IDENTITY:
@@ -139,14 +139,14 @@ class Parameters:
     def intervals(self, ends: np.ndarray) -> np.ndarray:
         """From (2, reported) on the link scale to (reported, 2) in order. Not every link keeps its range."""
         ranges = np.array([(p.lower, p.upper) for p in self.reported]).reshape(-1, 2)
-        return np.sort(self.natural(ends).T, axis=1).clip(ranges[:, :1], ranges[:, 1:])
+        return np.sort(self.response_scale(ends).T, axis=1).clip(ranges[:, :1], ranges[:, 1:])
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """The reported parameters, (batch, reported), from theta."""
-        return self.natural(self.linked(points))
+        return self.response_scale(self.linked(points))
 
     def slopes(self, linked: np.ndarray) -> np.ndarray:
-        """The derivative of `natural`."""
+        """The derivative of `response_scale`."""
         slopes = np.ones_like(linked)
         for i, parameter in enumerate(self.reported):
             if parameter.link is not IDENTITY:

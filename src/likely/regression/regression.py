@@ -36,7 +36,7 @@ _INSIDE = {(0.0, math.inf): {"log", "logit", "probit", "cloglog"}, (0.0, 1.0): {
 
 
 @dataclass(frozen=True)
-class Slot:
+class LinearPredictor:
     """One number that each row sees: an entry of theta, or a linear predictor in several.
 
     `design` is the key of its terms, if it has any. `parameter` is None for a name in an expression.
@@ -55,20 +55,23 @@ class Slot:
 
 
 class Regression:
-    """`natural` gives each of the family's parameters as an expression in the inputs that `symbols` names.
+    """`response_scale` gives each of the family's parameters as an expression in the inputs that `symbols`
+    names.
 
     `constants` are the parameters that are fixed, at a number or at one for each row.
     """
 
-    def __init__(self, specification: Specification, record: DesignSpec, columns: Sequence[str] = ()) -> None:
-        self.specification, self.record, self.columns = specification, record, tuple(columns)
+    def __init__(
+        self, specification: Specification, design_spec: DesignSpec, columns: Sequence[str] = ()
+    ) -> None:
+        self.specification, self.design_spec, self.columns = specification, design_spec, tuple(columns)
         self.family = family = specification.family
-        self.slots: Sequence[Slot] = ()
-        self.natural: dict[str, Expr] = {}
+        self.predictors: Sequence[LinearPredictor] = ()
+        self.response_scale: dict[str, Expr] = {}
         self.constants: dict[str, float | np.ndarray] = {}
         self.guarded: Sequence[Parameter] = ()  # those that can leave their range
-        self.predictors: dict[str, tuple[Link, Expr]] = {}  # of the parameters that have terms
-        self.own: dict[str, Expr] = {}  # as `natural`, for the `own_parameters`
+        self.linked: dict[str, tuple[Link, Expr]] = {}  # of the parameters that have terms
+        self.own: dict[str, Expr] = {}  # as `response_scale`, for the `own_parameters`
         self._blocks: list[Block] = []
         self._expressions = specification.expressions(self.columns)
         self._check_links()
@@ -84,7 +87,7 @@ class Regression:
                     raise unknown(f"parameter, for `{option}`,", name, self.parameters.names)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Specification, DesignSpec, tuple[str, ...]]]:
-        return type(self), (self.specification, self.record, self.columns)
+        return type(self), (self.specification, self.design_spec, self.columns)
 
     # What a kind of model may add to the family's own parameters and predictors.
 
@@ -92,7 +95,7 @@ class Regression:
         """Plain parameters that are not the family's, such as the standard deviation of random effects."""
         return ()
 
-    def own_start(self, slot: Slot, sample: Sample) -> float | np.ndarray:
+    def own_start(self, predictor: LinearPredictor, sample: Sample) -> float | np.ndarray:
         raise NotImplementedError
 
     def unseen_term(self, design: str) -> Expr:
@@ -107,7 +110,7 @@ class Regression:
 
     @property
     def _size(self) -> int:
-        return self.slots[-1].entries.stop if self.slots else 0
+        return self.predictors[-1].entries.stop if self.predictors else 0
 
     def _check_links(self) -> None:
         names = [parameter.name for parameter in self.family.parameters]
@@ -122,7 +125,7 @@ class Regression:
     def _add(self, parameter: Parameter) -> None:
         name, family = parameter.name, self.family
         given = family.params.get(name)
-        in_formula = name in family.main and MAIN in self.record.layouts
+        in_formula = name in family.main and MAIN in self.design_spec.layouts
         if in_formula and given is not None:
             if len(family.main) == 1:
                 raise LikelyError(
@@ -133,7 +136,7 @@ class Regression:
         if in_formula or is_terms(given):
             self._add_predictor(parameter, MAIN if in_formula else name)
         elif parameter.no_intercept:
-            self.natural[name] = ZERO
+            self.response_scale[name] = ZERO
         elif name in self._expressions:
             self._add_computed(parameter)
         elif given is not None or name in self.specification.fixed:
@@ -142,9 +145,9 @@ class Regression:
             )
             if self.specification.fixed.get(name, value) is not value and given is not None:
                 raise LikelyError(f"`{name}` is fixed twice: in {family.name}(...) and in `fixed`.")
-            self.natural[name] = self._constant(name, value)
+            self.response_scale[name] = self._constant(name, value)
         else:
-            self.natural[name] = self._scalar(name, parameter)
+            self.response_scale[name] = self._scalar(name, parameter)
 
     def _add_own(self, parameter: Parameter) -> None:
         name, fixed = parameter.name, self.specification.fixed
@@ -156,12 +159,15 @@ class Regression:
 
     def _scalar(self, name: str, parameter: Parameter | None) -> Expr:
         link = IDENTITY if parameter is None else link_named(parameter.link)
-        if not any(slot.name == name for slot in self.slots):
+        if not any(predictor.name == name for predictor in self.predictors):
             ends = (-math.inf, math.inf) if parameter is None else (parameter.lower, parameter.upper)
             self._blocks.append(
                 Scalar(name, link, *ends, edge=parameter is not None and parameter.edge is not None)
             )
-            self.slots = (*self.slots, Slot(name, link, slice(self._size, self._size + 1), parameter))
+            self.predictors = (
+                *self.predictors,
+                LinearPredictor(name, link, slice(self._size, self._size + 1), parameter),
+            )
         return link.inverse(symbol(predictor_input(name)))
 
     def _add_predictor(self, parameter: Parameter, design: str) -> None:
@@ -171,21 +177,21 @@ class Regression:
             raise LikelyError(f"`{name}` of {self.family.name} is {kind}, so it cannot have terms.")
         link = link_named(links.get(name) or (name in self.family.main and links.get(MAIN)) or parameter.link)
         owner = parameter.label or name
-        columns = self.record.names(design)
+        columns = self.design_spec.names(design)
         if parameter.no_intercept:
             columns = columns[1:]
         short = design == MAIN and len(self.family.main) == 1 and not self.family.shares
-        eta = symbol(offset_input(design)) if self.record.has_offset(design) else ZERO
+        eta = symbol(offset_input(design)) if self.design_spec.has_offset(design) else ZERO
         if columns:
             first = self._size
             self._blocks.append(Coefficients(owner, columns, short))
-            slot = Slot(
+            predictor = LinearPredictor(
                 name, link, slice(first, first + len(columns)), parameter, design, columns != ("Intercept",)
             )
-            self.slots = (*self.slots, slot)
-            eta = eta + symbol(slot.symbol)
+            self.predictors = (*self.predictors, predictor)
+            eta = eta + symbol(predictor.symbol)
         eta = eta + self.unseen_term(design)
-        self.natural[name], self.predictors[name] = link.inverse(eta), (link, eta)
+        self.response_scale[name], self.linked[name] = link.inverse(eta), (link, eta)
         ends = (parameter.lower, parameter.upper)
         if link.name not in _INSIDE.get(ends, {parameter.link}) and ends != (-math.inf, math.inf):
             self.guarded = (*self.guarded, parameter)
@@ -199,14 +205,14 @@ class Regression:
         meaning |= {name: symbol(column_input(name)) for name in self.columns}
         for name in (*specification.start, *specification.fixed):
             if name in expression.symbols:
-                held = name in specification.fixed
+                is_fixed = name in specification.fixed
                 meaning[name] = (
                     self._constant(name, specification.fixed[name])
-                    if held
+                    if is_fixed
                     else self._scalar(name, shared.get(name))
                 )
-        self.natural[parameter.name] = natural = substitute(expression, meaning)
-        if is_estimated(natural):
+        self.response_scale[parameter.name] = response_scale = substitute(expression, meaning)
+        if is_estimated(response_scale):
             if parameter.required or parameter.edge:
                 raise LikelyError(
                     f"`{parameter.name}` of {self.family.name} cannot depend on free parameters."
@@ -240,19 +246,21 @@ class Regression:
 
     @cached_property
     def nonlinear(self) -> bool:
-        return any(slot.parameter is None for slot in self.slots)
+        return any(predictor.parameter is None for predictor in self.predictors)
 
     @property
     def angles(self) -> list[str]:
         return [
-            slot.name for slot in self.slots if slot.parameter and slot.parameter.angle and not slot.design
+            predictor.name
+            for predictor in self.predictors
+            if predictor.parameter and predictor.parameter.angle and not predictor.design
         ]
 
     @cached_property
     def varies_by_row(self) -> bool:
         return (
-            any(slot.by_row for slot in self.slots)
-            or any(map(reads_the_table, self.natural.values()))
+            any(predictor.by_row for predictor in self.predictors)
+            or any(map(reads_the_table, self.response_scale.values()))
             or any(map(np.ndim, self.constants.values()))
         )
 
@@ -261,15 +269,15 @@ class Regression:
         if type(self.family).canonical is Family.canonical:
             return theta
         values = {
-            slot.name: slot.link.inverse(theta[:, slot.entries.start])
-            for slot in self.slots
-            if slot.design is None
+            predictor.name: predictor.link.inverse(theta[:, predictor.entries.start])
+            for predictor in self.predictors
+            if predictor.design is None
         }
         chosen, theta = self.family.canonical(values), theta.copy()
-        for slot in self.slots:
-            if slot.design is None:
-                moved = ~np.isclose(chosen[slot.name], values[slot.name], 1e-12, 1e-12)
-                theta[moved, slot.entries.start] = slot.link.forward(chosen[slot.name][moved])
+        for predictor in self.predictors:
+            if predictor.design is None:
+                moved = ~np.isclose(chosen[predictor.name], values[predictor.name], 1e-12, 1e-12)
+                theta[moved, predictor.entries.start] = predictor.link.forward(chosen[predictor.name][moved])
         return theta
 
     @property
@@ -280,6 +288,6 @@ class Regression:
 
     def guard(self, log_likelihood: Expr) -> Expr:
         for parameter in self.guarded:
-            admitted = parameter.admits(self.natural[parameter.name])
+            admitted = parameter.admits(self.response_scale[parameter.name])
             log_likelihood = ops.where(admitted, log_likelihood, -math.inf)
         return log_likelihood

@@ -13,7 +13,7 @@ from likely.optimize import FULL, Evaluation, Objective, Request, pick
 from likely.regression.centred_design import Matrix
 from likely.regression.density import RowKernel, kinks, rounded, row_kernel, row_log_likelihood
 from likely.regression.edges import Edges
-from likely.regression.regression import Regression, Slot
+from likely.regression.regression import LinearPredictor, Regression
 from likely.regression.rows import Rows
 from likely.regression.symbols import fixed_input
 from likely.symbolic import Expr, Value, symbol
@@ -23,40 +23,47 @@ from likely.types import Numbers
 _BLOCK_CELLS, _BLOCK_DESIGN_CELLS, _NUMPY_BLOCK_CELLS = 65_536, 720_000, 16_384
 
 
-def stored_coefficients(
-    slots: Sequence[Slot], matrices: Mapping[str, Matrix], theta: np.ndarray
+def centred_coefficients(
+    predictors: Sequence[LinearPredictor], matrices: Mapping[str, Matrix], theta: np.ndarray
 ) -> np.ndarray:
-    """A batch of theta as coefficients of one set's stored columns."""
-    stored = np.array(theta)
-    for slot in slots:
-        if slot.by_row:
-            stored[:, slot.entries] = theta[:, slot.entries] @ matrices[slot.design or ""].mixing[0].T
-    return stored
+    """A batch of theta as coefficients of one set's centred columns."""
+    centred = np.array(theta)
+    for predictor in predictors:
+        if predictor.by_row:
+            centred[:, predictor.entries] = (
+                theta[:, predictor.entries] @ matrices[predictor.design or ""].mixing[0].T
+            )
+    return centred
 
 
-def slot_inputs(
-    slots: Sequence[Slot], matrices: Mapping[str, Matrix], points: np.ndarray, compiled: bool = False
+def predictor_inputs(
+    predictors: Sequence[LinearPredictor],
+    matrices: Mapping[str, Matrix],
+    points: np.ndarray,
+    compiled: bool = False,
 ) -> dict[str, np.ndarray]:
-    """What the rows see of a batch of stored coefficients."""
+    """What the rows see of a batch of centred coefficients."""
     inputs = {}
-    for slot in slots:
-        if slot.by_row and slot.design:
-            inputs[slot.symbol] = matrices[slot.design].times(points[:, slot.entries], compiled)
+    for predictor in predictors:
+        if predictor.by_row and predictor.design:
+            inputs[predictor.symbol] = matrices[predictor.design].times(
+                points[:, predictor.entries], compiled
+            )
         else:
-            inputs[slot.symbol] = (
-                points[0, slot.entries.start] if len(points) == 1 else points[:, slot.entries]
+            inputs[predictor.symbol] = (
+                points[0, predictor.entries.start] if len(points) == 1 else points[:, predictor.entries]
             )
     return inputs
 
 
 def chain(
-    slots: Sequence[Slot],
+    predictors: Sequence[LinearPredictor],
     matrices: Mapping[str, Matrix],
     outputs: Mapping[tuple[int, ...], np.ndarray],
     size: int,
     compiled: bool = False,
 ) -> Evaluation:
-    """From derivatives by slot to derivatives by coefficient: X'g and X'WX.
+    """From derivatives by predictor to derivatives by coefficient: X'g and X'WX.
 
     An output has shape (members, rows), or (members,) if it is summed already.
     """
@@ -66,12 +73,12 @@ def chain(
     for label, output in outputs.items():
         if not label:
             continue
-        designs = [matrices[slots[a].design or ""] for a in label if slots[a].by_row]
+        designs = [matrices[predictors[a].design or ""] for a in label if predictors[a].by_row]
         if len(designs) == 2:
             entry = designs[0].gram(output, designs[1], compiled)
         else:
             entry = designs[0].project(output, compiled) if designs else output.reshape(count, -1).sum(axis=1)
-        first, last = slots[label[0]].entries, slots[label[-1]].entries
+        first, last = predictors[label[0]].entries, predictors[label[-1]].entries
         if len(label) == 1:
             gradient[:, first] = entry.reshape(count, -1)
         else:
@@ -110,20 +117,20 @@ class RowObjective(Objective, Protocol):
 
 
 class RowSum:
-    """An `Objective` in the coefficients of the stored columns; its members are the sets of `rows`.
+    """An `Objective` in the coefficients of the centred columns; its members are the sets of `rows`.
 
-    `scale` multiplies it, so that a subsample can stand for all rows. `cells` is the size of the whole
+    `multiplier` scales it, so that a subsample can stand for all rows. `cells` is the size of the whole
     job that this is part of, which alone decides whether compiling pays.
     """
 
-    def __init__(self, model: Regression, rows: Rows, cells: int = 0, scale: float = 1.0) -> None:
-        self.model, self.rows, self.scale = model, rows, scale
+    def __init__(self, model: Regression, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> None:
+        self.model, self.rows, self.multiplier = model, rows, multiplier
         self.compiled = worth_compiling(max(cells, rows.sets * rows.length))
         self.expression = row_log_likelihood(model, rows.columns)
         self.kinked = bool(kinks(self.expression))
         self._inputs = rows.inputs(model)
-        self._symbols = tuple(slot.symbol for slot in model.slots)
-        self._by_row = tuple(slot.by_row for slot in model.slots)
+        self._symbols = tuple(predictor.symbol for predictor in model.predictors)
+        self._by_row = tuple(predictor.by_row for predictor in model.predictors)
         self._kernels: dict[tuple[int, bool, bool, bool], RowKernel] = {}
         if self.kinked:
             self._inputs["spread"] = rows.typical_values().std(axis=1, keepdims=True) + 1e-300
@@ -138,7 +145,7 @@ class RowSum:
 
     def smoothed(self) -> Expr:
         # A kink in a residual that a scale has already standardised needs no units.
-        scales = {slot.symbol for slot in self.model.slots if slot.link.unitless}
+        scales = {predictor.symbol for predictor in self.model.predictors if predictor.link.unitless}
         scales |= {fixed_input(p.name) for p in self.model.family.parameters if p.link == "log"}
         width: dict[Expr, Value] = {
             kink: 1.0 if kink.symbols & scales else symbol("spread") for kink in kinks(self.expression)
@@ -205,7 +212,7 @@ class RowSum:
         size = found.gradient.shape[1]
         if found.hessian.shape[1] != size:
             found = found._replace(hessian=np.broadcast_to(0.0, (len(found.value), size, size)))
-        return found if self.scale == 1 else Evaluation(*(self.scale * part for part in found))
+        return found if self.multiplier == 1 else Evaluation(*(self.multiplier * part for part in found))
 
     def _view(
         self, points: np.ndarray, members: np.ndarray, rows: slice
@@ -219,7 +226,7 @@ class RowSum:
             for name, values in self._inputs.items()
         }
         matrices = {key: matrix.block(sets, rows) for key, matrix in self.rows.matrices.items()}
-        return inputs | slot_inputs(self.model.slots, matrices, points, self.compiled), matrices
+        return inputs | predictor_inputs(self.model.predictors, matrices, points, self.compiled), matrices
 
     def _block(
         self, kernel: RowKernel, points: np.ndarray, members: np.ndarray, rows: slice, request: Request
@@ -228,19 +235,20 @@ class RowSum:
         inputs["smoothing"], inputs["barrier"], inputs["margin"] = map(np.float64, request[1:])
         kept, summed = kernel.kernel(inputs, (len(points), len(range(self.rows.length)[rows])), self.compiled)
         outputs = dict(zip(kernel.kept, kept)) | dict(zip(kernel.summed, summed))
-        return chain(self.model.slots, matrices, outputs, points.shape[1], self.compiled)
+        return chain(self.model.predictors, matrices, outputs, points.shape[1], self.compiled)
 
     def by_row(self, point: np.ndarray, order: int = 0) -> np.ndarray:
-        """Unweighted log-likelihoods of a single set's rows, then their slopes by slot: (1 + slots, rows)."""
+        """Unweighted log-likelihoods of a single set's rows, then their slopes by predictor: (1 + predictors,
+        rows)."""
         kernel = row_kernel(self.expression, self._symbols, None, order, False)
         inputs, _ = self._view(point[None], np.zeros(1, int), slice(None))
         return kernel.kernel(inputs, (1, self.rows.length), self.compiled)[0][:, 0]
 
     def scores(self, point: np.ndarray, directions: np.ndarray, rows: Rows) -> Scores:
         scores = np.zeros((rows.length, directions.shape[1]))
-        for slot, slope in zip(self.model.slots, type(self)(self.model, rows).by_row(point, 1)[1:]):
-            along = directions[slot.entries]
+        for predictor, slope in zip(self.model.predictors, type(self)(self.model, rows).by_row(point, 1)[1:]):
+            along = directions[predictor.entries]
             scores += slope[:, None] * (
-                rows.matrices[slot.design or ""].rows_times(along) if slot.by_row else along
+                rows.matrices[predictor.design or ""].rows_times(along) if predictor.by_row else along
             )
         return Scores(scores, 1.0 if rows.weights is None else rows.weights[0])

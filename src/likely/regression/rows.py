@@ -52,11 +52,16 @@ class Rows:
         if frame.response is not None:
             columns |= response_columns(frame.response, model.family.support)
         matrices = {}
-        for slot in model.slots:
-            if slot.by_row and slot.parameter and slot.design and slot.design not in matrices:
-                design = frame.designs[slot.design]
-                intercept = design.intercept and not slot.parameter.no_intercept
-                matrices[slot.design] = Matrix.of(design, frame.n_rows, intercept)
+        for predictor in model.predictors:
+            if (
+                predictor.by_row
+                and predictor.parameter
+                and predictor.design
+                and predictor.design not in matrices
+            ):
+                design = frame.designs[predictor.design]
+                intercept = design.intercept and not predictor.parameter.no_intercept
+                matrices[predictor.design] = Matrix.of(design, frame.n_rows, intercept)
         copies = {name: np.array(values, np.float64, ndmin=2) for name, values in columns.items()}
         groupings = {} if frame.random is None else {frame.random.name: frame.random.codes[None]}
         rare = None if frame.response is None else rare_rows(frame.designs.values(), frame.n_rows)
@@ -150,15 +155,15 @@ class Rows:
         }
         return numbers | dict(self.columns)
 
-    def known(self, model: Regression, slots: dict[str, Numbers] | None = None) -> dict[str, Numbers]:
-        """The family's parameters that do not depend on theta, or only on the given `slots`."""
-        inputs = self.inputs(model) | (slots or {})
+    def known(self, model: Regression, predictors: dict[str, Numbers] | None = None) -> dict[str, Numbers]:
+        """The family's parameters that do not depend on theta, or only on the given `predictors`."""
+        inputs = self.inputs(model) | (predictors or {})
         return {
-            name: inputs[natural.name]
-            if natural.name
-            else evaluate(natural, {s: inputs[s] for s in natural.symbols})
-            for name, natural in model.natural.items()
-            if natural.symbols <= inputs.keys()
+            name: inputs[response_scale.name]
+            if response_scale.name
+            else evaluate(response_scale, {s: inputs[s] for s in response_scale.symbols})
+            for name, response_scale in model.response_scale.items()
+            if response_scale.symbols <= inputs.keys()
         }
 
 

@@ -26,12 +26,12 @@ def regression_to(model: Regression) -> JsonObject:
         "fixed": [[name, value] for name, value in stated.fixed.items()],
         "bounds": {name: spelled(ends) for name, ends in stated.bounds.items()},
         "priors": priors_to(stated.priors),
-        "data": _ungrouped(model.record).to_json(),
+        "data": _ungrouped(model.design_spec).to_json(),
     }
 
 
 def regression_from(saved: JsonObject) -> tuple[Specification, DesignSpec]:
-    family, record = family_from(saved["family"]), DesignSpec.from_json(saved["data"])
+    family, design_spec = family_from(saved["family"]), DesignSpec.from_json(saved["data"])
     specification = Specification.checked(
         family.for_response(tuple(saved["response_levels"])),
         saved["links"],
@@ -40,16 +40,16 @@ def regression_from(saved: JsonObject) -> tuple[Specification, DesignSpec]:
         saved["bounds"],
         priors_from(saved["priors"]),
     )
-    return specification, record
+    return specification, design_spec
 
 
-def _ungrouped(record: DesignSpec) -> DesignSpec:
+def _ungrouped(design_spec: DesignSpec) -> DesignSpec:
     """The fit of one group has no use for the labels of the others, which may be people's names."""
-    request, learned = record.request, record.learned
+    request, learned = design_spec.request, design_spec.learned
     available = tuple(name for name in request.available if name not in request.groupings)
     levels = {key: found for key, found in learned.levels.items() if not key.startswith("~by ")}
     return replace(
-        record,
+        design_spec,
         request=request._replace(groupings=(), available=available),
         learned=replace(learned, levels=levels),
     )

@@ -24,13 +24,13 @@ from likely.regression.whitening import Whitening, conditioned_root, triangular,
 @dataclass(frozen=True)
 class Standardised:
     """`rows` may have other centred columns than they came with. Their coefficients are `origin + basis @ u`,
-    where `to_stored` is (origin, basis), or else u itself."""
+    where `to_centred` is (origin, basis), or else u itself."""
 
     model: Regression
     rows: Rows
     coordinates: Coordinates
     space: Space
-    to_stored: tuple[np.ndarray, np.ndarray] | None
+    to_centred: tuple[np.ndarray, np.ndarray] | None
 
     @classmethod
     def of(
@@ -43,49 +43,49 @@ class Standardised:
         """Where `rows` are a sample of a larger table, `spans` may give its columns as `whiten` takes
         them."""
         restrictions = _within_edges(model, rows, restrictions)
-        coordinates, to_stored, far = restrictions.plain_coordinates(), None, far_rows(model, rows)
+        coordinates, to_centred, far = restrictions.plain_coordinates(), None, far_rows(model, rows)
         if rows.matrices:
-            rows, coordinates, to_stored = _whitened(model, rows, restrictions, spans, far)
+            rows, coordinates, to_centred = _whitened(model, rows, restrictions, spans, far)
         if rising := _unordered_cuts(model, rows):
             sums = np.eye(model.parameters.size)
             sums[rising[0] : rising[-1] + 1, rising[0] - 1 : rising[-1] + 1] = np.tri(
                 len(rising), len(rising) + 1, 1
             )
             basis = sums[None] if coordinates.basis is None else coordinates.basis @ sums
-            to_stored = (
-                (restrictions.origin, basis) if to_stored is None else (to_stored[0], to_stored[1] @ sums)
+            to_centred = (
+                (restrictions.origin, basis) if to_centred is None else (to_centred[0], to_centred[1] @ sums)
             )
             coordinates, lower = replace(coordinates, basis=basis, rising=rising), restrictions.lower.copy()
             lower[:, rising] = 0.0
             restrictions = replace(restrictions, lower=lower)
-        space = restrictions.space(coordinates, rows.total(), _known_units(model))
+        space = restrictions.space(coordinates, rows.total(), _known_scales(model))
         if model.nonlinear:
             space = space.around(_written_start(model))
-        return cls(model, rows, coordinates, replace(space, far_rows=True) if far else space, to_stored)
+        return cls(model, rows, coordinates, replace(space, far_rows=True) if far else space, to_centred)
 
-    def stored_point(self, points: np.ndarray, sets: np.ndarray) -> np.ndarray:
-        if self.to_stored is None:
+    def centred_point(self, points: np.ndarray, sets: np.ndarray) -> np.ndarray:
+        if self.to_centred is None:
             return points
-        return pick(self.to_stored[0], sets) + apply(pick(self.to_stored[1], sets), points)
+        return pick(self.to_centred[0], sets) + apply(pick(self.to_centred[1], sets), points)
 
-    def stored_directions(self, directions: np.ndarray) -> np.ndarray:
+    def centred_directions(self, directions: np.ndarray) -> np.ndarray:
         """Directions of the first set's u, (size, m), as those of the centred coefficients."""
-        return directions if self.to_stored is None else self.to_stored[1][0] @ directions
+        return directions if self.to_centred is None else self.to_centred[1][0] @ directions
 
 
-def _known_units(model: Regression) -> np.ndarray:
-    unit = np.full((1, model.parameters.size), np.nan)
-    for slot in model.slots:
-        if slot.link.unitless or (slot.parameter is not None and slot.parameter.angle):
-            unit[0, slot.entries] = 1.0
-    return unit
+def _known_scales(model: Regression) -> np.ndarray:
+    scale = np.full((1, model.parameters.size), np.nan)
+    for predictor in model.predictors:
+        if predictor.link.unitless or (predictor.parameter is not None and predictor.parameter.angle):
+            scale[0, predictor.entries] = 1.0
+    return scale
 
 
 def _written_start(model: Regression) -> np.ndarray:
     written = np.full(model.parameters.size, np.nan)
-    for slot in model.slots:
-        if slot.parameter is None:
-            written[slot.entries] = model.specification.start[slot.name]
+    for predictor in model.predictors:
+        if predictor.parameter is None:
+            written[predictor.entries] = model.specification.start[predictor.name]
     return written
 
 
@@ -97,17 +97,17 @@ def _unordered_cuts(model: Regression, rows: Rows) -> list[int]:
     y, weights = rows.columns["y"], 1.0 if rows.weights is None else rows.weights
     if all(((y == level) * weights).any(axis=1).all() for level in range(1, len(cuts))):
         return []
-    return [slot.entries.start for slot in model.slots if slot.name in cuts[1:]]
+    return [predictor.entries.start for predictor in model.predictors if predictor.name in cuts[1:]]
 
 
 def _within_edges(model: Regression, rows: Rows, restrictions: Restrictions) -> Restrictions:
     """An end of the support cannot pass the data."""
     lower, upper = restrictions.lower, restrictions.upper
-    for slot in model.slots:
-        if slot.parameter is None or slot.parameter.edge is None:
+    for predictor in model.predictors:
+        if predictor.parameter is None or predictor.parameter.edge is None:
             continue
-        entry = np.arange(lower.shape[1]) == slot.entries.start
-        if slot.parameter.edge == "lower":
+        entry = np.arange(lower.shape[1]) == predictor.entries.start
+        if predictor.parameter.edge == "lower":
             limit = _extreme(rows, ("y", "below", "to"), np.fmin, np.inf, model.family.support)
             upper = np.where(entry, np.minimum(upper, limit), upper)
         else:
@@ -115,7 +115,8 @@ def _within_edges(model: Regression, rows: Rows, restrictions: Restrictions) -> 
             lower = np.where(entry, np.maximum(lower, limit), lower)
         if rows.sets == 1 and (lower > upper).any():
             raise LikelyError(
-                f"`{slot.name}` is the {slot.parameter.edge} end of the support, so it cannot pass the value "
+                f"`{predictor.name}` is the {predictor.parameter.edge} end of the support, so it cannot "
+                "pass the value "
                 f"{limit.item():g} in the data; its bounds or its prior leave it no room, and the data no "
                 "support."
             )
@@ -150,15 +151,15 @@ def _whitened(
     conditioned = {
         key: _conditioned(matrix, rows.weights, far.get(key)) for key, matrix in rows.matrices.items()
     }
-    size, held, apart = model.parameters.size, restrictions.held, restrictions.apart
+    size, is_fixed, apart = model.parameters.size, restrictions.is_fixed, restrictions.apart
     covered = np.zeros(size, bool) if restrictions.covered is None else restrictions.covered[0]
     parts: list[tuple[slice, Matrix, Whitening]] = []
-    for slot in model.slots:
-        if slot.by_row and (key := slot.design) is not None:
-            (matrix, root), entries = conditioned[key], slot.entries
+    for predictor in model.predictors:
+        if predictor.by_row and (key := predictor.design) is not None:
+            (matrix, root), entries = conditioned[key], predictor.entries
             columns = root @ matrix.mixing if spans is None else spans[key]
             columns = triangular(columns) if key in far else columns
-            whitening = whiten(matrix, columns, held[:, entries], apart[entries], covered[entries])
+            whitening = whiten(matrix, columns, is_fixed[:, entries], apart[entries], covered[entries])
             parts.append(
                 (entries, matrix, far[key].isolating(whitening, apart[entries]) if key in far else whitening)
             )
@@ -171,17 +172,17 @@ def _whitened(
                 whole[(slice(None), *[entries] * (whole.ndim - 1))] = block
         return whole
 
-    free, whitenings = np.eye(size) * ~held[:, None, :], [whitening for *_, whitening in parts]
-    aliased = with_blocks(np.zeros_like(held), [w.aliased for w in whitenings])
-    basis, stored = (
+    free, whitenings = np.eye(size) * ~is_fixed[:, None, :], [whitening for *_, whitening in parts]
+    aliased = with_blocks(np.zeros_like(is_fixed), [w.aliased for w in whitenings])
+    basis, centred = (
         with_blocks(free, [w.basis for w in whitenings]),
-        with_blocks(free, [w.stored for w in whitenings]),
+        with_blocks(free, [w.centred for w in whitenings]),
     )
     null = with_blocks(0 * free, [w.null for w in whitenings]) if aliased.any() else None
     mixing = with_blocks(np.eye(size)[None], [matrix.mixing for _, matrix, _ in parts])
     rows = replace(rows, matrices={key: matrix for key, (matrix, _) in conditioned.items()})
-    coordinates = Coordinates(restrictions.origin, held | aliased, aliased, basis, null)
-    return rows, coordinates, (apply(mixing, restrictions.origin), stored)
+    coordinates = Coordinates(restrictions.origin, is_fixed | aliased, aliased, basis, null)
+    return rows, coordinates, (apply(mixing, restrictions.origin), centred)
 
 
 def _conditioned(

@@ -11,7 +11,7 @@ import numpy as np
 from likely.families.parts import Known, Limit, Start
 from likely.families.sample import Sample
 from likely.optimize import apply
-from likely.regression.regression import Slot
+from likely.regression.regression import LinearPredictor
 from likely.regression.rows import Rows
 from likely.regression.standardised import Standardised
 from likely.regression.symbols import offset_input
@@ -57,7 +57,9 @@ def candidates(
     }
     chosen = {parameter.index or 0: parameter.to_link(value, "start") for parameter, value in named.items()}
     in_expressions = {
-        slot.entries.start: chosen[slot.entries.start] for slot in model.slots if slot.parameter is None
+        predictor.entries.start: chosen[predictor.entries.start]
+        for predictor in model.predictors
+        if predictor.parameter is None
     }
     found = _Starter(problem, chosen).candidates()
     if len(chosen) > len(in_expressions) and not model.family.starts_as_written:
@@ -91,17 +93,17 @@ class _Starter:
 
     def _known(self) -> dict[str, Numbers]:
         """The family's parameters that the data, the constants and the user's start determine."""
-        slots = {
-            slot.symbol: self.chosen[slot.entries.start]
-            for slot in self.model.slots
-            if slot.design is None and slot.entries.start in self.chosen
+        predictors = {
+            predictor.symbol: self.chosen[predictor.entries.start]
+            for predictor in self.model.predictors
+            if predictor.design is None and predictor.entries.start in self.chosen
         }
-        return self.rows.known(self.model, slots)
+        return self.rows.known(self.model, predictors)
 
-    def regression(self, slot: Slot) -> _LeastSquares:
-        if slot.name not in self._regressions:
-            self._regressions[slot.name] = _LeastSquares(self.problem, self.rows, slot)
-        return self._regressions[slot.name]
+    def regression(self, predictor: LinearPredictor) -> _LeastSquares:
+        if predictor.name not in self._regressions:
+            self._regressions[predictor.name] = _LeastSquares(self.problem, self.rows, predictor)
+        return self._regressions[predictor.name]
 
     def candidates(self) -> list[StartingPoint]:
         family, plain = self.model.family, self._sample()
@@ -133,8 +135,15 @@ class _Starter:
         first = next((p for p in model.family.parameters if p.name in model.family.main), None)
         if first is None or first.role is None or model.family.support.discrete:
             return sample, None, self.known
-        slot = next((slot for slot in model.slots if slot.name == first.name and slot.design), None)
-        if slot is None:
+        predictor = next(
+            (
+                predictor
+                for predictor in model.predictors
+                if predictor.name == first.name and predictor.design
+            ),
+            None,
+        )
+        if predictor is None:
             given = self.known.get(first.name)
             if np.ndim(given) < 2 or first.role != "location" or not np.isfinite(given).all():  # type: ignore[arg-type]
                 return sample, None, self.known
@@ -142,10 +151,10 @@ class _Starter:
         additive = first.role == "location"
         # Where the support has stated ends, moving the values could take them outside it.
         confined = any(parameter.edge or parameter.required for parameter in model.family.parameters)
-        if confined or slot.link.name != ("log" if first.role == "scale" else "identity"):
+        if confined or predictor.link.name != ("log" if first.role == "scale" else "identity"):
             return sample, None, self.known
         response = y if additive else np.log(np.where(y > 0, y, 0.01 * np.abs(sample.mean) + 1e-300))
-        regression = self.regression(slot)
+        regression = self.regression(predictor)
         coefficients = regression.solve(response - regression.offset)
         fitted = regression.predict(coefficients)
         level = Sample(fitted, sample.weights).mean
@@ -158,22 +167,28 @@ class _Starter:
         problem, model = self.problem, self.model
         points = np.zeros((self.rows.sets, model.parameters.size))
         pinned = None
-        for slot in model.slots:
-            if slot.parameter is None:
+        for predictor in model.predictors:
+            if predictor.parameter is None:
                 continue
             value = (
-                start.values[slot.name]
-                if slot.name in start.values
-                else model.own_start(slot, Sample(self.rows.typical_values(), self.rows.weights))
+                start.values[predictor.name]
+                if predictor.name in start.values
+                else model.own_start(predictor, Sample(self.rows.typical_values(), self.rows.weights))
             )
-            eta = slot.link.forward(value)
-            if slot.design is None:
-                points[:, slot.entries] = eta
-                pinned = slot.entries.start if start.limit and start.limit.parameter == slot.name else pinned
+            eta = predictor.link.forward(value)
+            if predictor.design is None:
+                points[:, predictor.entries] = eta
+                pinned = (
+                    predictor.entries.start
+                    if start.limit and start.limit.parameter == predictor.name
+                    else pinned
+                )
             else:
-                eta = np.where(np.isfinite(eta), eta, 0.0 if slot.link.unitless else 1.0)
-                follows = trend is not None and slot.name in model.family.main
-                points[:, slot.entries] = self.regression(slot).start(eta, trend if follows else None)
+                eta = np.where(np.isfinite(eta), eta, 0.0 if predictor.link.unitless else 1.0)
+                follows = trend is not None and predictor.name in model.family.main
+                points[:, predictor.entries] = self.regression(predictor).start(
+                    eta, trend if follows else None
+                )
         for entry in reversed(problem.coordinates.rising):
             points[:, entry] -= points[:, entry - 1]
         if self.chosen:
@@ -186,17 +201,17 @@ class _Starter:
 
 
 class _LeastSquares:
-    """Least squares for one slot, in its own coordinates."""
+    """Least squares for one predictor, in its own coordinates."""
 
-    def __init__(self, problem: Standardised, rows: Rows, slot: Slot) -> None:
-        self.rows, self.matrix = rows, rows.matrices.get(slot.design or "") if slot.by_row else None
-        self.offset: Numbers = rows.columns.get(offset_input(slot.design), 0.0)
+    def __init__(self, problem: Standardised, rows: Rows, predictor: LinearPredictor) -> None:
+        self.rows, self.matrix = rows, rows.matrices.get(predictor.design or "") if predictor.by_row else None
+        self.offset: Numbers = rows.columns.get(offset_input(predictor.design), 0.0)
         self._normal: np.ndarray | None = None
-        if self.matrix is not None and problem.to_stored is not None:
-            origin, basis = problem.to_stored
-            self.basis = np.ascontiguousarray(basis[:, slot.entries, slot.entries])
-            if origin[:, slot.entries].any():
-                self.offset = self.offset + self.matrix.times(origin[:, slot.entries])
+        if self.matrix is not None and problem.to_centred is not None:
+            origin, basis = problem.to_centred
+            self.basis = np.ascontiguousarray(basis[:, predictor.entries, predictor.entries])
+            if origin[:, predictor.entries].any():
+                self.offset = self.offset + self.matrix.times(origin[:, predictor.entries])
 
     def _mean(self, values: Numbers) -> np.ndarray:
         return (

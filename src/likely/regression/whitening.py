@@ -21,12 +21,12 @@ class Whitening:
     """Coefficients are `basis @ u`, where a unit step in u moves the predictor by 1 on average.
 
     The columns of `basis` for held and `aliased` coefficients are zero. Where one is aliased, that column
-    of `null` is the change of coefficients that leaves the predictor as it is. Those of the stored columns
-    are `stored @ u`.
+    of `null` is the change of coefficients that leaves the predictor as it is. Those of the centred columns
+    are `centred @ u`.
     """
 
     basis: np.ndarray
-    stored: np.ndarray
+    centred: np.ndarray
     aliased: np.ndarray
     null: np.ndarray | None = None
 
@@ -86,18 +86,18 @@ def _cholesky(matrix: Matrix, weights: np.ndarray | None) -> np.ndarray | None:
 
 
 def whiten(
-    matrix: Matrix, columns: np.ndarray, held: np.ndarray, apart: np.ndarray, covered: np.ndarray
+    matrix: Matrix, columns: np.ndarray, is_fixed: np.ndarray, apart: np.ndarray, covered: np.ndarray
 ) -> Whitening:
     """A prior identifies the coefficients that it has `covered`, so only the others can be aliased."""
-    bare = _gram_schmidt(matrix, columns, held | covered, apart, keep=False)
+    bare = _gram_schmidt(matrix, columns, is_fixed | covered, apart, keep=False)
     if not covered.any():
         return bare
-    kept = _gram_schmidt(matrix, columns, held | bare.aliased, apart, keep=True)
-    return replace(bare, basis=kept.basis, stored=kept.stored)
+    kept = _gram_schmidt(matrix, columns, is_fixed | bare.aliased, apart, keep=True)
+    return replace(bare, basis=kept.basis, centred=kept.centred)
 
 
 def _gram_schmidt(
-    matrix: Matrix, columns: np.ndarray, held: np.ndarray, apart: np.ndarray, keep: bool
+    matrix: Matrix, columns: np.ndarray, is_fixed: np.ndarray, apart: np.ndarray, keep: bool
 ) -> Whitening:
     """Gram-Schmidt in the order written, so that the later of two aliased columns is the one dropped.
 
@@ -108,16 +108,16 @@ def _gram_schmidt(
     size = np.linalg.norm(columns, axis=1)
     variation = np.linalg.norm(columns[:, 1:], axis=1) if matrix.intercept else size
     tolerance = _ALIASED_SPREAD * variation + _ALIASED_SIZE * size
-    if not held.any() and not apart.any() and (np.abs(columns.diagonal(0, 1, 2)) > tolerance).all():
+    if not is_fixed.any() and not apart.any() and (np.abs(columns.diagonal(0, 1, 2)) > tolerance).all():
         inverse = np.linalg.inv(columns)
-        return Whitening(inverse, matrix.mixing @ inverse, np.zeros_like(held))
+        return Whitening(inverse, matrix.mixing @ inverse, np.zeros_like(is_fixed))
 
-    count, width = max(len(columns), len(held)), matrix.size
+    count, width = max(len(columns), len(is_fixed)), matrix.size
     typical = np.where(variation > _ALIASED_SIZE * size, variation, np.where(size > 0, size, 1.0))
     done, basis = np.zeros((2, count, width, width))  # by row: orthonormal columns, and their coefficients
     null, aliased = np.zeros((count, width, width)), np.zeros((count, width), bool)
     for j in np.argsort(apart, kind="stable"):
-        if held[:, j].all():
+        if is_fixed[:, j].all():
             continue
         reach = width if apart[j] else j
         own, coefficients = np.broadcast_to(columns[:, :, j], (count, width)), np.eye(1, width, j)
@@ -126,8 +126,8 @@ def _gram_schmidt(
             own = own - (overlap @ done[:, :reach])[:, 0]
             coefficients = coefficients - (overlap @ basis[:, :reach])[:, 0]
         length = np.linalg.norm(own, axis=1)
-        dependent = (length <= tolerance[:, j]) & ~held[:, j]
-        scale = np.where(dependent, keep / typical[:, j], ~held[:, j] / np.maximum(length, 1e-300))
+        dependent = (length <= tolerance[:, j]) & ~is_fixed[:, j]
+        scale = np.where(dependent, keep / typical[:, j], ~is_fixed[:, j] / np.maximum(length, 1e-300))
         basis[:, j] = coefficients * scale[:, None]
         if not apart[j]:
             done[:, j] = own * (scale * ~dependent)[:, None]

@@ -32,7 +32,7 @@ _MAX_VALUES = 200_000_000
 
 @dataclass
 class Refits(Batch):
-    """`push` is each data set's score at the original estimate, along the columns of `Resampled.root`.
+    """`score` is each data set's score at the original estimate, along the columns of `Resampled.cov_factor`.
 
     What a step of `probe` changes, that data set does not determine. Such `estimates` are NaN.
     """
@@ -40,20 +40,21 @@ class Refits(Batch):
     estimates: np.ndarray
     theta: np.ndarray
     status: np.ndarray
-    push: np.ndarray
+    score: np.ndarray
     probe: np.ndarray
 
 
 @dataclass(frozen=True)
 class _Refit:
-    """`theta` and `root` are the original fit's, and `stored_point` and `directions` the same as stored."""
+    """`theta` and `cov_factor` are the original fit's, and `centred_point` and `directions` the same as
+    stored."""
 
     model: RegressionModel
     sampler: Sampler
     warm: bool
     theta: np.ndarray
-    root: np.ndarray
-    stored_point: np.ndarray
+    cov_factor: np.ndarray
+    centred_point: np.ndarray
     directions: np.ndarray
 
     def __call__(self, draws: Draws) -> Refits:
@@ -62,12 +63,12 @@ class _Refit:
         solutions = estimate(problem, self.theta if self.warm else None)
         blank_undetermined(problem, solutions)
         estimates, theta = solutions.estimates, solutions.theta
-        probe = probes(problem, solutions, np.linalg.norm(self.root, axis=1))
+        probe = probes(problem, solutions, np.linalg.norm(self.cov_factor, axis=1))
         if labels := labels_of(self.model):
-            order = labels.nearest(theta, solutions.root, self.theta)
+            order = labels.nearest(theta, solutions.cov_factor, self.theta)
             estimates = labels.reported(estimates, order)
             theta, probe = labels.relabelled(theta, order), labels.relabelled(probe, order)
-        points = np.repeat(self.stored_point, draws.count, axis=0)
+        points = np.repeat(self.centred_point, draws.count, axis=0)
         score = self.model.row_objective(rows, draws.cells)(
             points, np.arange(draws.count), Request(1)
         ).gradient
@@ -84,7 +85,7 @@ class Resampled:
     result: Result
     method: str
     refits: Refits
-    root: np.ndarray  # of the model's own covariance of theta, also where the fit's errors are robust
+    cov_factor: np.ndarray  # of the model's own covariance of theta, also where the fit's errors are robust
 
     @property
     def reps(self) -> int:
@@ -131,7 +132,7 @@ class Resampled:
         result, free = self.result, self.result.free
         with np.errstate(all="ignore"):
             rising = np.sign(result.parameters.slopes(result.parameters.linked(result.theta[None]))[0])
-            changes = rising[:, None] * result.parameters.carry(result.theta[None], self.root[None])[0]
+            changes = rising[:, None] * result.parameters.carry(result.theta[None], self.cov_factor[None])[0]
         ends = self._ends(self._estimates, result.estimates[free], changes[free], level, method)
         if edges := [i for i, position in enumerate(free) if result.parameters.reported[position].edge]:
             ends[:, edges] = np.nan
@@ -166,7 +167,7 @@ class Resampled:
     def interval_of(self, quantity: Derived, level: float, method: str) -> tuple[Numbers, Numbers]:
         result = self.result
         with np.errstate(all="ignore"):
-            changes = quantity.functional.changes(result.theta, self.root)
+            changes = quantity.functional.changes(result.theta, self.cov_factor)
         if any(parameter.edge for parameter in result.parameters.reported) and not changes.any(axis=1).all():
             raise LikelyError("The bootstrap fails at an end of the support. Use the profile interval.")
         low, high = self._ends(self.values_of(quantity), np.ravel(quantity.value), changes, level, method)
@@ -189,9 +190,9 @@ class Resampled:
                 tied = np.isclose(values, centre, 1e-9, 0)
                 below = (((values < centre) & ~tied).sum(axis=0) + 0.5 * tied.sum(axis=0)) / count
                 shift = special.ndtri(np.clip(below, 0.5 / count, 1 - 0.5 / count))
-                push = self.refits.push @ np.nan_to_num(changes).T
-                push = np.where(np.isfinite(push), push - finite_mean(push), 0.0)
-                acceleration = np.nan_to_num((push**3).mean(axis=0) / (push**2).mean(axis=0) ** 1.5 / 6)
+                score = self.refits.score @ np.nan_to_num(changes).T
+                score = np.where(np.isfinite(score), score - finite_mean(score), 0.0)
+                acceleration = np.nan_to_num((score**3).mean(axis=0) / (score**2).mean(axis=0) ** 1.5 / 6)
                 z = shift + (shift + z) / np.maximum(1 - acceleration * (shift + z), 1e-9)
             # Order statistics, not interpolation, which an infinite estimate would spoil.
             ranks = np.clip(np.round(special.ndtr(z) * (count + 1)) - 1, 0, np.maximum(count - 1, 0))
@@ -240,14 +241,17 @@ def bootstrap(
         distrusted = (rows.censored or uneven or result.sandwich is not None) and independent
         method = "clusters" if cluster is not None else "rows" if distrusted else "parametric"
     sampler, standardised = _sampler(result, method, cluster, independent), problem.likelihood.standardised
-    point = standardised.stored_point(solutions.point, np.zeros(1, int))
-    directions, root = standardised.stored_directions(solutions.spread[0]), solutions.root[0]
-    refit = _Refit(model, sampler, result.status == "converged", result.theta, root, point, directions)
+    point = standardised.centred_point(solutions.point, np.zeros(1, int))
+    directions, cov_factor = (
+        standardised.centred_directions(solutions.point_factor[0]),
+        solutions.cov_factor[0],
+    )
+    refit = _Refit(model, sampler, result.status == "converged", result.theta, cov_factor, point, directions)
     parts = map_replicates(refit, reps, sampler.length, len(result.theta), rng, "bootstrap", executor)
     refits = Refits.join(parts)
     if method != "parametric" and refits.probe.any():
         _blank_unjudged(refits, result, unjudged(result, cluster))
-    resampled = Resampled(result, method, refits, root)
+    resampled = Resampled(result, method, refits, cov_factor)
     warn_of(
         resampled.counts,
         "replicates",
@@ -261,7 +265,7 @@ def _blank_unjudged(refits: Refits, result: Result, directions: np.ndarray) -> N
     """What rests on one row or one cluster is the same in every resample that has it: no error shows."""
     if (lost := moved_by(result, directions)).any():
         refits.estimates[:, lost] = np.nan
-        refits.probe += long_probe(directions[None], np.linalg.norm(result.root, axis=1))
+        refits.probe += long_probe(directions[None], np.linalg.norm(result.cov_factor, axis=1))
         names = listed(np.array(result.parameters.names)[lost])
         warn(f"Resampling shows no error of what rests on one row or one cluster: here, {names}.")
 

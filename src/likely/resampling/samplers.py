@@ -10,7 +10,7 @@ import numpy as np
 from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.models.regression_model import RegressionModel
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.rows import CENSORED, STATED, Rows
 from likely.resampling.censoring import Censoring
 from likely.tables.spacing import evenly_spaced
@@ -71,7 +71,7 @@ class Parametric:
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Uncensored responses as rows hold them, (count, length)."""
         with np.errstate(all="ignore"):
-            return Predictor(self.model, self.rows, (self.length,)).draw(self.theta, rng, count)
+            return RowDistributions(self.model, self.rows, (self.length,)).draw(self.theta, rng, count)
 
     def responses(self, rng: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         y = self.draw(rng, count)
@@ -137,7 +137,7 @@ def simulate(result: Result, reps: int | None, newdata: object, rng: Seed) -> np
     """New responses for the fitted rows or for `newdata`, before any censoring."""
     model, generator = result.require_model("simulations"), np.random.default_rng(rng)
     if newdata is not None:
-        sampler = Parametric(model, result.predictor(newdata, "simulations").rows, result.theta)
+        sampler = Parametric(model, result.distributions(newdata, "simulations").rows, result.theta)
     else:
         sampler = Parametric.of(
             result, result.fingerprint.rows if result.is_loaded and result.fingerprint else None, censor=False

@@ -12,11 +12,11 @@ from likely.estimation.batches import Draws, map_replicates
 from likely.estimation.estimate import estimate
 from likely.estimation.problem import Problem, pose
 from likely.estimation.result import ByName
-from likely.estimation.solutions import Solutions, Status, Trouble
+from likely.estimation.solutions import ParameterStatus, Solutions, Status
 from likely.estimation.tally import status_counts, warn_of
 from likely.estimation.undetermined import blank_undetermined
 from likely.inference.constrained import profile_at
-from likely.inference.profiles import fall_for, holder_for, surface_of
+from likely.inference.profiles import constraint_for, fall_for, surface_of
 from likely.models.abilities import labels_of
 from likely.models.regression_model import RegressionModel
 from likely.optimize import Batch
@@ -54,7 +54,7 @@ class _Trial:
         if labels is None:
             return _Trials(solutions.estimates, self._covered(problem, solutions, targets), solutions.status)
         # Each replicate is tested under its own labels, and reported under those of the truth.
-        order = labels.nearest(solutions.theta, solutions.root, labels.theta_of(self.targets))
+        order = labels.nearest(solutions.theta, solutions.cov_factor, labels.theta_of(self.targets))
         covered = self._covered(problem, solutions, labels.reported(targets, np.argsort(order, axis=1)))
         covered = np.take_along_axis(covered, labels.positions(order), axis=1)
         return _Trials(labels.reported(solutions.estimates, order), covered, solutions.status)
@@ -66,7 +66,8 @@ class _Trial:
     def _covers(
         self, problem: Problem, solutions: Solutions, position: int, target: np.ndarray
     ) -> np.ndarray:
-        """An interval covers the target if the test of that value passes: one climb, not two searches."""
+        """An interval covers the target if the test of that value passes: one constrained fit, not two
+        searches."""
         parameter = problem.parameters.reported[position]
         estimates, covered = solutions.estimates[:, position], np.zeros(problem.sets, bool)
         target = unwrapped(problem.model, [parameter.name], target[:, None], estimates[:, None])[:, 0]
@@ -75,13 +76,20 @@ class _Trial:
             linked = parameter.link.forward(estimates)
             z = (linked - at) * parameter.link.slope(linked) / solutions.se[:, position]
             return z * z <= 2 * fall_for(self.level)
-        trouble = solutions.trouble[:, position]
-        sets = np.flatnonzero(solutions.usable & (trouble != Trouble.FIXED) & ~np.isnan(estimates))
+        parameter_status = solutions.parameter_status[:, position]
+        sets = np.flatnonzero(
+            solutions.usable & (parameter_status != ParameterStatus.FIXED) & ~np.isnan(estimates)
+        )
         if len(sets):
-            holder = holder_for(problem, surface_of(problem, solutions, sets), position, len(sets))
-            fall = holder.surface.value - profile_at(holder, np.arange(len(sets)), at[sets, None]).value
+            constraint = constraint_for(problem, surface_of(problem, solutions, sets), position, len(sets))
+            fall = (
+                constraint.surface.value - profile_at(constraint, np.arange(len(sets)), at[sets, None]).value
+            )
             covered[sets] = ~(
-                fall > fall_for(self.level, 1 + (parameter.edge & (trouble[sets] == Trouble.BOUND)))
+                fall
+                > fall_for(
+                    self.level, 1 + (parameter.edge & (parameter_status[sets] == ParameterStatus.BOUND))
+                )
             )
         return covered
 

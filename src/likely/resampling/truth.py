@@ -60,13 +60,13 @@ class Truth:
                 "The truth needs one number for "
                 f"{listed(unknown).replace('log odds of ', '') or 'each parameter'} of {truth.name}."
             )
-        return cls(model_for(Specification(truth), _sample_record()), Rows(1, 1, {}), np.zeros(0))
+        return cls(model_for(Specification(truth), _sample_spec()), Rows(1, 1, {}), np.zeros(0))
 
     @property
     def description(self) -> str:
         if self.result is None:
             return repr(self.model.family)
-        return f"the fit of {self.model.family!r} to {self.model.record.formula or 'a sample'}"
+        return f"the fit of {self.model.family!r} to {self.model.design_spec.formula or 'a sample'}"
 
     @property
     def values(self) -> dict[str, float]:
@@ -101,7 +101,7 @@ class Truth:
             family = family if family is own.family else family.for_response(labels)
             columns = self.model.columns if family is own.family else ()
             return Scenario(
-                self, model_for(specification.for_family(family), self.model.record, columns), self.rows
+                self, model_for(specification.for_family(family), self.model.design_spec, columns), self.rows
             )
         return self._from_table(specification, formula)
 
@@ -115,7 +115,7 @@ class Truth:
             raise LikelyError(
                 "A model with terms or columns needs a design: give a fit, made from a table, as the truth."
             )
-        request = self.model.record.request
+        request = self.model.design_spec.request
         frequencies: str | np.ndarray | None = request.weights
         if frequencies is None and self.rows.weights is not None:
             # Transforms such as `scale` must learn what the truth's did.
@@ -136,7 +136,7 @@ class Truth:
         return Scenario(self, model, rows if weights is None else rows.with_columns(1, weight=weights))
 
 
-def _sample_record() -> DesignSpec:
+def _sample_spec() -> DesignSpec:
     return prepare(np.zeros(1), None, main=MAIN)[1]
 
 
@@ -167,7 +167,10 @@ class Scenario:
         """What each parameter aims at, and whether that is only its limit under a wrong model."""
         model, true_model, true = self.model, self.truth.model, self.truth.values
         reported = model.parameters.reported
-        links = [{slot.name: slot.link.name for slot in m.slots if slot.design} for m in (model, true_model)]
+        links = [
+            {predictor.name: predictor.link.name for predictor in m.predictors if predictor.design}
+            for m in (model, true_model)
+        ]
         fixed = model.fixed
         stated = {p.long_name for p in reported} | fixed.keys()
         contains_truth = (

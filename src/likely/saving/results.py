@@ -8,7 +8,7 @@ import numpy as np
 
 from likely.diagnostics.estimates import estimates_of
 from likely.estimation.result import Result
-from likely.estimation.solutions import Status, Trouble
+from likely.estimation.solutions import ParameterStatus, Status
 from likely.estimation.source import Fingerprint, Remembered
 from likely.models.registry import model_from
 from likely.strict_json import JsonObject, read_array, read_number, spelled
@@ -36,8 +36,8 @@ def result_to(result: Result) -> JsonObject:
         "intervals": {"method": shown.method, "ends": ends, "warnings": list(shown.warnings)},
         **model,
         "theta": spelled(result.theta),
-        "covariance_root": spelled(result.root),
-        "undetermined": spelled(result.loose[:, result.loose.any(axis=0)].T),
+        "covariance_root": spelled(result.cov_factor),
+        "undetermined": spelled(result.null_directions[:, result.null_directions.any(axis=0)].T),
         "latent": {name: spelled(values) for name, values in result.state.saved().items()},
         "fingerprint": None if fingerprint is None else fingerprint._asdict(),
     }
@@ -51,17 +51,17 @@ def result_from(kind: type[Fitted], saved: JsonObject) -> Fitted:
     described = [(entry["name"], entry["theta"], entry["link"]) for entry in entries]
     if parameters.size != size or described != [(p.name, p.index, p.link.name) for p in parameters.reported]:
         raise ValueError("its parameters do not follow from its model")
-    loose = np.zeros((size, size))
+    null_directions = np.zeros((size, size))
     for column, direction in enumerate(saved["undetermined"]):
-        loose[:, column] = read_array(direction)
+        null_directions[:, column] = read_array(direction)
     return kind(
         model=model,
         theta=theta,
-        root=read_array(saved["covariance_root"]).reshape(size, size),
-        loose=loose,
+        cov_factor=read_array(saved["covariance_root"]).reshape(size, size),
+        null_directions=null_directions,
         estimates=read_array([entry["estimate"] for entry in entries]),
         errors=read_array([entry["se"] for entry in entries]),
-        trouble=np.array([Trouble[entry["trouble"].upper()] for entry in entries], int),
+        parameter_status=np.array([ParameterStatus[entry["trouble"].upper()] for entry in entries], int),
         loglik=read_number(saved["loglik"]),
         logpost=read_number(saved["logpost"]) if "logpost" in saved else None,
         k=int(saved["k"]),
@@ -93,7 +93,7 @@ def _parameter_to(result: Result, position: int) -> JsonObject:
         "name": parameter.name,
         "estimate": spelled(result.estimates[position]),
         "se": spelled(result.errors[position]),
-        "trouble": Trouble(result.trouble[position]).name.lower(),
+        "trouble": ParameterStatus(result.parameter_status[position]).name.lower(),
         "theta": parameter.index,
         "link": parameter.link.name,
         "range": spelled([parameter.lower, parameter.upper]),

@@ -21,7 +21,7 @@ from likely.families.links import Link
 from likely.inference.quantities import Derived, functional_of
 from likely.models.independent_rows import IndependentRows
 from likely.models.regression_model import RegressionModel
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.selection.coefficients import Block, Column, Lineup
 from likely.selection.comparability import describe
 from likely.selection.comparison import Compared
@@ -147,21 +147,23 @@ class Averaged:
         chosen = counts if sum(w for w, _ in counts) > 0.5 else [m for m in self.members if m not in counts]
         return [(weight / sum(w for w, _ in chosen), result) for weight, result in chosen]
 
-    def predictors(self, members: Members, newdata: object, purpose: str) -> list[Predictor]:
-        made: dict[int, Predictor] = {}
+    def distributions(self, members: Members, newdata: object, purpose: str) -> list[RowDistributions]:
+        made: dict[int, RowDistributions] = {}
         shared = self.comparison.submodels is not None
         keys = [id(result.model if shared else result) for _, result in members]
         for key, (_, result) in zip(keys, members):
             if key not in made:
-                made[key] = result.predictor(newdata, purpose)
+                made[key] = result.distributions(newdata, purpose)
         return [made[key] for key in keys]
 
     def predict(self, newdata: object = None) -> Family:
         """The weighted mixture of the models' distributions, row by row."""
-        groups: dict[int, tuple[Predictor, list[np.ndarray], list[float]]] = {}
+        groups: dict[int, tuple[RowDistributions, list[np.ndarray], list[float]]] = {}
         members = self.members_of_one_kind
-        for predictor, (weight, result) in zip(self.predictors(members, newdata, "predictions"), members):
-            _, thetas, weights = groups.setdefault(id(predictor), (predictor, [], []))
+        for distributions, (weight, result) in zip(
+            self.distributions(members, newdata, "predictions"), members
+        ):
+            _, thetas, weights = groups.setdefault(id(distributions), (distributions, [], []))
             thetas.append(result.theta)
             weights.append(weight)
         return Blend([(p.blended(np.array(t), np.array(w) / sum(w)), sum(w)) for p, t, w in groups.values()])
@@ -169,10 +171,10 @@ class Averaged:
     def average_of(self, name: str, newdata: object, method: str, argument: np.ndarray | None) -> Blended:
         """Of each row's distribution's `method`, at `argument` if it takes one."""
         members = self.members_of_one_kind if method == "ppf" else self.members
-        predictors = self.predictors(members, newdata, name)
+        predictors = self.distributions(members, newdata, name)
         each = [
-            Derived(result, functional_of(result, predictor, method, argument), name)
-            for (_, result), predictor in zip(members, predictors)
+            Derived(result, functional_of(result, distributions, method, argument), name)
+            for (_, result), distributions in zip(members, predictors)
         ]
         shape = np.broadcast_shapes(*(one.functional.shape for one in each))
         values, errors = (
@@ -190,7 +192,7 @@ class Averaged:
                 models = listed(dict.fromkeys(describe(each[i].result) for i in lacking), 3)
                 outcome = "They are left out." if share < _SLIGHT else "So the average has none."
                 notes.append(f"Models with a weight of {share:.2g} give no {what}: {models}. {outcome}")
-        widest = max(predictors, key=lambda predictor: predictor.model.parameters.size)
+        widest = max(predictors, key=lambda distributions: distributions.model.parameters.size)
         return Blended(
             name, shape, weights, values, errors * math.sqrt(self.comparison.c_hat or 1.0),
             [one.functional.link for one in each], tuple(notes),

@@ -14,7 +14,7 @@ import numpy as np
 
 from likely.formula.plan import make_plan
 from likely.models.regression_model import RegressionModel
-from likely.regression.regression import Slot
+from likely.regression.regression import LinearPredictor
 from likely.regression.rows import Rows
 
 INTERCEPT = "Intercept"
@@ -35,24 +35,24 @@ def plain_name(column: str) -> str:
 
 @dataclass(eq=False)
 class Design:
-    """One parameter's terms in one model. With no `slot`, the parameter is a single number.
+    """One parameter's terms in one model. With no `predictor`, the parameter is a single number.
 
     `identities` numbers its columns alike in all designs. `sketch` is (probes, columns + the offset).
     """
 
     model: RegressionModel
     rows: Rows | None
-    slot: Slot | None
+    predictor: LinearPredictor | None
     identities: dict[str, int] = field(default_factory=dict)
     sketch: np.ndarray | None = None
 
     @property
     def key(self) -> str | None:
-        return None if self.slot is None else self.slot.design
+        return None if self.predictor is None else self.predictor.design
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (INTERCEPT,) if self.key is None else self.model.record.names(self.key)
+        return (INTERCEPT,) if self.key is None else self.model.design_spec.names(self.key)
 
     def products(self, probes: np.ndarray, at: slice) -> np.ndarray:
         """Of each column, and of the offset, with `probes` on the rows `at`."""
@@ -166,18 +166,18 @@ def _terms(design: Design) -> _Terms:
     terms = {frozenset[_Operand](): [INTERCEPT]} if INTERCEPT in design.names else {}
     if design.key is None:
         return terms
-    record = design.model.record
-    predictor, learned = make_plan(record.request).predictors[design.key], record.learned
+    design_spec = design.model.design_spec
+    term_list, learned = make_plan(design_spec.request).term_lists[design.key], design_spec.learned
     operands = {}
-    for operand in itertools.chain(*predictor.terms):
+    for operand in itertools.chain(*term_list.terms):
         states = [state for call, state in learned.states.items() if call in operand.name]
         shaped_by = repr((learned.levels.get(operand.name), states))
         operands[operand.name] = _Operand(
             operand.name, frozenset(operand.columns), shaped_by, operand.name in learned.levels
         )
-    for term in record.terms(design.key):
+    for term in design_spec.terms(design.key):
         terms[frozenset(operands[name] for name in term.factors)] = [design.names[i] for i in term.columns]
-    for offset in predictor.offsets:
+    for offset in term_list.offsets:
         terms[frozenset([_Operand(f"offset({offset.name})", frozenset(offset.columns), "", False)])] = []
     return terms
 

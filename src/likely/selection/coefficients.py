@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from likely.estimation.result import Result
-from likely.estimation.solutions import Status, Trouble
+from likely.estimation.solutions import ParameterStatus, Status
 from likely.estimation.undetermined import left_open
 from likely.families import Family
 from likely.families.combinators import Combinator
 from likely.models.abilities import labels_of
 from likely.models.regression_model import RegressionModel
 from likely.regression.parameters import Parameters, Reported
-from likely.regression.regression import Slot
+from likely.regression.regression import LinearPredictor
 from likely.regression.rows import Rows
 from likely.selection.codings import INTERCEPT, Design, line_up
 from likely.selection.submodels import Outcomes
@@ -55,16 +55,22 @@ class Block:
 
     @classmethod
     def of_batch(cls, model: RegressionModel, rows: Rows, weights: np.ndarray, found: Outcomes) -> Block:
-        blank = left_open(model, model.parameters.names, found.trouble, found.status)
+        blank = left_open(model, model.parameters.names, found.parameter_status, found.status)
         estimates = np.where(blank, np.nan, found.estimates)
         return cls(
-            model, model.parameters, rows, weights, estimates, found.se, found.trouble != Trouble.FIXED
+            model,
+            model.parameters,
+            rows,
+            weights,
+            estimates,
+            found.se,
+            found.parameter_status != ParameterStatus.FIXED,
         )
 
     @classmethod
     def of(cls, result: Result, weight: float) -> Block:
-        model, trouble = result.model, result.trouble[None]
-        blank = left_open(model, result.parameters.names, trouble, np.array([Status[result.status]]))
+        model, parameter_status = result.model, result.parameter_status[None]
+        blank = left_open(model, result.parameters.names, parameter_status, np.array([Status[result.status]]))
         labels = labels_of(model)
         order = [] if labels is None else (labels.by_location(result.theta[None])[0] + 1).tolist()
         return cls(
@@ -74,7 +80,7 @@ class Block:
             np.array([weight]),
             np.where(blank, np.nan, result.estimates),
             result.errors[None],
-            trouble != Trouble.FIXED,
+            parameter_status != ParameterStatus.FIXED,
             "" if order == sorted(order) else f", with components in the order {order}",
         )
 
@@ -101,18 +107,25 @@ def _feature(family: Family, name: str) -> str:
 def _meaning(model: RegressionModel | None, parameter: Reported) -> str:
     if model is None:
         return "a parameter of a function"
-    for slot in model.slots:
-        if parameter.index is not None and slot.entries.start <= parameter.index < slot.entries.stop:
-            if slot.parameter is None:
-                users = [name for name, natural in model.natural.items() if slot.symbol in natural.symbols]
+    for predictor in model.predictors:
+        if (
+            parameter.index is not None
+            and predictor.entries.start <= parameter.index < predictor.entries.stop
+        ):
+            if predictor.parameter is None:
+                users = [
+                    name
+                    for name, response_scale in model.response_scale.items()
+                    if predictor.symbol in response_scale.symbols
+                ]
                 return f"a name in {model.family.params[users[0]]!r}"
-            if slot.name in model.ties:
+            if predictor.name in model.ties:
                 return next(
-                    (_on_link(model, s.name, s.link.name) for s in model.slots if s.design == "~"), ""
+                    (_on_link(model, s.name, s.link.name) for s in model.predictors if s.design == "~"), ""
                 )
-            if slot.design is not None:
-                return _on_link(model, slot.name, slot.link.name)
-            if slot.name.startswith("cut["):
+            if predictor.design is not None:
+                return _on_link(model, predictor.name, predictor.link.name)
+            if predictor.name.startswith("cut["):
                 return "a cut point"
     return _feature(model.family, parameter.name)
 
@@ -125,14 +138,17 @@ def _designs(blocks: Sequence[Block], name: str) -> dict[int, Design]:
     """The terms of the family's parameter `name`, by the position of each block that has that parameter."""
     designs = {}
     for i, block in enumerate(blocks):
-        if (model := block.model) is not None and name in model.natural:
-            slot = next((slot for slot in model.slots if slot.name == name and slot.design), None)
-            designs[i] = Design(model, block.rows, slot)
+        if (model := block.model) is not None and name in model.response_scale:
+            predictor = next(
+                (predictor for predictor in model.predictors if predictor.name == name and predictor.design),
+                None,
+            )
+            designs[i] = Design(model, block.rows, predictor)
     return designs
 
 
-def _slot_of(model: RegressionModel, parameter: Reported) -> Slot:
-    return next(s for s in model.slots if s.entries.start <= (parameter.index or 0) < s.entries.stop)
+def _predictor_of(model: RegressionModel, parameter: Reported) -> LinearPredictor:
+    return next(s for s in model.predictors if s.entries.start <= (parameter.index or 0) < s.entries.stop)
 
 
 class Lineup:
@@ -152,7 +168,7 @@ class Lineup:
             for parameter in block.parameters.reported:
                 key: Key = parameter.name
                 if block.model is not None and parameter.column is not None:
-                    owner = _slot_of(block.model, parameter).name
+                    owner = _predictor_of(block.model, parameter).name
                     key = (owner, identities[owner][i].identities[parameter.column])
                 self._names[i][key] = parameter.name
                 self.found.setdefault(key, (block, parameter))
@@ -164,15 +180,19 @@ class Lineup:
             self.found.pop(owner, None)
 
     def _identities(self) -> dict[str, dict[int, Design]]:
-        slots = {s.name: s for b in self.blocks if b.model for s in b.model.slots if s.design is not None}
-        designs = {name: _designs(self.blocks, name) for name in slots}
+        predictors = {
+            s.name: s for b in self.blocks if b.model for s in b.model.predictors if s.design is not None
+        }
+        designs = {name: _designs(self.blocks, name) for name in predictors}
         for name, each in designs.items():
             unlike = line_up(list(each.values()))
             self.recoded |= {(name, identity) for identity in unlike}
-            parameter = slots[name].parameter
+            parameter = predictors[name].parameter
             for design in each.values() if parameter and parameter.no_intercept else ():
                 if design.identities[INTERCEPT] in unlike:  # the cut points play the intercept's part
-                    self.recoded |= {slot.name for slot in design.model.slots if slot.design is None}
+                    self.recoded |= {
+                        predictor.name for predictor in design.model.predictors if predictor.design is None
+                    }
         return designs
 
     def columns(self, key: Key) -> Iterator[Column | None]:
@@ -205,20 +225,25 @@ def _implied(block: Block, other: RegressionModel, wanted: Reported) -> Column |
             wanted.name,
             0.0 if wanted.name in other.ties else other.family.special_value(model.family, wanted.name),
         )
-        if wanted.name in model.natural and _feature(model.family, wanted.name) != meaning:
+        if wanted.name in model.response_scale and _feature(model.family, wanted.name) != meaning:
             return Column(_feature(model.family, wanted.name), np.nan)
         return None if value is None else Column(meaning, value)
-    slot = _slot_of(other, wanted)
-    own = next((s for s in model.slots if s.name == slot.name and s.design), None)
-    if slot.name not in model.natural or slot.name in model.specification.expressions(model.columns):
+    predictor = _predictor_of(other, wanted)
+    own = next((s for s in model.predictors if s.name == predictor.name and s.design), None)
+    if predictor.name not in model.response_scale or predictor.name in model.specification.expressions(
+        model.columns
+    ):
         return None
-    meaning = _on_link(model, slot.name, (own or slot).link.name)
+    meaning = _on_link(model, predictor.name, (own or predictor).link.name)
     if wanted.column != "Intercept" or own is not None:
         return Column(meaning, 0.0)
-    if slot.name in block.parameters.positions:
-        single = _own(block, slot.name)
-        eta = slot.link.forward(single.values)
-        return Column(meaning, eta, single.se / np.abs(slot.link.slope(eta)), single.present)
+    if predictor.name in block.parameters.positions:
+        single = _own(block, predictor.name)
+        eta = predictor.link.forward(single.values)
+        return Column(meaning, eta, single.se / np.abs(predictor.link.slope(eta)), single.present)
     return Column(
-        meaning, slot.link.forward(np.float64(model.fixed[slot.name])) if slot.name in model.fixed else 0.0
+        meaning,
+        predictor.link.forward(np.float64(model.fixed[predictor.name]))
+        if predictor.name in model.fixed
+        else 0.0,
     )

@@ -107,7 +107,7 @@ class Compared:
 
 
 def _terms_of(fit: Fitted) -> list[str]:
-    layouts = fit.model.record.layouts if isinstance(fit.model, RegressionModel) else {}
+    layouts = fit.model.design_spec.layouts if isinstance(fit.model, RegressionModel) else {}
     return [
         ("" if design == "~" else f"{design}.") + ":".join(sorted(term.factors))
         for design, (_, terms) in layouts.items()
@@ -191,7 +191,7 @@ def _pearson_ratio(fit: Fitted) -> float:
         raise refusal("censored rows and random intercepts have no Pearson residuals")
     if (left := rows.total()[0] - fit.k) <= 0:
         raise refusal("the largest model leaves no degrees of freedom")
-    fitted = fit.predictor(None, "c-hat").distribution(fit.theta)
+    fitted = fit.distributions(None, "c-hat").distribution(fit.theta)
     squares, variance = (rows.columns["y"] - fitted.mean()) ** 2, fitted.var()
     return float(rows.total(squares / np.maximum(variance, 1e-300))[0] / left)
 

@@ -32,9 +32,9 @@ class Terms:
 
     def __init__(self, model: RegressionModel, design: str = MAIN) -> None:
         self.model, self.design = model, design
-        self.terms: Sequence[Term] = model.record.terms(design)
+        self.terms: Sequence[Term] = model.design_spec.terms(design)
         self.names = tuple(term.name for term in self.terms)
-        self.predictor = make_plan(model.record.request).predictors[design]
+        self.term_list = make_plan(model.design_spec.request).term_lists[design]
 
     def margins(self, position: int) -> list[int]:
         """The terms without which this one may not appear."""
@@ -45,11 +45,14 @@ class Terms:
 
     def entries(self) -> np.ndarray:
         """For each entry of theta, the position of its term, or -1."""
-        owners, width = np.full(self.model.parameters.size, -1), len(self.model.record.names(self.design))
-        for slot in self.model.slots:
-            if slot.design == self.design:
+        owners, width = (
+            np.full(self.model.parameters.size, -1),
+            len(self.model.design_spec.names(self.design)),
+        )
+        for predictor in self.model.predictors:
+            if predictor.design == self.design:
                 for position, term in enumerate(self.terms):
-                    first = slot.entries.stop - width + term.columns.start
+                    first = predictor.entries.stop - width + term.columns.start
                     owners[first : first + len(term.columns)] = position
         return owners
 
@@ -59,9 +62,9 @@ class Terms:
         Two terms with the same numeric factors both span the product of those and of the categorical factors
         that they share. Unless that is a margin of both, only the first has columns for it.
         """
-        columns = self.model.record.names(self.design)
+        columns = self.model.design_spec.names(self.design)
         present = {term.factors for term in self.terms}
-        if self.predictor.intercept:
+        if self.term_list.intercept:
             present.add(frozenset())
         earlier: dict[frozenset[str], list[int]] = {}
         found = set()
@@ -76,12 +79,12 @@ class Terms:
 
     def side(self, chosen: Collection[int]) -> str:
         """The right side of a formula with these terms alone."""
-        predictor = self.predictor
-        parts = ["0"] * (not predictor.intercept)
-        parts += [":".join(map(_written, predictor.terms[i])) for i in sorted(chosen)]
+        term_list = self.term_list
+        parts = ["0"] * (not term_list.intercept)
+        parts += [":".join(map(_written, term_list.terms[i])) for i in sorted(chosen)]
         parts = parts or ["1"]
-        parts += [f"offset({_written(offset).strip('{}')})" for offset in predictor.offsets]
-        return " + ".join(parts + list(dict.fromkeys(term.written for term in predictor.random)))
+        parts += [f"offset({_written(offset).strip('{}')})" for offset in term_list.offsets]
+        return " + ".join(parts + list(dict.fromkeys(term.written for term in term_list.random)))
 
 
 @dataclass(frozen=True)
@@ -99,14 +102,16 @@ class FittedRows:
     def of(
         cls, model: RegressionModel, table: Table, kept: np.ndarray | None, weights: np.ndarray | None
     ) -> FittedRows:
-        positions, names = np.arange(table.n_rows) if kept is None else kept, model.record.uses
+        positions, names = np.arange(table.n_rows) if kept is None else kept, model.design_spec.uses
         columns = [table.column(name).take(positions) for name in names]
         copy = Table(names, len(positions), columns.__getitem__)
-        return cls(copy, model.record.request.weights or (None if weights is None else weights.copy()), kept)
+        return cls(
+            copy, model.design_spec.request.weights or (None if weights is None else weights.copy()), kept
+        )
 
     def with_terms(self, terms: Terms, chosen: Collection[int]) -> tuple[RegressionModel, Frame]:
         model, side = terms.model, terms.side(chosen)
-        specification, formula = model.specification, model.record.formula
+        specification, formula = model.specification, model.design_spec.formula
         given = {
             name: values[self.kept]
             for name, values in specification.family.params.items()
@@ -131,4 +136,6 @@ class FittedRows:
         }
         specification = replace(specification, family=specification.family.given(**given), **options)
         with warnings.catch_warnings(action="ignore", category=FitWarning):
-            return assemble(self.table, formula, specification, self.weights, model.record.request.missing)
+            return assemble(
+                self.table, formula, specification, self.weights, model.design_spec.request.missing
+            )

@@ -16,7 +16,7 @@ from likely.families.parts import REAL
 from likely.inference.references import Simulated
 from likely.inference.rounding import Rounding
 from likely.models.independent_rows import IndependentRows
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.rows import CENSORED, Rows
 from likely.resampling.samplers import Parametric, with_responses
 from likely.selection.candidates import Contender
@@ -54,8 +54,8 @@ class Goodness:
 
 def _log_odds(fitted: Contender, rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of the fitted chance of a value below each end of each row's stretch, as `distances` takes them."""
-    predictor = Predictor(fitted.model, rows, (rows.length,))
-    distribution = predictor.given(predictor.inputs() | predictor.slots(theta)).coded()
+    distributions = RowDistributions(fitted.model, rows, (rows.length,))
+    distribution = distributions.given(distributions.inputs() | distributions.predictors(theta)).coded()
 
     def at(end: np.ndarray) -> np.ndarray:
         return distribution.logcdf(end) - distribution.logsf(end)

@@ -8,7 +8,7 @@ import numpy as np
 
 from likely.models.regression_model import RegressionModel
 from likely.regression.centred_design import Matrix
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.rows import Rows
 from likely.regression.whitening import conditioned_root, whiten
 from likely.tables.spacing import evenly_spaced
@@ -27,20 +27,20 @@ def agree(found: Numbers, wanted: np.ndarray) -> bool:
 
 
 class Span:
-    """The columns that are not `held`. Coefficients `basis @ u` move the predictor by about |u|."""
+    """The columns that are not `is_fixed`. Coefficients `basis @ u` move the predictor by about |u|."""
 
-    def __init__(self, matrix: Matrix, held: np.ndarray) -> None:
+    def __init__(self, matrix: Matrix, is_fixed: np.ndarray) -> None:
         self.matrix, root = conditioned_root(matrix, None)
         self.basis = whiten(
             self.matrix,
             root @ self.matrix.mixing,
-            held[None],
-            np.zeros(len(held), bool),
+            is_fixed[None],
+            np.zeros(len(is_fixed), bool),
             np.zeros(matrix.size, bool),
         ).basis[0]
         self._stored = self.matrix.mixing[0] @ self.basis
 
-    def predictor(self, coefficients: np.ndarray) -> np.ndarray:
+    def distributions(self, coefficients: np.ndarray) -> np.ndarray:
         return self.matrix.times(np.atleast_2d(coefficients) @ self.matrix.mixing[0].T)
 
     def matching(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -72,9 +72,11 @@ class Curve:
         """In units of each parameter's slack."""
         theta = self._theta.copy()
         theta[self._entries] = point
-        predictor = Predictor(self._model, self._rows if everywhere else self._few, ())
+        distributions = RowDistributions(self._model, self._rows if everywhere else self._few, ())
         found, misses = (
-            predictor.natural(predictor.inputs() | predictor.slots(theta[None]) | {"effect": 0.0}),
+            distributions.response_scale(
+                distributions.inputs() | distributions.predictors(theta[None]) | {"effect": 0.0}
+            ),
             [],
         )
         for name, values in wanted.items():

@@ -22,12 +22,12 @@ Kept = TypeVar("Kept")
 
 @dataclass(frozen=True)
 class Parent:
-    """A model on its rows. `theta` and `root` are its fit, if that is regular, for warm starts."""
+    """A model on its rows. `theta` and `cov_factor` are its fit, if that is regular, for warm starts."""
 
     model: RegressionModel
     rows: Rows
     theta: np.ndarray | None = None
-    root: np.ndarray | None = None
+    cov_factor: np.ndarray | None = None
 
     @classmethod
     def fitted(cls, model: RegressionModel, rows: Rows) -> Parent:
@@ -36,15 +36,17 @@ class Parent:
             found = estimate(problem)
         assert isinstance(problem.likelihood, RowLikelihood)
         return cls(
-            model, problem.likelihood.rows, *(() if found.status[0] else (found.theta[0], found.root[0]))
+            model,
+            problem.likelihood.rows,
+            *(() if found.status[0] else (found.theta[0], found.cov_factor[0])),
         )
 
     def _near(self, left_out: np.ndarray) -> np.ndarray | None:
         """Each sub-model's maximum if the log-likelihood were quadratic."""
-        if self.theta is None or self.root is None:
+        if self.theta is None or self.cov_factor is None:
             return None
-        errors = np.linalg.norm(self.root, axis=1)
-        scaled = self.root / np.where(errors > 0, errors, 1.0)[:, None]
+        errors = np.linalg.norm(self.cov_factor, axis=1)
+        scaled = self.cov_factor / np.where(errors > 0, errors, 1.0)[:, None]
         correlation, z = scaled @ scaled.T, self.theta / np.where(errors > 0, errors, 1.0)
         among = correlation * (left_out[:, :, None] & left_out[:, None, :])
         among += np.eye(len(z)) * (~left_out + 1e-10)[:, None, :]

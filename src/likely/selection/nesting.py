@@ -22,8 +22,8 @@ from likely.inference.references import ChiSquare
 from likely.models.regression_model import RegressionModel
 from likely.regression.centred_design import Matrix
 from likely.regression.coordinates import Restrictions
-from likely.regression.distributions import Predictor
-from likely.regression.regression import Slot
+from likely.regression.distributions import RowDistributions
+from likely.regression.regression import LinearPredictor
 from likely.regression.rows import Rows
 from likely.regression.symbols import column_input, evaluated, fixed_input, offset_input
 from likely.selection.candidates import Contender
@@ -67,7 +67,7 @@ def nesting_of(simple: Contender, complex: Contender) -> Nesting:
     refusal = NotNested(f"{small.name} is not known as a special case of {large.name}")
     with np.errstate(all="ignore"):
         probe = _Probe(simple)
-        for embedding in large.embeddings(small, probe.natural):
+        for embedding in large.embeddings(small, probe.response_scale):
             try:
                 return _Search(probe, complex, embedding).nesting()
             except NotNested as error:
@@ -78,7 +78,7 @@ def nesting_of(simple: Contender, complex: Contender) -> Nesting:
 def _limits(model: RegressionModel) -> list[np.ndarray]:
     """Origin, held, lower and upper of theta."""
     stated = Restrictions.of(model.parameters, model.specification.fixed, model.specification.bounds)
-    return [stated.origin[0], stated.held[0], stated.lower[0], stated.upper[0]]
+    return [stated.origin[0], stated.is_fixed[0], stated.lower[0], stated.upper[0]]
 
 
 class _Probe:
@@ -86,47 +86,59 @@ class _Probe:
 
     def __init__(self, simple: Contender) -> None:
         self.model, self.rows, self._rng = simple.model, simple.rows, np.random.default_rng(0)
-        self._origin, self._held = _limits(self.model)[:2]
+        self._origin, self._is_fixed = _limits(self.model)[:2]
         self.theta = np.array([simple.theta, simple.theta])
-        for slot in self.model.slots:
-            self.theta[0, slot.entries] = self._moved(slot, simple.theta[slot.entries])
-        predictor = Predictor(self.model, self.rows, ())
-        self.slots = predictor.slots(self.theta)
+        for predictor in self.model.predictors:
+            self.theta[0, predictor.entries] = self._moved(predictor, simple.theta[predictor.entries])
+        distributions = RowDistributions(self.model, self.rows, ())
+        self.predictors = distributions.predictors(self.theta)
         unseen = sorted(
-            {name for design in self.model.record.layouts for name in self.model.unseen_term(design).symbols}
+            {
+                name
+                for design in self.model.design_spec.layouts
+                for name in self.model.unseen_term(design).symbols
+            }
         )
         self._unseen = {name: self._rng.random((1, self.rows.length)) for name in unseen}
-        self.natural = predictor.natural(predictor.inputs() | self.slots | self._unseen)
-
-    def added(self, slot: Slot, rows: Rows) -> np.ndarray:
-        """What a predictor has besides its coefficients: its offset in `rows`, and the probe's random
-        effects."""
-        return rows.columns.get(offset_input(slot.design), 0.0) + evaluated(
-            self.model.unseen_term(slot.design or ""), self._unseen
+        self.response_scale = distributions.response_scale(
+            distributions.inputs() | self.predictors | self._unseen
         )
 
-    def _moved(self, slot: Slot, estimate: np.ndarray) -> np.ndarray:
-        held, steps = self._held[slot.entries], self._rng.uniform(0.1, 0.3, len(estimate))
+    def added(self, predictor: LinearPredictor, rows: Rows) -> np.ndarray:
+        """What a predictor has besides its coefficients: its offset in `rows`, and the probe's random
+        effects."""
+        return rows.columns.get(offset_input(predictor.design), 0.0) + evaluated(
+            self.model.unseen_term(predictor.design or ""), self._unseen
+        )
+
+    def _moved(self, predictor: LinearPredictor, estimate: np.ndarray) -> np.ndarray:
+        is_fixed, steps = self._is_fixed[predictor.entries], self._rng.uniform(0.1, 0.3, len(estimate))
         # An estimate may be infinitely far out, where a link no longer tells values apart.
-        base = np.where(held, self._origin[slot.entries], 0.0 if slot.link.unitless else estimate)
-        if not slot.by_row:
-            return base + ~held * steps * (abs(base[0]) or 1.0)
-        span = Span(self.rows.matrices[slot.design or ""], held)
-        now, move = np.abs(span.predictor(np.array([base, span.basis @ steps])))
-        confined = slot.parameter in self.model.guarded
+        base = np.where(
+            is_fixed, self._origin[predictor.entries], 0.0 if predictor.link.unitless else estimate
+        )
+        if not predictor.by_row:
+            return base + ~is_fixed * steps * (abs(base[0]) or 1.0)
+        span = Span(self.rows.matrices[predictor.design or ""], is_fixed)
+        now, move = np.abs(span.distributions(np.array([base, span.basis @ steps])))
+        confined = predictor.parameter in self.model.guarded
         reach = (
             1.0
-            if slot.link.unitless
+            if predictor.link.unitless
             else (max(now.min(), 1e-3 * now.max()) if confined else now.max()) or 1.0
         )
         return base + span.basis @ steps * (0.5 * reach / (move.max() or 1.0))
 
-    def on_scale_of(self, slot: Slot, values: Numbers) -> np.ndarray:
+    def on_scale_of(self, predictor: LinearPredictor, values: Numbers) -> np.ndarray:
         """Values on the scale of another model's link, which rounding spares if it is the same link."""
-        for own in self.model.slots:
-            if own.link is slot.link and own.parameter is not None and self.natural.get(own.name) is values:
-                return self.slots[own.symbol] + self.added(own, self.rows)
-        return slot.link.forward(np.asarray(values, float))
+        for own in self.model.predictors:
+            if (
+                own.link is predictor.link
+                and own.parameter is not None
+                and self.response_scale.get(own.name) is values
+            ):
+                return self.predictors[own.symbol] + self.added(own, self.rows)
+        return predictor.link.forward(np.asarray(values, float))
 
     def named_values(self, member: int) -> dict[str, float]:
         parameters = self.model.parameters
@@ -143,14 +155,18 @@ class _Search:
     def __init__(self, probe: _Probe, complex: Contender, embedding: Embedding) -> None:
         self.probe, self.model, self.rows, self.estimate = probe, complex.model, complex.rows, complex.theta
         self.wanted, self.irregular = dict(embedding.values), embedding.irregular
-        self.origin, self.held, self.lower, self.upper = _limits(self.model)
+        self.origin, self.is_fixed, self.lower, self.upper = _limits(self.model)
         self.theta = np.array([complex.theta, complex.theta])
         self.slack = np.zeros(len(complex.theta))
         self.placed = np.zeros(len(complex.theta), bool)
 
     def nesting(self) -> Nesting:
         self._add_ties()
-        predictors = {slot.name: slot for slot in self.model.slots if slot.parameter is not None}
+        predictors = {
+            predictor.name: predictor
+            for predictor in self.model.predictors
+            if predictor.parameter is not None
+        }
         known, computed = self.rows.known(self.model), {}
         for name, values in self.wanted.items():
             if name in predictors:
@@ -178,38 +194,38 @@ class _Search:
             elif not agree(large.fixed[name], sd):
                 raise NotNested(f"the complex model holds `{name}` at another value")
 
-    def _place(self, slot: Slot, values: Numbers) -> None:
-        entries, origin = slot.entries, self.origin[slot.entries]
-        eta = np.atleast_2d(self.probe.on_scale_of(slot, values))
+    def _place(self, predictor: LinearPredictor, values: Numbers) -> None:
+        entries, origin = predictor.entries, self.origin[predictor.entries]
+        eta = np.atleast_2d(self.probe.on_scale_of(predictor, values))
         self.placed[entries] = True
-        if np.isinf(eta).all() and not self.held[entries].any():
+        if np.isinf(eta).all() and not self.is_fixed[entries].any():
             self.theta[:, entries] = (
-                eta[0, 0] if not slot.by_row else _FAR * np.sign(eta[0, 0]) * np.eye(1, len(origin))
+                eta[0, 0] if not predictor.by_row else _FAR * np.sign(eta[0, 0]) * np.eye(1, len(origin))
             )
-            if slot.by_row:
-                self.irregular = f"the terms of `{slot.name}` are not identified in the simple model"
+            if predictor.by_row:
+                self.irregular = f"the terms of `{predictor.name}` are not identified in the simple model"
             return
         eta = np.where(np.isinf(eta), np.copysign(_FAR, eta), eta)
-        rest = eta - self.probe.added(slot, self.rows)
-        if slot.by_row:
-            span = Span(self.rows.matrices[slot.design or ""], self.held[entries])
-            rest = rest - span.predictor(origin) if origin.any() else rest
+        rest = eta - self.probe.added(predictor, self.rows)
+        if predictor.by_row:
+            span = Span(self.rows.matrices[predictor.design or ""], self.is_fixed[entries])
+            rest = rest - span.distributions(origin) if origin.any() else rest
             found, left = span.matching(np.broadcast_to(rest, (2, self.rows.length)))
             found, reach = origin + found, np.linalg.norm(span.basis, axis=1)
         else:
-            found = origin[None] if self.held[entries][0] else rest[:, :1]
+            found = origin[None] if self.is_fixed[entries][0] else rest[:, :1]
             left, reach = rest - found, np.ones(1)
-        allowed = slack(eta[0]) + slack(rest[0]) + 1e-12 * slot.link.unitless
+        allowed = slack(eta[0]) + slack(rest[0]) + 1e-12 * predictor.link.unitless
         if not np.abs(left[0]).max() <= allowed:
             raise NotNested(
-                f"the simple model gives `{slot.name}` values that the complex one cannot (through another "
-                "term, offset, link or fixed value)"
+                f"the simple model gives `{predictor.name}` values that the complex one cannot (through "
+                "another term, offset, link or fixed value)"
             )
         self.theta[:, entries], self.slack[entries] = found, allowed * reach
 
     def _place_computed(self, wanted: Mapping[str, Numbers]) -> None:
-        slots = [slot for slot in self.model.slots if slot.parameter is None]
-        entries = [slot.entries.start for slot in slots]
+        predictors = [predictor for predictor in self.model.predictors if predictor.parameter is None]
+        entries = [predictor.entries.start for predictor in predictors]
         estimate = self.estimate[entries]
         for member in (0, 1):
             named, targets = (
@@ -217,13 +233,13 @@ class _Search:
                 {n: _member(v, member) for n, v in wanted.items()},
             )
             starts = [
-                np.array([named.get(slot.name, value) for slot, value in zip(slots, others)])
+                np.array([named.get(predictor.name, value) for predictor, value in zip(predictors, others)])
                 for others in (0 * estimate, 1 + 0 * estimate, estimate)
             ]
             curve = Curve(self.model, self.rows, self.theta[member].clip(-1e300, 1e300), entries)
             point = (
                 curve.through(targets, starts[::-1] if member and self.irregular else starts)
-                if slots
+                if predictors
                 else None
             )
             if point is None and member == 0:
@@ -241,7 +257,7 @@ class _Search:
         edges, ends = [], []
         for parameter in self.model.parameters.reported:
             j = parameter.index
-            if j is None or self.held[j] or not self.placed[j]:
+            if j is None or self.is_fixed[j] or not self.placed[j]:
                 continue
             if not held_by_simple[j]:
                 self._require_same_bounds(parameter.name)
@@ -301,18 +317,18 @@ class MadeUpRows:
         columns |= {
             fixed_input(name): self._column(name) for name, value in model.constants.items() if np.ndim(value)
         }
-        for design, predictor in make_plan(model.record.request).predictors.items():
-            if predictor.offsets:
+        for design, term_list in make_plan(model.design_spec.request).term_lists.items():
+            if term_list.offsets:
                 columns[offset_input(design)] = np.sum(
-                    [self._column(o.name) for o in predictor.offsets], axis=0
+                    [self._column(o.name) for o in term_list.offsets], axis=0
                 )
         matrices = {}
-        for slot in model.slots:
-            if slot.by_row and slot.design:
-                size = slot.entries.stop - slot.entries.start
-                names = model.record.names(slot.design)[-size:]
+        for predictor in model.predictors:
+            if predictor.by_row and predictor.design:
+                size = predictor.entries.stop - predictor.entries.start
+                names = model.design_spec.names(predictor.design)[-size:]
                 dense = np.array([[self._column(":".join(sorted(name.split(":")))) for name in names]])
-                matrices[slot.design] = Matrix(
+                matrices[predictor.design] = Matrix(
                     dense, np.arange(size), (), np.eye(size)[None], names[0] == "Intercept"
                 )
         return Rows(1, self._length, {name: values[None] for name, values in columns.items()}, matrices)

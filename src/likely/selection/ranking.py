@@ -80,7 +80,7 @@ class _Fitter:
         plain = numbers and family.has_row_density and family.response in ("number", "binary")
         if plain and family.response in self._prepared:
             first, frame = self._prepared[family.response]
-            return model_for(specification, first.record), frame
+            return model_for(specification, first.design_spec), frame
         with warnings.catch_warnings(action="ignore" if self._warned else None, category=FitWarning):
             if self._parts is not None:
                 model, _, frame = assemble_parts(self._parts, self._formula, specification, *self._options)

@@ -26,7 +26,7 @@ from likely.selection.ratio import Calibration
 from likely.types import Executor, Numbers, Seed
 
 # The rows from which a model's nearest approach to the truth is found.
-_PILOT_ROWS = 20_000
+_LIMIT_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,7 +126,7 @@ class Setting:
         """The model at the values to which its estimates tend under the truth."""
         rows = self.truth.rows
         length = int(rows.total()[0])
-        sampler = self.sampler(max(1, _PILOT_ROWS // length) * length)
+        sampler = self.sampler(max(1, _LIMIT_ROWS // length) * length)
         large = replace(candidate, rows=sampler.design(candidate.rows))
         found = large.fit_to(sampler.responses(np.random.default_rng(0), 1))
         if not found.usable[0]:

@@ -103,7 +103,7 @@ def lrt(
     nesting = _checked_nesting(simple, complex, nested, labels)
     top, k = complex.loglik, complex.k
     if simple.loglik > top + TIE:
-        top = _climbed_again(simple, complex, nesting, labels)
+        top = _searched_again(simple, complex, nesting, labels)
     statistic, df = max(2 * (top - simple.loglik), 0.0), max(k - simple.k, 0)
     method, more = calibration.method_for(nesting)
     if any(getattr(fit, "sandwich", None) for fit in (simple, complex)):
@@ -207,7 +207,7 @@ def _nesting_of_functions(simple: Result, complex: Result) -> Nesting:
     raise NotNested("the nesting of a function given to `maximize` cannot be checked")
 
 
-def _climbed_again(simple: Fitted, complex: Fitted, nesting: Nesting, labels: tuple[str, str]) -> float:
+def _searched_again(simple: Fitted, complex: Fitted, nesting: Nesting, labels: tuple[str, str]) -> float:
     """The complex fit stopped below a model that it contains: its log-likelihood when started from there."""
     top, checked = complex.loglik, nesting.checked
     if isinstance(simple, Result) and isinstance(complex, Result) and isinstance(complex.source, Source):

@@ -15,7 +15,7 @@ from likely.families import Pareto, Uniform
 from likely.formula.frame import Frame
 from likely.formula.sides import parse_formula
 from likely.models.regression_model import RegressionModel
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.rows import Rows
 from likely.regression.specification import Specification
 from likely.syntax.tokens import quote
@@ -49,10 +49,10 @@ def rounding_is_unseen(fit: Result, frame: Frame) -> bool:
     if not fit.usable or not isinstance(fit.model, RegressionModel) or frame.response is None:
         return False
     if fit.rows is None:  # for a table in parts, the frame is a weighted sample
-        predictor = Predictor(fit.model, Rows.of(fit.model, frame), (frame.n_rows,))
+        distributions = RowDistributions(fit.model, Rows.of(fit.model, frame), (frame.n_rows,))
     else:
-        predictor = fit.predictor(None, "ranking")
-    fitted = predictor.distribution(fit.theta)
+        distributions = fit.distributions(None, "ranking")
+    fitted = distributions.distribution(fit.theta)
     with np.errstate(all="ignore"):
         below, middle, above = fitted.logpdf(frame.response.values + np.array([[-0.5], [0.0], [0.5]]))
         changes = np.abs(np.expm1(below - middle) + np.expm1(above - middle)) / 6
@@ -70,9 +70,9 @@ def as_rounded(model: RegressionModel, frame: Frame, in_memory: bool) -> Rounded
             weights = "frequency" if name != "frequency" else "rows"
             tally = {name: distinct, weights: np.bincount(codes, frame.weights)}
             return Rounded(_cells(quote(name)), specification, tally, weights)
-    if model.record.formula is None:
+    if model.design_spec.formula is None:
         return Rounded(_cells(quote(name)), specification)
-    response, terms = parse_formula(model.record.formula)
+    response, terms = parse_formula(model.design_spec.formula)
     return Rounded(_cells(response) + ("" if terms is None else f" ~ {terms}"), specification)
 
 
@@ -82,7 +82,7 @@ def _cells(response: str) -> str:
 
 def _edges(model: RegressionModel, values: np.ndarray) -> dict[str, tuple[float, float]]:
     extremes = {"lower": float(values.min()), "upper": float(values.max())}
-    free = [slot.parameter for slot in model.slots if slot.parameter]
+    free = [predictor.parameter for predictor in model.predictors if predictor.parameter]
     # Other families with such an end, as a threshold, have densities that can fade out before it.
     ends = {p.name: extremes[p.edge] for p in free if p.edge and isinstance(model.family, Pareto | Uniform)}
     return {name: (end - 0.5 + _INSIDE, end + 0.5 - _INSIDE) for name, end in ends.items()}

@@ -16,18 +16,18 @@ from likely.selection.masked import Parent
 
 @dataclass
 class Outcomes(Batch):
-    """All that is kept of each fit. A coefficient that was left out is `Trouble.FIXED`."""
+    """All that is kept of each fit. A coefficient that was left out is `ParameterStatus.FIXED`."""
 
     loglik: np.ndarray
     k: np.ndarray
     status: np.ndarray
     estimates: np.ndarray
     se: np.ndarray
-    trouble: np.ndarray
+    parameter_status: np.ndarray
 
     @classmethod
     def of(cls, found: Solutions) -> Outcomes:
-        return cls(found.loglik, found.k, found.status, found.estimates, found.se, found.trouble)
+        return cls(found.loglik, found.k, found.status, found.estimates, found.se, found.parameter_status)
 
 
 @dataclass(frozen=True)

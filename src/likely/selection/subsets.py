@@ -166,7 +166,7 @@ def _codings(terms: Terms, whole: Parent, rows: FittedRows, included: np.ndarray
 
 
 def _names(terms: Terms, included: np.ndarray) -> list[str]:
-    empty = "1" if terms.predictor.intercept else "0"
+    empty = "1" if terms.term_list.intercept else "0"
     blocks = (included[first : first + 10_000].tolist() for first in range(0, len(included), 10_000))
     return [" + ".join(itertools.compress(terms.names, row)) or empty for block in blocks for row in block]
 
@@ -193,7 +193,7 @@ def subsets(
             "Fits with priors cannot be compared by an information criterion. Leave `priors` out."
         )
     model, frame = assemble(table, formula, specification, weights, missing)
-    if MAIN not in model.record.layouts:
+    if MAIN not in model.design_spec.layouts:
         raise LikelyError('`subsets` needs a formula with terms to choose among, such as "y ~ a + b + c".')
     terms = Terms(model)
     included = enumerate_subsets(terms, keep, max_terms)

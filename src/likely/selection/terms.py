@@ -88,15 +88,17 @@ def _recoded(result: Result, whole: Contender, terms: Terms, position: int) -> t
 def _reduced(result: Result, whole: Contender, design: str, skipped: list[str]) -> Iterator[_Reduced]:
     model, specification, terms = whole.model, whole.model.specification, Terms(whole.model, design)
     stated = Restrictions.of(model.parameters, specification.fixed, specification.bounds)
-    held, lower, upper = stated.held[0], stated.lower[0], stated.upper[0]
+    is_fixed, lower, upper = stated.is_fixed[0], stated.lower[0], stated.upper[0]
     margins = {margin for position in range(len(terms.names)) for margin in terms.margins(position)}
     owners, lenders, prefix = terms.entries(), terms.lenders(), "" if design == MAIN else f"{design}."
-    barred = set(owners[held | (lower > 0) | (upper < 0)].tolist())
+    barred = set(owners[is_fixed | (lower > 0) | (upper < 0)].tolist())
     skipped += [prefix + terms.names[i] for i in sorted(barred - margins - {-1})]
     tested = [i for i in range(len(terms.names)) if i not in margins | barred]
     if not tested:
         return
-    parent = Parent(model, whole.rows, *((result.theta, result.root) if result.status == "converged" else ()))
+    parent = Parent(
+        model, whole.rows, *((result.theta, result.cov_factor) if result.status == "converged" else ())
+    )
     masks = owners == np.array(tested)[:, None]
     batch = Solutions.join(parent.solve_all(masks, lambda found: found, "terms"))
     for i, (position, mask) in enumerate(zip(tested, masks)):
@@ -115,7 +117,7 @@ def drop_each(result: Result, calibration: Calibration) -> Dropped:
         raise LikelyError('Terms have no exact test. For a small sample use method="bootstrap".')
     skipped: list[str] = []
     reduced = [
-        one for design in whole.model.record.layouts for one in _reduced(result, whole, design, skipped)
+        one for design in whole.model.design_spec.layouts for one in _reduced(result, whole, design, skipped)
     ]
     if not reduced:
         raise LikelyError("The model has no term to drop. To test a parameter, fix it and use `lk.lrt`.")

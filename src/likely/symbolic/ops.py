@@ -164,8 +164,8 @@ logical_and, logical_or, logical_not = map(_test, (np.logical_and, np.logical_or
 where: Operation = define("where", np.where, rewrite=_where)
 floor, ceil, sign = (define(f.__name__, f) for f in (np.floor, np.ceil, np.sign))
 # The value of its argument, which differentiation treats as a constant.
-held = define("held", np.positive, expansion=lambda x: x)
-# A kink: the model smooths it while climbing. Use `magnitude` where the sign does not matter to the result.
+stop_gradient = define("stop_gradient", np.positive, expansion=lambda x: x)
+# A kink: the model smooths it while searching. Use `magnitude` where the sign does not matter to the result.
 absolute = define("absolute", np.absolute, lambda _, x: (sign(x),))
 
 exp = define("exp", np.exp, lambda r, _: (r,), rewrite=_inner_of("log"))

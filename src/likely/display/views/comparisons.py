@@ -85,8 +85,8 @@ class ComparisonView(View[Compared]):
         lead = f"`{table.best}` is best, with {share} of the weight"
         if columns["delta"][1] < 2:
             close = int(np.count_nonzero(columns["delta"] < 2))
-            rivals = listed(table.names[1:close]) if close <= 4 else f"{close - 1:,} others"
-            return f"{lead}, but the data hardly tell it from {rivals} (within 2 of its {table.label})."
+            competing = listed(table.names[1:close]) if close <= 4 else f"{close - 1:,} others"
+            return f"{lead}, but the data hardly tell it from {competing} (within 2 of its {table.label})."
         times = "over 1,000" if ratio > 1000 else number(ratio, 2)
         return f"{lead}: {times} times that of the next, `{rival}`."
 
@@ -177,7 +177,13 @@ class ComparisonView(View[Compared]):
             model = next((fit.model for fit in fits.values() if fit.model.family.support.discrete), model)
             families = {name: wording.family_code(fit.model.family) for name, fit in fits.items()}
             weighing = [option for option in wording.fit_options(model) if option.startswith("weights=")]
-            arguments = ["data", repr(model.record.formula), _mapping(families, others), *settings, *weighing]
+            arguments = [
+                "data",
+                repr(model.design_spec.formula),
+                _mapping(families, others),
+                *settings,
+                *weighing,
+            ]
             return wording.call_text("lk.rank", arguments)
         calls = {
             name: wording.fit_call(fit) if isinstance(fit, Result) else "groups" for name, fit in fits.items()

@@ -67,14 +67,16 @@ def _with_interval(found: Estimates, i: int, as_factor: bool = False) -> str:
 
 def _effect(fit: Result, parameter: Reported, found: Estimates, i: int) -> str:
     model = fit.require_model("effects")
-    slot = next(s for s in model.slots if s.entries.start <= (parameter.index or 0) < s.entries.stop)
-    change, link = _plain_change(model, slot.design or "", parameter.column or ""), slot.link.name
+    predictor = next(
+        s for s in model.predictors if s.entries.start <= (parameter.index or 0) < s.entries.stop
+    )
+    change, link = _plain_change(model, predictor.design or "", parameter.column or ""), predictor.link.name
     response, name = model.family.response, wording.response_name(model)
     owner = f"the `{parameter.owner}` of `{name}`"
     if change and np.isfinite(found.values[i]):
         if response == "ordered":
             return f"{change} multiplies the odds of a higher level by {_with_interval(found, i, True)}."
-        if slot.name.startswith("log odds of "):
+        if predictor.name.startswith("log odds of "):
             odds = f"the odds of `{parameter.owner}` against the first"
             return f"{change} multiplies {odds} by {_with_interval(found, i, True)}."
         if link == "logit":
@@ -93,17 +95,19 @@ def _effect(fit: Result, parameter: Reported, found: Estimates, i: int) -> str:
 
 def _plain_change(model: RegressionModel, design: str, column: str) -> str:
     """What a coefficient is the effect of, if it can be read alone: not so in interactions or polynomials."""
-    terms, position = model.record.terms(design), model.record.names(design).index(column)
+    terms, position = model.design_spec.terms(design), model.design_spec.names(design).index(column)
     name = next((term.name for term in terms if position in term.columns), "")
     elsewhere = " ".join(term.name for term in terms if term.name != name)
-    if name not in model.record.needs or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", elsewhere):
+    if name not in model.design_spec.needs or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", elsewhere):
         return ""
     if column == name:
         return f"One more unit of `{name}`"
     level = re.fullmatch(rf"{re.escape(name)}\[T\.(.*)\]", column, re.DOTALL)
     if level is None:
         return ""
-    baseline = f"`{levels[0]}`" if (levels := model.record.learned.levels.get(name)) else "the first level"
+    baseline = (
+        f"`{levels[0]}`" if (levels := model.design_spec.learned.levels.get(name)) else "the first level"
+    )
     return f"Going from {baseline} to `{level[1]}` in `{name}`"
 
 

@@ -15,18 +15,18 @@ from likely.display.numbers import decimals, exact, percent, pvalue
 from likely.display.views import REPORT_ROWS, ROWS, Panel, View
 from likely.errors import LikelyError, listed
 from likely.estimation.result import Result
-from likely.estimation.solutions import Trouble
+from likely.estimation.solutions import ParameterStatus
 from likely.inference.intervals import near_a_bound
 from likely.models.regression_model import RegressionModel
 
 _REMARKS = {
-    Trouble.BOUND: "on its bound",
-    Trouble.ZEROED: "held by its prior",
-    Trouble.RUNS_UP: "in the limit",
-    Trouble.RUNS_DOWN: "in the limit",
-    Trouble.LOOSE: "not determined",
-    Trouble.ALIASED: "aliased",
-    Trouble.ON_EDGE: "a row is on its edge",
+    ParameterStatus.BOUND: "on its bound",
+    ParameterStatus.ZEROED: "held by its prior",
+    ParameterStatus.RUNS_UP: "in the limit",
+    ParameterStatus.RUNS_DOWN: "in the limit",
+    ParameterStatus.LOOSE: "not determined",
+    ParameterStatus.ALIASED: "aliased",
+    ParameterStatus.ON_EDGE: "a row is on its edge",
 }
 
 
@@ -68,7 +68,7 @@ class FitView(View[Result]):
         excerpt = Excerpt.of(len(estimates.names), rows, tail=5)
         columns = self._estimate_columns(estimates, excerpt)
         doubts, notes = wording.fit_doubts(fit) + list(estimates.warnings), list(fit.notes)
-        if fit.status == "converged" and (fit.trouble[fit.free] != Trouble.NONE).any():
+        if fit.status == "converged" and (fit.parameter_status[fit.free] != ParameterStatus.NONE).any():
             notes.append(fit.message)
         if estimates.method == "wald" and (near := near_a_bound(fit)):
             doubts.append(
@@ -106,7 +106,13 @@ class FitView(View[Result]):
             Column.of_intervals(interval, shown(estimates.low), shown(estimates.high), scales, least),
             Column.of_numbers("z", map(decimals, shown(estimates.z))),
             Column.of_numbers("p", map(pvalue, shown(estimates.p))),
-            Column.of_text("", (_REMARKS.get(trouble, "") for trouble in shown(fit.trouble[fit.free]))),
+            Column.of_text(
+                "",
+                (
+                    _REMARKS.get(parameter_status, "")
+                    for parameter_status in shown(fit.parameter_status[fit.free])
+                ),
+            ),
         ]
 
     def _without_priors(self) -> Result:
@@ -170,7 +176,7 @@ class FitView(View[Result]):
         model = fit.model if isinstance(fit.model, RegressionModel) else None
         return {
             "family": model and wording.family_text(model.family),
-            "formula": model and model.record.formula,
+            "formula": model and model.design_spec.formula,
             **self.named("status message params se fixed"),
             "confint": dict(zip(found.names, zip(found.low, found.high))),
             "level": found.level,

@@ -13,7 +13,7 @@ from likely.display.document import Column, Document, Excerpt, Grid
 from likely.display.numbers import decimals, exact
 from likely.display.views import ROWS, Panel, View
 from likely.estimation.groups import Grouped
-from likely.estimation.solutions import Trouble
+from likely.estimation.solutions import ParameterStatus
 
 # A summary has room for this many parameters side by side.
 _ACROSS = 5
@@ -26,7 +26,7 @@ class GroupFitsView(View[Grouped]):
 
     @cached_property
     def _free(self) -> dict[str, int]:
-        fixed = (self.record.solutions.trouble == Trouble.FIXED).all(axis=0)
+        fixed = (self.record.solutions.parameter_status == ParameterStatus.FIXED).all(axis=0)
         return {name: i for i, name in enumerate(self.record.model.parameters.names) if not fixed[i]}
 
     @cached_property
@@ -124,6 +124,6 @@ class GroupFitsView(View[Grouped]):
 
     def call(self) -> str:
         model, by = self.record.model, self.record.by
-        arguments = ["data", repr(model.record.formula), f"family={wording.family_code(model.family)}"]
+        arguments = ["data", repr(model.design_spec.formula), f"family={wording.family_code(model.family)}"]
         arguments += [f"by={by[0] if len(by) == 1 else list(by)!r}", *wording.fit_options(model)]
         return wording.call_text("lk.fit_groups", arguments)

@@ -221,8 +221,8 @@ class StudyView(View[Studied]):
         study, model = self.record, self.record.model
         arguments = ["truth", f"n={list(study.sizes) if study.several else study.n}", f"reps={study.reps}"]
         arguments.append(f"family={wording.family_code(model.family)}")
-        if "~" in (model.record.formula or ""):
-            arguments.append(f"formula={model.record.formula!r}")
+        if "~" in (model.design_spec.formula or ""):
+            arguments.append(f"formula={model.design_spec.formula!r}")
         arguments += [option for option in wording.fit_options(model) if not option.startswith("weights=")]
         arguments += [f"level={study.level}", f"method={study.method!r}", "rng=seed"]
         return wording.call_text("lk.study", arguments)

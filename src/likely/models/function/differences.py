@@ -33,7 +33,7 @@ class DifferencedFunction:
     kinked = False
 
     def keywords(self, theta: np.ndarray) -> dict[str, Numbers]:
-        values = iter(self.parameters.natural(theta).tolist())
+        values = iter(self.parameters.response_scale(theta).tolist())
         return {
             name: np.fromiter(values, float, int(np.prod(shape))).reshape(shape) if shape else next(values)
             for name, shape in self.shapes.items()

@@ -100,9 +100,9 @@ class FunctionLikelihood(Likelihood):
     def __init__(self, parameters: Parameters, given: UserFunction, restrictions: Restrictions) -> None:
         self._given, self._function = given, _differenced(parameters, given)
         self.coordinates = restrictions.plain_coordinates()
-        unit = np.array([[1.0 if parameter.link.unitless else np.nan for parameter in parameters.reported]])
+        scale = np.array([[1.0 if parameter.link.unitless else np.nan for parameter in parameters.reported]])
         observations = np.array([np.nan_to_num(given.nobs, nan=_NOMINAL_OBSERVATIONS)])
-        self.space = restrictions.space(self.coordinates, observations, unit).around(given.start)
+        self.space = restrictions.space(self.coordinates, observations, scale).around(given.start)
         self.sets, self.length, self.cost, self.differenced = 1, 0, 3000.0 * parameters.size**2, True
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
@@ -124,7 +124,7 @@ class FunctionLikelihood(Likelihood):
         """A second start, from a search that needs no derivatives and so steps over kinks and small bumps."""
         from scipy.optimize import minimize
 
-        stride = np.where(self.space.unit[0] > 0, 1.0, self._function.sizes / 2)
+        stride = np.where(self.space.scale[0] > 0, 1.0, self._function.sizes / 2)
 
         def point(step: np.ndarray) -> np.ndarray:
             return self.space.clip((theta + stride * step)[None])

@@ -13,9 +13,9 @@ from likely.formula.plan import make_plan
 from likely.models.garch.family import GARCH
 from likely.models.garch.likelihood import GarchObjective, Recursion
 from likely.models.protocols import Estimate, State
-from likely.regression.distributions import Predictor, side_by_side
+from likely.regression.distributions import RowDistributions, side_by_side
 from likely.regression.regression import Regression
-from likely.regression.row_sum import stored_coefficients
+from likely.regression.row_sum import centred_coefficients
 from likely.regression.rows import Rows
 from likely.tables.table import Table
 from likely.types import Seed
@@ -33,7 +33,9 @@ class GarchState(State):
 
 
 def _recursion(model: Regression, rows: Rows, theta: np.ndarray) -> Recursion:
-    return GarchObjective(model, rows).state(stored_coefficients(model.slots, rows.matrices, theta[None])[0])
+    return GarchObjective(model, rows).state(
+        centred_coefficients(model.predictors, rows.matrices, theta[None])[0]
+    )
 
 
 def last_values(model: Regression, rows: Rows, theta: np.ndarray) -> GarchState:
@@ -44,7 +46,7 @@ def last_values(model: Regression, rows: Rows, theta: np.ndarray) -> GarchState:
 
 
 @dataclass(frozen=True)
-class SeriesPredictor(Predictor):
+class SeriesDistributions(RowDistributions):
     """With `future`, the rows are the next steps after the fitted series, in order."""
 
     estimate: Estimate
@@ -65,10 +67,10 @@ class SeriesPredictor(Predictor):
         return self.model.family
 
     def _params(self, theta: np.ndarray) -> dict[str, np.ndarray]:
-        natural = self.natural(self.inputs() | self.slots(theta[None]))
+        response_scale = self.response_scale(self.inputs() | self.predictors(theta[None]))
         return {
             name: np.broadcast_to(v.ravel(), self.shape) if name == "mu" else v.item()
-            for name, v in natural.items()
+            for name, v in response_scale.items()
         }
 
     def _past(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,8 +109,8 @@ class SeriesPredictor(Predictor):
                 variance = variance * paths / paths.mean(axis=1, keepdims=True)
             noise, own = self.family.conditional(params["mu"][:, None], variance, params.get("nu"))
             found.append(own)
-        natural = {name: np.array([np.atleast_2d(own[name]) for own in found]) for name in found[0]}
-        return noise, natural, np.full(count, 1 / count)
+        response_scale = {name: np.array([np.atleast_2d(own[name]) for own in found]) for name in found[0]}
+        return noise, response_scale, np.full(count, 1 / count)
 
     @property
     def averages(self) -> bool:
@@ -119,11 +121,11 @@ class SeriesPredictor(Predictor):
         if len(theta) > (most := max(50, min(1000, 5_000_000 // self.rows.length))):
             theta = theta[np.searchsorted(np.cumsum(weights), (np.arange(most) + 0.5) / most)]
             weights = np.full(most, 1 / most)
-        family, natural, inner = self.nodes(theta)
+        family, response_scale, inner = self.nodes(theta)
         return Blend(
             [
                 (
-                    family.given(**side_by_side(natural, len(theta), len(inner))),
+                    family.given(**side_by_side(response_scale, len(theta), len(inner))),
                     np.outer(weights, inner).ravel(),
                 )
             ]
@@ -153,11 +155,11 @@ def check_reach(steps: int) -> None:
 
 def responses_in(table: Table, model: Regression) -> str | None:
     """The column with responses that bear on later rows of `table`, if it has one."""
-    needs = model.record.needs
+    needs = model.design_spec.needs
     if table.is_sample:  # a bare list stands for the one column that is needed, or else for the response
         names = [name for name in table.names if name not in needs and len(needs) != 1]
     else:
-        names = [name for name in make_plan(model.record.request).outcome.columns if name in table]
+        names = [name for name in make_plan(model.design_spec.request).outcome.columns if name in table]
     for name in names:
         missing = table.column(name).missing
         if name not in needs and table.n_rows > 1 and (missing is None or not missing[:-1].all()):

@@ -45,28 +45,31 @@ def _filtered(bands: np.ndarray, forcing: np.ndarray, backwards: bool = False) -
 
 
 class GarchObjective:
-    """An `Objective` in the coefficients of the stored columns. Each set of `rows` is one series."""
+    """An `Objective` in the coefficients of the centred columns. Each set of `rows` is one series."""
 
     kinked = differenced = False
 
-    def __init__(self, model: Regression, rows: Rows, cells: int = 0, scale: float = 1.0) -> None:
+    def __init__(self, model: Regression, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> None:
         assert isinstance(model.family, GARCH)
-        self.model, self.family, self.rows, self.scale = model, model.family, rows, scale
+        self.model, self.family, self.rows, self.multiplier = model, model.family, rows, multiplier
         self.cost = 10.0 * rows.length + 10_000
         self.compiled = worth_compiling(4 * max(cells, rows.sets * rows.length))
-        self._slots = {slot.name: slot for slot in model.slots}
-        noise, params = self.family.conditional(ZERO, symbol("h"), model.natural.get("nu"))
+        self._predictors = {predictor.name: predictor for predictor in model.predictors}
+        noise, params = self.family.conditional(ZERO, symbol("h"), model.response_scale.get("nu"))
         self._density = noise.log_density(symbol("e"), **params)
-        self._by = ("e", "h", *([predictor_input("nu")] if "nu" in self._slots else []))
+        self._by = ("e", "h", *([predictor_input("nu")] if "nu" in self._predictors else []))
 
     def state(self, point: np.ndarray, member: int = 0) -> Recursion:
         one, family = slice(member, member + 1), self.family
         columns = {name: pick(values, one)[0] for name, values in self.rows.columns.items()}
         params = dict(self.model.fixed)
-        params |= {name: slot.link.inverse(point[slot.entries.start]) for name, slot in self._slots.items()}
+        params |= {
+            name: predictor.link.inverse(point[predictor.entries.start])
+            for name, predictor in self._predictors.items()
+        }
         # With no intercept and no columns, as in "y ~ 0", the mean is its offset.
-        offset = sum(columns.get(offset_input(design), 0.0) for design in self.model.record.layouts)
-        errors, mean = columns["y"] - params.get("mu", offset), self._slots.get("mu")
+        offset = sum(columns.get(offset_input(design), 0.0) for design in self.model.design_spec.layouts)
+        errors, mean = columns["y"] - params.get("mu", offset), self._predictors.get("mu")
         design = np.ones((int(mean is not None), len(errors)))
         if mean is not None and mean.design is not None:
             if mean.by_row:
@@ -101,8 +104,8 @@ class GarchObjective:
             "h": state.variances[None],
             fixed_input("nu"): np.float64(state.params.get("nu", 0)),
         }
-        if "nu" in self._slots:
-            inputs[predictor_input("nu")] = point[self._slots["nu"].entries.start]
+        if "nu" in self._predictors:
+            inputs[predictor_input("nu")] = point[self._predictors["nu"].entries.start]
         return dict(zip(kernel.kept, kernel.kernel(inputs, (1, len(state.errors)), self.compiled)[0][:, 0]))
 
     def _variance_slopes(self, state: Recursion, size: int) -> np.ndarray:
@@ -110,8 +113,8 @@ class GarchObjective:
         forcing, means = np.zeros((size, len(state.errors))), len(state.design)
         moves = -2 * state.errors * state.design
         forcing[:means] = self._forcing(state.params, moves, moves.mean(axis=1, keepdims=True))
-        if "omega" in self._slots:
-            forcing[self._slots["omega"].entries] = 1.0
+        if "omega" in self._predictors:
+            forcing[self._predictors["omega"].entries] = 1.0
         for names, past in ((self.family.alphas, state.errors**2), (self.family.betas, state.variances)):
             for lag, index in self._free_lags(names):
                 forcing[index] = _lagged(past, lag, state.start)
@@ -119,7 +122,9 @@ class GarchObjective:
 
     def _free_lags(self, names: tuple[str, ...]) -> list[tuple[int, int]]:
         return [
-            (lag, self._slots[name].entries.start) for lag, name in enumerate(names, 1) if name in self._slots
+            (lag, self._predictors[name].entries.start)
+            for lag, name in enumerate(names, 1)
+            if name in self._predictors
         ]
 
     def _one(self, point: np.ndarray, member: int, order: int) -> tuple[float, np.ndarray, np.ndarray]:
@@ -132,7 +137,9 @@ class GarchObjective:
         means = slice(len(state.design))
         jacobians = [(means, -state.design), (slice(None), self._variance_slopes(state, size))]
         jacobians += (
-            [(self._slots["nu"].entries, np.ones((1, len(state.errors))))] if "nu" in self._slots else []
+            [(self._predictors["nu"].entries, np.ones((1, len(state.errors))))]
+            if "nu" in self._predictors
+            else []
         )
         for label, term in terms.items():
             if len(label) == 1:
@@ -157,12 +164,12 @@ class GarchObjective:
         for lag, name in enumerate(self.family.alphas, 1):
             reach = np.r_[back[lag:], np.zeros(min(lag, length))] + back[:lag].sum() / length
             on_squares += state.params[name] * reach
-            if name in self._slots:
-                half[self._slots[name].entries, :means] = moves @ reach
+            if name in self._predictors:
+                half[self._predictors[name].entries, :means] = moves @ reach
         for lag, name in enumerate(self.family.betas, 1):
             on_squares += state.params[name] * back[:lag].sum() / length
-            if name in self._slots:
-                half[self._slots[name].entries] = (
+            if name in self._predictors:
+                half[self._predictors[name].entries] = (
                     slopes[:, : max(length - lag, 0)] @ back[lag:] + back[:lag].sum() * start_moves
                 )
         curvature = half + half.T
@@ -171,7 +178,7 @@ class GarchObjective:
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
         found = [self._one(point, member, request.order) for point, member in zip(points, members)]
-        return Evaluation(*(self.scale * np.array(part) for part in zip(*found)))
+        return Evaluation(*(self.multiplier * np.array(part) for part in zip(*found)))
 
     def scores(self, point: np.ndarray, directions: np.ndarray, rows: Rows) -> Scores:
         """These give the errors of Bollerslev and Wooldridge (1992)."""
@@ -179,6 +186,6 @@ class GarchObjective:
         terms = self._row_terms(state, point, 1)
         scores = self._variance_slopes(state, len(point)) * terms[(1,)]
         scores[: len(state.design)] -= state.design * terms[(0,)]
-        if "nu" in self._slots:
-            scores[self._slots["nu"].entries] += terms[(2,)]
+        if "nu" in self._predictors:
+            scores[self._predictors["nu"].entries] += terms[(2,)]
         return Scores(scores.T @ directions, 1.0)

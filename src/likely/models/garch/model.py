@@ -13,7 +13,13 @@ from likely.formula.frame import Frame
 from likely.formula.plan import Plan
 from likely.models.abilities import Forecasts
 from likely.models.garch.family import GARCH
-from likely.models.garch.forecasts import GarchState, SeriesPredictor, check_reach, last_values, responses_in
+from likely.models.garch.forecasts import (
+    GarchState,
+    SeriesDistributions,
+    check_reach,
+    last_values,
+    responses_in,
+)
 from likely.models.garch.likelihood import GarchObjective
 from likely.models.protocols import Data, Estimate, State
 from likely.models.regression_model import RegressionModel
@@ -33,7 +39,7 @@ class GarchModel(RegressionModel, Forecasts):
         return isinstance(family, GARCH)
 
     def check_table(self, table: Table, frame: Frame) -> None:
-        require_oldest_first(table, frame, self.record.uses)
+        require_oldest_first(table, frame, self.design_spec.uses)
 
     def rows_of(self, frame: Frame) -> Rows:
         """Missing values before the first value or after the last are harmless; one in between is not."""
@@ -50,8 +56,8 @@ class GarchModel(RegressionModel, Forecasts):
             )
         return rows
 
-    def row_objective(self, rows: Rows, cells: int = 0, scale: float = 1.0) -> RowObjective:
-        return GarchObjective(self, rows, cells, scale)
+    def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> RowObjective:
+        return GarchObjective(self, rows, cells, multiplier)
 
     def subsample(self, rows: Rows, size: int) -> Rows:
         first = (rows.length - size) // 2
@@ -64,11 +70,11 @@ class GarchModel(RegressionModel, Forecasts):
     def state_from(self, saved: Mapping[str, np.ndarray]) -> State:
         return GarchState(**saved) if saved else State()
 
-    def notes(self, estimate: Estimate, root: np.ndarray) -> tuple[str, ...]:
+    def notes(self, estimate: Estimate, cov_factor: np.ndarray) -> tuple[str, ...]:
         family, parameters = self.family, self.parameters
         values = self.fixed | dict(zip(parameters.names, parameters.values(estimate.theta[None])[0]))
         lags = [p.index or 0 for p in parameters.reported if p.name in (*family.alphas, *family.betas)]
-        persistence, error = family.persistence(values), np.linalg.norm(root[lags].sum(axis=0))
+        persistence, error = family.persistence(values), np.linalg.norm(cov_factor[lags].sum(axis=0))
         opening = f"The persistence, the sum of alpha and beta, is {persistence:.4f}"
         if abs(persistence - 1) < 2 * error:
             return (
@@ -79,8 +85,8 @@ class GarchModel(RegressionModel, Forecasts):
         volatility = np.sqrt(values["omega"] / (1 - persistence))
         return (f"{opening}: the variance is stationary, with a long-run volatility of {volatility:.4g}.",)
 
-    def distributions(self, estimate: Estimate, rows: Rows, new: bool) -> SeriesPredictor:
-        return SeriesPredictor(self, rows, (rows.length,), estimate, future=new)
+    def distributions_of(self, estimate: Estimate, rows: Rows, new: bool) -> SeriesDistributions:
+        return SeriesDistributions(self, rows, (rows.length,), estimate, future=new)
 
     def check_new_rows(self, table: Table) -> None:
         check_reach(table.n_rows)
@@ -93,15 +99,15 @@ class GarchModel(RegressionModel, Forecasts):
                 column=seen,
             )
 
-    def forecast(self, estimate: Estimate, steps: int | None, newdata: Table | None) -> SeriesPredictor:
+    def forecast(self, estimate: Estimate, steps: int | None, newdata: Table | None) -> SeriesDistributions:
         """One step for each row of `newdata`. A single row holds for all `steps`."""
-        if newdata is None and self.record.needs:
+        if newdata is None and self.design_spec.needs:
             raise LikelyError(
                 "The mean has terms, so a forecast needs `newdata`, with one row for each step."
             )
         check_reach(steps or 1)
         if newdata is None:
-            return self.distributions(estimate, Rows(1, steps or 1, {}), new=True)
+            return self.distributions_of(estimate, Rows(1, steps or 1, {}), new=True)
         rows = new_rows_of(self, newdata)
         if steps is not None and rows.length == 1:
             rows = rows.at(np.zeros(steps, int))
@@ -113,4 +119,4 @@ class GarchModel(RegressionModel, Forecasts):
         check_reach(rows.length)
         if seen := responses_in(newdata, self):
             warn(f"A forecast is of values not yet seen, so `{seen}` of the new rows is not used.")
-        return self.distributions(estimate, rows, new=True)
+        return self.distributions_of(estimate, rows, new=True)

@@ -13,7 +13,7 @@ from likely.families import Family
 from likely.families.blend import Blend
 from likely.models.mixed.marginal import EFFECT
 from likely.models.protocols import State
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.regression import Regression
 from likely.regression.rows import Rows
 from likely.regression.symbols import evaluated
@@ -36,7 +36,7 @@ class GroupState(State):
 
 
 @dataclass(frozen=True)
-class GroupPredictor(Predictor):
+class GroupDistributions(RowDistributions):
     """A known group's rows take its estimated effect; a new group's average over all effects.
 
     That estimate moves with theta, by `pulls` (size, rows), and is itself uncertain, by `spreads`.
@@ -52,10 +52,10 @@ class GroupPredictor(Predictor):
     @classmethod
     def on(
         cls, model: Regression, effect_sd: Expr, rows: Rows, theta: np.ndarray, state: GroupState
-    ) -> GroupPredictor:
+    ) -> GroupDistributions:
         ((codes,),) = rows.groupings.values()
         unseen = (codes < 0) | np.isnan(state.modes[codes])
-        has_coefficients = any(slot.name in model.family.main for slot in model.slots)
+        has_coefficients = any(predictor.name in model.family.main for predictor in model.predictors)
         pulls = (state.mode_slopes[codes] * ~unseen[:, None]).T * has_coefficients
         return cls(
             model,
@@ -81,16 +81,16 @@ class GroupPredictor(Predictor):
     def averages(self) -> bool:
         return self.any_unseen
 
-    def at(self, rows: np.ndarray) -> GroupPredictor:
+    def at(self, rows: np.ndarray) -> GroupDistributions:
         own = {name: getattr(self, name)[..., rows] for name in ("unseen", "base", "pulls", "spreads")}
         return replace(self, rows=self.rows.at(rows), shape=rows.shape, **own)
 
-    def slots(self, theta: np.ndarray) -> dict[str, np.ndarray]:
-        slots = super().slots(theta)
-        for slot in self.model.slots:
-            if slot.name in self.model.family.main:
-                slots[slot.symbol] = slots[slot.symbol] + theta @ self.pulls
-        return slots
+    def predictors(self, theta: np.ndarray) -> dict[str, np.ndarray]:
+        predictors = super().predictors(theta)
+        for predictor in self.model.predictors:
+            if predictor.name in self.model.family.main:
+                predictors[predictor.symbol] = predictors[predictor.symbol] + theta @ self.pulls
+        return predictors
 
     def inputs(self) -> dict[str, np.ndarray]:
         return super().inputs() | {
@@ -108,19 +108,21 @@ class GroupPredictor(Predictor):
         known = {name: np.atleast_2d(values)[..., None] for name, values in known.items()}
         known[EFFECT] = known[EFFECT] + width[..., None] * z
         weights = np.exp(-z * z / 2)
-        return self.natural(known), weights / math.fsum(weights)
+        return self.response_scale(known), weights / math.fsum(weights)
 
     def nodes(self, theta: np.ndarray) -> tuple[Family, dict[str, np.ndarray], np.ndarray]:
         # Where theta is averaged over, as in a posterior, so is what remains unknown of each effect.
-        natural, weights = self._over_effects(self.inputs() | self.slots(theta), uncertain=len(theta) > 1)
+        response_scale, weights = self._over_effects(
+            self.inputs() | self.predictors(theta), uncertain=len(theta) > 1
+        )
         return (
             self.model.family,
-            {name: np.reshape(v, v.shape or (1, 1, 1)) for name, v in natural.items()},
+            {name: np.reshape(v, v.shape or (1, 1, 1)) for name, v in response_scale.items()},
             weights,
         )
 
     def given(self, known: Mapping[str, Any]) -> Family:
         if not self.any_unseen:
             return super().given(known)
-        natural, weights = self._over_effects(known, uncertain=False)
-        return Blend([(self.model.family.given(**natural), weights)])
+        response_scale, weights = self._over_effects(known, uncertain=False)
+        return Blend([(self.model.family.given(**response_scale), weights)])

@@ -21,7 +21,7 @@ from likely.kernels import map_blocks, worth_compiling
 from likely.optimize import FULL, Evaluation, Request, pick
 from likely.regression.density import kinks, rounded, row_kernel, row_log_likelihood
 from likely.regression.regression import Regression
-from likely.regression.row_sum import Scores, chain, slot_inputs
+from likely.regression.row_sum import Scores, chain, predictor_inputs
 from likely.regression.rows import Rows
 from likely.symbolic import Expr, substitute
 
@@ -90,7 +90,7 @@ def _blocks(rows: Rows) -> list[_Block]:
 
 
 class Marginal:
-    """An `Objective` in the coefficients of the stored columns; its members are the sets of `rows`."""
+    """An `Objective` in the coefficients of the centred columns; its members are the sets of `rows`."""
 
     kinked = False
 
@@ -99,8 +99,10 @@ class Marginal:
         self.differenced, self.cost = bool(model.obstacles), 50.0 * rows.length + 20_000
         self.compiled = worth_compiling(20 * max(cells, rows.sets * rows.length))
         self._expression, self._ladder = _integrand(model, rows)
-        self._slots = [slot for slot in model.slots if slot.symbol not in effect_sd.symbols]
-        self._free_sd = len(self._slots) < len(model.slots)
+        self._predictors = [
+            predictor for predictor in model.predictors if predictor.symbol not in effect_sd.symbols
+        ]
+        self._free_sd = len(self._predictors) < len(model.predictors)
         shared = len(_groups(rows)) == 1
         self._layouts = (
             [_blocks(rows)] if shared else [_blocks(rows.take(np.array([s]))) for s in range(rows.sets)]
@@ -175,7 +177,7 @@ class Marginal:
         model, (count, size) = self.model, points.shape
         matrices = {key: matrix.block(members, slice(None)) for key, matrix in block.rows.matrices.items()}
         inputs = {name: pick(v, members) if v.ndim else v for name, v in block.rows.inputs(model).items()}
-        inputs |= slot_inputs(self._slots, matrices, points, self.compiled)
+        inputs |= predictor_inputs(self._predictors, matrices, points, self.compiled)
         sd = np.exp(points[:, -1]) if self._free_sd else np.full(count, inputs[str(self._effect_sd.name)])
         sd = sd[:, None, None]
         mode, width = self._modes(block, inputs, sd)
@@ -203,7 +205,9 @@ class Marginal:
                 Evaluation(value, np.zeros((count, size)), np.zeros((count, size, size))), *[nothing] * 4
             )
 
-        terms = self._terms(block, inputs, sd * z, tuple(slot.symbol for slot in self._slots), 2)
+        terms = self._terms(
+            block, inputs, sd * z, tuple(predictor.symbol for predictor in self._predictors), 2
+        )
         if not (chance > 0).all():  # a node of no weight may have infinite slopes
             terms = {
                 label: np.where((chance > 0).take(block.owners, axis=2), term, 0.0)
@@ -218,7 +222,7 @@ class Marginal:
         }
         hessian = (
             flat @ flat.mT
-            + chain(self._slots, matrices, {(): value, **expected}, size, self.compiled).hessian
+            + chain(self._predictors, matrices, {(): value, **expected}, size, self.compiled).hessian
         )
         if self._free_sd:
             hessian[:, -1, -1] -= 2 * (chance * z * z).sum(axis=(1, 2))
@@ -234,13 +238,13 @@ class Marginal:
     def _node_scores(self, block: _Block, matrices: Any, terms: Any, z: np.ndarray, size: int) -> np.ndarray:
         """The complete-data score of each group at each node: (members, size, nodes, groups)."""
         scores = np.empty((len(z), size, *z.shape[1:]))
-        for a, slot in enumerate(self._slots):
-            if slot.by_row:
-                scores[:, slot.entries] = matrices[slot.design].by_group(
+        for a, predictor in enumerate(self._predictors):
+            if predictor.by_row:
+                scores[:, predictor.entries] = matrices[predictor.design].by_group(
                     terms[(a,)], block.firsts, block.owners
                 )
             else:
-                scores[:, slot.entries.start] = block.totals(terms[(a,)])
+                scores[:, predictor.entries.start] = block.totals(terms[(a,)])
         if self._free_sd:
             scores[:, -1] = z * z - 1
         return scores
@@ -264,7 +268,9 @@ def _integrand(model: Regression, rows: Rows) -> tuple[Expr, tuple[int, ...]]:
     if count := len(kinks(expression)):
         normaliser = count * (_KINK + math.log(_KINK * special.k1(_KINK)))
         return substitute(rounded(expression), {"smoothing": _KINK}) - normaliser, _KINK_LADDER
-    main = next((slot.link.name for slot in model.slots if slot.name in model.family.main), None)
+    main = next(
+        (predictor.link.name for predictor in model.predictors if predictor.name in model.family.main), None
+    )
     # For a normal response every moment that is needed is a polynomial of degree 4, which 3 nodes get
     # exactly.
     exact = type(model.family) is Normal and main == "identity" and not rows.censored

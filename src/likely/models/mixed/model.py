@@ -12,13 +12,13 @@ from likely.families.parts import Parameter, positive
 from likely.families.sample import Sample
 from likely.formula.plan import Plan
 from likely.models.abilities import EffectsByLevel, GroupEffects
-from likely.models.mixed.distributions import GroupPredictor, GroupState
+from likely.models.mixed.distributions import GroupDistributions, GroupState
 from likely.models.mixed.marginal import EFFECT, Marginal
 from likely.models.protocols import Data, Estimate, State
 from likely.models.regression_model import RegressionModel
-from likely.regression.distributions import Predictor
-from likely.regression.regression import Slot
-from likely.regression.row_sum import stored_coefficients
+from likely.regression.distributions import RowDistributions
+from likely.regression.regression import LinearPredictor
+from likely.regression.row_sum import centred_coefficients
 from likely.regression.rows import Rows
 from likely.regression.specification import MAIN
 from likely.regression.symbols import Inputs, evaluated
@@ -35,7 +35,7 @@ class MixedModel(RegressionModel, GroupEffects):
 
     @property
     def grouping(self) -> str:
-        return self.record.random or ""
+        return self.design_spec.random or ""
 
     @property
     def ties(self) -> Mapping[str, str]:
@@ -52,8 +52,8 @@ class MixedModel(RegressionModel, GroupEffects):
             )
         return [positive(name) for name in self.ties]
 
-    def own_start(self, slot: Slot, sample: Sample) -> float | np.ndarray:
-        main = next((slot for slot in self.slots if slot.name in self.family.main), None)
+    def own_start(self, predictor: LinearPredictor, sample: Sample) -> float | np.ndarray:
+        main = next((predictor for predictor in self.predictors if predictor.name in self.family.main), None)
         if main is None or main.link.unitless:
             return 0.5
         return 0.5 * sample.map(lambda y: main.link.forward(y).clip(-1e150, 1e150)).sd
@@ -71,14 +71,14 @@ class MixedModel(RegressionModel, GroupEffects):
             EFFECT: evaluated(self.effect_sd, known) * rng.standard_normal((count, codes.max() + 1))[:, codes]
         }
 
-    def row_objective(self, rows: Rows, cells: int = 0, scale: float = 1.0) -> Marginal:
+    def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> Marginal:
         return Marginal(self, self.effect_sd, rows, cells)
 
     def condition(self, data: Data, theta: np.ndarray) -> GroupState:
         assert isinstance(data, Rows)
-        to_centred = stored_coefficients(self.slots, data.matrices, np.eye(len(theta)))
+        to_centred = centred_coefficients(self.predictors, data.matrices, np.eye(len(theta)))
         codes, _, modes, widths, slopes = self.row_objective(data).by_group(theta @ to_centred)
-        count = len(self.record.random_levels)
+        count = len(self.design_spec.random_levels)
         state = GroupState(np.full(count, np.nan), np.full(count, np.nan), np.zeros((count, len(theta))))
         state.modes[codes], state.sd[codes], state.mode_slopes[codes] = modes, widths, slopes @ to_centred.T
         return state
@@ -88,8 +88,8 @@ class MixedModel(RegressionModel, GroupEffects):
 
     def effects(self, state: State) -> EffectsByLevel:
         assert isinstance(state, GroupState)
-        return EffectsByLevel(self.grouping, self.record.random_levels, state.modes, state.sd)
+        return EffectsByLevel(self.grouping, self.design_spec.random_levels, state.modes, state.sd)
 
-    def distributions(self, estimate: Estimate, rows: Rows, new: bool) -> Predictor:
+    def distributions_of(self, estimate: Estimate, rows: Rows, new: bool) -> RowDistributions:
         assert isinstance(estimate.state, GroupState)
-        return GroupPredictor.on(self, self.effect_sd, rows, estimate.theta, estimate.state)
+        return GroupDistributions.on(self, self.effect_sd, rows, estimate.theta, estimate.state)

@@ -12,7 +12,7 @@ from likely.families import Mixture
 from likely.kernels import evaluate
 from likely.regression.density import censored_log_likelihood
 from likely.regression.regression import Regression
-from likely.regression.row_sum import slot_inputs
+from likely.regression.row_sum import predictor_inputs
 from likely.regression.standardised import Standardised
 from likely.regression.starts import StartingPoint, candidates_by
 from likely.symbolic import Expr, ops, symbol
@@ -30,9 +30,9 @@ _TRACE = 1e-9
 def membership_expressions(model: Regression, family: Mixture, columns: Collection[str]) -> list[Expr]:
     """The chance that a row came from each component, given its response."""
     y, joint = symbol("y"), []
-    densities = family.component_densities(y, model.natural)
+    densities = family.component_densities(y, model.response_scale)
     for weight, exact, (component, own) in zip(
-        family.log_weights(model.natural), densities, family.split(model.natural)
+        family.log_weights(model.response_scale), densities, family.split(model.response_scale)
     ):
         censored = censored_log_likelihood(component, own, columns)
         joint.append(weight + (exact if censored is None else ops.where(y == y, exact, censored)))
@@ -49,8 +49,10 @@ def split_and_merge(problem: Standardised, family: Mixture, points: np.ndarray) 
     if family.support.discrete or model.specification.start:
         return []
     shape = (rows.sets, rows.length)
-    inputs = rows.inputs(model) | slot_inputs(model.slots, rows.matrices, problem.stored_point(points, sets))
-    log_cdf = family.anywhere("log_cdf", symbol("y"), model.natural)
+    inputs = rows.inputs(model) | predictor_inputs(
+        model.predictors, rows.matrices, problem.centred_point(points, sets)
+    )
+    log_cdf = family.anywhere("log_cdf", symbol("y"), model.response_scale)
     probabilities = np.broadcast_to(np.exp(evaluate(log_cdf, inputs | {"y": rows.typical_values()})), shape)
     weights = np.broadcast_to(1.0 if rows.weights is None else rows.weights, shape)
     windows = np.stack([_crowded_windows(*one) for one in zip(np.nan_to_num(probabilities), weights)], axis=1)

@@ -15,7 +15,7 @@ from likely.families.foreign import as_distribution
 from likely.types import Numbers
 
 if TYPE_CHECKING:
-    from likely.regression.regression import Regression, Slot
+    from likely.regression.regression import LinearPredictor, Regression
 
 # Medians that differ by less than this share of the spread are tied, and the narrower component goes first.
 _TIED = 1e-6
@@ -25,13 +25,13 @@ _TIED = 1e-6
 class ComponentLabels:
     """`alike` lists the sets of components that can swap labels and leave the model as it is.
 
-    `slots` has each component's estimated parameters, under its own names. An `order` is (sets, components):
-    the old label of each component that takes a new one.
+    `predictors` has each component's estimated parameters, under its own names. An `order` is (sets,
+    components): the old label of each component that takes a new one.
     """
 
     model: Regression
     mixture: Mixture
-    slots: Sequence[Mapping[str, Slot]]
+    predictors: Sequence[Mapping[str, LinearPredictor]]
     alike: Sequence[Sequence[int]]
 
     @classmethod
@@ -45,7 +45,10 @@ class ComponentLabels:
         uneven = np.ptp(getattr(on_weights, "concentration", 0)) > 0
         if uneven or _numbered([*stated.fixed, *stated.bounds, *stated.links, *priors]):
             return None
-        parts, kinds = family.split({slot.name: slot for slot in model.slots}), defaultdict(list)
+        parts, kinds = (
+            family.split({predictor.name: predictor for predictor in model.predictors}),
+            defaultdict(list),
+        )
         for j, (component, own) in enumerate(parts):
             if own:
                 kinds[repr(component), model.fixed.get(f"weight[{j + 1}]")].append(j)
@@ -70,24 +73,27 @@ class ComponentLabels:
 
     def _location(self, j: int, theta: np.ndarray) -> np.ndarray:
         """The parameter that moves the values up, if there is one. With terms, it is at their intercept."""
-        component, slots = self.mixture.components[j], self.slots[j]
+        component, predictors = self.mixture.components[j], self.predictors[j]
         with np.errstate(all="ignore"):
-            free = {name: slot.link.inverse(theta[:, slot.entries.start]) for name, slot in slots.items()}
-            first = next(iter(slots.values()))
+            free = {
+                name: predictor.link.inverse(theta[:, predictor.entries.start])
+                for name, predictor in predictors.items()
+            }
+            first = next(iter(predictors.values()))
             if first.parameter is not None and first.parameter.role:
                 return next(iter(free.values()))
             # What varies by row is the same in like components, so any one value of it tells their order.
             given = {name: v if isinstance(v, float) else 1.0 for name, v in component.params.items()}
             return _centre(component, given | free)
 
-    def nearest(self, theta: np.ndarray, root: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    def nearest(self, theta: np.ndarray, cov_factor: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """The order that brings each theta nearest to `reference`, in units of its standard errors.
 
         Sorting cannot do this: components that differ only in their spread fall in either order by chance.
         """
         from scipy.optimize import linear_sum_assignment
 
-        order, variances = self._as_they_are(len(theta)), np.vecdot(root, root)
+        order, variances = self._as_they_are(len(theta)), np.vecdot(cov_factor, cov_factor)
         for members in self.alike:
             entries = np.array([self._entries(j) for j in members])
             pooled = variances[:, entries].mean(axis=1)[:, None, None]
@@ -115,7 +121,7 @@ class ComponentLabels:
     def reported(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
         """As `relabelled`, for values of the reported parameters."""
         values = np.take_along_axis(values, self.positions(order), axis=1)
-        with_terms = any(slot.design for slot in self._logits)
+        with_terms = any(predictor.design for predictor in self._logits)
         return self._against_the_first(values, order, self._reported_at) if with_terms else values
 
     def theta_of(self, values: np.ndarray) -> np.ndarray:
@@ -134,14 +140,14 @@ class ComponentLabels:
         return positions
 
     @property
-    def _logits(self) -> list[Slot]:
-        return [slot for slot in self.model.slots if slot.name in self.mixture.logits]
+    def _logits(self) -> list[LinearPredictor]:
+        return [predictor for predictor in self.model.predictors if predictor.name in self.mixture.logits]
 
     def _as_they_are(self, sets: int) -> np.ndarray:
-        return np.tile(np.arange(len(self.slots)), (sets, 1))
+        return np.tile(np.arange(len(self.predictors)), (sets, 1))
 
     def _entries(self, j: int) -> np.ndarray:
-        return np.r_[tuple(slot.entries for slot in self.slots[j].values())]
+        return np.r_[tuple(predictor.entries for predictor in self.predictors[j].values())]
 
     def _sources(self, order: np.ndarray, places: np.ndarray, width: int) -> np.ndarray:
         """Where each of `width` values comes from, if entry i of theta is held at `places[i]`."""
@@ -154,7 +160,7 @@ class ComponentLabels:
     def _against_the_first(self, values: np.ndarray, order: np.ndarray, places: np.ndarray) -> np.ndarray:
         """The log odds of the weights, against the component that now comes first."""
         if self._logits:
-            own = places[np.array([np.r_[slot.entries] for slot in self._logits])]
+            own = places[np.array([np.r_[predictor.entries] for predictor in self._logits])]
             logits = np.pad(values[:, own], ((0, 0), (1, 0), (0, 0)))[np.arange(len(values))[:, None], order]
             with np.errstate(invalid="ignore"):
                 values[:, own] = logits[:, 1:] - logits[:, :1]

@@ -15,7 +15,7 @@ from likely.models.abilities import Exchangeable, Membership
 from likely.models.independent_rows import IndependentRows
 from likely.models.mixture.components import LEAST_ROWS, membership_expressions, split_and_merge
 from likely.models.mixture.labels import ComponentLabels
-from likely.regression.distributions import Predictor
+from likely.regression.distributions import RowDistributions
 from likely.regression.rows import Rows
 from likely.regression.standardised import Standardised
 from likely.regression.starts import StartingPoint
@@ -54,7 +54,7 @@ class MixtureModel(IndependentRows, Membership, Exchangeable):
     def membership(self, rows: Rows, theta: np.ndarray) -> np.ndarray:
         if not isinstance(self.family, Mixture):
             raise LikelyError(Membership.refusal)
-        inputs = rows.inputs(self) | Predictor(self, rows, (rows.length,)).slots(theta[None])
+        inputs = rows.inputs(self) | RowDistributions(self, rows, (rows.length,)).predictors(theta[None])
         chances = membership_expressions(self, self.family, rows.columns)
         return np.column_stack([evaluate(chance, inputs)[0] for chance in chances])
 

@@ -13,7 +13,7 @@ from likely.families import MultivariateNormal
 from likely.kernels import evaluate
 from likely.optimize import FULL, Evaluation, Request, pick
 from likely.regression.regression import Regression
-from likely.regression.row_sum import Scores, slot_inputs
+from likely.regression.row_sum import Scores, predictor_inputs
 from likely.regression.rows import Rows
 
 
@@ -22,12 +22,12 @@ class GaussianVectors:
 
     kinked = differenced = False
 
-    def __init__(self, model: Regression, rows: Rows, cells: int = 0, scale: float = 1.0) -> None:
+    def __init__(self, model: Regression, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> None:
         assert isinstance(model.family, MultivariateNormal)
-        self.model, self.family, self.rows, self.scale = model, model.family, rows, scale
+        self.model, self.family, self.rows, self.multiplier = model, model.family, rows, multiplier
         self.cost = rows.length * len(self.family.main)
         entries = self.family.entries(self.family.components)["cov"]
-        free = {slot.name for slot in model.slots}
+        free = {predictor.name for predictor in model.predictors}
         self._means = [j for j, name in enumerate(self.family.main) if name in free]
         self._a, self._b = np.array([at for at, p in entries.items() if p.name in free], int).reshape(-1, 2).T
 
@@ -35,16 +35,20 @@ class GaussianVectors:
         count, rows, a, b, means = len(points), self.rows, self._a, self._b, self._means
         matrices = {key: matrix.block(members, slice(None)) for key, matrix in rows.matrices.items()}
         inputs = {name: pick(v, members) if v.ndim else v for name, v in rows.inputs(self.model).items()}
-        inputs |= slot_inputs(self.model.slots, matrices, points)
-        natural = {
-            name: evaluate(e, {s: inputs[s] for s in e.symbols}) for name, e in self.model.natural.items()
+        inputs |= predictor_inputs(self.model.predictors, matrices, points)
+        response_scale = {
+            name: evaluate(e, {s: inputs[s] for s in e.symbols})
+            for name, e in self.model.response_scale.items()
         }
         shape = (count, rows.length)
         r = np.stack(
-            [np.broadcast_to(inputs[f"y[{j}]"] - natural[n], shape) for j, n in enumerate(self.family.main)],
+            [
+                np.broadcast_to(inputs[f"y[{j}]"] - response_scale[n], shape)
+                for j, n in enumerate(self.family.main)
+            ],
             1,
         )
-        cov = self.family.whole(natural | dict.fromkeys(self.family.main, 0.0))["cov"].reshape(
+        cov = self.family.whole(response_scale | dict.fromkeys(self.family.main, 0.0))["cov"].reshape(
             -1, *[r.shape[1]] * 2
         )
         precision, log_determinant = _inverse(np.broadcast_to(cov, (count, *cov.shape[1:])))
@@ -80,7 +84,7 @@ class GaussianVectors:
             xz[:, means].reshape(count, width), (zz - n[:, None, None] * precision)[:, a, b] * twice
         ]
         hessian = np.block([[of_means, mixed], [mixed.mT, of_cov * np.outer(twice, twice)]])
-        return Evaluation(self.scale * value, self.scale * gradient, self.scale * hessian)
+        return Evaluation(self.multiplier * value, self.multiplier * gradient, self.multiplier * hessian)
 
     def scores(self, point: np.ndarray, directions: np.ndarray, rows: Rows) -> Scores:
         if rows.length * len(point) ** 2 > 1e9:

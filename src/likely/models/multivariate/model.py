@@ -17,5 +17,5 @@ class MultivariateModel(IndependentRows):
     def accepts(cls, family: Family, plan: Plan) -> bool:
         return isinstance(family, MultivariateNormal)
 
-    def row_objective(self, rows: Rows, cells: int = 0, scale: float = 1.0) -> RowObjective:
-        return GaussianVectors(self, rows, cells, scale)
+    def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> RowObjective:
+        return GaussianVectors(self, rows, cells, multiplier)
