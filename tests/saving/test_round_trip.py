@@ -66,7 +66,7 @@ def test_the_kinds_cover_every_status():
     assert {made(kind).status for kind in KINDS} == statuses
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", sorted(path.stem for path in FORMAT_1.glob("*.json")))
 def test_files_of_format_1_open_whole(kind):
     loaded = lk.load(FORMAT_1 / f"{kind}.json")
     assert_same(answers(loaded), json.loads((FORMAT_1 / "answers" / f"{kind}.json").read_text()))
