@@ -24,7 +24,7 @@ def prose_of(page):
 
 def anchors_of(page):
     headings = re.findall(r"^#+ (.+)", prose_of(page), re.M)
-    return {re.sub(r"[^\w\- ]", "", recession.lower()).replace(" ", "-") for recession in headings}
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @each_page

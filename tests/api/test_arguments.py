@@ -131,7 +131,7 @@ def hint(call):
 
 @pytest.mark.parametrize(
     "name",
-    """quasipoisson quasibinomial quasi_poisson halfnormal logit_normal truncnorm loggamma inverse_gamma
+    """quasi_gamma halfnormal logit_normal truncnorm loggamma inverse_gamma
     generalized_gamma beta_prime hypergeometric skew_t logit probit egarch arch garchx ged gumbel_l
     weibull3 negative_binomial1 negative_multinomial com_poisson log_laplace""".split(),  # noqa: SIM905
 )

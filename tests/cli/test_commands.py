@@ -41,7 +41,7 @@ def test_the_help_lists_every_family():
 
 
 def test_the_hundred_year_level_agrees_with_scipy(values):
-    found = values("fit example:portpirie sea_level --family gev --quantile 0.99,0.9")
+    found = values("fit example:portpirie sea_level --family gev --quantile 0.99,0.9 --method profile")
     sea = pd.read_csv(lk.example("portpirie")).sea_level
     peer = stats.genextreme(*stats.genextreme.fit(sea, 0.1))
     assert [level["value"] for level in found["quantile"].values()] == pytest.approx(
@@ -58,7 +58,7 @@ def test_the_hundred_year_level_agrees_with_scipy(values):
 
 
 def test_clustered_errors_agree_with_statsmodels(values):
-    found = values("fit example:cars 'dist ~ speed' -f poisson --cluster speed")
+    found = values("fit example:cars 'dist ~ speed' -f poisson --cluster speed --robust-kind CR1")
     groups = {"groups": CARS.speed, "use_correction": False}
     peer = smf.poisson("dist ~ speed", CARS).fit(disp=0, cov_type="cluster", cov_kwds=groups)
     assert found["params"] == pytest.approx(dict(peer.params))
@@ -181,8 +181,9 @@ def test_predictions_agree_with_statsmodels(run, values):
     assert list(found.car) == ["'=A1", "b"]
     assert list(found["mean"]) == [1, 2]
     np.testing.assert_allclose(found.fitted_mean, expected.predicted_mean)
-    np.testing.assert_allclose(found.fitted_mean_se, expected.se_mean * np.sqrt(48 / 50), rtol=1e-6)
-    np.testing.assert_allclose(found.fitted_prediction_high, stats.norm.ppf(0.975, found.fitted_mean, sigma))
+    np.testing.assert_allclose(found.fitted_mean_se, expected.se_mean, rtol=1e-6)
+    np.testing.assert_allclose(found[["fitted_mean_low", "fitted_mean_high"]], expected.conf_int())
+    np.testing.assert_allclose(found.fitted_prediction_high, expected.conf_int(obs=True)[:, 1])
     np.testing.assert_allclose(found["fitted_quantile_0.9"], stats.norm.ppf(0.9, found.fitted_mean, sigma))
     assert values("predict cars.json --at speed=20")["mean"] == pytest.approx(expected.predicted_mean[1:])
 

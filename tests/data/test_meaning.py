@@ -157,7 +157,11 @@ def test_a_transform_counts_a_row_as_often_as_its_frequency(side):
 
 def test_weights_that_sum_to_one_scale_as_no_weights_do():
     side = "scale(x) + bs(z, df=5)"
-    assert_allclose(design(TABLE, side, weights=np.full(N, 1 / N))[1], design(TABLE, side)[1], atol=1e-12)
+    assert_allclose(
+        design(TABLE, side, weights=np.full(N, 1 / N), weighting="frequency")[1],
+        design(TABLE, side)[1],
+        atol=1e-12,
+    )
 
 
 DAYS = [datetime.date(2024, 1, day) for day in (1, 2, 3)]

@@ -122,7 +122,7 @@ def test_long_identifiers_stay_distinct():
 def test_weights_of_zero_are_not_missing_and_empty_groups_are_kept():
     table = {"y": [1, NAN, 3, NAN, 5], "g": list("abcde"), "w": [1, 0, 0, 2, 0.5]}
     with pytest.warns(FitWarning, match="Dropped 1 of 5"):
-        frame = frame_of(table, "y ~ g", weights="w", groupings=["g"])
+        frame = frame_of(table, "y ~ g", weights="w", weighting="frequency", groupings=["g"])
     assert frame.weights.tolist() == [1, 0.5] and frame.designs["mu"].names == ("Intercept", "g[T.e]")
     assert frame.groupings["g"].levels == ("a", "d", "e") and frame.groupings["g"].codes.tolist() == [0, 2]
     assert grouping(table, [9, None, 1, None, 4], frame).codes.tolist() == [1, 0]

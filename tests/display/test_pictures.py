@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
-from scipy.optimize import isotonic_regression, minimize
+from scipy.optimize import isotonic_regression
 
 import likely as lk
 from likely.diagnostics.checks import contradicting, residuals_for
@@ -93,20 +93,12 @@ def test_a_table_edited_after_the_fit_is_never_drawn(table):
         regression_of(fit, None, None, 0.95)
 
 
-def test_return_levels_are_quantiles_with_profile_intervals():
+def test_return_levels_are_quantiles_with_their_default_intervals():
     fit = lk.fit(lk.example("portpirie"), "sea_level", "gev")
     found, (loc, scale, xi) = return_levels(fit, 0.95), fit.params.values()
     np.testing.assert_allclose(found.levels, stats.genextreme.isf(1 / found.periods, -xi, loc, scale))
-    sea, period = pd.read_csv(lk.example("portpirie")).sea_level, found.periods[28]
-
-    def fall(others, level):
-        shape, width = others
-        centre = level - stats.genextreme.isf(1 / period, shape, 0, width)
-        return fit.loglik - np.nan_to_num(stats.genextreme.logpdf(sea, shape, centre, width).sum(), nan=-1e9)
-
-    for end in (found.low[28], found.high[28]):
-        least = minimize(fall, [-xi, scale], args=(end,), method="Nelder-Mead").fun
-        assert least == pytest.approx(stats.chi2.ppf(0.95, 1) / 2, abs=1e-3)
+    alone = fit.quantile(1 - 1 / found.periods[28]).confint()
+    assert (found.low[28], found.high[28]) == pytest.approx(alone, rel=1e-6)
     assert (found.points[0][0], found.points[1][0]) == (66, 4.69)
 
 

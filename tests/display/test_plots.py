@@ -58,7 +58,9 @@ def test_the_likelihood_curve_of_a_coin():
         heights, stats.binom.pmf(63, 100, p) / stats.binom.pmf(63, 100, 0.63), rtol=1e-6
     )
     (low, cut), (high, _) = ax.collections[0].get_segments()[0]
-    assert (low, high) == pytest.approx(fit.confint()["p"]) and cut == pytest.approx(np.exp(-3.841459 / 2))
+    assert (low, high) == pytest.approx(fit.confint(method="profile")["p"]) and cut == pytest.approx(
+        np.exp(-3.841459 / 2)
+    )
 
 
 def test_a_mixture_is_the_sum_of_its_drawn_components():
@@ -123,7 +125,7 @@ def test_a_report_concludes_doubts_and_repeats(tmp_path, monkeypatch):
 def test_a_report_takes_a_command_options_and_further_results(results, tmp_path):
     also = [(results["Quantity"], {"level": 0.8})]
     text = page(results["Bootstrap"], tmp_path, command="likely fit a.csv 'y ~ x' < b", also=also, level=0.9)
-    assert "&lt; b</pre>" in text and "90% BCa interval" in text and "80% profile interval" in text
+    assert "&lt; b</pre>" in text and "90% BCa interval" in text and "80% corrected profile interval" in text
 
 
 def test_a_report_of_many_rows_stays_small(tmp_path):

@@ -54,10 +54,10 @@ def test_the_table_agrees_with_statsmodels(table):
     np.testing.assert_allclose(frame[["estimate", "se", "low", "high", "z", "pvalue"]], expected, rtol=1e-5)
     shown = row(fit, "g[T.b]", method="wald", level=0.9)
     shown.remove("to")
-    np.testing.assert_allclose(np.array(shown, float), frame.loc["g[T.b]"], atol=0.006)
+    np.testing.assert_allclose(np.array(shown, float), frame.loc["g[T.b]"].drop("df"), atol=0.006)
     assert "90% Wald interval" in str(fit.summary(method="wald", level=0.9))
-    assert "95% profile interval" in str(fit)
-    assert "95% Wald interval" in str(fit.robust())
+    assert "95% corrected profile interval" in str(fit)
+    assert "95% t interval" in str(fit.robust())
 
 
 def test_a_fit_says_what_was_done(table):
@@ -114,14 +114,15 @@ def test_long_tables_are_cut_but_frames_are_whole():
     data = {"y": rng.normal(size=3000), "g": (np.arange(3000) % 300).astype(str)}
     fit, groups = lk.fit(data, "y ~ g"), lk.fit_groups(data, "y", by="g")
     assert "... 261 more" in str(fit) and row(fit, "sigma") and len(fit.to_frame()) == 301
-    assert "Wald" in str(fit) and "more" not in str(fit.summary(rows=None))
+    assert "exact" in str(fit) and "more" not in str(fit.summary(rows=None))
     assert len(str(groups).splitlines()) < 35
     assert groups.to_frame().loc["7", "mu"] == pytest.approx(data["y"][7::300].mean())
 
 
 def test_the_founding_example():
     fair, free = (lk.fit([63], family=lk.Binomial(n=100, p=p)) for p in (0.5, None))
-    assert "statistic 6.84   df 1   p 0.0089" in str(lk.lrt(fair, free))
+    assert "statistic 6.84   df 1   p 0.0089" in str(lk.lrt(fair, free, "chi2"))
+    assert round(lk.lrt(fair, free).pvalue, 3) == 0.009
     table = lk.compare({"fair": fair, "free": free})
     assert row(table, "fair") == ["0", "-5.92", "11.83", "4.80", "0.083"]
     assert "`free` is best, with 92% of the weight" in str(table)

@@ -85,7 +85,7 @@ def test_vectors():
     assert fit.se["cov[1,2]"] == pytest.approx(np.sqrt((cov[0, 0] * cov[1, 1] + cov[0, 1] ** 2) / 200))
     joint, single = lk.fit(DF, "real + positive ~ x", "multivariate_normal"), lk.fit(DF, "positive ~ x")
     assert (joint.params["mu[positive].x"], joint.se["mu[positive].x"]) == pytest.approx(
-        (single.params["x"], single.se["x"])
+        (single.params["x"], single.se["x"] * np.sqrt(1 - 2 / single.nobs))
     )
     shares = rng.beta(2, 5, 100)
     assert lk.fit(np.c_[shares, 1 - shares], family="dirichlet").loglik == pytest.approx(

@@ -42,7 +42,7 @@ def test_a_density_fits_like_the_built_in_family(own, traced):
 def test_a_density_alone_gives_censoring_quantiles_and_draws(unit):
     df = DF.assign(time=DF.time * unit)
     fit, expected = (lk.fit(df, "surv(time, event)", family) for family in (Traced, "weibull"))
-    assert values(fit.confint()) == pytest.approx(values(expected.confint()), rel=1e-6)
+    assert values(fit.confint()) == pytest.approx(values(expected.confint(method="profile")), rel=1e-6)
     assert fit.quantile(0.1).confint() == pytest.approx(expected.quantile(0.1).confint(), rel=1e-6)
     assert fit.mean().value == pytest.approx(expected.mean().value, rel=1e-6)
     assert stats.kstest(fit.simulate(rng=0), fit.predict().cdf).pvalue > 0.01
@@ -84,9 +84,9 @@ def test_maximize_gives_what_a_family_gives():
     expected = lk.fit(x, family="weibull")
     assert (fit.nobs, fit.aicc) == (150, pytest.approx(expected.aicc))
     assert values(fit.se) == pytest.approx(values(expected.se), rel=1e-5)
-    assert values(fit.confint()) == pytest.approx(values(expected.confint()), rel=1e-6)
+    assert values(fit.confint()) == pytest.approx(values(expected.confint(method="profile")), rel=1e-6)
     assert fit.derive("scale / shape").confint() == pytest.approx(
-        expected.derive("scale / shape").confint(), rel=1e-6
+        expected.derive("scale / shape").confint(method="profile"), rel=1e-6
     )
 
 

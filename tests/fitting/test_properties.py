@@ -28,6 +28,8 @@ def test_the_zoo_has_every_scalar_family():
         "garch",
         "shifted",
         "truncated",
+        "quasi_poisson",
+        "quasi_binomial",
     }
     assert set(lk.families.FAMILIES) - others <= set(NAMES)
 
@@ -95,7 +97,7 @@ def test_profile_ends_are_where_a_refit_has_fallen_by_the_cut(name):
     fit = quiet_fit(x, family=truth.freed())
     assert fit.usable
     for parameter in (p for p in truth.parameters if not p.required):
-        low, high = fit.confint()[parameter.name]
+        low, high = fit.confint(method="profile")[parameter.name]
         assert low <= fit.params[parameter.name] <= high
         for end in (low, high):
             if parameter.lower < end < parameter.upper and end != fit.params[parameter.name]:

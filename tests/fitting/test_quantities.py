@@ -22,10 +22,9 @@ def test_a_quantile_of_an_exponential_is_a_multiple_of_its_mean():
         assert quantile.confint(method=method) == pytest.approx(
             factor * np.array(fit.confint(method=method)["mean"])
         )
-    low, high = fit.survival([0, 2]).confint()
-    assert [*low, *high] == pytest.approx(
-        [1, np.exp(-2 / fit.confint()["mean"][0]), 1, np.exp(-2 / fit.confint()["mean"][1])]
-    )
+    low, high = fit.survival([0, 2]).confint(method="profile")
+    least, most = fit.confint(method="profile")["mean"]
+    assert [*low, *high] == pytest.approx([1, np.exp(-2 / least), 1, np.exp(-2 / most)])
 
 
 def test_the_hundred_year_level_against_a_model_that_has_it_as_a_parameter():
@@ -34,13 +33,18 @@ def test_the_hundred_year_level_against_a_model_that_has_it_as_a_parameter():
     location = "level - scale / xi * ((-log(0.99)) ** -xi - 1)"
     direct = lk.fit(df, "SeaLevel", lk.GEV(loc=location), start={"level": 4.7, "scale": 0.2, "xi": -0.05})
     assert (level.value, level.se) == pytest.approx((direct.params["level"], direct.se["level"]), rel=1e-6)
-    assert level.confint() == pytest.approx(direct.confint()["level"], rel=1e-6)
-    assert level.confint() == pytest.approx((4.50, 5.27), abs=0.015)  # Coles (2001), section 3.4.1
+    assert level.confint() == pytest.approx(direct.confint()["level"], abs=0.01)  # 1% of the width
+    assert level.confint(method="profile") == pytest.approx(
+        direct.confint(method="profile")["level"], rel=1e-6
+    )
+    assert level.confint(method="profile") == pytest.approx(
+        (4.50, 5.27), abs=0.015
+    )  # Coles (2001), section 3.4.1
 
 
 def test_a_median_dose_and_an_open_one():
     fit = lk.fit(DF, "binary ~ x", "bernoulli")
-    for end in fit.derive("-Intercept / x").confint():
+    for end in fit.derive("-Intercept / x").confint(method="profile"):
         through = lk.fit(DF.assign(x=DF.x - end), "binary ~ 0 + x", "bernoulli")
         assert fit.loglik - through.loglik == pytest.approx(CUT, abs=1e-6)
     weak = lk.fit(DF[:30], "binary ~ z", "bernoulli")
@@ -73,10 +77,10 @@ def test_curves_contours_and_support_intervals():
 
 def test_robust_errors_against_statsmodels():
     fit, model = lk.fit(DF, "count ~ x + z", "poisson"), smf.poisson("count ~ x + z", DF)
-    assert values(fit.robust().se) == pytest.approx(model.fit(disp=0, cov_type="HC0").bse)
+    assert values(fit.robust(kind="HC0").se) == pytest.approx(model.fit(disp=0, cov_type="HC0").bse)
     peer = model.fit(disp=0, cov_type="cluster", cov_kwds={"groups": DF.cluster, "use_correction": False})
-    assert values(fit.robust("cluster").se) == pytest.approx(peer.bse * np.sqrt(50 / 49))
-    low, high = fit.robust().confint()["x"]
+    assert values(fit.robust("cluster", "CR1").se) == pytest.approx(peer.bse * np.sqrt(50 / 49))
+    low, high = fit.robust().confint(method="wald")["x"]
     assert high - low == pytest.approx(2 * 1.959964 * fit.robust().se["x"])
     assert fit.sandwich is None
 

@@ -40,7 +40,7 @@ def test_a_limit_is_the_simpler_family(x, family, name, limit):
     fit, simpler = flagged("boundary", x, family=family, naming=f"`{name}`.*becomes"), lk.fit(x, family=limit)
     assert (fit.params[name], fit.confint()[name][1]) == (np.inf, np.inf)
     assert fit.loglik == pytest.approx(simpler.loglik, abs=1e-8)
-    assert {key: fit.se[key] for key in simpler.se} == pytest.approx(dict(simpler.se))
+    assert {key: fit.se[key] for key in simpler.se} == pytest.approx(dict(simpler.to_frame(method="wald").se))
     end = quiet_fit(x, family=family, fixed={name: fit.confint()[name][0]})
     assert fit.loglik - end.loglik == pytest.approx(CUT, abs=1e-5)
 

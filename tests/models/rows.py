@@ -79,6 +79,11 @@ def _random_intercept(table, v):
     return (np.log(integrate.quad_vec(integrand, -8, 8, epsabs=0, epsrel=1e-12, norm="max")[0]) - 15).sum()
 
 
+def _extended_quasi_likelihood(table, v):
+    y, mean = table.y.to_numpy(), np.exp(_line(table, v))
+    return -(special.kl_div(y, mean) / v["dispersion"] + np.log(v["dispersion"]) / 2).sum()
+
+
 def _maximized(table):
     y = table.y.to_numpy()
     return lk.maximize(
@@ -120,10 +125,17 @@ ROWS = [
         f"{_ROWS} effects",
     ),
     Row(
+        "QuasiModel",
+        lambda rng, t: {"y": 2.5 * rng.poisson(np.exp(0.5 + 0.3 * t.x))},
+        lambda t: lk.fit(t, "y ~ x", "quasi_poisson"),
+        _extended_quasi_likelihood,
+        "predict robust resample",
+    ),
+    Row(
         "FunctionModel",
         lambda rng, t: {"y": rng.logistic(1, 2, len(t))},
         _maximized,
         lambda t, v: stats.logistic.logpdf(t.y, v["mu"], v["scale"]).sum(),
-        "",
+        "robust",
     ),
 ]

@@ -26,6 +26,8 @@ ABILITIES = {
     "volatility": lambda fit: fit.volatility(),
 }
 FIRST = np.zeros(1, int)
+# A likelihood works out both branches of a choice, and its callers silence what the unused one raises.
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
 
 
 def rows_that(ability=""):
@@ -50,7 +52,8 @@ def test_every_kind_has_a_row_that_is_of_that_kind():
 def test_the_value_is_that_of_brute_force(row):
     fit = row.fitted
     assert fit.status == "converged"
-    assert fit.loglik == pytest.approx(row.loglik(row.table, fit.params), abs=1e-6)
+    at_the_top = np.nan if fit.model.why_no_likelihood else row.loglik(row.table, fit.large_sample.params)
+    assert fit.loglik == pytest.approx(at_the_top, abs=1e-6, nan_ok=True)
     likelihood, point, _ = near_the_maximum(row, 1)
     named = dict(
         zip(fit.parameters.names, fit.parameters.values(likelihood.coordinates.theta(point, FIRST))[0])
@@ -114,6 +117,16 @@ def test_the_scores_sum_to_the_gradient(row):
     assert len(scores.values) > 1
     total = (scores.values.T * scores.weights).sum(axis=1)
     np.testing.assert_allclose(total, likelihood(point, FIRST).gradient[0] @ factor, atol=1e-7)
+
+
+@rows_that()
+def test_an_interval_ends_at_zero_where_its_level_is_that_of_the_p_value(row):
+    fit = row.fitted
+    for name, pvalue in fit.pvalues.items():
+        if 1e-6 < pvalue < 0.9:
+            nearest = min(map(abs, fit.confint(1 - pvalue)[name]))
+            assert nearest == pytest.approx(0, abs=1e-3 * fit.se[name])
+    assert np.isfinite(values(fit.confint())).all()
 
 
 @rows_that()

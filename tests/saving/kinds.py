@@ -83,7 +83,9 @@ KINDS = {
     "offset": lambda: fit("count ~ x + offset(log(dose))", "negative_binomial", weights="w"),
     "missing": lambda: fit("gappy ~ x"),
     "trials": lambda: fit("wins ~ x", lk.Binomial(n="trials")),
-    "by_row": lambda: fit("wins ~ x", lk.Binomial(n=table().trials.to_numpy()), weights=table().dose),
+    "by_row": lambda: fit(
+        "wins ~ x", lk.Binomial(n=table().trials.to_numpy()), weights=table().dose, weighting="frequency"
+    ),
     "censored": lambda: fit("surv(time, failed) ~ x", "weibull"),
     "truncated": lambda: fit("life", lk.Truncated(lk.Weibull(), lower="entry")),
     "shifted": lambda: fit("rate", lk.Shifted(lk.Truncated("normal", 0, np.inf), shift=0.1)),
@@ -115,6 +117,11 @@ KINDS = {
     "dirichlet": lambda: fit("s1 + s2 + s3 ~ x", "dirichlet"),
     "multivariate": lambda: lk.fit(table()[["x", "y"]].to_numpy(), family=lk.MultivariateNormal(mu=[0, 1])),
     "robust": lambda: fit("count ~ x", "poisson").robust("site"),
+    "two_way": lambda: fit("y ~ x").robust(["site", "g"], "CR0"),
+    "reml": lambda: fit("life ~ x", "log_normal", reml=True),
+    "precision": lambda: fit("life ~ x", "gamma", weights="dose", weighting="precision"),
+    "sampling": lambda: fit("answer ~ x", "bernoulli", weights="dose", weighting="sampling"),
+    "quasi": lambda: fit("count ~ x", "quasi_poisson"),
     "maximized": lambda: lk.maximize(
         regression, {"mu": [0, 0], "log_sd": 0}, bounds={"log_sd": (-3, 3)}, priors={"mu": stats.logistic()}
     ),
@@ -157,6 +164,8 @@ def answers(fitted):
         "scores": lambda: [fitted.loglik, fitted.k, fitted.nobs, fitted.aicc, fitted.bic],
         "confint": lambda: list(fitted.confint().values()),
         "wald": lambda: list(fitted.confint(0.8, "wald").values()),
+        "pvalues": lambda: [list(fitted.pvalues.values()), list(fitted.df.values())],
+        "new": lambda: fitted.prediction_interval(NEW),
         "mean": lambda: described(fitted.mean(NEW)),
         "quantile": lambda: fitted.predict(NEW).ppf(0.9),
         "derived": lambda: described(fitted.derive(f"2 * `{next(iter(fitted.params), 'p')}`")),

@@ -54,8 +54,8 @@ def test_a_changed_digit_is_noticed(load):
 
 
 def test_a_newer_format_asks_for_an_upgrade(load):
-    with pytest.raises(lk.LikelyError, match=r"format 2.*Upgrade"):
-        load({"kind": "likely fit", "format": 2})
+    with pytest.raises(lk.LikelyError, match=r"format 3.*Upgrade"):
+        load({"kind": "likely fit", "format": 3})
 
 
 def test_a_missing_file_is_named(tmp_path):

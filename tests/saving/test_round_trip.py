@@ -12,6 +12,7 @@ import likely as lk
 from likely.display import json_values
 
 FORMAT_1 = Path(__file__).parent / "format_1"
+EXAMPLES = sorted(Path(__file__).parent.glob("format_*/*.json"))
 # pickle finds a function by its name, and these hold a lambda that must be called again.
 HOLD_LAMBDAS = {"maximized_total", "no_maximum"}
 
@@ -30,12 +31,16 @@ def assert_same(found, expected):
 def refusals(kind):
     """The questions that a fit must refuse. Two refusals alike would otherwise pass for agreement."""
     if not made(kind).usable:
-        return {"confint", "wald", "mean", "quantile", "derived"}
+        return {"confint", "wald", "pvalues", "mean", "quantile", "derived", "new"}
     if kind in ("maximized", "maximized_total", "by_row", "dirichlet", "multivariate"):
-        return {"mean", "quantile"}  # there is no distribution of one number for a new row
+        return {"mean", "quantile", "new"}  # there is no distribution of one number for a new row
     if kind == "categorical_fixed":
-        return {"derived"}
-    return {"mean"} if kind in ("categorical", "multinomial") else set()
+        return {"derived", "new"}
+    if kind in ("categorical", "multinomial"):
+        return {"mean", "new"}
+    if kind == "quasi":
+        return {"quantile", "new"}
+    return {"new"} if made(kind).model.family.response != "number" or kind == "garch" else set()
 
 
 @pytest.fixture
@@ -66,10 +71,10 @@ def test_the_kinds_cover_every_status():
     assert {made(kind).status for kind in KINDS} == statuses
 
 
-@pytest.mark.parametrize("kind", sorted(path.stem for path in FORMAT_1.glob("*.json")))
-def test_files_of_format_1_open_whole(kind):
-    loaded = lk.load(FORMAT_1 / f"{kind}.json")
-    assert_same(answers(loaded), json.loads((FORMAT_1 / "answers" / f"{kind}.json").read_text()))
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_files_of_every_format_open_whole(path):
+    loaded = lk.load(path)
+    assert_same(answers(loaded), json.loads((path.parent / "answers" / path.name).read_text()))
     assert loaded.status in str(loaded)
 
 
@@ -120,7 +125,7 @@ def test_a_fitted_distribution_can_be_the_family(again):
 
 def test_a_large_fit_keeps_its_wald_summary(again):
     rng = np.random.default_rng(0)
-    live = lk.fit({"y": rng.normal(size=700), "g": np.arange(700) % 70}, "y ~ C(g)")
+    live = lk.fit({"y": rng.poisson(5, 700), "g": np.arange(700) % 70}, "y ~ C(g)", "poisson")
     assert live.to_dict()["interval_method"] == "wald"
     assert str(again(live)) == str(live)
 
@@ -130,7 +135,10 @@ def test_loaded_fits_compare_and_test_as_live_ones(again):
     loaded = {name: again(fitted) for name, fitted in live.items()}
     assert lk.compare(loaded).delta == lk.compare(live).delta
     assert lk.compare({"small": loaded["small"], "large": live["large"]}).best == "large"
-    assert lk.lrt(*loaded.values()).pvalue == lk.lrt(*live.values()).pvalue
+    assert lk.lrt(*loaded.values()).pvalue == lk.lrt(*live.values(), "chi2").pvalue
+    assert "not corrected" in str(lk.lrt(*loaded.values()))
+    lines = fit("y ~ 1"), fit("y ~ x")
+    assert lk.lrt(*map(again, lines)).pvalue == lk.lrt(*lines).pvalue
     with pytest.raises(lk.LikelyError):
         lk.compare({"counts": loaded["small"], "wins": again(fit("wins ~ 1", "poisson"))})
 
@@ -162,7 +170,7 @@ def test_the_file_holds_no_rows(tmp_path):
         trials, weights, x = rng.integers(1000, 9000, rows), rng.uniform(1, 2, rows), rng.normal(size=rows)
         data = {"wins": rng.binomial(trials, 0.3), "x": x}
         family = lk.Truncated(lk.Binomial(n=trials), upper=trials - 1)
-        lk.fit(data, "wins ~ x", family, weights=weights).save(tmp_path / "fit.json")
+        lk.fit(data, "wins ~ x", family, weights=weights, weighting="frequency").save(tmp_path / "fit.json")
         return (tmp_path / "fit.json").read_text(), [*trials[:3].astype(float), *weights[:3], *x[:3]]
 
     (small, values), (large, _) = saved(20), saved(400)

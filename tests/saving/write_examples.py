@@ -1,4 +1,4 @@
-"""Adds a file to format_1/ for each kind of fit that has none. Files that exist stand for users' and stay."""
+"""Adds a file for each kind of fit that has none in the present format. Those that exist stand for users'."""
 
 import json
 from pathlib import Path
@@ -6,10 +6,12 @@ from pathlib import Path
 from kinds import KINDS, answers, made
 
 from likely.display import json_values
+from likely.saving.document import FORMAT
 
-FOLDER = Path(__file__).parent / "format_1"
+FOLDER = Path(__file__).parent / f"format_{FORMAT}"
 
 if __name__ == "__main__":
+    (FOLDER / "answers").mkdir(parents=True, exist_ok=True)
     for kind in KINDS:
         if not (path := FOLDER / f"{kind}.json").exists():
             made(kind).save(path)

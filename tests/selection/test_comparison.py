@@ -56,7 +56,7 @@ def test_invalid_comparisons_name_their_cause(table, fit):
         "different rows": (without_3, without_4),
         "Jacobian": (fit("time"), fit("log(time)")),
         "different data": (fit("z"), lk.fit(table.assign(z=table.z + 1), "z")),
-        "different weights": (fit("z"), fit("z", weights="u")),
+        "different weights": (fit("z"), fit("z", weights="u", weighting="frequency")),
         "density": (fit("count"), fit("count", "poisson")),
         "priors": (fit("z"), fit("z", priors={"mu": lk.Normal(mu=0, sigma=1)})),
         "not a fit": (fit("z"), 3.0),

@@ -73,7 +73,7 @@ def made(fit, formula, family="normal", options=None):
 def test_nested_models_get_their_reference(fit, case):
     *models, mixture = NESTED[case]
     simple, full = (made(fit, *model) for model in models)
-    test = lk.lrt(simple, full)
+    test = lk.lrt(simple, full, "chi2")
 
     def tail(value):
         return sum(weight * stats.chi2.sf(value, df) for df, weight in mixture.items() if df)
@@ -81,6 +81,8 @@ def test_nested_models_get_their_reference(fit, case):
     assert test.statistic == pytest.approx(2 * (full.loglik - simple.loglik), abs=1e-6)
     assert test.pvalue == pytest.approx(tail(test.statistic) if test.statistic > 1e-6 else 1, rel=1e-9)
     assert tail(test.critical) == pytest.approx(0.05)
+    # With 200 rows, the default differs only a little.
+    assert lk.lrt(simple, full).critical == pytest.approx(test.critical, rel=0.25)
 
 
 @pytest.mark.parametrize("case", NOT_NESTED)
@@ -91,8 +93,8 @@ def test_other_models_are_refused(fit, case):
 
 def test_statistic_matches_statsmodels(table, fit):
     expected = smf.ols("z ~ x * g", table).fit().compare_lr_test(smf.ols("z ~ x", table).fit())
-    test = lk.lrt(fit("z ~ x"), fit("z ~ x * g"))
-    assert (test.statistic, test.pvalue, test.df) == pytest.approx(expected)
+    test = lk.lrt(fit("z ~ x"), fit("z ~ x * g"), "chi2")
+    assert (test.statistic, test.pvalue, test.df) == pytest.approx(tuple(expected))
 
 
 def test_order_and_sameness_are_explained(fit):

@@ -52,7 +52,7 @@ def test_an_ordinal_group_that_lacks_a_level_keeps_its_cuts_in_order():
 
 
 def test_the_variance_estimate_is_low_by_one_part_in_n():
-    study = lk.study(lk.Normal(mu=1, sigma=2), n=[5, 20], reps=40_000, rng=1)
+    study = lk.study(lk.Normal(mu=1, sigma=2), n=[5, 20], reps=40_000, method="profile", rng=1)
     assert [np.mean(sigma**2) - 4 for sigma in study.estimates["sigma"]] == pytest.approx(
         [-4 / 5, -4 / 20], abs=0.03
     )

@@ -115,7 +115,7 @@ def test_nor_has_it_an_error_from_resampling(panel):
 
 
 def test_a_slope_beside_the_clusters_own_effects_keeps_its_robust_error(panel):
-    fit = lk.fit(panel, "y ~ x + C(g)").robust("g")
+    fit = lk.fit(panel, "y ~ x + C(g)").robust("g", "CR1")
     assert set(fit.params) - set(without_errors(fit)) == {"x", "sigma"}
     peer = smf.ols("y ~ x + C(g)", panel).fit(
         cov_type="cluster", cov_kwds={"groups": panel.g, "use_correction": False}

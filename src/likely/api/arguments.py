@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,13 +37,16 @@ from likely.arguments import (
 from likely.estimation.result import Result
 from likely.families import Family, as_family
 from likely.families.custom import Definition
-from likely.inference.quantities import Derived
+from likely.formula.weights import WEIGHTINGS
+from likely.inference.derived import Derived
+from likely.inference.references import SIDES
 from likely.tables.sources import as_table
 
 MAX_REPLICATES, MAX_SAMPLE, MAX_DRAWS = 10_000_000, 50_000_000, 1_000_000
 
 # The keywords of `fit` that say what the model is, and those of the bootstrap.
-MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds")
+MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds", "reml")
+WEIGHTED_OPTIONS = (*MODEL_OPTIONS, "weighting")
 BOOTSTRAP_OPTIONS = ("reps", "cluster", "rng", "executor")
 
 
@@ -69,6 +72,11 @@ def _is_axes(value: object) -> bool:
 def _pair(value: object) -> tuple[float | None, float | None]:
     low, high = several("", either("", such_that("", lambda end: end is None), _NUMBER)).convert(value)
     return low, high
+
+
+def one_of(words: Sequence[str]) -> Kind:
+    *others, last = (f'"{word}"' for word in words)
+    return such_that(f"{', '.join(others)} or {last}", lambda word: isinstance(word, str) and word in words)
 
 
 def _one_or_many(needs: str, kind: Kind) -> Kind:
@@ -102,6 +110,8 @@ checked = Door(
     family=FAMILY,
     link=either("a link's name, or such names by parameter", TEXT, by_name("", TEXT)).or_none,
     weights=_COLUMN,
+    weighting=one_of(WEIGHTINGS).or_none,
+    reml=FLAG.or_none,
     priors=either(
         'a mapping such as {"shape": lk.Gamma(mean=2, shape=4)}, or "jeffreys"', TEXT, by_name("", ANYTHING)
     ).or_none,
@@ -116,6 +126,7 @@ checked = Door(
     nobs=POSITIVE,
     # Intervals and quantities.
     level=SHARE,
+    side=one_of(SIDES),
     method=TEXT.worded("the name of a method").or_none,
     q=array("a share between 0 and 1, such as 0.99, or an array of them", lambda q: (q > 0) & (q < 1)),
     t=array("a number or an array of numbers, with none missing", lambda t: ~np.isnan(t)),
@@ -132,6 +143,7 @@ checked = Door(
     steps=whole(1),
     conditional=FLAG,
     # Tests, comparisons and simulations.
+    hypotheses=TEXT.worded('text such as "a = b"; give several as several arguments'),
     simple=ANYTHING,
     complex=ANYTHING,
     fits=ANYTHING,

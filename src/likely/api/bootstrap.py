@@ -9,7 +9,8 @@ import numpy as np
 from likely.api.arguments import checked
 from likely.api.presented import Presented
 from likely.errors import LikelyError
-from likely.inference.quantities import Derived, derived
+from likely.inference.derived import Derived, derived
+from likely.inference.references import Confidence
 from likely.resampling.bootstrap import Resampled, finite_mean
 from likely.types import Numbers
 
@@ -30,7 +31,7 @@ class Bootstrap(Presented, Resampled):
         self, quantity: Derived | str, level: float = 0.95, method: str = "bca"
     ) -> tuple[Numbers, Numbers]:
         """(low, high) for a quantity of the fit, such as `fit.quantile(0.99)`, or for text as in `derive`."""
-        return self.interval_of(self._own(quantity), level, method)
+        return self.interval_of(self._own(quantity), Confidence(level), method)
 
     @checked
     def correct(self, quantity: Derived | str) -> Any:

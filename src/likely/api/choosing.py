@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from likely.api.arguments import MODEL, MODEL_OPTIONS, SOME_NAMES, SOME_ROWS, checked
+from likely.api.arguments import MODEL, SOME_NAMES, SOME_ROWS, WEIGHTED_OPTIONS, checked
 from likely.api.fit import Fit
 from likely.api.fitting import FamilyLike
 from likely.api.presented import Presented
@@ -110,9 +110,10 @@ def lrt(
     Parameters
     ----------
     method
-        "chi2" is the large-sample test, with a mixture of chi-squares for a null on an edge. "bootstrap"
-        simulates `reps` data sets from the simple model. "exact" is the binomial test. The default is "chi2"
-        where that holds, and else "bootstrap".
+        "calibrated" is the F test for least squares, and else chi-square corrected for small samples. "chi2"
+        is the large-sample test. Both use a mixture of chi-squares for a null on an edge. "bootstrap"
+        simulates `reps` data sets from the simple model. "exact" is the binomial test. The default is
+        "calibrated" where a chi-square distribution holds, and else "bootstrap".
     nested
         True states a nesting that cannot be checked, and "edge" one with a parameter at an edge of its range.
     """
@@ -158,7 +159,7 @@ def compare(
     return Comparison.like(comparison.compare(named_fits(fits), criterion, nobs, c_hat))
 
 
-@checked(options=MODEL_OPTIONS)
+@checked(options=WEIGHTED_OPTIONS)
 def subsets(
     data: object,
     formula: str,
@@ -177,7 +178,7 @@ def subsets(
     """Compare every sub-model of the formula in which each interaction has its margins, on the same rows.
 
     Every model has the terms in `keep`, and at most `max_terms` in all. It is named "a + b", or "1".
-    `options` are the `link`, `start`, `fixed` and `bounds` of `fit`.
+    `options` are the `link`, `weighting`, `start`, `fixed` and `bounds` of `fit`.
     """
     specification = Specification.checked(as_family(family), **options)
     found = all_subsets.subsets(
@@ -206,6 +207,7 @@ def rank(
     criterion: str = "aicc",
     *,
     weights: object = None,
+    weighting: str | None = None,
     missing: str = "drop",
 ) -> Comparison:
     """Fit `families`, or else all that suit the response, and compare them.
@@ -215,7 +217,9 @@ def rank(
     chosen = None if families is None else {name: as_family(f) for name, f in _by_name(families).items()}
     if chosen == {}:
         raise LikelyError("`families` is empty. Leave it out to try all that suit the data.")
-    found = ranking.rank(Fit, GoodnessOfFit.like, data, formula, chosen, criterion, weights, missing)
+    found = ranking.rank(
+        Fit, GoodnessOfFit.like, data, formula, chosen, criterion, weights, weighting, missing
+    )
     return Comparison.like(found)
 
 

@@ -90,6 +90,7 @@ class _Estimator(BaseEstimator):
             family,
             link=self.link,
             weights=weights,
+            weighting=None if weights is None else "frequency",
             priors=self.priors,
             start=self.start,
             fixed=self.fixed,

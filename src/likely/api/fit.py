@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from likely.api.arguments import BOOTSTRAP_OPTIONS, DERIVABLE, SOME_ROWS, checked
 from likely.api.presented import Presented
+from likely.arguments import TEXT
 from likely.diagnostics.labels import labels_for
 from likely.estimation.result import Result
 from likely.families import Family
 from likely.inference import intervals, profiles
-from likely.inference.profiles import ProfileGrid
-from likely.inference.quantities import Derived, derived, functional_of
+from likely.inference.derived import Derived, derived
+from likely.inference.methods import Method, checked_method
+from likely.inference.prediction import prediction_interval
+from likely.inference.profile_grids import ProfileGrid, profile_grid
+from likely.inference.quantities import functional_of
+from likely.inference.references import Confidence
+from likely.inference.robust import robust
 from likely.models.abilities import Forecast, Forecasts, GroupEffects, Membership
 from likely.tables.sources import as_table
 from likely.tables.writing import write_atomically
@@ -25,7 +32,7 @@ from likely.types import Executor, Labels, Numbers, Seed
 if TYPE_CHECKING:
     from likely.api.bayes import Posterior
     from likely.api.bootstrap import Bootstrap
-    from likely.api.tests import GoodnessOfFit, TermTests
+    from likely.api.tests import GoodnessOfFit, JointTest, TermTests
 
 
 class Effects(NamedTuple):
@@ -45,18 +52,16 @@ class Profile(Presented, ProfileGrid):
 class Quantity(Presented, Derived):
     """A function of the parameters, with `value`, `se` and `confint`."""
 
-    interval = checked(Derived.interval)
-
     @checked(options=BOOTSTRAP_OPTIONS)
     def confint(
-        self, level: float = 0.95, method: str | None = None, **options: Any
+        self, level: float = 0.95, method: str | None = None, *, side: str = "both", **options: Any
     ) -> tuple[Numbers, Numbers]:
-        """(low, high) by "profile" (the default), "wald" or "bootstrap", which takes `reps` and `rng`."""
-        method = method or (None if self.functional.profiled else "wald")
-        method = intervals.checked_method(self.result, method, options)
-        if method == "bootstrap" and self.functional.profiled:
-            return Fit.like(self.result).bootstrap(**options).interval_of(self, level, "bca")
-        return self.interval(level, "wald" if method == "wald" else "profile")
+        """(low, high). `method` and `side` are as in `Fit.confint`."""
+        chosen, confidence = self.checked_method(method, options), Confidence(level, side)
+        if chosen == Method.BOOTSTRAP and self.functional.profiled:
+            return Fit.like(self.result).bootstrap(**options).interval_of(self, confidence, "bca")
+        low, high = self.ends(confidence, Method.PROFILE if chosen == Method.BOOTSTRAP else chosen)
+        return self.shaped(low), self.shaped(high)
 
 
 class Fit(Presented, Result):
@@ -66,6 +71,8 @@ class Fit(Presented, Result):
     ----------
     params, se
         Estimates and standard errors by name. `cov` is their covariance, in the same order.
+    pvalues, df
+        Each parameter's test against 0, and the degrees of freedom of its error.
     loglik, logpost, k, nobs, aic, aicc, bic
         `logpost` adds the log prior, and is None without priors.
     status, message
@@ -74,17 +81,29 @@ class Fit(Presented, Result):
 
     @checked(options=BOOTSTRAP_OPTIONS)
     def confint(
-        self, level: float = 0.95, method: str | None = None, **options: Any
+        self, level: float = 0.95, method: str | None = None, *, side: str = "both", **options: Any
     ) -> Mapping[str, tuple[float, float]]:
         """(low, high) by name. An end that the data leave open is the parameter's limit.
 
-        `method` is "profile" (the default, but for robust fits), "wald", or "bootstrap", which takes the
-        options of `bootstrap`.
+        Parameters
+        ----------
+        method
+            By default "calibrated": exact theory where there is any, and else the profile likelihood,
+            corrected for small samples. "profile" and "wald" are the textbook's large-sample intervals.
+            "bootstrap" takes the options of `bootstrap`.
+        side
+            "lower" gives a lower bound, then the parameter's upper limit. "upper" is the reverse.
         """
-        method = intervals.checked_method(self, method, options)
-        if method == "bootstrap":
-            return self.bootstrap(**options).confint(level)
-        return intervals.confint(self, level, method)
+        chosen = checked_method(self, method, options)
+        if chosen == Method.BOOTSTRAP:
+            return self.bootstrap(**options).confint(level, side=side)
+        return intervals.confint(self, Confidence(level, side), chosen)
+
+    @cached_property
+    def pvalues(self) -> Mapping[str, float]:
+        """Of each parameter against 0, by the method of the default interval. NaN if 0 is outside its
+        range."""
+        return intervals.pvalues(self)
 
     @checked
     def loglik_at(self, values: Mapping[str, float] | None = None, /, **named: float) -> float:
@@ -100,12 +119,18 @@ class Fit(Presented, Result):
     @checked
     def profile(self, *names: str, points: int | None = None) -> Profile:
         """The profile likelihood of one parameter, or of two, on a grid with `points` a side."""
-        return Profile.like(profiles.profile_grid(self, names, points))
+        return Profile.like(profile_grid(self, names, points))
 
     @checked
     def predict(self, newdata: object = None) -> Family:
         """The fitted distribution of each row of `newdata`, or of each fitted row."""
         return self.distributions(newdata, "predictions").distribution(self.theta)
+
+    @checked
+    def prediction_interval(self, newdata: object = None, level: float = 0.95) -> tuple[Numbers, Numbers]:
+        """(low, high) for a new response in each row. Unlike `predict`, it allows for the estimates'
+        error."""
+        return prediction_interval(self, self.distributions(newdata, "predictions"), level)
 
     def _of_rows(
         self, name: str, newdata: object, method: str, argument: np.ndarray | None = None
@@ -139,12 +164,19 @@ class Fit(Presented, Result):
         """Any function of the parameters, as text such as "-Intercept / dose" or as a Python function."""
         return Quantity.like(derived(self, formula))
 
-    @checked
-    def robust(self, cluster: Labels | None = None) -> Fit:
-        """The same fit with sandwich errors; `cluster` is a column's name, or one label for each row."""
-        from likely.inference.robust import robust
+    @checked(kind=TEXT.worded('the name of a kind, such as "HC3"').or_none)
+    def robust(self, cluster: Labels | Sequence[Labels] | None = None, kind: str | None = None) -> Fit:
+        """The same fit with sandwich errors, and with t and F tests that use them.
 
-        return robust(self, cluster)
+        Parameters
+        ----------
+        cluster
+            A column's name or one label for each row, or a list of two such for two-way clusters.
+        kind
+            "HC0" to "HC3", or with clusters "CR0" to "CR2". By default HC2 or CR2, which correct for
+            leverage, where that is defined and affordable.
+        """
+        return robust(self, cluster, kind)
 
     @checked
     def residuals(self, *, rng: Seed = 0) -> np.ndarray:
@@ -223,10 +255,37 @@ class Fit(Presented, Result):
     def drop1(
         self, *, method: str | None = None, reps: int = 999, rng: Seed = 0, executor: Executor | None = None
     ) -> TermTests:
-        """Test each term that is no margin of another, by refitting without it. `method` is as in `lrt`."""
-        from likely.api.tests import drop1
+        """Test each term that is no margin of another, by refitting without it.
 
-        return drop1(self, method, reps, rng, executor)
+        `method` is as in `lrt`, or "wald". The tests of a robust fit are Wald's, on its own covariance.
+        """
+        from likely.api.tests import of_terms
+
+        return of_terms(self, method, reps, rng, executor)
+
+    @checked
+    def anova(
+        self, *, method: str | None = None, reps: int = 999, rng: Seed = 0, executor: Executor | None = None
+    ) -> TermTests:
+        """Test each term after all that do not contain it (type II). `method` is as in `drop1`.
+
+        With t or F theory the statistic is F, on the whole model's error, and `df` is its numerator's.
+        """
+        from likely.api.tests import of_terms
+
+        return of_terms(self, method, reps, rng, executor, anova=True)
+
+    @checked
+    def test(self, *hypotheses: str, method: str | None = None) -> JointTest:
+        """Test equations among the parameters together, linear or not: `fit.test("a = b", "c = 0")`.
+
+        By default with the theory of the fit's intervals: F, or the corrected likelihood ratio. `method` may
+        ask for the large-sample "chi2" likelihood ratio, or for "wald".
+        """
+        from likely.api.tests import JointTest
+        from likely.inference.joint_tests import joint_test
+
+        return JointTest.like(joint_test(self, hypotheses, method))
 
     @checked
     def gof(

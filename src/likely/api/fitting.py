@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from likely.api.arguments import FORMULA, MODEL_OPTIONS, STARTS, checked
+from likely.api.arguments import FORMULA, STARTS, WEIGHTED_OPTIONS, checked
 from likely.api.fit import Fit
 from likely.api.many import GroupFits
 from likely.errors import warn
@@ -15,6 +15,7 @@ from likely.estimation.fitting import fit_data, fit_source
 from likely.estimation.source import Source
 from likely.families import Family, as_family
 from likely.families.custom import Definition
+from likely.inference.robust import with_default_errors, with_errors_by_group
 from likely.models.assembly import assemble
 from likely.models.function.model import function_model
 from likely.regression.specification import Options, Specification, bounds_by_name, numbers_by_name
@@ -38,6 +39,8 @@ def fit(
     *,
     link: str | Mapping[str, str] | None = None,
     weights: object = None,
+    weighting: str | None = None,
+    reml: bool | None = None,
     priors: Mapping[str, object] | str | None = None,
     start: Mapping[str, float] | None = None,
     fixed: Mapping[str, float] | None = None,
@@ -59,17 +62,26 @@ def fit(
     link
         A link's name for the first parameter, or names by parameter.
     weights
-        Frequencies: a column's name or an array. Weight 2 equals a repeated row.
+        A column's name or an array.
+    weighting
+        What the weights are: "frequency" (weight 2 equals a repeated row), "precision" (the row's variance is
+        divided by it) or "sampling" (the row stands for that many of a population). Whole numbers are
+        frequencies unless stated.
+    reml
+        Whether a normal model's variances allow for the coefficients that were estimated. By default only
+        with random effects.
     priors, start, fixed, bounds
         By reported name. A name in an expression is a free parameter if it is in `start`.
     missing
         "drop" rows with missing values, with a warning, or "raise".
     """
-    specification = Specification.checked(as_family(family), link, start, fixed, bounds, priors)
-    return announced(fit_data(Fit, data, formula, specification, weights, missing))
+    specification = Specification.checked(
+        as_family(family), link, start, fixed, bounds, priors, weighting, reml
+    )
+    return announced(with_default_errors(fit_data(Fit, data, formula, specification, weights, missing)))
 
 
-@checked(options=MODEL_OPTIONS, formula=FORMULA.or_none)
+@checked(options=WEIGHTED_OPTIONS, formula=FORMULA.or_none)
 def fit_groups(
     data: object,
     formula: str,
@@ -83,8 +95,9 @@ def fit_groups(
 ) -> GroupFits:
     """Fit the model to each group of the column or columns `by`, as one batch.
 
-    `options` are the `link`, `priors`, `start`, `fixed` and `bounds` of `fit`. Levels, and transforms such as
-    `scale`, are those of the whole table. `executor` is a Dask client or a `concurrent.futures` executor.
+    `options` are the `link`, `weighting`, `reml`, `priors`, `start`, `fixed` and `bounds` of `fit`. Levels,
+    and transforms such as `scale`, are those of the whole table. `executor` is a Dask client or a
+    `concurrent.futures` executor.
     """
     from likely.estimation.groups import fit_each
 
@@ -92,7 +105,9 @@ def fit_groups(
     model, frame = assemble(
         table, formula, Specification.checked(as_family(family), **options), weights, missing, names
     )
-    return GroupFits.like(fit_each(model, model.rows_of(frame), frame, table, names, executor))
+    return GroupFits.like(
+        with_errors_by_group(fit_each(model, model.rows_of(frame), frame, table, names, executor))
+    )
 
 
 @checked(start=STARTS)

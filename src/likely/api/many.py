@@ -12,6 +12,7 @@ from likely.api.presented import Presented
 from likely.errors import unknown
 from likely.estimation.groups import Grouped
 from likely.families import Family, as_family
+from likely.inference.robust import with_default_errors
 from likely.regression.specification import Specification
 from likely.resampling import study as studies
 from likely.resampling.study import Studied
@@ -27,7 +28,7 @@ class GroupFits(Presented, Grouped, Mapping[Hashable, Fit]):
         position = self.positions[label] if label in self.positions else positions_of([label], self.labels)[0]
         if position < 0:
             raise KeyError(str(unknown("group", label, self.labels[:1000])))
-        return Fit.like(self.result_at(position))
+        return with_default_errors(Fit.like(self.result_at(position)))
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.labels)
@@ -61,7 +62,7 @@ def study(
     family: Family | None = None,
     formula: str | None = None,
     level: float = 0.95,
-    method: str = "profile",
+    method: str | None = None,
     rng: Seed = None,
     executor: Executor | None = None,
     **options: object,
@@ -70,7 +71,8 @@ def study(
 
     `truth` is a distribution, or a fit, whose design is repeated or thinned to `n` rows. The truth's own
     model is fitted unless `family`, `formula` or the `options` of `fit` (`priors`, `fixed`, `link`, `start`,
-    `bounds`) change it. Coverage is of "profile" or "wald" intervals at `level`.
+    `bounds`) change it. Coverage is of the default intervals at `level`, or with `method` of "profile" or
+    "wald" ones.
     """
     scenario = scenario_for(Truth.of(truth), family, formula, **options)
-    return Study.like(studies.study(scenario, n, reps, level, method, rng, executor))
+    return Study.like(studies.study(scenario, n, reps, level, method or "calibrated", rng, executor))

@@ -11,7 +11,8 @@ from likely.bayes.record import PosteriorRecord
 from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.families import Beta, Dirichlet, Family
-from likely.inference.profiles import profile_grid, profile_values
+from likely.inference.profile_grids import profile_grid
+from likely.inference.profiles import profile_values
 
 Fitted = TypeVar("Fitted", bound=Result)
 

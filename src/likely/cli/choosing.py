@@ -76,7 +76,10 @@ def rank(source: str, formula: str | None, families: list[str], **given: Any) ->
     inputs.cluster(given["scheduler"])
     stated = {text: values.family(text) for text in families} or None
     data = inputs.data_for_fitting(source, given)
-    _finish(lk.rank(data, formula, stated, **taken(given, ("criterion", "weights", "missing"))), given)
+    _finish(
+        lk.rank(data, formula, stated, **taken(given, ("criterion", "weights", "weighting", "missing"))),
+        given,
+    )
 
 
 @click.command(

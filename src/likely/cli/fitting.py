@@ -38,15 +38,26 @@ Examples:
 @options.rows
 @options.listing("--by", metavar="COLUMN", help="Fit each group of these columns on its own.")
 @options.level
-@options.method("profile", "wald", help="Of the intervals. By default profile, where that is quick.")
+@options.method(
+    "calibrated", "profile", "wald", help="Of the intervals. By default calibrated, where that is quick."
+)
+@options.side
 @click.option("--robust", is_flag=True, help="Errors that hold if the distribution's form is wrong.")
-@click.option("--cluster", metavar="COLUMN", help="Robust errors that allow for dependence within clusters.")
+@click.option(
+    "--cluster",
+    metavar="COLUMN",
+    multiple=True,
+    help="Robust errors that allow for dependence within clusters. Twice for two ways.",
+)
+@click.option(
+    "--robust-kind", metavar="KIND", help="HC0 to HC3, or with --cluster CR0 to CR2. By default HC2 or CR2."
+)
 @options.mean
 @options.targets
 @click.option(
     "--derive", multiple=True, metavar="TEXT", help="A function of the parameters, such as 'exp(x)'."
 )
-@click.option("--drop1", is_flag=True, help="Test each term by its likelihood ratio.")
+@click.option("--drop1", is_flag=True, help="Test each term that no other contains.")
 @click.option("--gof", is_flag=True, help="Test the goodness of fit.")
 @click.option("--bootstrap", is_flag=True, help="Bootstrap errors and intervals.")
 @click.option("--reps", type=int, help="How many replicates, for --bootstrap and --gof.")
@@ -73,8 +84,8 @@ def fit(source: str, formula: str | None, family: str, by: list[str], **given: A
         outputs.finish(Shown(groups), _of_groups(groups, given, executor), given, usable=usable)
         return
     fitted = lk.fit(data, formula, family, **stated)
-    if fitted.usable and (given["robust"] or given["cluster"]):
-        fitted = fitted.robust(given["cluster"])
+    if fitted.usable and (given["robust"] or given["cluster"] or given["robust_kind"]):
+        fitted = fitted.robust(list(given["cluster"]) or None, given["robust_kind"])
     extras = _extras(fitted, given, executor) if fitted.usable else {}
     outputs.finish(Shown(fitted, **_intervals(given)), extras, given, fitted, fitted.usable)
 
@@ -84,13 +95,15 @@ def _check(given: dict[str, Any], by: list[str]) -> None:
         raise click.UsageError("--reps goes with --bootstrap or --gof.")
     if given["draws"] is not None and not given["posterior"]:
         raise click.UsageError("--draws goes with --posterior.")
-    for option in ("save", "robust", "cluster"):
+    if given["bootstrap"] and len(given["cluster"]) > 1:
+        raise click.UsageError("--bootstrap resamples the clusters of one column.")
+    for option in ("save", "robust", "cluster", "robust_kind"):
         if by and given[option]:
-            raise click.UsageError(f"--{option} is for one fit, and --by makes many.")
+            raise click.UsageError(f"--{option.replace('_', '-')} is for one fit, and --by makes many.")
 
 
 def _intervals(given: dict[str, object]) -> dict[str, float]:
-    return taken(given, ("level", "method"))
+    return taken(given, ("level", "method", "side"))
 
 
 def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> dict[str, object]:
@@ -106,7 +119,9 @@ def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> di
     if given["gof"]:
         extras["gof"] = Shown(fitted.gof(rng=given["seed"], executor=executor, **reps))
     if given["bootstrap"]:
-        replicates = fitted.bootstrap(cluster=given["cluster"], rng=given["seed"], executor=executor, **reps)
+        replicates = fitted.bootstrap(
+            cluster=next(iter(given["cluster"]), None), rng=given["seed"], executor=executor, **reps
+        )
         extras["bootstrap"] = Shown(replicates, level=level)
     if given["posterior"]:
         extras["posterior"] = Shown(

@@ -9,7 +9,7 @@ import click
 from likely.cli import values
 from likely.cli.running import together
 
-MODEL = ("link", "weights", "priors", "start", "fixed", "bounds", "missing")
+MODEL = ("link", "weights", "weighting", "reml", "priors", "start", "fixed", "bounds", "missing")
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 FAMILIES_HELP = """\b
@@ -19,6 +19,7 @@ Families:
               gpd, pareto, tweedie
   bounded     uniform, beta, von_mises
   counts      bernoulli, binomial(n=), beta_binomial(n=), poisson, negative_binomial, geometric
+  quasi       quasi_poisson, quasi_binomial(n=)
   others      categorical, ordinal, dirichlet, multivariate_normal, garch(p=, q=, noise=)
   made of F   shifted(F), truncated(F, lower=, upper=), zero_inflated(F), hurdle(F), mixture(F, G)
 A parameter is free, or is given a number, a column, terms or an expression:
@@ -50,13 +51,21 @@ parameters = together(
         help="Starting values, such as a=1,b=0.5. They name the free parameters of an expression.",
     ),
     listing("--fixed", parse=values.named_numbers, metavar="NAME=NUMBER", help="Hold parameters at numbers."),
+    click.option("--reml/--ml", default=None, help="Whether a normal model's variances are by REML."),
     listing(
         "--bounds", parse=values.ranges, metavar="NAME=LOW:HIGH", help="Such as xi=-0.5:0.5, or slope=0:"
     ),
 )
 
 rows = together(
-    click.option("--weights", metavar="COLUMN", help="Frequencies: weight 2 equals a repeated row."),
+    click.option(
+        "--weights", metavar="COLUMN", help="Whole numbers are frequencies, unless --weighting says."
+    ),
+    click.option(
+        "--weighting",
+        type=click.Choice(["frequency", "precision", "sampling"], case_sensitive=False),
+        help="Whether weight 2 is two rows, half the variance, or two members of a population.",
+    ),
     click.option(
         "--missing",
         type=click.Choice(["drop", "raise"]),
@@ -76,6 +85,13 @@ c_hat = click.option("--c-hat", type=float, help="The overdispersion, for qaicc.
 
 level = click.option(
     "--level", type=SHARE, metavar="SHARE", default=0.95, show_default=True, help="Of the intervals."
+)
+
+
+side = click.option(
+    "--side",
+    type=click.Choice(["both", "lower", "upper"], case_sensitive=False),
+    help="For one-sided bounds.",
 )
 
 

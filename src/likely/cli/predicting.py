@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     short_help="Predict new rows from a saved fit.",
     epilog="""\b
 Columns, after those of the new rows:
-  mean, mean_se, mean_low, mean_high    the expected response and its Wald interval
-  prediction_low, prediction_high       where a new response falls, if the estimates are right
+  mean, mean_se, mean_low, mean_high    the expected response and its t or Wald interval
+  prediction_low, prediction_high       where a new response falls, allowing for the estimates' error
   quantile_Q, survival_T                likewise with _se, _low and _high
   p[LEVEL], likeliest                   for categorical and ordinal responses
   step, mean, volatility                for GARCH, whose rows are the next steps of the series
@@ -97,6 +97,7 @@ def _predicted(fitted: Any, rows: object, given: dict[str, Any]) -> dict[str, Nu
     import numpy as np
 
     distribution, level = fitted.predict(rows), given["level"]
+    has_quantiles = distribution.response != "binary" and distribution.has_row_density
     if distribution.response == "vector":
         means = np.atleast_2d(distribution.mean()).T
         columns = {f"mean[{name}]": values for name, values in zip(distribution.components, means)}
@@ -106,8 +107,8 @@ def _predicted(fitted: Any, rows: object, given: dict[str, Any]) -> dict[str, Nu
         columns["likeliest"] = distribution.labelled(shares.argmax(axis=1))
     else:
         columns = _with_interval("mean", fitted.mean(rows), level)
-        if distribution.response != "binary":
-            columns["prediction_low"], columns["prediction_high"] = distribution.interval(level)
+        if has_quantiles:
+            columns["prediction_low"], columns["prediction_high"] = fitted.prediction_interval(rows, level)
     for name in ("quantile", "survival"):
         for x in given[name]:
             columns |= _with_interval(f"{name}_{purposes.label(x)}", getattr(fitted, name)(x, rows), level)
@@ -127,5 +128,7 @@ def _forecast(fitted: Any, rows: Any, given: dict[str, Any]) -> dict[str, Any]:
 def _with_interval(name: str, quantity: Any, level: float) -> dict[str, Numbers]:
     if not quantity.functional.smooth:  # a quantile of counts moves in steps
         return {name: quantity.value}
-    low, high = quantity.confint(level, "wald")
+    from likely.inference.references import Confidence
+
+    low, high = map(quantity.shaped, quantity.ends(Confidence(level), quantity.quick_method))
     return {name: quantity.value, f"{name}_se": quantity.se, f"{name}_low": low, f"{name}_high": high}

@@ -32,7 +32,9 @@ Examples:
 )
 @options.parameters
 @options.level
-@options.method("profile", "wald", help="The intervals whose coverage is measured. By default profile.")
+@options.method(
+    "calibrated", "profile", "wald", help="The intervals whose coverage is measured. By default calibrated."
+)
 @options.seed
 @options.output
 @options.file

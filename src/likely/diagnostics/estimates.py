@@ -2,21 +2,39 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy import special
 
 from likely.diagnostics.dispersion import overdispersion_warnings
-from likely.errors import FitWarning, LikelyError, warn
+from likely.errors import FitWarning, LikelyError, listed, warn
+from likely.estimation.groups import Grouped
 from likely.estimation.result import Result
 from likely.estimation.source import Remembered
-from likely.inference import intervals
-from likely.inference.quantities import Derived
+from likely.inference.derived import Derived
+from likely.inference.intervals import (
+    SAVED_CONFIDENCE,
+    ParameterInference,
+    has_quick_profiles,
+    may_be_zero,
+    summary_method,
+    wald_ends,
+)
+from likely.inference.methods import (
+    TOO_LARGE,
+    Method,
+    checked_method,
+    default_method,
+    quick_method,
+    why_uncorrected,
+)
+from likely.inference.references import Confidence
+from likely.inference.robust import with_default_errors
 
 Found = TypeVar("Found")
 
@@ -26,18 +44,22 @@ _FEW = 40
 
 @dataclass(frozen=True)
 class Estimates:
-    """One entry for each free parameter. `warnings` are reasons to doubt the intervals."""
+    """One entry for each free parameter. The intervals and `p` come from the one `method`.
+
+    `notes` say why that is not the best one, if it is not. `warnings` are reasons to doubt the intervals.
+    """
 
     names: list[str]
     values: np.ndarray
     errors: np.ndarray
+    df: np.ndarray
     low: np.ndarray
     high: np.ndarray
     z: np.ndarray
     p: np.ndarray
-    level: float
-    method: str
-    hurried: bool  # Wald intervals stand in for profile ones, which would take long
+    confidence: Confidence
+    method: Method
+    notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
     @cached_property
@@ -59,70 +81,99 @@ def precision(values: np.ndarray, errors: np.ndarray, low: np.ndarray, high: np.
     return np.where(np.isfinite(errors), errors, reach)
 
 
-def estimates_of(result: Result, level: float = 0.95, method: str | None = None) -> Estimates:
-    """Without a `method`, profile intervals where they come at once, and else Wald's."""
-    names = list(result.params)
-    values, errors = result.estimates[result.free], result.errors[result.free]
-    ends, chosen, doubts = np.full((len(names), 2), np.nan), "wald", list[str]()
-    if method is not None:
-        chosen = intervals.checked_method(result, method, {})
-    if result.usable and names:
-        (ends, chosen), doubts = quietly(lambda: _parameter_ends(result, level, method))
-    doubts += (
-        result.source.interval_warnings
-        if isinstance(result.source, Remembered)
-        else overdispersion_warnings(result)
+def estimates_of(
+    result: Result,
+    confidence: Confidence = SAVED_CONFIDENCE,
+    method: str | None = None,
+    tested: np.ndarray | None = None,
+) -> Estimates:
+    """Without a `method`, the fit's default where that comes at once. `tested` are by default
+    coefficients."""
+    chosen, free = checked_method(result, method), result.free
+    if tested is None:
+        tested = may_be_zero(result) & np.array(
+            [p.column is not None for p in result.parameters.reported], bool
+        )
+    found, doubts = (
+        _Inferred(np.full((len(free), 2), np.nan), np.full(len(free), np.nan), chosen, ()),
+        list[str](),
     )
-    # Zero is a hypothesis only for a coefficient, and with a prior the ratio is no test.
-    tested = [
-        result.parameters.reported[i].column is not None and result.logpost is None for i in result.free
-    ]
+    if result.usable and len(free):
+        work = functools.partial(_inferred, result, confidence, tested)
+        best = _summary_method(result, confidence)
+        found, doubts = quietly(lambda: work(chosen) if method else _or_quickly(work, best, result))
+    source, notes = result.source, found.notes
+    if method is None and result.usable and len(free):
+        notes += _why_not_the_best(result, found.method)
+    doubts += source.interval_warnings if isinstance(source, Remembered) else overdispersion_warnings(result)
+    shown = result.large_sample if method == "wald" else result
+    values, errors = shown.estimates[free], shown.errors[free]
     with np.errstate(all="ignore"):
-        z = np.where(tested, values / errors, np.nan)
-    hurried = method is None and chosen == "wald" and result.sandwich is None and np.isfinite(ends).any()
-    p = 2 * special.ndtr(-np.abs(z))
+        z = np.where(tested[free], values / errors, np.nan)
+    low, high = found.ends.T
     return Estimates(
-        names, values, errors, ends[:, 0], ends[:, 1], z, p, level, chosen, bool(hurried), tuple(doubts)
-    )
+        list(result.params), values, errors, shown.reported_df[free], low, high, z, found.pvalues, confidence,
+        found.method, notes, tuple(doubts),
+    )  # fmt: skip
 
 
-def _parameter_ends(result: Result, level: float, method: str | None) -> tuple[np.ndarray, str]:
-    def ends(way: str) -> np.ndarray:
-        return np.array(list(intervals.confint(result, level, way).values()))
-
-    if method is not None:
-        return ends(method), method
-    return _profile_or_wald(ends, (not result.is_loaded or level == 0.95) and _is_quick(result))
+class _Inferred(NamedTuple):
+    ends: np.ndarray
+    pvalues: np.ndarray
+    method: Method
+    notes: tuple[str, ...]
 
 
-def _is_quick(result: Result) -> bool:
-    return intervals.summary_method(result) == "profile"
+def _inferred(result: Result, confidence: Confidence, tested: np.ndarray, method: Method) -> _Inferred:
+    inference, notes = ParameterInference(result, method), tuple[str, ...]()
+    ends, pvalues = inference.intervals(confidence), inference.pvalues(tested)
+    if isinstance(result.source, Remembered):
+        notes = result.source.interval_notes * (method == result.source.shown)
+    elif method == Method.CORRECTED and (plain := inference.uncorrected):
+        notes = (
+            f"The correction for small samples could not be formed for {listed(plain)}, which "
+            f"{'has' if len(plain) == 1 else 'have'} the plain profile.",
+        )
+    elif method == Method.PROFILE and (cause := why_uncorrected(result)) not in ("", TOO_LARGE):
+        notes = (f"The profile is not corrected for small samples, as {cause}.",)
+    return _Inferred(ends, pvalues, method, notes)
 
 
-def _profile_or_wald(ends: Callable[[str], Found], profile: bool) -> tuple[Found, str]:
-    if profile:
-        try:
-            return ends("profile"), "profile"
-        except Exception as error:  # a profile runs the user's own functions, and a summary must outlive them
-            warn(f"The profile intervals could not be found ({type(error).__name__}: {error}).")
-    return ends("wald"), "wald"
+def _why_not_the_best(result: Result, method: Method) -> tuple[str, ...]:
+    if method == default_method(result):
+        return ()
+    name = "Wald" if method == Method.WALD else "t"
+    return (f"These are {name} intervals. `confint()` gives profile intervals, which take longer.",)
 
 
-def quantity_ends(quantity: Derived, level: float, method: str | None) -> tuple[np.ndarray, np.ndarray, str]:
-    """Flat arrays of the intervals' ends, and their method: by default the profile for a few values."""
+def _summary_method(result: Result, confidence: Confidence) -> Method:
+    remembers = not result.is_loaded or confidence == SAVED_CONFIDENCE
+    return summary_method(result) if remembers else quick_method(result)
+
+
+def _or_quickly(work: Callable[[Method], Found], method: Method, result: Result) -> Found:
+    if not method.profiles:
+        return work(method)
+    try:
+        return work(method)
+    except Exception as error:  # a profile runs the user's own functions, and a summary must outlive them
+        warn(f"The profile intervals could not be found ({type(error).__name__}: {error}).")
+        return work(quick_method(result))
+
+
+def quantity_ends(quantity: Derived, confidence: Confidence, method: str | None) -> tuple[np.ndarray, Method]:
+    """The intervals' ends, (2, values), and their method: by default a profile only for a few values."""
     result, count = quantity.result, np.size(quantity.value)
     if method == "bootstrap":
         raise LikelyError('For bootstrap intervals, use `confint(method="bootstrap")`.')
+    chosen = quantity.checked_method(method)
     if method is not None:
-        low, high = quantity.interval(level, intervals.checked_method(result, method, {}))
-    elif quantity.functional.smooth:
-        profile = (
-            0 < count <= _FEW and quantity.functional.profiled and not result.is_loaded and _is_quick(result)
-        )
-        (low, high), method = _profile_or_wald(lambda way: quantity.interval(level, way), profile)
-    else:
-        low, high, method = np.full(count, np.nan), np.full(count, np.nan), "wald"
-    return np.ravel(low), np.ravel(high), method
+        return quantity.ends(confidence, chosen), chosen
+    if not quantity.functional.smooth:
+        return np.full((2, count), np.nan), chosen
+    if chosen.profiles and not (0 < count <= _FEW and not result.is_loaded and has_quick_profiles(result)):
+        chosen = quantity.quick_method
+    return _or_quickly(lambda way: (quantity.ends(confidence, way), way), chosen, result)
 
 
 def quietly(work: Callable[[], Found]) -> tuple[Found, list[str]]:
@@ -132,9 +183,20 @@ def quietly(work: Callable[[], Found]) -> tuple[Found, list[str]]:
     return found, list(dict.fromkeys(str(w.message) for w in caught or () if w.category is FitWarning))
 
 
-def ranked_with_limits(values: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The positions of the finite values from the least up, and the ends of their 95% Wald intervals."""
-    order = np.argsort(values)
-    order = order[np.isfinite(values[order])]
-    low, high = intervals.wald_ends(values[order], errors[order], 0.95)
-    return order, low, high
+def ends_by_group(groups: Grouped, name: str, few: int) -> tuple[np.ndarray, str]:
+    """A parameter's estimates and the ends of their 95% intervals: each group's default, if they are
+    `few`."""
+    solutions, position = groups.solutions, groups.model.parameters.position(name)
+    values = np.where(solutions.usable, solutions.estimates[:, position], np.nan)
+    errors, df = solutions.se[:, position], solutions.residual_df
+    link = groups.model.parameters.reported[position].link
+    with np.errstate(all="ignore"):
+        linked = link.forward(values)
+        ends = link.inverse(wald_ends(linked, errors / link.slope(linked), SAVED_CONFIDENCE, df))
+    if len(groups.labels) > few:
+        return np.array([values, *ends]), "t" if np.isfinite(df).any() else "wald"
+    for group in np.flatnonzero(np.isfinite(values)).tolist():
+        result = with_default_errors(groups.result_at(group))
+        inference = ParameterInference(result, summary_method(result), [position])
+        ends[:, group] = quietly(functools.partial(inference.intervals, SAVED_CONFIDENCE))[0][0]
+    return np.array([values, *ends]), "calibrated"

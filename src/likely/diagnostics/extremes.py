@@ -10,7 +10,9 @@ from likely.diagnostics.estimates import quantity_ends, quietly
 from likely.diagnostics.observed import Observed, thinned
 from likely.errors import LikelyError
 from likely.estimation.result import Result
-from likely.inference.quantities import Derived, OfRows
+from likely.inference.derived import Derived
+from likely.inference.quantities import OfRows
+from likely.inference.references import Confidence
 
 
 @dataclass(frozen=True)
@@ -44,5 +46,5 @@ def return_levels(result: Result, level: float) -> ReturnLevels:
     periods = 1 + np.geomspace(0.01, max(1000, 2 * result.nobs), 36)
     functional = OfRows(result, result.distributions(None, "return levels"), "ppf", 1 - 1 / periods)
     quantity = Derived(result, functional, "quantile")
-    (low, high, method), _ = quietly(lambda: quantity_ends(quantity, level, None))
+    ((low, high), method), _ = quietly(lambda: quantity_ends(quantity, Confidence(level), None))
     return ReturnLevels(periods, quantity.value, low, high, method, points)

@@ -10,7 +10,10 @@ import numpy as np
 
 from likely.estimation.result import Result
 from likely.estimation.source import Source
-from likely.inference.profiles import ProfileGrid, fall_for, profile_grid, profile_intervals
+from likely.inference.methods import Method
+from likely.inference.parameter_profiles import ParameterProfiles
+from likely.inference.profile_grids import ProfileGrid, profile_grid
+from likely.inference.references import Confidence
 
 if TYPE_CHECKING:
     from likely.bayes.contrast import Curves
@@ -23,12 +26,12 @@ def interval_ends(grid: ProfileGrid, level: float) -> np.ndarray:
     """The lower ends, then the upper ends, of each parameter's own profile interval."""
     result = grid.result
     positions = [result.parameters.position(name) for name in grid.names]
-    return profile_intervals(result, positions, lambda df: float(fall_for(level, df))).T
+    return ParameterProfiles(result, positions, Method.PROFILE).intervals(Confidence(level)).T
 
 
 def can_draw_profiles(result: Result) -> bool:
     """Whether a thousand constrained fits come at once. A robust fit distrusts its likelihood."""
-    if not isinstance(result.source, Source) or result.sandwich is not None:
+    if not isinstance(result.source, Source) or result.sandwich is not None or result.model.why_no_likelihood:
         return False
     likelihood = result.source.solved[0].likelihood
     return not likelihood.differenced and likelihood.cost * len(result.free) <= _DRAWING_WORK

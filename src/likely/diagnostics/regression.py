@@ -12,8 +12,10 @@ from likely.diagnostics.checks import binned
 from likely.diagnostics.observed import Observed, is_factor, level_names, table_of
 from likely.errors import LikelyError
 from likely.estimation.result import Result
+from likely.inference.derived import Derived
 from likely.inference.intervals import wald_ends
-from likely.inference.quantities import Derived, OfRows
+from likely.inference.quantities import OfRows
+from likely.inference.references import Confidence
 from likely.regression.distributions import RowDistributions
 from likely.regression.symbols import column_input
 from likely.tables.column import Column
@@ -167,12 +169,17 @@ def _bands(
             "median",
             Derived(result, OfRows(result, distributions, "ppf", np.array(0.5)), "median"),
         )
-    curves = np.array([quantity.value, *quantity.interval(level, "wald")])
+    curves = np.array([quantity.value, *quantity.ends(Confidence(level), quantity.quick_method)])
     if model.family.trials:
         # On the log odds, so that the band stays between 0 and 1.
         share, error = np.array([quantity.value, quantity.se]) / np.ravel(distributions.rows.trials(model))
         curves = np.array(
-            [share, *special.expit(wald_ends(special.logit(share), error / (share * (1 - share)), level))]
+            [
+                share,
+                *special.expit(
+                    wald_ends(special.logit(share), error / (share * (1 - share)), Confidence(level))
+                ),
+            ]
         )
     if model.family.response == "binary":
         x, y, counts = binned(places[many], observed.y[many], slices)

@@ -73,3 +73,7 @@ def aligned(cells: Iterable[str]) -> list[str]:
 def _whole_part(cell: str) -> int:
     found = re.search(r"\.|(?<=\d)e", cell)
     return found.start() if found else len(cell)
+
+
+def degrees_of_freedom(value: float) -> str:
+    return exact(round(value, 1 if value < 1000 else 0)) if math.isfinite(value) else ""

@@ -8,22 +8,33 @@ from typing import Any
 
 import numpy as np
 
-from likely.display.numbers import exact
+from likely.display.numbers import exact, percent
 from likely.errors import LikelyError, listed
 from likely.estimation.result import Result
 from likely.families import FAMILIES, Family
 from likely.formula.plan import make_plan
+from likely.inference.references import Confidence
 from likely.models.regression_model import RegressionModel
 from likely.regression.specification import MAIN
 from likely.symbolic.tracing import Traced
 
 INTERVALS = {
+    "calibrated": "calibrated",
+    "exact": "exact",
+    "t": "t",
+    "profile_t": "profile t",
+    "corrected": "corrected profile",
     "profile": "profile",
     "wald": "Wald",
     "bca": "BCa",
     "percentile": "percentile",
     "averaged": "averaged",
 }
+
+
+def interval_header(confidence: Confidence, method: str, plural: bool = False) -> str:
+    noun = "interval" if confidence.side == "both" else f"{confidence.side} bound"
+    return f"{percent(confidence.level)} {INTERVALS[method]} {noun}" + "s" * plural
 
 
 class _Named:
@@ -90,7 +101,7 @@ def some(parts: list[str], joint: str = ", ", most: int = 12) -> str:
     return joint.join(parts[:most]) + (f" and {len(parts) - most:,} more" if len(parts) > most else "")
 
 
-def model_facts(model: RegressionModel) -> list[tuple[str, str]]:
+def model_facts(model: RegressionModel, weighted: bool = False) -> list[tuple[str, str]]:
     specification = model.specification
     links = [
         f"{predictor.link.name} for {predictor.name}"
@@ -103,12 +114,24 @@ def model_facts(model: RegressionModel) -> list[tuple[str, str]]:
         links = ["logit P(Y <= j) = cut[j] - terms"]
     facts = {
         "Links" if len(links) > 1 else "Link": some(links),
-        "Weights": model.design_spec.request.weights or "",
+        "Weights": weights_text(model, weighted),
         "Bounds": some(
             [f"{exact(a)} <= {name} <= {exact(b)}" for name, (a, b) in specification.bounds.items()]
         ),
     }
     return [(label, text) for label, text in facts.items() if text]
+
+
+def weights_text(model: RegressionModel, weighted: bool = False) -> str:
+    """Weights that came as an array have no name, so only the caller knows of them."""
+    name, weighting = model.design_spec.request.weights, model.specification.weighting
+    if not (name or weighting or weighted):
+        return ""
+    kind = {
+        "frequency": "frequencies",
+        None: 'frequencies (`weighting` may also be "precision" or "sampling")',
+    }
+    return f"{name}, as " * bool(name) + kind.get(weighting, f"{weighting} weights")
 
 
 def counts_text(counts: Mapping[str, int]) -> str:
@@ -171,6 +194,9 @@ def fit_options(model: RegressionModel) -> list[str]:
         options.append(f"link={links.get(MAIN, links)!r}")
     if model.design_spec.request.weights:
         options.append(f"weights={model.design_spec.request.weights!r}")
+    options += [
+        f"{name}={given!r}" for name in ("weighting", "reml") if (given := getattr(specification, name))
+    ]
     if isinstance(priors := specification.priors, Mapping) and priors:
         entries = ", ".join(f"{name!r}: {family_code(prior)}" for name, prior in priors.items())
         options.append(f"priors={{{entries}}}")
@@ -198,10 +224,11 @@ def fit_call(result: Result) -> str:
         return "lk.maximize(loglik, start, **options)"
     formula, rows = model.design_spec.formula, result.rows
     arguments = ["data", *([repr(formula)] if formula else []), f"family={family_code(model.family)}"]
-    if rows and rows.weights is not None and not model.design_spec.request.weights:
+    if rows and rows.given_weights is not None and not model.design_spec.request.weights:
         arguments.append("weights=weights")
     call = call_text("lk.fit", arguments + fit_options(model))
-    if result.sandwich is None:
+    if result.robustness is None:
         return call
-    column = re.search(r"clusters of `(.*)`$", result.sandwich)
-    return f"{call}.robust({repr(column[1]) if column else 'cluster' * ('clusters' in result.sandwich)})"
+    ways = [repr(name) if name else "cluster" for name in result.robustness.clusters]
+    cluster = [f"[{', '.join(ways)}]"] if len(ways) > 1 else ways
+    return f"{call}.robust({', '.join([*cluster, f'kind={result.robustness.kind!r}'])})"

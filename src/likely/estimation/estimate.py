@@ -10,6 +10,7 @@ import numpy as np
 from likely.estimation.modes import find_mode
 from likely.estimation.problem import Problem
 from likely.estimation.range_ends import with_ends_tried
+from likely.estimation.residual_df import with_residual_df
 from likely.estimation.solutions import Solutions, Status
 from likely.estimation.subsamples import shows_the_same_peak, warm_starts
 from likely.optimize import VALUE
@@ -22,9 +23,13 @@ _REARRANGEMENTS = 4
 def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
     """`near` is a theta close to every set's maximum, such as the fit that replicates come from."""
     with np.errstate(all="ignore"):
-        if near is None and (exact := problem.likelihood.exact()) is not None:
-            return find_mode(replace(problem, log_likelihood=exact), problem.likelihood.starts(exact))
-        return with_ends_tried(problem, _from_subsamples(problem, near))
+        return with_residual_df(problem, _maximum(problem, near))
+
+
+def _maximum(problem: Problem, near: np.ndarray | None) -> Solutions:
+    if near is None and (exact := problem.likelihood.exact()) is not None:
+        return find_mode(replace(problem, log_likelihood=exact), problem.likelihood.starts(exact))
+    return with_ends_tried(problem, _from_subsamples(problem, near))
 
 
 def _starts(problem: Problem, near: np.ndarray | None) -> Sequence[StartingPoint]:

@@ -134,7 +134,7 @@ def fit_each(
     batches = _batches(sizes, model)
     parts = map_chunks(_FitBatch(model, rows, layout), batches, list(map(len, batches)), "groups", executor)
     solutions = _in_order(Solutions.join(parts), np.concatenate(batches), len(labels))
-    each = rows.trials(model) * (1.0 if rows.weights is None else rows.weights)
+    each = rows.observations(model) * (1.0 if rows.weights is None else rows.weights)
     nobs = np.bincount(codes, np.broadcast_to(each, (1, rows.length))[0], len(labels))
     source = Source.of(model, rows, frame, table)
     grouped = Grouped(tuple(by), labels, solutions, nobs, source, layout, frame.notes, frame.n_missing)

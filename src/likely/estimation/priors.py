@@ -193,7 +193,7 @@ class Prior:
 
 @dataclass(frozen=True)
 class _Terms:
-    """A prior as an `Objective`. What is `is_fixed`, fixed or left out of a model, has no prior."""
+    """A prior as an `Objective`. What `is_fixed`, or left out of a model, has no prior."""
 
     prior: Prior
     coordinates: Coordinates

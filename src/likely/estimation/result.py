@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from likely.errors import LikelyError, NoMaximum, unknown
+from likely.estimation.degrees import Constant, Degrees
 from likely.estimation.messages import SPIKES_IGNORED, explain
 from likely.estimation.solutions import ParameterStatus, Solutions, Status
-from likely.estimation.source import Fingerprint, Remembered, Source
+from likely.estimation.source import Fingerprint, Maximum, Remembered, Source
 from likely.models.abilities import Able, require
 from likely.models.protocols import Estimate, Model, State
 from likely.models.regression_model import RegressionModel
@@ -61,6 +63,14 @@ def information_criterion(name: str, loglik: Numbers, k: Numbers, nobs: float) -
         return -2 * loglik + 2 * k + (correction if name == "aicc" else 0.0)
 
 
+class Sandwich(NamedTuple):
+    """Robust errors of a `kind`, such as "HC2". `robust_to` says in words what they allow for."""
+
+    kind: str
+    robust_to: str
+    clusters: tuple[str, ...] = ()  # the names of their columns, each empty if it was given as labels
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """`theta`, `cov_factor` and `null_directions` are as in `Solutions`; the other arrays follow
@@ -85,8 +95,10 @@ class Result:
     source: Source | Remembered
     notes: tuple[str, ...] = ()
     n_missing: int = 0
-    sandwich: str | None = None  # what the errors are robust to
+    robustness: Sandwich | None = None
     state: State = field(default_factory=State)
+    degrees: Degrees = field(default_factory=Constant)
+    ml: Maximum | None = None  # that of the likelihood, if the estimates or the errors allow for few rows
 
     def __post_init__(self) -> None:
         for array in (
@@ -117,6 +129,8 @@ class Result:
                 state = model.condition(source.data, theta)
                 notes += model.notes(Estimate(theta, state, source.rows), cov_factor)
             notes += (SPIKES_IGNORED,) if solutions.spiked[member] and source.rows is not None else ()
+        residual_df, genuine = float(solutions.residual_df[member]), not model.why_no_likelihood
+        ml = Maximum(solutions.ml_theta[member], solutions.ml_cov_factor[member])
         return cls(
             model=model,
             theta=theta,
@@ -125,7 +139,7 @@ class Result:
             estimates=estimates,
             errors=solutions.se[member],
             parameter_status=parameter_status,
-            loglik=float(solutions.loglik[member]),
+            loglik=float(solutions.loglik[member]) if genuine else math.nan,
             logpost=float(solutions.value[member]) if model.specification.priors else None,
             k=int(solutions.k[member]),
             nobs=int(nobs) if float(nobs).is_integer() else float(nobs),
@@ -135,11 +149,35 @@ class Result:
             notes=notes,
             n_missing=n_missing,
             state=state,
+            degrees=Constant(residual_df),
+            ml=ml if genuine and residual_df < math.inf else None,
         )
 
     @property
     def parameters(self) -> Parameters:
         return self.model.parameters
+
+    @property
+    def sandwich(self) -> str | None:
+        """What the errors are robust to, if they are."""
+        return None if self.robustness is None else self.robustness.robust_to
+
+    @property
+    def large_sample(self) -> Self:
+        """The same fit as the large-sample theory has it."""
+        plain = replace(self, degrees=Constant(), ml=None)
+        if self.ml is None:
+            return plain
+        with np.errstate(all="ignore"):
+            moved = self.parameters.values(self.ml.theta[None])[0]
+        estimates = np.where(np.isnan(self.errors), self.estimates, moved)
+        return replace(plain, theta=self.ml.theta, estimates=estimates).with_factor(self.ml.cov_factor)
+
+    def with_factor(self, cov_factor: np.ndarray) -> Self:
+        """With this factor of the covariance of theta. What has no error still has none."""
+        changed, errors = replace(self, cov_factor=cov_factor), np.array(self.errors)
+        errors[self.free] = np.sqrt(changed.cov.diagonal())
+        return replace(changed, errors=errors)
 
     @property
     def is_loaded(self) -> bool:
@@ -181,13 +219,24 @@ class Result:
         return self.by_name(self.errors[self.free].tolist(), dict.fromkeys(self.fixed, 0.0))
 
     @cached_property
+    def df(self) -> Mapping[str, float]:
+        """The degrees of freedom of each standard error; infinite where none apply."""
+        return self.by_name(self.reported_df[self.free].tolist())
+
+    @cached_property
+    def reported_df(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            found = self.degrees.of(lambda along: self.parameters.carry(self.theta[None], along[None])[0])
+        return np.broadcast_to(found, self.estimates.shape)
+
+    @cached_property
     def fixed(self) -> Mapping[str, float]:
         """The parameters that were held at a number."""
-        is_fixed = {
+        values = {
             self.parameters.names[i]: float(self.estimates[i])
             for i in np.flatnonzero(self.parameter_status == ParameterStatus.FIXED)
         }
-        return ByName({**is_fixed, **self.model.fixed})
+        return ByName({**values, **self.model.fixed})
 
     @cached_property
     def linked_factor(self) -> np.ndarray:
@@ -237,6 +286,12 @@ class Result:
     def require_maximum(self, purpose: str) -> None:
         if not self.usable:
             raise NoMaximum(f"This fit is {self.status}, so it gives no {purpose}. {self.message}")
+
+    def require_likelihood(self, purpose: str) -> None:
+        if cause := self.model.why_no_likelihood:
+            raise LikelyError(
+                f"This fit gives no {purpose}: {cause}.", "Use its default intervals, `drop1` or `test`."
+            )
 
     def require(self, ability: type[Able], purpose: str) -> Able:
         """The model, if the fit has a maximum and the model this ability."""

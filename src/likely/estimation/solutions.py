@@ -76,6 +76,9 @@ class Solutions(Batch):
     status: np.ndarray
     spiked: np.ndarray
     several: np.ndarray  # whether the model may have several maxima
+    residual_df: np.ndarray  # infinite, unless the errors come from a sum of squares
+    ml_theta: np.ndarray  # with `ml_cov_factor`, as they were before any allowance for that
+    ml_cov_factor: np.ndarray
 
     @property
     def usable(self) -> np.ndarray:
@@ -117,6 +120,9 @@ def conclude(problem: Problem, found: Found) -> Solutions:
         status=np.zeros(problem.sets, np.int8),
         spiked=found.spiked,
         several=np.full(problem.sets, len(found.candidates) > 1),
+        residual_df=np.full(problem.sets, np.inf),
+        ml_theta=theta,
+        ml_cov_factor=cov_factor,
     )
     stopped = coordinates.aliased.any() or (ended.active & ~coordinates.is_fixed).any()
     if (

@@ -25,6 +25,11 @@ from likely.tables.table import Table
 from likely.types import Labels
 
 
+class Maximum(NamedTuple):
+    theta: np.ndarray
+    cov_factor: np.ndarray
+
+
 class Fingerprint(NamedTuple):
     """`measure` is "density" or "mass". `left_out` digests which rows were dropped, if any were."""
 
@@ -38,13 +43,21 @@ class Fingerprint(NamedTuple):
 
 @dataclass(frozen=True)
 class Remembered:
-    """What was worked out from the rows before a fit was saved. `intervals` are those of its summary."""
+    """What was worked out from the rows before a fit was saved.
+
+    `intervals`, at 95%, and `pvalues` are those from profiles, by method. `shown` is the method of its
+    summary.
+    """
 
     fingerprint: Fingerprint | None
     row_counts: Mapping[str, int]
-    interval_method: str
-    intervals: np.ndarray
+    default_method: str
+    shown: str
+    intervals: Mapping[str, np.ndarray]
+    pvalues: Mapping[str, np.ndarray]
+    interval_notes: tuple[str, ...]
     interval_warnings: tuple[str, ...]
+    predictive: Maximum | None  # the moments of theta from which prediction intervals come
 
 
 @dataclass(eq=False)
@@ -69,7 +82,7 @@ class Source:
     def __getstate__(self) -> dict[str, object]:
         """A model is solved again when needed: that repeats exactly, and its kernels need not pickle."""
         data = NoRows() if isinstance(self.data, Partitions) else self.data
-        return vars(self) | {"table": None, "_solved": None, "data": data, "census": self.data_summary}
+        return vars(self) | {"table": None, "_solved": None, "data": data, "data_summary": self.data_summary}
 
     @property
     def rows(self) -> Rows | None:
@@ -119,8 +132,15 @@ class Source:
             "mass" if support.discrete else "mixed" if support.atom and data_summary.zeros else "density",
         )
 
-    def clusters(self, cluster: Labels) -> np.ndarray:
-        """Each fitted row's cluster, coded from 0, from a column's name or from one label a row."""
+    def clusters(self, cluster: Labels, terms: int = 0) -> np.ndarray:
+        """Each fitted row's cluster, coded from 0, from a column's name or from one label a row.
+
+        A function that has no rows has so many `terms`.
+        """
+        if terms and self.rows is None:
+            if isinstance(cluster, str) or len(cluster) != terms:
+                raise LikelyError(f"Give `cluster` as one label for each of the function's {terms:,} terms.")
+            return grouping({"cluster": cluster}, "cluster", Frame(terms, None)).codes
         rows = self.require_rows("clusters")
         frame = Frame(rows.length, None, kept=self.kept)
         if not isinstance(cluster, str) and len(cluster) == rows.length:

@@ -9,6 +9,7 @@ from likely.families.extremes import GEV, GPD, Gumbel, Pareto
 from likely.families.mixture import Mixture
 from likely.families.names import FAMILIES, family_class, register
 from likely.families.positive import Exponential, Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
+from likely.families.quasi import QuasiBinomial, QuasiPoisson
 from likely.families.real_line import Cauchy, Laplace, Logistic, Normal, StudentT
 from likely.families.skew_normal import SkewNormal
 from likely.families.text import as_family
@@ -45,6 +46,8 @@ __all__ = [
     "Ordinal",
     "Pareto",
     "Poisson",
+    "QuasiBinomial",
+    "QuasiPoisson",
     "Shifted",
     "SkewNormal",
     "StudentT",
@@ -62,5 +65,6 @@ register(Normal, StudentT, Logistic, Laplace, Cauchy, SkewNormal, Gumbel, GEV)
 register(Exponential, Gamma, Weibull, LogNormal, LogLogistic, InverseGaussian, GPD, Pareto, Tweedie)
 register(Uniform, Beta, VonMises)
 register(Bernoulli, Binomial, BetaBinomial, Poisson, NegativeBinomial, Geometric)
+register(QuasiPoisson, QuasiBinomial)
 register(Categorical, Ordinal, Dirichlet, MultivariateNormal)
 register(Shifted, Truncated, ZeroInflated, Hurdle, Mixture)

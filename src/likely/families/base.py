@@ -40,9 +40,15 @@ class Family(Distribution):
     trials: str | None = None  # the parameter that counts a row's observations
 
     shares: Shares | None = None
+    # The parameter that a precision weight w multiplies by a power of w, and that power.
+    precision: tuple[str, float] | None = None
+    # Whether that parameter is profiled out as a sum of squares, so that t and F distributions apply.
+    least_squares = False
+    # Whether the log-density is linear in y, but for a term that is free of the parameters.
+    linear_in_y = False
     rising: tuple[str, ...] = ()  # parameters that must be in this order
     closed_form = False  # whether, on a plain sample with nothing fixed, its start is the maximum
-    has_row_density = True  # false where a row's distribution depends on the rows before it
+    has_row_density = True  # false where a row has no distribution by itself
     starts_as_written = False  # whether a user's start replaces the family's own, or only joins them
     # Given the free scalar parameters and the numbers of observations, marks points on the flank of a spike.
     spurious: Callable[[Mapping[str, Any], np.ndarray], np.ndarray] | None = None

@@ -133,6 +133,7 @@ class Bernoulli(Family):
     parameters = (probability("p"),)
     support = BINARY
     response = "binary"
+    linear_in_y = True
 
     def log_density(self, y: Expr, p: Expr) -> Expr:
         return where(y == 0, log1p(-p), log(p))
@@ -191,6 +192,7 @@ class Binomial(_Successes):
 
     parameters = (probability("p"), _TRIALS)
     contains = {"Bernoulli": {"n": 1.0}}
+    linear_in_y = True
 
     def log_density(self, y: Expr, p: Expr, n: Expr) -> Expr:
         return where(y > n, -math.inf, _log_binomial(y, p, n) + _log_choose_remainder(y, n))
@@ -252,6 +254,7 @@ class Poisson(Family):
 
     parameters = (positive("mean", role="scale", closed=True),)
     support = COUNTS
+    linear_in_y = True
 
     def log_density(self, y: Expr, mean: Expr) -> Expr:
         return negative_deviance(y, mean - y, log(mean) - log(y)) - factorial_remainder(y)
@@ -331,6 +334,7 @@ class Geometric(Family):
 
     parameters = (probability("p"),)
     support = COUNTS
+    linear_in_y = True
 
     def log_density(self, y: Expr, p: Expr) -> Expr:
         return log(p) + xlog1py(y, -p)

@@ -30,7 +30,7 @@ _PARAMETER = either(
 )
 _checked = Door(
     **dict.fromkeys(("inner", "components", "unnamed", "p", "q", "weight"), ANYTHING),
-    **dict.fromkeys(("given", "shift", "lower", "upper", "zero", "mu", "cov", "alpha"), _PARAMETER),
+    **dict.fromkeys(("given", "n", "shift", "lower", "upper", "zero", "mu", "cov", "alpha"), _PARAMETER),
     noise=TEXT,
 )
 

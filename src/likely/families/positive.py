@@ -73,6 +73,7 @@ class Gamma(Family):
     parameters = (positive("mean", role="scale"), positive("shape"))
     support = POSITIVE
     contains = {"Exponential": {"shape": 1.0}}
+    precision = ("shape", 1.0)
 
     def log_density(self, y: Expr, mean: Expr, shape: Expr) -> Expr:
         return shape * log1pmx(relative_gap(y, mean), log(y) - log(mean)) + log_gamma_constant(shape) - log(y)
@@ -153,6 +154,8 @@ class LogNormal(Family):
     closed_form = True
     parameters = (real("mu", role="log_location"), positive("sigma"))
     support = POSITIVE
+    precision = ("sigma", -0.5)
+    least_squares = True
 
     def log_density(self, y: Expr, mu: Expr, sigma: Expr) -> Expr:
         z = (log(y) - mu) / sigma
@@ -224,6 +227,7 @@ class InverseGaussian(Family):
     parameters = (positive("mean", role="scale"), positive("shape"))
     support = POSITIVE
     limits = (Limit("mean", math.inf, "Levy"),)
+    precision = ("shape", 1.0)
 
     def log_density(self, y: Expr, mean: Expr, shape: Expr) -> Expr:
         gap = relative_gap(y, mean)

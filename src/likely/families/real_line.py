@@ -67,6 +67,8 @@ class Normal(Family):
 
     closed_form = True
     parameters = (location("mu"), positive("sigma"))
+    precision = ("sigma", -0.5)
+    least_squares = True
 
     def log_density(self, y: Expr, mu: Expr, sigma: Expr) -> Expr:
         z = (y - mu) / sigma
@@ -103,6 +105,7 @@ class StudentT(Family):
     parameters = (location("mu"), positive("sigma"), positive("nu"))
     limits = (Limit("nu", math.inf, "Normal"),)
     contains = {"Normal": {"nu": math.inf}, "Cauchy": {"sigma": "scale", "nu": 1.0}}
+    precision = ("sigma", -0.5)
 
     def log_density(self, y: Expr, mu: Expr, sigma: Expr, nu: Expr) -> Expr:
         return log_student((y - mu) / sigma, nu) - log(sigma)

@@ -88,6 +88,7 @@ class Tweedie(Family):
         "Exponential": {"dispersion": 1.0, "power": 2.0},
         "Gamma": {"dispersion": lambda v: 1 / v["shape"], "power": 2.0},
     }
+    precision = ("dispersion", -1.0)
 
     def log_density(self, y: Expr, mean: Expr, dispersion: Expr, power: Expr) -> Expr:
         rate, shape = _amounts(mean, dispersion, power)

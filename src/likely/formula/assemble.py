@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -12,8 +13,9 @@ from likely.formula.evaluate import Evaluator, Learned
 from likely.formula.frame import Frame, Grouping
 from likely.formula.plan import DesignRequest, Plan
 from likely.formula.response import open_at_both_ends, read_response
+from likely.formula.weights import checked_weights, multipliers
 from likely.tables.column import Column
-from likely.tables.selection import Selection, distinct
+from likely.tables.selection import distinct
 from likely.tables.table import Table
 from likely.tables.wording import counted, row_name
 
@@ -23,7 +25,8 @@ def observed_rows(
 ) -> tuple[Frame, Learned]:
     """Rows with a response. Without `learned`, levels and transforms are learned from them."""
     kept, gaps, n_missing, frequencies = usable_rows(table, request, plan, weights, learned)
-    rows = Evaluator(table, kept, learned, kept_values(frequencies, kept))
+    given = kept_values(frequencies, kept)
+    rows = Evaluator(table, kept, learned, multipliers(given, request.weighting))
     if rows.learning:
         if not rows.n_rows:
             raise _no_rows_error(table, gaps)
@@ -45,7 +48,7 @@ def observed_rows(
     frame = Frame(
         rows.n_rows, response, designs, columns, rows.frequencies, random, groupings, kept, n_missing, notes
     )
-    return frame, rows.learned
+    return replace(frame, precision=given) if request.weighting == "precision" else frame, rows.learned
 
 
 def usable_rows(
@@ -53,7 +56,7 @@ def usable_rows(
 ) -> tuple[np.ndarray | None, dict[str, np.ndarray], int, np.ndarray | None]:
     """The rows to keep (None for all), the gaps by column, how many rows have one, and all rows' weights."""
     gaps = _gaps([*map(table.column, plan.complete), *([] if weights is None else [weights])])
-    frequencies = None if weights is None else _frequencies(table, weights)
+    frequencies = None if weights is None else checked_weights(table, weights, request.weighting)
     counts = None if frequencies is None or frequencies.all() else frequencies != 0
     if plan.outcome.form == "interval":
         gaps |= _empty_intervals(table, plan, _usable(gaps, counts), learned)
@@ -82,7 +85,23 @@ def new_rows(table: Table, request: DesignRequest, plan: Plan, learned: Learned)
         random = Grouping(plan.random, np.full(table.n_rows, -1), learned.levels["~random"])
     designs = {name: build_design(term_list, rows) for name, term_list in plan.term_lists.items()}
     columns = {name: rows.numbers(rows.column(name)) for name in request.columns}
-    return Frame(table.n_rows, None, designs, columns, random=random)
+    return Frame(
+        table.n_rows, None, designs, columns, random=random, precision=_new_precision(table, request)
+    )
+
+
+def _new_precision(table: Table, request: DesignRequest) -> np.ndarray | None:
+    """A new row has a weight of 1, unless it has the column of the weights."""
+    if request.weighting != "precision":
+        return None
+    if request.weights is None or request.weights not in table:
+        return np.ones(table.n_rows)
+    precision = checked_weights(table, table.column(request.weights), "precision")
+    if not (precision > 0).all():
+        raise LikelyError(
+            f"A new row needs a positive `{request.weights}`.", "Leave the column out for a weight of 1."
+        )
+    return precision
 
 
 def _gaps(columns: list[Column]) -> dict[str, np.ndarray]:
@@ -92,17 +111,6 @@ def _gaps(columns: list[Column]) -> dict[str, np.ndarray]:
 def _usable(gaps: dict[str, np.ndarray], counts: np.ndarray | None) -> np.ndarray | None:
     masks = [~gap for gap in gaps.values()] + ([] if counts is None else [counts])
     return np.flatnonzero(reduce(np.logical_and, masks)) if masks else None
-
-
-def _frequencies(table: Table, weights: Column) -> np.ndarray:
-    rows = Selection(table)
-    values = rows.numbers(weights)
-    if (negative := values < 0).any():
-        raise LikelyError(
-            f"`{weights.name}` has {counted(int(negative.sum()), 'negative value')}, first in "
-            f"{rows.first(negative)}; weights are frequencies, from zero up."
-        )
-    return values
 
 
 def _empty_intervals(

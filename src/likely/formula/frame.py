@@ -88,3 +88,9 @@ class Frame:
     n_missing: int = 0
     notes: tuple[str, ...] = ()
     is_sample: bool = False  # of a larger table, so that its rows' numbers mean nothing to the user
+    # Precision weights divide a row's variance, where `weights` multiply its log-likelihood.
+    precision: np.ndarray | None = None
+
+    @property
+    def given_weights(self) -> np.ndarray | None:
+        return self.precision if self.weights is None else self.weights

@@ -44,6 +44,7 @@ def take(frame: Frame, positions: object) -> Frame:
         designs={key: pick_design(design) for key, design in frame.designs.items()},
         columns={name: pick(values) for name, values in frame.columns.items()},
         weights=pick(frame.weights),
+        precision=pick(frame.precision),
         random=frame.random and pick_groups(frame.random),
         groupings={name: pick_groups(groups) for name, groups in frame.groupings.items()},
         kept=index if frame.kept is None else frame.kept[index],

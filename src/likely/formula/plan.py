@@ -11,6 +11,7 @@ from likely.formula.expression import plain
 from likely.formula.response import KINDS, ResponseSpec, parse_outcome
 from likely.formula.sides import parse_formula, phrase_of
 from likely.formula.terms import TermList, parse_terms
+from likely.formula.weights import WEIGHTINGS
 
 
 class DesignRequest(NamedTuple):
@@ -28,6 +29,7 @@ class DesignRequest(NamedTuple):
     response: str
     # The table's columns, if a `.` may stand for them.
     available: tuple[str, ...]
+    weighting: str | None = "frequency"  # None if it was not stated
 
 
 class Plan(NamedTuple):
@@ -46,6 +48,8 @@ def make_plan(request: DesignRequest) -> Plan:
         raise unknown("`missing` policy", request.missing, ("drop", "raise"))
     if request.response not in KINDS:
         raise unknown("kind of response", request.response, KINDS)
+    if request.weighting not in (None, *WEIGHTINGS):
+        raise unknown("`weighting`", request.weighting, WEIGHTINGS)
     sides = {}
     if request.sample:
         parts = tuple(map(plain, request.sample))

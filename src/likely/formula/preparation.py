@@ -30,6 +30,7 @@ def prepare(
     missing: str = "drop",
     response: str = "number",
     needs_intercept: bool = False,
+    weighting: str | None = None,
 ) -> tuple[Frame, DesignSpec]:
     """The usable rows of `data` as arrays, and the record that treats new rows alike.
 
@@ -49,7 +50,9 @@ def prepare(
             frame = Frame(table.n_rows, Response(column.name, column.values))
             return frame, _sample_spec(formula, sample, main, missing)
 
-    request = request_for(table, formula, terms, main, columns, weights, groupings, missing, response)
+    request = request_for(
+        table, formula, terms, main, columns, weights, groupings, missing, response, weighting
+    )
     plan, named_weights = make_plan(request), request.weights
     if needs_intercept and main in plan.term_lists and not plan.term_lists[main].intercept:
         raise LikelyError(
@@ -73,6 +76,7 @@ def request_for(
     groupings: Sequence[str],
     missing: str,
     response: str,
+    weighting: str | None,
 ) -> DesignRequest:
     """The arguments of `prepare`, checked against the table's names alone."""
     sample = _sample_columns(table, formula, response)
@@ -89,6 +93,7 @@ def request_for(
         missing,
         response,
         table.variables if dotted else (),
+        weighting,
     )
     plan = make_plan(request)
     for name in (*plan.uses, *(name for term_list in plan.term_lists.values() for name in term_list.removed)):
@@ -123,6 +128,6 @@ def _sample_columns(table: Table, formula: str | None, response: str) -> tuple[s
 
 @lru_cache(maxsize=64)
 def _sample_spec(formula: str | None, sample: tuple[str, ...], main: str, missing: str) -> DesignSpec:
-    request = DesignRequest(formula, sample, main, (), (), None, (), missing, "number", ())
+    request = DesignRequest(formula, sample, main, (), (), None, (), missing, "number", (), None)
     make_plan(request)
     return DesignSpec(request, Learned(), {})

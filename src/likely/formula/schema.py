@@ -23,6 +23,7 @@ from likely.formula.expression import Expression
 from likely.formula.plan import DesignRequest, Plan, make_plan
 from likely.formula.response import read_response
 from likely.formula.transforms import BY_MOMENTS, TransformState
+from likely.formula.weights import multipliers
 from likely.tables import limits
 from likely.tables.column import Column, join
 from likely.tables.parts import Mapper, Parts
@@ -105,7 +106,9 @@ class _Look:
         stands_for = np.where(drawn, (rows.n_rows - (~drawn).sum()) / len(sampled), 1.0)
         lessons = {}
         for key, call in _transforms(plan).items():
-            values = _Values(arguments[key], kept_values(frequencies, kept))
+            values = _Values(
+                arguments[key], multipliers(kept_values(frequencies, kept), self.request.weighting)
+            )
             lessons[key] = values.summarised() if syntax.called(call) in BY_MOMENTS else values
         columns = [rows.column(name).take(chosen) for name in plan.uses]
         return _Glance(columns, stands_for, rows.n_rows, n_missing, lessons)

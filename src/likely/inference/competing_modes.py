@@ -50,6 +50,9 @@ class WithCompetingModes:
         found.put(own[better], competing.take(better))
         return found
 
+    def derivatives(self, found: ProfilePoints, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.constraint.derivatives(found, targets)
+
     def _regular(self, found: ProfilePoints) -> ProfilePoints:
         if self.problem.model.clear_of_spikes(self.problem.space) is not None:
             return found  # the profile is kept clear of them
@@ -59,10 +62,10 @@ class WithCompetingModes:
 
     def _starts(self, targets: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Starting points that suit the held values, and the position in `targets` of each."""
-        is_fixed = np.zeros((len(targets), 0), int) if self.indices is None else self.indices[targets]
+        indices = np.zeros((len(targets), 0), int) if self.indices is None else self.indices[targets]
         owners, points = [], []
-        for entries in np.unique(is_fixed, axis=0):
-            mine = np.flatnonzero((is_fixed == entries).all(axis=1))
+        for entries in np.unique(indices, axis=0):
+            mine = np.flatnonzero((indices == entries).all(axis=1))
             for start in self.problem.likelihood.starts_given(entries.tolist(), at[mine]):
                 owners.append(mine)
                 points.append(start.points)

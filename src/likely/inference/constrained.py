@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -24,6 +24,9 @@ from likely.optimize import (
 
 # The inner searches need values, whose error is the cube of this, more than they need points.
 _PRECISION, _PASSES = 1e-4, 50
+
+# Given points and the target that each is for, a quantity and its derivatives.
+Quantity = Callable[[np.ndarray, np.ndarray], Evaluation]
 
 
 @dataclass
@@ -68,12 +71,17 @@ class Constraint(Protocol):
         """Maximise with the quantities at or near `at`, where the profile has about this `slope`."""
         ...
 
+    def derivatives(self, found: ProfilePoints, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The quantities' gradients at these points, and the sum of their Hessians times the profile's
+        slopes."""
+        ...
+
 
 class LinearConstraint:
     """Quantities `offset + gradient @ u`, held exactly: each takes the place of one coordinate."""
 
     def __init__(self, surface: Surface, gradient: np.ndarray, offset: np.ndarray) -> None:
-        count, is_fixed, size = gradient.shape
+        count, quantities, size = gradient.shape
         every = np.arange(count)
         self.surface, self.gradient, self.offset = surface, gradient, offset
         self.centre = offset + apply(gradient, surface.of("point", every))
@@ -82,17 +90,20 @@ class LinearConstraint:
         tied = (lower > -np.inf) | (upper < np.inf)
         tied = tied if surface.space.kink_rate is None else tied | (surface.space.kink_rate > 0)
         preference = surface.space.scale * np.where(tied, 1e-100, 1.0) * (lower < upper)
-        reduced, self._mix = gradient.copy(), np.tile(np.eye(is_fixed), (count, 1, 1))
-        self._pivots = np.zeros((count, is_fixed), int)
-        for i in range(is_fixed):
+        reduced, self._mix = gradient.copy(), np.tile(np.eye(quantities), (count, 1, 1))
+        self._pivots = np.zeros((count, quantities), int)
+        for i in range(quantities):
             self._pivots[:, i] = pivot = np.abs(reduced[:, i] * preference).argmax(axis=1)
             column = reduced[every, :, pivot]
-            factor = (column - np.eye(is_fixed)[i]) / column[:, [i]]
+            factor = (column - np.eye(quantities)[i]) / column[:, [i]]
             reduced -= factor[:, :, None] * reduced[:, [i]]
             self._mix -= factor[:, :, None] * self._mix[:, [i]]
         self._is_fixed = np.zeros((count, size), bool)
         self._is_fixed[every[:, None], self._pivots] = True
         self._reduced = reduced
+
+    def derivatives(self, found: ProfilePoints, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.gradient[targets], np.zeros((1, *found.point.shape[1:] * 2))
 
     def values(self, points: np.ndarray, targets: np.ndarray) -> Evaluation:
         """The first quantity of each target."""
@@ -128,10 +139,10 @@ class LinearConstraint:
 
 @dataclass(frozen=True)
 class _Penalised:
-    """An objective less a quadratic penalty that pulls a quantity towards `aim`."""
+    """An objective less a quadratic penalty that pulls each quantity towards its column of `aim`."""
 
     surface: Surface
-    function: Callable[[np.ndarray, np.ndarray], Evaluation]
+    functions: Sequence[Quantity]
     targets: np.ndarray
     aim: np.ndarray
     stiffness: np.ndarray
@@ -142,54 +153,51 @@ class _Penalised:
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
         targets, stiffness = self.targets[members], self.stiffness[members]
-        value, gradient, hessian = self.function(points, targets)
-        force = stiffness * (value - self.aim[members])
-        curvature = (
-            stiffness[:, None, None] * gradient[:, :, None] * gradient[:, None, :]
-            + force[:, None, None] * hessian
-        )
-        penalty = Evaluation(-0.5 * force**2 / stiffness, -force[:, None] * gradient, -curvature)
-        return self.surface.objective(points, self.surface.of("members", targets), request).plus(penalty)
+        total = self.surface.objective(points, self.surface.of("members", targets), request)
+        for function, aim in zip(self.functions, self.aim[members].T):
+            value, gradient, hessian = function(points, targets)
+            force = stiffness * (value - aim)
+            curvature = (
+                stiffness[:, None, None] * gradient[:, :, None] * gradient[:, None, :]
+                + force[:, None, None] * hessian
+            )
+            total = total.plus(
+                Evaluation(-0.5 * force**2 / stiffness, -force[:, None] * gradient, -curvature)
+            )
+        return total
 
 
 class PenalisedConstraint:
-    """Any smooth quantity `function(points, targets)`, pulled towards a value by a quadratic penalty.
+    """Any smooth quantities, pulled towards values by a quadratic penalty. Several must be on one scale.
 
-    Wherever the penalty lets it rest is exactly a point of the profile, and the penalty's force is its slope.
+    Wherever the penalty lets them rest is exactly a point of the profile, and its force is the slope there.
     """
 
-    def __init__(
-        self, surface: Surface, function: Callable[[np.ndarray, np.ndarray], Evaluation], count: int
-    ) -> None:
-        self.surface, self.function = surface, function
+    def __init__(self, surface: Surface, functions: Sequence[Quantity], count: int) -> None:
+        self.surface, self.functions = surface, functions
         every = np.arange(count)
-        value, gradient, _ = function(surface.of("point", every), every)
-        self.centre, self.gradient = value[:, None], gradient[:, None]
+        self.centre, self.gradient, _ = self._at(surface.of("point", every), every)
+
+    def _at(self, points: np.ndarray, targets: np.ndarray) -> list[np.ndarray]:
+        return [np.stack(part, axis=1) for part in zip(*(f(points, targets) for f in self.functions))]
+
+    def derivatives(self, found: ProfilePoints, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        _, gradient, hessian = self._at(found.point, targets)
+        return gradient, (found.slope[:, :, None, None] * hessian).sum(axis=1)
 
     def maximise_at(
         self, targets: np.ndarray, at: np.ndarray, starts: np.ndarray, slope: np.ndarray
     ) -> ProfilePoints:
-        distance = np.abs(at - self.centre[targets])[:, 0] + 1e-150
-        stiffness = 100 * np.maximum(4 / distance, np.abs(slope[:, 0])) / distance
-        aim = at[:, 0] - slope[:, 0] / stiffness
-        objective = _Penalised(self.surface, self.function, targets, aim, stiffness)
-        ended = maximise(
-            objective,
-            starts,
-            np.arange(len(targets)),
-            self.surface.space.take(targets),
-            _PRECISION / 10,
-            _PASSES,
-        )
-        reached = self.function(ended.point, targets).value
-        force = stiffness * (reached - aim)
-        return ProfilePoints(
-            reached[:, None],
-            ended.value + 0.5 * force**2 / stiffness,
-            force[:, None],
-            ended.point,
-            ended.outcome,
-        )
+        distance = np.abs(at - self.centre[targets]).max(axis=1) + 1e-150
+        stiffness = 100 * np.maximum(4 / distance, np.abs(slope).max(axis=1)) / distance
+        aim = at - slope / stiffness[:, None]
+        objective = _Penalised(self.surface, self.functions, targets, aim, stiffness)
+        space = self.surface.space.take(targets)
+        ended = maximise(objective, starts, np.arange(len(targets)), space, _PRECISION / 10, _PASSES)
+        reached = self._at(ended.point, targets)[0]
+        force = stiffness[:, None] * (reached - aim)
+        value = ended.value + 0.5 * np.vecdot(force, force) / stiffness
+        return ProfilePoints(reached, value, force, ended.point, ended.outcome)
 
 
 def tops(constraint: Constraint, targets: np.ndarray) -> ProfilePoints:
@@ -234,7 +242,7 @@ def step_towards(
 def profile_at(constraint: Constraint, targets: np.ndarray, at: np.ndarray) -> ProfilePoints:
     """The profile at exactly these values: -inf where they are impossible, NaN if it was not found."""
     now, tangent = tops(constraint, targets), tangents(constraint, targets)
-    tolerance = 1e-7 * np.abs(at - now.at) + 1e-15 * np.abs(at)
+    tolerance = 1e-7 * np.abs(at - now.at).max(axis=1, keepdims=True) + 1e-15 * np.abs(at)
     going = np.arange(len(targets))
     for _ in range(40):
         found = step_towards(constraint, targets[going], now.take(going), at[going], tangent[going])

@@ -32,6 +32,8 @@ _BRANCH_SHARE, _BRANCH_GAP = 0.15, 0.02
 _LEVEL = 2e-4
 # A signed root below this is noise.
 _NO_FALL = 0.01
+# So an end that is nearer than this is found in proportion.
+_LEAST_GOAL = 0.05
 # A step that gets less than this share of the way has met the limit of what the rows' ranges allow.
 _STALLED = 1e-3
 
@@ -87,48 +89,77 @@ class Ends:
     higher: np.ndarray | None
 
 
-def profile_ends(constraint: Constraint, fall: np.ndarray, limits: np.ndarray, wanted: np.ndarray) -> Ends:
-    """`limits`, (targets, 2), is as far as each quantity can go; ends that are not `wanted` are put there."""
-    target, column = np.nonzero(wanted)
-    centre, room = constraint.centre[target, 0], np.abs(limits[target, column] - constraint.centre[target, 0])
-    ends = _first_steps(constraint, target, 2.0 * column - 1, fall[target], limits[target, column])
-    distances, adrift, higher = np.where(ends.next > 0, np.inf, 0.0), np.zeros(wanted.shape, bool), None
+def profile_ends(
+    constraint: Constraint,
+    roots: np.ndarray,
+    limits: np.ndarray,
+    reached: np.ndarray,
+    known: tuple[ProfilePoints, np.ndarray] | None = None,
+) -> Ends:
+    """Where each target's signed root takes its two `roots`. Every array is (targets, 2).
+
+    `limits` are as far down and up as each quantity can go, and an estimate may have `reached` one. `known`
+    are a point below and a point above each estimate, flat, with a mask of the targets for which they are
+    sound.
+    """
+    upward = (roots > 0).astype(int)
+    limits = np.take_along_axis(limits, upward, axis=1).astype(float)
+    target, column = np.nonzero(np.isfinite(roots) & ~np.take_along_axis(reached, upward, axis=1))
+    side, goal, limit = (
+        2.0 * upward[target, column] - 1,
+        np.abs(roots[target, column]),
+        limits[target, column],
+    )
+    ends = _first_steps(constraint, target, side, np.maximum(goal, _LEAST_GOAL), limit)
+    distances, adrift, higher = np.where(ends.next > 0, np.inf, 0.0), np.zeros(roots.shape, bool), None
     ends = ends.take(ends.next > 0)
     anchor = tops(constraint, ends.target)
     for _ in range(_MAX_STEPS):
         if not len(ends.position):
             break
-        at = constraint.centre[ends.target] + (ends.side * ends.next)[:, None]
-        found = step_towards(constraint, ends.target, anchor, at, ends.tangent)
+        found, known = _next_points(constraint, ends, anchor, known), None
         rise = found.value - constraint.surface.of("value", ends.target)
         if (above := (rise > ABOVE_THE_MAXIMUM) & (found.outcome == Outcome.PEAK)).any():
             higher = found.point[np.argmax(np.where(above, rise, 0))]
-
         reading = _read(constraint, ends, anchor, found, rise)
         _bracket(ends, reading)
         _move_anchor(ends, reading, anchor, found)
         end = _verdict(ends, reading)
         _choose_next(ends, reading)
-
         done = ~np.isnan(end)
         distances[ends.position[done]] = end[done]
         adrift[target[ends.position], column[ends.position]] = _lost(ends, reading, anchor, constraint)
         ends, anchor = ends.take(~done), anchor.take(~done)
     distances[ends.position] = ends.outside
-    values = limits.astype(float)
-    reached = centre + (2.0 * column - 1) * distances
-    values[target, column] = np.where(distances < room, reached, limits[target, column])
-    return Ends(values, adrift, higher)
+    distances *= np.where(np.isfinite(distances), np.minimum(goal / _LEAST_GOAL, 1.0), 1.0)
+    centre = constraint.centre[target, 0]
+    limits[target, column] = np.where(distances < np.abs(limit - centre), centre + side * distances, limit)
+    return Ends(limits, adrift, higher)
+
+
+def _next_points(
+    constraint: Constraint, ends: _Ends, anchor: ProfilePoints, known: tuple[ProfilePoints, np.ndarray] | None
+) -> ProfilePoints:
+    at = constraint.centre[ends.target] + (ends.side * ends.next)[:, None]
+    if known is None:
+        return step_towards(constraint, ends.target, anchor, at, ends.tangent)
+    found, sound = known[0].take(2 * ends.target + (ends.side > 0)), known[1][ends.target]
+    ends.next = np.where(sound, np.abs(found.at - constraint.centre[ends.target])[:, 0], ends.next)
+    if (rest := ~sound).any():
+        found.put(
+            rest, step_towards(constraint, ends.target[rest], anchor.take(rest), at[rest], ends.tangent[rest])
+        )
+    return found
 
 
 def _first_steps(
-    constraint: Constraint, target: np.ndarray, side: np.ndarray, fall: np.ndarray, limit: np.ndarray
+    constraint: Constraint, target: np.ndarray, side: np.ndarray, goal: np.ndarray, limit: np.ndarray
 ) -> _Ends:
     """To Wald's end where there is a standard error, and otherwise a step that matters to one row."""
     surface, gradient, count = constraint.surface, constraint.gradient[target, 0], len(target)
     scale = np.linalg.norm(gradient * pick(surface.space.scale, target), axis=1)
     se = np.linalg.norm((gradient[:, None] @ surface.of("point_factor", target))[:, 0], axis=1)
-    rows, goal = pick(surface.space.observations, target), np.sqrt(2 * fall)
+    rows = pick(surface.space.observations, target)
     room, row_scale = np.abs(limit - constraint.centre[target, 0]), scale / np.sqrt(rows)
     first = np.where(se > 1e-4 * scale / rows, np.minimum(goal * se, 3 * scale), row_scale)
     return _Ends(

@@ -1,10 +1,9 @@
-"""Profile likelihood for the named parameters of a fit: intervals, values, curves and contours."""
+"""A fit's likelihood with some of its named parameters held at chosen values."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -13,8 +12,7 @@ from likely.errors import LikelyError, listed, warn
 from likely.estimation.modes import find_mode, with_finite_tops
 from likely.estimation.problem import Problem
 from likely.estimation.result import Result
-from likely.estimation.solutions import ParameterStatus, Solutions, undetermined
-from likely.families.links import Link
+from likely.estimation.solutions import ParameterStatus, Solutions
 from likely.inference.competing_modes import with_competing_modes
 from likely.inference.constrained import (
     Constraint,
@@ -23,7 +21,7 @@ from likely.inference.constrained import (
     Surface,
     profile_at,
 )
-from likely.inference.profile_ends import ABOVE_THE_MAXIMUM, EXPONENT_LIMIT, profile_ends
+from likely.inference.profile_ends import ABOVE_THE_MAXIMUM
 from likely.kernels import numerics
 from likely.models.regression_model import RowLikelihood
 from likely.optimize import VALUE, Evaluation, Space, maximise, pick
@@ -60,6 +58,7 @@ def _clear_of_spikes(problem: Problem, space: Space) -> Space:
 
 def only_surface(result: Result, purpose: str, likelihood: bool = False) -> tuple[Problem, Surface]:
     """The fit's objective; with `likelihood`, that without the prior, and its own maximum."""
+    result.require_likelihood(purpose)
     problem, solutions = result.require_source(purpose).solved
     surface = surface_of(problem, solutions, np.zeros(1, int))
     if likelihood and problem.prior is not None:
@@ -92,13 +91,16 @@ def linear_constraint(problem: Problem, surface: Surface, indices: np.ndarray) -
 
 
 def _linear(problem: Problem, surface: Surface, indices: np.ndarray) -> LinearConstraint:
-    coordinates, size = problem.coordinates, problem.parameters.size
+    return holding(problem, surface, (indices[:, :, None] == np.arange(problem.parameters.size)) * 1.0)
+
+
+def holding(problem: Problem, surface: Surface, forms: np.ndarray) -> LinearConstraint:
+    """Holds linear forms of theta, (targets, quantities, size)."""
+    coordinates = problem.coordinates
     if coordinates.basis is None:
-        return LinearConstraint(surface, np.eye(size)[indices], np.zeros(indices.shape))
-    sets = surface.of("members", np.arange(len(indices)))[:, None]
-    return LinearConstraint(
-        surface, coordinates.basis[sets % len(coordinates.basis), indices], coordinates.origin[0, indices]
-    )
+        return LinearConstraint(surface, forms, np.zeros(forms.shape[:2]))
+    basis = pick(coordinates.basis, surface.of("members", np.arange(len(forms))))
+    return LinearConstraint(surface, forms @ basis, forms @ coordinates.origin[0])
 
 
 def constraint_for(problem: Problem, surface: Surface, position: int, count: int = 1) -> Constraint:
@@ -108,89 +110,8 @@ def constraint_for(problem: Problem, surface: Surface, position: int, count: int
         return linear_constraint(problem, surface, np.full((count, 1), parameter.index))
     function = function_of_theta(parameter.on_link_scale)
     return PenalisedConstraint(
-        surface, in_coordinates(problem, surface, lambda theta, _: function(theta)), count
+        surface, [in_coordinates(problem, surface, lambda theta, _: function(theta))], count
     )
-
-
-def _end_finder(problem: Problem, surface: Surface, positions: Sequence[int]) -> Constraint:
-    """One target for each of these parameters, which are all entries of theta if there are several."""
-    if (reported := [problem.parameters.reported[i] for i in positions])[0].index is None:
-        return constraint_for(problem, surface, positions[0])
-    indices = np.array([[p.index] for p in reported])
-    exact = _linear(problem, surface, indices)
-    # The rows' ranges may rule a value out, and a penalty then stops at the last that they allow.
-    constraint = (
-        PenalisedConstraint(surface, exact.values, len(indices)) if problem.space.inequalities else exact
-    )
-    return with_competing_modes(constraint, problem, indices)
-
-
-def _limits(problem: Problem, space: Space, position: int) -> np.ndarray:
-    """How far a parameter can go on its link scale."""
-    index, basis = problem.parameters.reported[position].index, problem.coordinates.basis
-    if index is None or index in problem.coordinates.rising:
-        return np.array([-np.inf, np.inf])
-    ends = np.array([end[0, index] for end in space.box()])
-    return ends if basis is None or np.isinf(ends).all() else basis[0, index, index] * ends
-
-
-def profile_intervals(result: Result, positions: Sequence[int], fall: Callable[[int], float]) -> np.ndarray:
-    """(positions, 2) on the response scale. `fall(df)` is how far the log-likelihood falls at the ends."""
-    problem, surface = only_surface(result, "profile intervals")
-    surface, parameters = replace(surface, notable=0.9 * fall(1)), result.parameters
-    ends = np.tile([-np.inf, np.inf], (len(parameters.reported), 1))
-    with numerics(problem.likelihood.length, parameters.size):
-        for group in _batches(result, positions):
-            # With several predictors there are several ways to infinity, and the fit has taken only one.
-            forks = result.status == "separated" and result.parameter_status[group[0]] != ParameterStatus.NONE
-            forks = forks and len(problem.model.predictors) > 1
-            ends[group] = _linked_ends(
-                result, problem, replace(surface, several=surface.several or forks), group, fall
-            )
-        return parameters.intervals(ends.T)[list(positions)]
-
-
-def _batches(result: Result, positions: Sequence[int]) -> Iterator[list[int]]:
-    """The parameters to profile together. Those that aliased columns leave wholly open are in none."""
-    parameters, size = result.parameters, max(1, 1_000_000 // max(1, result.parameters.size**2))
-    theta, irregular = result.theta[None], result.parameter_status != ParameterStatus.NONE
-    aliased = (
-        undetermined(result.linked_factor, parameters.carry(theta, result.aliasing[None])[0]) & irregular
-    )
-    sought = [i for i in positions if not aliased[i]]
-    yield from ([i] for i in sought if parameters.reported[i].index is None)
-    apart = irregular & (result.status == "separated")
-    for side in (False, True):
-        alike = [i for i in sought if parameters.reported[i].index is not None and apart[i] == side]
-        yield from (alike[first : first + size] for first in range(0, len(alike), size))
-
-
-def _linked_ends(
-    result: Result, problem: Problem, surface: Surface, group: list[int], fall: Callable[[int], float]
-) -> np.ndarray:
-    reported, parameter_status = (
-        [result.parameters.reported[i] for i in group],
-        result.parameter_status[group],
-    )
-    limits = np.array([_limits(problem, surface.space, i) for i in group])
-    reach = np.where([p.link.unitless for p in reported], EXPONENT_LIMIT, np.inf)[:, None]
-    # The end to which an estimate has run is that end.
-    linked = np.array([p.link.forward(estimate) for p, estimate in zip(reported, result.estimates[group])])
-    reached = np.isin(parameter_status, (ParameterStatus.RUNS_UP, ParameterStatus.RUNS_DOWN))[:, None] & (
-        linked[:, None] * [-1, 1] > 0
-    )
-    falls = np.array(
-        [
-            fall(2 if p.edge and kind == ParameterStatus.BOUND else 1)
-            for p, kind in zip(reported, parameter_status)
-        ]
-    )
-    found = profile_ends(
-        _end_finder(problem, surface, group), falls, np.clip(limits, -reach, reach), ~reached
-    )
-    warn_if_higher(problem, found.higher)
-    warn_if_adrift([p.name for p, adrift in zip(reported, found.adrift) if adrift.any()])
-    return np.where(np.abs(found.values) >= reach, limits, found.values)
 
 
 def warn_if_adrift(names: Sequence[str]) -> None:
@@ -271,71 +192,3 @@ def loglik_at(result: Result, values: Mapping[str, float]) -> tuple[float, float
     with np.errstate(all="ignore"):
         top = float(problem.log_likelihood(surface.point, surface.members, VALUE).value[0])
     return top, top
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ProfileGrid:
-    """The profile over one parameter or two. `loglik` has one axis for each, along `values`."""
-
-    result: Result
-    names: tuple[str, ...]
-    values: tuple[np.ndarray, ...]
-    loglik: np.ndarray
-    top: float
-
-    @property
-    def relative(self) -> np.ndarray:
-        """The likelihood as a share of its maximum."""
-        return np.exp(np.minimum(self.loglik - self.top, 0.0))
-
-    def support(self, ratio: float = 8.0) -> tuple[float, float]:
-        """The values of the first parameter whose likelihood is within a factor `ratio` of the maximum."""
-        if not ratio > 1:
-            raise LikelyError(
-                f"`ratio` is how many times less likely the ends are, so above 1; it is {ratio!r}."
-            )
-        position = self.result.parameters.position(self.names[0])
-        return tuple(profile_intervals(self.result, [position], lambda _: math.log(ratio))[0].tolist())
-
-    def cutoff(self, level: float = 0.95) -> float:
-        """The log-likelihood that bounds the confidence interval, or for two parameters the joint region."""
-        edges = sum(self.result.parameters.named(name).edge for name in self.names)
-        return self.top - float(fall_for(level, len(self.names) + edges))
-
-
-def profile_grid(result: Result, names: Sequence[str], points: int | None) -> ProfileGrid:
-    """A grid that spans the 99.9% intervals, evenly on the link scale."""
-    if not 1 <= len(names) <= 2:
-        raise LikelyError("A profile is of one parameter, or of two for contours.")
-    points = points or (81 if len(names) == 1 else 31)
-    if not 3 <= points <= 1_000_000 ** (1 / len(names)):
-        raise LikelyError("A profile's grid has from 3 points a side to 1,000,000 in all.")
-    parameters = result.parameters
-    positions = [parameters.position(name) for name in names]
-    wide = profile_intervals(result, positions, lambda df: float(fall_for(0.999, df)))
-    narrow = profile_intervals(result, positions, lambda _: 0.5) if not np.isfinite(wide).all() else wide
-    with np.errstate(all="ignore"):
-        centres = parameters.linked(result.theta[None])[0]
-        axes = [
-            _axis(parameters.reported[i].link, centres[i], far, near, points)
-            for i, far, near in zip(positions, wide, narrow)
-        ]
-    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-    loglik, top = profile_values(result, names, grid.reshape(-1, len(names)), likelihood=False)
-    return ProfileGrid(
-        result,
-        tuple(parameters.names[i] for i in positions),
-        tuple(axes),
-        loglik.reshape(grid.shape[:-1]),
-        top,
-    )
-
-
-def _axis(link: Link, centre: float, wide: np.ndarray, narrow: np.ndarray, points: int) -> np.ndarray:
-    forward, inverse = link.forward, link.inverse
-    ends, near = np.sort(forward(wide)), np.sort(forward(narrow))
-    # An open end is drawn as far beyond the nearest known point as the other side takes to fall.
-    known = [value for value in (*ends, *near) if np.isfinite(value)] or [centre]
-    reach = max(2 * (max(known) - min(known)), 3.0 if len(known) < 2 or link.unitless else 0.0)
-    low, high = np.where(np.isfinite(ends), ends, [min(known) - reach, max(known) + reach])
-    return np.sort(inverse(np.linspace(low, high, points)))

@@ -1,11 +1,10 @@
-"""Functions of a fit's parameters, with delta-method and profile intervals."""
+"""Functions of a fit's parameters, with their derivatives."""
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -13,21 +12,8 @@ import numpy as np
 
 from likely.errors import LikelyError
 from likely.estimation.result import Result
-from likely.estimation.solutions import undetermined
 from likely.families.distribution import common_shape
 from likely.families.links import LINKS, Link
-from likely.inference.competing_modes import with_competing_modes
-from likely.inference.constrained import PenalisedConstraint
-from likely.inference.intervals import wald_ends
-from likely.inference.profile_ends import EXPONENT_LIMIT, profile_ends
-from likely.inference.profiles import (
-    fall_for,
-    in_coordinates,
-    only_surface,
-    profile_intervals,
-    warn_if_adrift,
-    warn_if_higher,
-)
 from likely.optimize import Evaluation
 from likely.regression.distributions import RowDistributions
 from likely.regression.parameters import IDENTITY, function_of_theta
@@ -49,7 +35,7 @@ class Functional(Protocol):
     profiled: bool  # whether it is a function of theta alone, and so has a profile
 
     @property
-    def own_error(self) -> Any:
+    def own_error(self) -> Numbers:
         """On the link scale, from what is uncertain besides theta."""
 
     def values(self, theta: np.ndarray) -> np.ndarray:
@@ -64,14 +50,49 @@ class Functional(Protocol):
         """Target `targets[i]` at `theta[i]`, on the link scale."""
         ...
 
+    def each_at(self, theta: np.ndarray) -> np.ndarray:
+        """Each target at a theta of its own, on the link scale: (batch, targets, size) to (batch,
+        targets)."""
+        every = np.arange(theta.shape[1])
+        return np.array([self(one, every).value for one in theta])
 
-class OfParameters:
+    def take(self, targets: np.ndarray) -> Functional:
+        """These targets alone, as a flat array."""
+        return Selected(self, targets)
+
+
+class Selected(Functional):
+    """Some targets of a `whole`, which are not worth working out apart."""
+
+    def __init__(self, whole: Functional, targets: np.ndarray) -> None:
+        self.whole, self.targets, self.shape = whole, targets, targets.shape
+        self.link, self.smooth, self.profiled = whole.link, whole.smooth, whole.profiled
+
+    @property
+    def own_error(self) -> Numbers:
+        return np.broadcast_to(self.whole.own_error, math.prod(self.whole.shape))[self.targets]
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        return self.whole.values(theta)[:, self.targets]
+
+    def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        return self.whole.changes(theta, directions)[self.targets]
+
+    def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
+        return self.whole(theta, self.targets[targets])
+
+
+class OfParameters(Functional):
     """An expression in the reported parameters."""
 
     shape: tuple[int, ...] = ()
     link, smooth, profiled, own_error = IDENTITY, True, True, 0.0
 
-    def __init__(self, result: Result, formula: str | Callable[..., object]) -> None:
+    def __init__(self, expression: Expr) -> None:
+        self.expression = expression
+
+    @classmethod
+    def parsed(cls, result: Result, formula: str | Callable[..., object]) -> OfParameters:
         parameters = result.parameters
         if not isinstance(formula, str):
             expression = trace(formula, relative=True).expression
@@ -80,7 +101,7 @@ class OfParameters:
         meaning: dict[str, Value] = {"pi": math.pi, **result.fixed}
         for name in expression.symbols - (meaning.keys() - parameters.positions.keys()):
             meaning[name] = parameters.named(name).response_scale
-        self.expression: Expr = substitute(expression, meaning)
+        return cls(substitute(expression, meaning))
 
     def values(self, theta: np.ndarray) -> np.ndarray:
         return function_of_theta(self.expression)(theta, 0).value[:, None]
@@ -92,7 +113,7 @@ class OfParameters:
         return function_of_theta(self.expression)(theta)
 
 
-class OfRows:
+class OfRows(Functional):
     """A feature of each row's distribution: `method` of the fitted family, at `argument` if it takes one.
 
     Its derivatives are differences in the few predictors that a row sees, over a fraction of their own
@@ -125,6 +146,20 @@ class OfRows:
         self.smooth = not (method == "ppf" and support.discrete)
         self._result = result
         self.profiled = not distributions.conditional
+
+    def take(self, targets: np.ndarray) -> OfRows:
+        some = copy.copy(self)
+        for cached in ("_scales", "_forms"):
+            vars(some).pop(cached, None)
+        rows = self._row[targets]
+        some.shape, some.distributions = targets.shape, self.distributions.at(rows)
+        some._row = np.arange(len(rows)) if self.distributions.shape else rows
+        some._argument = None if self._argument is None else self._argument[targets]
+        return some
+
+    def each_at(self, theta: np.ndarray) -> np.ndarray:
+        predictors = list(np.einsum("tps,bts->pbt", self._forms, theta))
+        return self.link.forward(self._at(predictors, slice(None)))
 
     def _require_in_range(self, theta: np.ndarray) -> None:
         if self.distributions.model.guarded:
@@ -237,7 +272,7 @@ class OfRows:
         )
 
 
-class OfSeries:
+class OfSeries(Functional):
     """As `OfRows`, where a row's distribution depends on all of theta, through the rows before it."""
 
     smooth, profiled, own_error = True, False, 0.0
@@ -271,128 +306,3 @@ def functional_of(
     if distributions.by_row:
         return OfRows(result, distributions, method, argument)
     return OfSeries(distributions, method, argument)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Derived:
-    """A quantity at the estimates. `value` and `se` are numbers, or arrays for several rows."""
-
-    result: Result
-    functional: Functional
-    name: str
-    labels: Mapping[str, np.ndarray] = field(default_factory=dict)  # what tells its values apart
-
-    def shaped(self, values: np.ndarray) -> Numbers:
-        return values.reshape(self.functional.shape).copy() if self.functional.shape else float(values.item())
-
-    @cached_property
-    def _undetermined(self) -> np.ndarray:
-        """Whether each value would change if another of some aliased columns had been left out."""
-        result = self.result
-        if not (aliasing := result.aliasing).size:
-            return np.zeros(math.prod(self.functional.shape), bool)
-        with np.errstate(all="ignore"):
-            if not self.functional.smooth:
-                here, moved = (self.functional.values(result.theta + step * aliasing.T) for step in (0, 10))
-                return (here != moved).any(axis=0)
-            changes = self.functional.changes(result.theta, np.c_[result.cov_factor, aliasing])
-        return undetermined(*np.split(changes, [len(result.theta)], axis=1))
-
-    @cached_property
-    def _values(self) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.where(self._undetermined, np.nan, self.functional.values(self.result.theta[None])[0])
-
-    @cached_property
-    def _link_errors(self) -> np.ndarray:
-        result, size = self.result, len(self.result.theta)
-        if not self.functional.smooth or not size:
-            return np.full(len(self._values), np.nan if size else 0.0)
-        with np.errstate(all="ignore"):
-            changes = self.functional.changes(
-                result.theta,
-                np.c_[result.cov_factor, result.null_directions[:, result.null_directions.any(axis=0)]],
-            )
-            spread, null_directions = changes[:, :size], changes[:, size:]
-            return np.where(
-                undetermined(spread, null_directions),
-                np.nan,
-                np.hypot(np.linalg.norm(spread, axis=1), self.functional.own_error),
-            )
-
-    @property
-    def value(self) -> Any:
-        return self.shaped(self._values)
-
-    @property
-    def se(self) -> Any:
-        """By the delta method; NaN where that does not apply."""
-        link = self.functional.link
-        with np.errstate(all="ignore"):
-            errors = self._link_errors * link.slope(link.forward(self._values))
-        # A value that is certain, such as the chance of surviving time 0, sits at the end of its link.
-        certain = np.isinf(self._linked) & np.isfinite(self._values) & (self.result.status == "converged")
-        return self.shaped(np.where(certain, 0.0, errors))
-
-    @property
-    def _linked(self) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return self.functional.link.forward(self._values)
-
-    def interval(self, level: float, method: str) -> tuple[Numbers, Numbers]:
-        link = self.functional.link
-        if not self.functional.smooth:
-            raise LikelyError(
-                'A quantile of counts moves in steps, so its interval needs method="bootstrap".'
-            )
-        if method == "profile" and not self.functional.profiled:
-            raise LikelyError(
-                'This quantity depends on the data as well as on the parameters: use method="wald".'
-            )
-        with np.errstate(all="ignore"):
-            ends = (
-                wald_ends(self._linked, self._link_errors, level)
-                if method == "wald"
-                else self._profile(level)
-            )
-            ends = np.where(
-                np.isinf(self._linked)
-                & (self.se == 0 if not self.functional.shape else self.se.ravel() == 0),
-                self._linked,
-                ends,
-            )
-            low, high = link.inverse(np.where(self._undetermined, [[-np.inf], [np.inf]], ends))
-        return self.shaped(low), self.shaped(high)
-
-    def _profile(self, level: float) -> np.ndarray:
-        result, count = self.result, len(self._values)
-        for position, parameter in enumerate(result.parameters.reported):
-            if parameter.response_scale is getattr(self.functional, "expression", None):
-                return profile_intervals(result, [position], lambda df: float(fall_for(level, df))).T
-        problem, surface = only_surface(result, "profile intervals")
-        if not result.k:
-            return np.array([self._linked, self._linked])
-        functional, reach = self.functional, np.inf if self.functional.link is IDENTITY else EXPONENT_LIMIT
-        limits = np.tile([-reach, reach], (count, 1))
-        if isinstance(functional, OfRows) and functional.may_be_on_edge:
-            (functional, limits), reach = functional.unlinked(), np.inf
-        constraint = with_competing_modes(
-            PenalisedConstraint(surface, in_coordinates(problem, surface, functional), count), problem
-        )
-        regular = np.linalg.norm(constraint.gradient[:, 0] @ surface.point_factor[0], axis=1) > 0
-        edges = any(parameter.edge for parameter in result.parameters.reported)
-        finite = np.isfinite(constraint.centre) & np.isfinite(constraint.gradient).all(axis=2)
-        finite &= ~self._undetermined[:, None]
-        found = profile_ends(
-            constraint, fall_for(level, 1 + (edges & ~regular)), limits, finite & [True, True]
-        )
-        warn_if_higher(problem, found.higher)
-        warn_if_adrift([self.name] * bool(found.adrift.any()))
-        ends = np.where(np.abs(found.values) >= reach, np.copysign(np.inf, found.values), found.values)
-        ends = ends if functional is self.functional else self.functional.link.forward(ends)
-        return np.where(finite, ends, np.nan).T
-
-
-def derived(result: Result, formula: str | Callable[..., object]) -> Derived:
-    result.require_maximum("derived quantities")
-    return Derived(result, OfParameters(result, formula), formula if isinstance(formula, str) else "derived")

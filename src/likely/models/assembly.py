@@ -34,6 +34,7 @@ def assemble(
     table, family = as_table(data), specification.family
     columns = specification.columns_used(table.names)
     _check_logic(specification, columns, table)
+    check_weighting(specification, weights)
     frame, design_spec = prepare(
         table,
         formula,
@@ -45,6 +46,7 @@ def assemble(
         missing=missing,
         response=specification.response,
         needs_intercept=any(parameter.no_intercept for parameter in family.parameters),
+        weighting=specification.weighting,
     )
     assert frame.response is not None
     family = family.for_response(frame.response.components or frame.response.levels or ())
@@ -54,6 +56,21 @@ def assemble(
         if isinstance(values, np.ndarray) and values.ndim and values.shape != (table.n_rows,):
             raise LikelyError(f"`{name}` has {values.size} values, for {table.n_rows} rows.")
     return model, frame
+
+
+def check_weighting(specification: Specification, weights: object) -> None:
+    family = specification.family
+    if specification.weighting is not None and weights is None:
+        raise LikelyError("`weighting` says what the `weights` are, and there are none.")
+    if specification.weighting == "precision" and family.precision is None:
+        raise LikelyError(
+            f"{family.name} has no dispersion of its own for precision weights to divide. Those are for "
+            "Normal, LogNormal, StudentT, Gamma, InverseGaussian, Tweedie and the quasi families.",
+            'Give weighting="frequency" or weighting="sampling". For counts, an offset or trials may say '
+            "what you mean.",
+        )
+    if specification.weighting == "sampling" and specification.priors:
+        raise LikelyError("Sampling weights give no likelihood for a prior to be combined with.")
 
 
 def _check_logic(specification: Specification, columns: tuple[str, ...], table: Table) -> None:
@@ -77,13 +94,13 @@ def parts_for(
     if (parts := as_parts(data)) is None:
         return None
     kind = kind_of(specification.family, make_plan(_request(parts, formula, specification, weights, "drop")))
-    if issubclass(kind, IndependentRows):
+    if issubclass(kind, IndependentRows) and kind.splits and specification.weighting != "sampling":
         return parts
     if parts.frame is None:
         return None  # a file, which can be read whole
-    raise LikelyError(
-        f"{kind.title} ties rows together, so it cannot be split over partitions.", "Use `.compute()` first."
-    )
+    independent = issubclass(kind, IndependentRows)
+    cause = "The errors of this fit need all its rows" if independent else f"{kind.title} ties rows together"
+    raise LikelyError(f"{cause}, so it cannot be split over partitions.", "Use `.compute()` first.")
 
 
 def _request(
@@ -91,7 +108,18 @@ def _request(
 ) -> DesignRequest:
     header, terms = parts.header, specification.terms
     columns = specification.columns_used(header.names)
-    return request_for(header, formula, terms, MAIN, columns, weights, (), missing, specification.response)
+    return request_for(
+        header,
+        formula,
+        terms,
+        MAIN,
+        columns,
+        weights,
+        (),
+        missing,
+        specification.response,
+        specification.weighting,
+    )
 
 
 def assemble_parts(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from likely.kernels import map_blocks, numerics
-from likely.models.protocols import Likelihood
+from likely.models.protocols import Dispersion, Likelihood
 from likely.models.regression_model import RegressionModel, RowLikelihood
 from likely.optimize import FULL, Affine, Evaluation, Objective, Request, apply
 from likely.regression.coordinates import Restrictions
@@ -134,6 +134,11 @@ class PartitionedLikelihood(Likelihood):
 
     def starts(self, objective: Objective, warm: bool = False) -> Sequence[StartingPoint]:
         return self._sample.starts(objective, warm)
+
+    def dispersion(self) -> Dispersion | None:
+        summary = self.summary()
+        found = None if summary.right or summary.left or summary.interval else self._sample.dispersion()
+        return found and found._replace(observations=np.array([self.nobs()]))
 
     def subsamples(self) -> list[Likelihood]:
         return [*self._sample.subsamples(), self._sample]

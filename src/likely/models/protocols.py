@@ -6,19 +6,20 @@ Methods with a body are defaults, which suit a kind that has nothing special to 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from likely.errors import listed
+from likely.errors import LikelyError, listed
 from likely.families.parts import Limit, Parameter
 from likely.optimize import Objective, Space
 from likely.regression.coordinates import Coordinates, Restrictions
 from likely.regression.data_summary import DataSummary
 from likely.regression.parameters import Parameters
 from likely.regression.regression import LinearPredictor
+from likely.regression.row_sum import Scores
 from likely.regression.rows import Rows
 from likely.regression.specification import Options
 from likely.regression.starts import StartingPoint
@@ -57,6 +58,19 @@ class Estimate:
     theta: np.ndarray
     state: State
     rows: Rows | None
+
+
+class Dispersion(NamedTuple):
+    """The variance of every row is in proportion to exp(`power` times this `entry` of theta).
+
+    `pearson`, given a batch of theta, is Pearson's statistic, where that estimates it and the likelihood does
+    not. `observations` are the terms of the sum of squares, where the `Space` knows them only roughly.
+    """
+
+    entry: int
+    power: float
+    observations: np.ndarray | None = None
+    pearson: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 class Likelihood(Objective, Protocol):
@@ -98,6 +112,10 @@ class Likelihood(Objective, Protocol):
         """Growing parts of the data that stand for all, while they are much cheaper."""
         return ()
 
+    def dispersion(self) -> Dispersion | None:
+        """The parameter, if there is one, that is profiled out as a sum of squares."""
+        return None
+
     def resolves(self, points: np.ndarray) -> np.ndarray | bool:
         """For a subsample: whether it is long enough to show all that the model has at these points."""
         return True
@@ -105,6 +123,15 @@ class Likelihood(Objective, Protocol):
     def for_many_passes(self, passes: int) -> Likelihood:
         """The same, made ready for so many evaluations."""
         return self
+
+    def scores(self, point: np.ndarray, directions: np.ndarray) -> Scores:
+        """The slopes of each independent unit of a single set, at a point of u, along its (size, m)
+        directions."""
+        raise LikelyError("This fit holds no table of rows in memory, so it gives no robust errors.")
+
+    def information_roots(self, point: np.ndarray, directions: np.ndarray) -> np.ndarray | None:
+        """(units, r, m), whose squares are the information of each unit, if leverage is defined."""
+        return None
 
     def summary(self) -> DataSummary | None:
         """Counts and digests of the data, if the model sees them."""
@@ -182,6 +209,23 @@ class Model(Protocol):
     def may_be_on_bound(self, name: str) -> bool:
         """Whether an end of this parameter's range is a model too."""
         return True
+
+    @property
+    def why_no_likelihood(self) -> str:
+        """If what is maximised is no log-likelihood, and so compares with nothing: the reason."""
+        return ""
+
+    # Its small samples.
+
+    @property
+    def variance_parameter(self) -> Dispersion | None:
+        """The parameter that is profiled out as a sum of squares, unless rows are censored."""
+        return None
+
+    @property
+    def has_t_statistics(self) -> bool:
+        """Whether, given degrees of freedom, a coefficient is judged by its standard error alone."""
+        return False
 
     # Its maxima.
 

@@ -14,6 +14,7 @@ from likely.models.mixed.model import MixedModel
 from likely.models.mixture.model import MixtureModel
 from likely.models.multivariate.model import MultivariateModel
 from likely.models.protocols import Model
+from likely.models.quasi.model import QuasiModel
 from likely.models.regression_model import RegressionModel
 from likely.regression.saved import regression_from
 from likely.regression.specification import Specification
@@ -21,6 +22,7 @@ from likely.strict_json import JsonObject
 
 # A model is of the first kind that accepts it.
 KINDS: list[type[RegressionModel]] = [
+    QuasiModel,
     MixedModel,
     GarchModel,
     MixtureModel,

@@ -15,13 +15,14 @@ from likely.families.parts import Limit
 from likely.formula.frame import Frame
 from likely.formula.plan import Plan
 from likely.models.abilities import Ability
-from likely.models.protocols import Data, Estimate, Likelihood, Model
+from likely.models.protocols import Data, Dispersion, Estimate, Likelihood, Model
 from likely.optimize import FULL, Affine, Evaluation, Objective, Request
 from likely.optimize.objective import Smooth
 from likely.regression.checks import new_rows_of, observed_rows_of
 from likely.regression.coordinates import Restrictions
 from likely.regression.data_summary import DataSummary
 from likely.regression.distributions import RowDistributions
+from likely.regression.information import information_roots
 from likely.regression.least_squares import refined_starts
 from likely.regression.rare_levels import SMALLEST_SUBSAMPLE
 from likely.regression.regression import Regression
@@ -96,6 +97,14 @@ class RegressionModel(Regression, Model, Ability):
     def is_resolved_by(self, length: int, theta: np.ndarray) -> np.ndarray | bool:
         """Whether a subsample of so many rows would show all that each of a batch of theta has."""
         return True
+
+    def dispersion(self, rows: Rows) -> Dispersion | None:
+        return None
+
+    @property
+    def why_no_likelihood(self) -> str:
+        sampled = self.specification.weighting == "sampling"
+        return "sampling weights make it a sum over a population, and no likelihood of the sample" * sampled
 
     def has_closed_form(self, rows: Rows) -> bool:
         return False
@@ -186,7 +195,7 @@ class RowLikelihood(Likelihood):
         return self._objective(points, members, request)
 
     def nobs(self) -> float:
-        return float(self.rows.total(self.rows.trials(self.model))[0])
+        return float(self.rows.total(self.rows.observations(self.model))[0])
 
     def summary(self) -> DataSummary:
         return DataSummary.of(self.model, self.rows)
@@ -222,6 +231,9 @@ class RowLikelihood(Likelihood):
             if rows is not None
         ]
 
+    def dispersion(self) -> Dispersion | None:
+        return self.model.dispersion(self.rows)
+
     def resolves(self, points: np.ndarray) -> np.ndarray | bool:
         return self.model.is_resolved_by(self.length, self.coordinates.theta(points, np.arange(len(points))))
 
@@ -229,7 +241,12 @@ class RowLikelihood(Likelihood):
         return RowLikelihood(self.model, self.standardised, passes * self.length)
 
     def scores(self, point: np.ndarray, directions: np.ndarray) -> Scores:
-        """The slopes of each independent unit of a single set, at a point of u, along its (size, m)
-        directions."""
         centred_point = self.standardised.centred_point(point[None], np.zeros(1, int))[0]
         return self.centred.scores(centred_point, self.standardised.centred_directions(directions), self.rows)
+
+    def information_roots(self, point: np.ndarray, directions: np.ndarray) -> np.ndarray | None:
+        if not isinstance(self.centred, RowSum) or self.kinked or self.model.family.response == "vector":
+            return None
+        centred_point = self.standardised.centred_point(point[None], np.zeros(1, int))
+        centred = self.standardised.centred_directions(directions)
+        return information_roots(self.model, self.rows, centred_point, centred)

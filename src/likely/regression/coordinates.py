@@ -17,8 +17,8 @@ from likely.regression.parameters import IDENTITY, Parameters, Reported
 class Coordinates:
     """theta = origin + basis @ u, for each set or for all alike. No `basis` means that u is theta.
 
-    A `is_fixed` entry of theta stays at its origin: it is fixed, left out, or `aliased`. The non-zero columns
-    of `null` are the changes of theta that aliasing leaves open.
+    An entry of theta that `is_fixed` stays at its origin: it was given, left out, or `aliased`. The non-zero
+    columns of `null` are the changes of theta that aliasing leaves open.
     """
 
     origin: np.ndarray
@@ -57,7 +57,7 @@ class Coordinates:
 
 @dataclass(frozen=True)
 class Restrictions:
-    """Each array is (sets or 1, size). An entry of theta that is `is_fixed` stays at its `origin`.
+    """Each array is (sets or 1, size). An entry of theta that `is_fixed` stays at its `origin`.
 
     A prior identifies the entries that it has `covered`, and a Laplace prior gives them a kink.
     """

@@ -48,7 +48,7 @@ class DataSummary(NamedTuple):
             left,
             interval,
             int(np.count_nonzero(columns.get("y", 1.0) == 0)),
-            float(rows.total(rows.trials(model))[0]),
+            float(rows.total(rows.observations(model))[0]),
             sum(digest(columns[name], zlib.crc32(name.encode())) for name in response) % _MODULUS,
             0 if rows.weights is None else digest(rows.weights - 1),
         )

@@ -92,6 +92,10 @@ class Parameters:
             raise unknown("parameter", name, self.names)
         return self.positions[name]
 
+    def position_of_entry(self, index: int) -> int:
+        """That of the first reported parameter that is this entry of theta."""
+        return next(i for i, parameter in enumerate(self.reported) if parameter.index == index)
+
     def named(self, name: str) -> Reported:
         return self.reported[self.position(name)]
 

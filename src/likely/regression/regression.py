@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from likely.errors import LikelyError, unknown
-from likely.families import Family
+from likely.families import Binomial, Family
 from likely.families.links import Link, link_named
 from likely.families.parts import Parameter
 from likely.families.sample import Sample
@@ -20,6 +20,7 @@ from likely.regression.blocks import Block, Coefficients, Ordered, Scalar, Simpl
 from likely.regression.parameters import IDENTITY
 from likely.regression.specification import MAIN, Specification, is_terms
 from likely.regression.symbols import (
+    PRECISION,
     Inputs,
     column_input,
     fixed_input,
@@ -79,6 +80,9 @@ class Regression:
             self._add(parameter)
         for parameter in self.own_parameters():
             self._add_own(parameter)
+        if specification.weighting == "precision" and family.precision is not None:
+            name, power = family.precision
+            self.response_scale[name] = self.response_scale[name] * symbol(PRECISION) ** power
         self.blocks = self._joined_blocks()
         self.parameters = parameter_space(self.blocks)
         for option in ("start", "bounds", "fixed"):
@@ -243,6 +247,11 @@ class Regression:
             odds = np.exp([0.0, *(numbers.pop(name) for name in shares.logits)])
             numbers |= dict(zip(shares.names, (odds / odds.sum()).tolist()))
         return numbers | dict(self.specification.fixed)
+
+    @property
+    def counts_trials(self) -> bool:
+        """Whether each trial is an observation. Not so where a row's trials have something in common."""
+        return type(self.family) is Binomial and not self.own
 
     @cached_property
     def nonlinear(self) -> bool:

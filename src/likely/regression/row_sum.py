@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from likely.kernels import map_blocks, worth_compiling
-from likely.optimize import FULL, Evaluation, Objective, Request, pick
+from likely.optimize import FULL, Evaluation, Objective, Request, apply, pick
 from likely.regression.centred_design import Matrix
 from likely.regression.density import RowKernel, kinks, rounded, row_kernel, row_log_likelihood
 from likely.regression.edges import Edges
@@ -26,12 +26,12 @@ _BLOCK_CELLS, _BLOCK_DESIGN_CELLS, _NUMPY_BLOCK_CELLS = 65_536, 720_000, 16_384
 def centred_coefficients(
     predictors: Sequence[LinearPredictor], matrices: Mapping[str, Matrix], theta: np.ndarray
 ) -> np.ndarray:
-    """A batch of theta as coefficients of one set's centred columns."""
+    """A batch of theta as coefficients of the centred columns: of one set, or of each its own."""
     centred = np.array(theta)
     for predictor in predictors:
         if predictor.by_row:
-            centred[:, predictor.entries] = (
-                theta[:, predictor.entries] @ matrices[predictor.design or ""].mixing[0].T
+            centred[:, predictor.entries] = apply(
+                matrices[predictor.design or ""].mixing, theta[:, predictor.entries]
             )
     return centred
 
@@ -56,6 +56,16 @@ def predictor_inputs(
     return inputs
 
 
+def summed_over_rows(
+    predictors: Sequence[LinearPredictor], matrices: Mapping[str, Matrix], values: np.ndarray, compiled: bool
+) -> np.ndarray:
+    """X'v for the design of one predictor, and X'VZ for those of two."""
+    designs = [matrices[predictor.design or ""] for predictor in predictors if predictor.by_row]
+    if len(designs) == 2:
+        return designs[0].gram(values, designs[1], compiled)
+    return designs[0].project(values, compiled) if designs else values.reshape(len(values), -1).sum(axis=1)
+
+
 def chain(
     predictors: Sequence[LinearPredictor],
     matrices: Mapping[str, Matrix],
@@ -73,11 +83,7 @@ def chain(
     for label, output in outputs.items():
         if not label:
             continue
-        designs = [matrices[predictors[a].design or ""] for a in label if predictors[a].by_row]
-        if len(designs) == 2:
-            entry = designs[0].gram(output, designs[1], compiled)
-        else:
-            entry = designs[0].project(output, compiled) if designs else output.reshape(count, -1).sum(axis=1)
+        entry = summed_over_rows([predictors[a] for a in label], matrices, output, compiled)
         first, last = predictors[label[0]].entries, predictors[label[-1]].entries
         if len(label) == 1:
             gradient[:, first] = entry.reshape(count, -1)
@@ -86,6 +92,13 @@ def chain(
             if first != last:
                 hessian[:, last, first] = entry.mT
     return Evaluation(outputs[()], gradient, hessian)
+
+
+def rows_along(predictor: LinearPredictor, rows: Rows, directions: np.ndarray) -> np.ndarray:
+    """How a single set's predictor moves along (size, m) directions of the centred coefficients: (rows or 1,
+    m)."""
+    along = directions[predictor.entries]
+    return rows.matrices[predictor.design or ""].rows_times(along) if predictor.by_row else along
 
 
 class Scores(NamedTuple):
@@ -247,8 +260,5 @@ class RowSum:
     def scores(self, point: np.ndarray, directions: np.ndarray, rows: Rows) -> Scores:
         scores = np.zeros((rows.length, directions.shape[1]))
         for predictor, slope in zip(self.model.predictors, type(self)(self.model, rows).by_row(point, 1)[1:]):
-            along = directions[predictor.entries]
-            scores += slope[:, None] * (
-                rows.matrices[predictor.design or ""].rows_times(along) if predictor.by_row else along
-            )
+            scores += slope[:, None] * rows_along(predictor, rows, directions)
         return Scores(scores, 1.0 if rows.weights is None else rows.weights[0])

@@ -16,7 +16,7 @@ from likely.optimize import pick
 from likely.regression.centred_design import Matrix
 from likely.regression.rare_levels import RareRows, rare_rows
 from likely.regression.regression import Regression
-from likely.regression.symbols import column_input, fixed_input, offset_input
+from likely.regression.symbols import PRECISION, column_input, fixed_input, offset_input
 from likely.types import Numbers
 
 # Each kind of censored row has its own columns, which are NaN in all other rows, as "y" is in these.
@@ -49,6 +49,8 @@ class Rows:
         columns |= _arrays_given(model, frame)
         if frame.weights is not None:
             columns["weight"] = frame.weights
+        if model.specification.weighting == "precision":
+            columns[PRECISION] = np.ones(frame.n_rows) if frame.precision is None else frame.precision
         if frame.response is not None:
             columns |= response_columns(frame.response, model.family.support)
         matrices = {}
@@ -70,6 +72,11 @@ class Rows:
     @property
     def weights(self) -> np.ndarray | None:
         return self.columns.get("weight")
+
+    @property
+    def given_weights(self) -> np.ndarray | None:
+        """Those of any kind."""
+        return self.columns.get("weight", self.columns.get(PRECISION))
 
     @property
     def censored(self) -> bool:
@@ -98,8 +105,11 @@ class Rows:
         return y
 
     def trials(self, model: Regression) -> Numbers:
-        """How many observations each row is, before its weight."""
         return 1.0 if model.family.trials is None else self.known(model)[model.family.trials]
+
+    def observations(self, model: Regression) -> Numbers:
+        """How many observations each row is, before its weight."""
+        return self.trials(model) if model.counts_trials else 1.0
 
     def at(self, positions: np.ndarray | slice) -> Rows:
         """The same rows of every set."""
@@ -155,9 +165,9 @@ class Rows:
         }
         return numbers | dict(self.columns)
 
-    def known(self, model: Regression, predictors: dict[str, Numbers] | None = None) -> dict[str, Numbers]:
+    def known(self, model: Regression, predictors: Mapping[str, Numbers] | None = None) -> dict[str, Numbers]:
         """The family's parameters that do not depend on theta, or only on the given `predictors`."""
-        inputs = self.inputs(model) | (predictors or {})
+        inputs = {**self.inputs(model), **(predictors or {})}
         return {
             name: inputs[response_scale.name]
             if response_scale.name

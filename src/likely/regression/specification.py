@@ -30,6 +30,7 @@ class Options:
     fixed: Mapping[str, float] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     priors: Mapping[str, object] | str | None = None
+    reml: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Specification(Options):
 
     family: Family
     links: Mapping[str, str] = field(default_factory=dict)
+    weighting: str | None = None
 
     @classmethod
     def checked(
@@ -48,6 +50,8 @@ class Specification(Options):
         fixed: Mapping[str, float] | None = None,
         bounds: Mapping[str, object] | None = None,
         priors: Mapping[str, object] | str | None = None,
+        weighting: str | None = None,
+        reml: bool | None = None,
     ) -> Specification:
         functions = {
             name: trace(given, relative=True)
@@ -58,6 +62,8 @@ class Specification(Options):
         return cls(
             family.given(**functions) if functions else family,
             {name: link_named(text).name for name, text in links.items()},
+            weighting,
+            reml=reml,
             start=numbers_by_name("start", start),
             fixed=numbers_by_name("fixed", fixed),
             bounds=bounds_by_name(bounds),

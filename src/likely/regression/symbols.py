@@ -14,6 +14,9 @@ Inputs = Mapping[str, np.ndarray | np.float64]
 _PREDICTOR, _THETA, _COLUMN, _OFFSET, _FIXED = "predictor:", "theta:", "column:", "offset:", "fixed:"
 
 
+PRECISION = _COLUMN + "~precision"  # each row's precision weight
+
+
 def predictor_input(parameter: str) -> str:
     """A linear predictor, or a free parameter on its link scale."""
     return _PREDICTOR + parameter

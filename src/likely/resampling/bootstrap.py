@@ -17,7 +17,8 @@ from likely.estimation.result import Result
 from likely.estimation.solutions import Status
 from likely.estimation.tally import status_counts, warn_of
 from likely.estimation.undetermined import blank_undetermined, long_probe, moved, probes
-from likely.inference.quantities import Derived
+from likely.inference.derived import Derived
+from likely.inference.references import ChiSquare, Confidence
 from likely.inference.robust import moved_by, unjudged
 from likely.models.abilities import labels_of
 from likely.models.independent_rows import IndependentRows
@@ -127,13 +128,19 @@ class Resampled:
         """The estimates less their estimated bias."""
         return self.result.by_name([self.result.params[name] - bias for name, bias in self.bias.items()])
 
-    def confint(self, level: float = 0.95, method: str = "bca") -> Mapping[str, tuple[float, float]]:
+    def confint(
+        self, level: float = 0.95, method: str = "bca", *, side: str = "both"
+    ) -> Mapping[str, tuple[float, float]]:
         """Intervals by name; `method` is "bca" (bias-corrected and accelerated) or "percentile"."""
         result, free = self.result, self.result.free
         with np.errstate(all="ignore"):
             rising = np.sign(result.parameters.slopes(result.parameters.linked(result.theta[None]))[0])
             changes = rising[:, None] * result.parameters.carry(result.theta[None], self.cov_factor[None])[0]
-        ends = self._ends(self._estimates, result.estimates[free], changes[free], level, method)
+        ends = self._ends(
+            self._estimates, result.estimates[free], changes[free], Confidence(level, side), method
+        )
+        limits = np.array([[p.lower, p.upper] for p in result.parameters.reported])[free].T
+        ends = np.where(np.isinf(ends) & (side != "both"), limits, ends)
         if edges := [i for i, position in enumerate(free) if result.parameters.reported[position].edge]:
             ends[:, edges] = np.nan
             names = listed(list(result.params)[i] for i in edges)
@@ -164,27 +171,32 @@ class Resampled:
                 values[sets] = np.where(left_open, np.nan, values[sets])
         return values
 
-    def interval_of(self, quantity: Derived, level: float, method: str) -> tuple[Numbers, Numbers]:
+    def interval_of(self, quantity: Derived, confidence: Confidence, method: str) -> tuple[Numbers, Numbers]:
         result = self.result
         with np.errstate(all="ignore"):
             changes = quantity.functional.changes(result.theta, self.cov_factor)
         if any(parameter.edge for parameter in result.parameters.reported) and not changes.any(axis=1).all():
             raise LikelyError("The bootstrap fails at an end of the support. Use the profile interval.")
-        low, high = self._ends(self.values_of(quantity), np.ravel(quantity.value), changes, level, method)
+        ends = self._ends(self.values_of(quantity), np.ravel(quantity.value), changes, confidence, method)
+        open_ = np.equal(confidence.tails, 0)
+        ends[open_] = quantity.functional.link.inverse(ends[open_])
+        low, high = ends
         return quantity.shaped(low), quantity.shaped(high)
 
     def _ends(
-        self, values: np.ndarray, centre: np.ndarray, changes: np.ndarray, level: float, method: str
+        self, values: np.ndarray, centre: np.ndarray, changes: np.ndarray, confidence: Confidence, method: str
     ) -> np.ndarray:
         """BCa (Efron 1987): the acceleration is a sixth of the skewness of the quantity's score."""
         if method not in ("bca", "percentile"):
             raise unknown("bootstrap interval", method, ("bca", "percentile"))
-        tail = (1 - level) / 2
+        tail = min(max(confidence.tails), 1 - max(confidence.tails))
         if len(values) * tail < 1:
             raise LikelyError(
-                f"A {level:.3g} interval needs at least {int(np.ceil(1 / tail)):,} replicates with a maximum."
+                f"A {confidence.level:.3g} interval needs at least {int(np.ceil(1 / tail)):,} replicates "
+                "with a maximum."
             )
-        z, count = np.array([[special.ndtri(tail)], [-special.ndtri(tail)]]), (~np.isnan(values)).sum(axis=0)
+        roots, count = confidence.roots(ChiSquare(1))[:, None], (~np.isnan(values)).sum(axis=0)
+        z = np.where(np.isinf(roots), 0.0, roots)
         with np.errstate(all="ignore"):
             if method == "bca":
                 tied = np.isclose(values, centre, 1e-9, 0)
@@ -197,7 +209,7 @@ class Resampled:
             # Order statistics, not interpolation, which an infinite estimate would spoil.
             ranks = np.clip(np.round(special.ndtr(z) * (count + 1)) - 1, 0, np.maximum(count - 1, 0))
         ends = np.take_along_axis(np.sort(values, axis=0), np.nan_to_num(ranks).astype(int), axis=0)
-        return np.where(count * tail < 1, np.nan, ends)
+        return np.where(np.isinf(roots), roots, np.where(count * tail < 1, np.nan, ends))
 
 
 def unwrapped(model: Model, names: list[str], estimates: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -238,13 +250,14 @@ def bootstrap(
     assert isinstance(problem.likelihood, RowLikelihood)
     if method is None:
         uneven = rows.weights is not None and bool((rows.weights % 1).any())
-        distrusted = (rows.censored or uneven or result.sandwich is not None) and independent
+        doubted = result.sandwich is not None or bool(model.why_no_likelihood)
+        distrusted = (rows.censored or uneven or doubted) and independent
         method = "clusters" if cluster is not None else "rows" if distrusted else "parametric"
     sampler, standardised = _sampler(result, method, cluster, independent), problem.likelihood.standardised
     point = standardised.centred_point(solutions.point, np.zeros(1, int))
     directions, cov_factor = (
         standardised.centred_directions(solutions.point_factor[0]),
-        solutions.cov_factor[0],
+        solutions.ml_cov_factor[0],
     )
     refit = _Refit(model, sampler, result.status == "converged", result.theta, cov_factor, point, directions)
     parts = map_replicates(refit, reps, sampler.length, len(result.theta), rng, "bootstrap", executor)
@@ -282,4 +295,7 @@ def _sampler(result: Result, method: str, cluster: Labels | None, independent: b
             'The rows of this model depend on each other, so only method="parametric" is sound.'
         )
     source = result.require_source("bootstrap")
-    return Resampler(source.require_rows("bootstrap"), None if cluster is None else source.clusters(cluster))
+    rows, clusters = source.require_rows("bootstrap"), None if cluster is None else source.clusters(cluster)
+    if clusters is None and result.require_model("bootstrap").specification.weighting == "sampling":
+        clusters = np.arange(rows.length)  # each row was drawn once, whatever it stands for
+    return Resampler(rows, clusters)

@@ -9,10 +9,10 @@ import numpy as np
 
 from likely.errors import LikelyError
 from likely.estimation.result import Result
+from likely.inference.censoring import Censoring
 from likely.models.regression_model import RegressionModel
 from likely.regression.distributions import RowDistributions
 from likely.regression.rows import CENSORED, STATED, Rows
-from likely.resampling.censoring import Censoring
 from likely.tables.spacing import evenly_spaced
 from likely.types import Seed
 
@@ -36,6 +36,8 @@ class Parametric:
         self, model: RegressionModel, rows: Rows, theta: np.ndarray, n: int | None = None, censor: bool = True
     ) -> None:
         self.model, self.theta, self.original_length = model, theta, rows.length
+        if cause := model.why_no_likelihood:
+            raise LikelyError(f"This fit gives no simulations: {cause}.", 'Use method="rows" in a bootstrap.')
         self.positions = _positions(rows, n)
         self.rows = self.design(rows)
         self.length = self.rows.length

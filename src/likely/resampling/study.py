@@ -12,11 +12,12 @@ from likely.estimation.batches import Draws, map_replicates
 from likely.estimation.estimate import estimate
 from likely.estimation.problem import Problem, pose
 from likely.estimation.result import ByName
-from likely.estimation.solutions import ParameterStatus, Solutions, Status
+from likely.estimation.solutions import Solutions, Status
 from likely.estimation.tally import status_counts, warn_of
 from likely.estimation.undetermined import blank_undetermined
-from likely.inference.constrained import profile_at
-from likely.inference.profiles import constraint_for, fall_for, surface_of
+from likely.inference.coverage import covers
+from likely.inference.methods import Method, method_of_batch
+from likely.inference.signed_roots import Theory
 from likely.models.abilities import labels_of
 from likely.models.regression_model import RegressionModel
 from likely.optimize import Batch
@@ -26,6 +27,7 @@ from likely.resampling.samplers import with_responses
 from likely.resampling.truth import Scenario
 from likely.types import Executor, Numbers, Seed
 
+METHODS = ("calibrated", "profile", "wald")
 MEASURES = ("bias", "sd", "rmse", "coverage")
 
 
@@ -60,38 +62,11 @@ class _Trial:
         return _Trials(labels.reported(solutions.estimates, order), covered, solutions.status)
 
     def _covered(self, problem: Problem, solutions: Solutions, targets: np.ndarray) -> np.ndarray:
+        method = Method(self.method) if self.method != "calibrated" else method_of_batch(problem, solutions)
+        names = problem.parameters.names
+        targets = unwrapped(problem.model, list(names), targets, solutions.estimates)
         with np.errstate(all="ignore"):
-            return np.column_stack([self._covers(problem, solutions, *each) for each in enumerate(targets.T)])
-
-    def _covers(
-        self, problem: Problem, solutions: Solutions, position: int, target: np.ndarray
-    ) -> np.ndarray:
-        """An interval covers the target if the test of that value passes: one constrained fit, not two
-        searches."""
-        parameter = problem.parameters.reported[position]
-        estimates, covered = solutions.estimates[:, position], np.zeros(problem.sets, bool)
-        target = unwrapped(problem.model, [parameter.name], target[:, None], estimates[:, None])[:, 0]
-        at = np.nan_to_num(parameter.link.forward(target), posinf=60.0, neginf=-60.0)
-        if self.method == "wald":
-            linked = parameter.link.forward(estimates)
-            z = (linked - at) * parameter.link.slope(linked) / solutions.se[:, position]
-            return z * z <= 2 * fall_for(self.level)
-        parameter_status = solutions.parameter_status[:, position]
-        sets = np.flatnonzero(
-            solutions.usable & (parameter_status != ParameterStatus.FIXED) & ~np.isnan(estimates)
-        )
-        if len(sets):
-            constraint = constraint_for(problem, surface_of(problem, solutions, sets), position, len(sets))
-            fall = (
-                constraint.surface.value - profile_at(constraint, np.arange(len(sets)), at[sets, None]).value
-            )
-            covered[sets] = ~(
-                fall
-                > fall_for(
-                    self.level, 1 + (parameter.edge & (parameter_status[sets] == ParameterStatus.BOUND))
-                )
-            )
-        return covered
+            return covers(Theory(problem, solutions, method), targets, self.level)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -185,8 +160,10 @@ def study(
     rng: Seed,
     executor: Executor | None,
 ) -> Studied:
-    if method not in ("profile", "wald"):
-        raise unknown("interval method for a study", method, ("profile", "wald"))
+    if method not in METHODS:
+        raise unknown("interval method for a study", method, METHODS)
+    if method == "profile" and (cause := scenario.model.why_no_likelihood):
+        raise LikelyError(f"The fitted model has no profile intervals: {cause}.")
     sizes, model, generator = sizes_of(n), scenario.model, np.random.default_rng(rng)
     if not model.parameters.size:
         raise LikelyError("The fitted family has nothing to estimate: leave out the parameters to study.")

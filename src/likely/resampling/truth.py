@@ -18,7 +18,7 @@ from likely.families import Family
 from likely.formula.design_spec import DesignSpec
 from likely.formula.preparation import prepare
 from likely.models.abilities import labels_of
-from likely.models.assembly import assemble
+from likely.models.assembly import assemble, check_weighting
 from likely.models.registry import model_for
 from likely.models.regression_model import RegressionModel
 from likely.regression.rows import Rows
@@ -83,6 +83,9 @@ class Truth:
         own = self.model.specification
         if specification is None:
             specification = own if self.result else Specification(own.family.freed())
+        if self.rows.given_weights is not None:
+            specification = replace(specification, weighting=own.weighting)
+            check_weighting(specification, self.rows.given_weights)
         true_family, family = own.family, specification.family
         if (true_family.response == "vector") != (family.response == "vector"):
             raise LikelyError(f"Only one of {true_family.name} and {family.name} is a family of vectors.")
@@ -117,10 +120,10 @@ class Truth:
             )
         request = self.model.design_spec.request
         frequencies: str | np.ndarray | None = request.weights
-        if frequencies is None and self.rows.weights is not None:
+        if frequencies is None and self.rows.given_weights is not None:
             # Transforms such as `scale` must learn what the truth's did.
             frequencies = np.zeros(source.table.n_rows)
-            frequencies[slice(None) if source.kept is None else source.kept] = self.rows.weights[0]
+            frequencies[slice(None) if source.kept is None else source.kept] = self.rows.given_weights[0]
         with warnings.catch_warnings(action="ignore", category=FitWarning):
             model, frame = assemble(source.table, formula or request.formula, specification, frequencies)
         mine, theirs = (

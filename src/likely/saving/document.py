@@ -9,9 +9,10 @@ from typing import TypeVar
 
 from likely.errors import LikelyError
 from likely.estimation.result import Result
+from likely.saving.migrations import upgraded
 from likely.saving.results import result_from, result_to
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "likely fit"
 _WIDTH = 110
 
@@ -45,11 +46,11 @@ def from_text(kind: type[Fitted], text: str | bytes, label: str) -> Fitted:
             "Upgrade likely to open it."
         )
     try:
-        if version != FORMAT:
+        if type(version) is not int or version < 1:
             raise ValueError("it does not state its format")
         if checksum(document["fit"]) != document["checksum"]:
             raise ValueError("it has changed since it was saved")
-        return result_from(kind, document["fit"])
+        return result_from(kind, upgraded(document["fit"], version))
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise LikelyError(

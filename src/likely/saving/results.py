@@ -6,12 +6,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from likely.diagnostics.estimates import estimates_of
-from likely.estimation.result import Result
+from likely.diagnostics.estimates import estimates_of, quietly
+from likely.estimation.degrees import ByEntry, Constant
+from likely.estimation.result import Result, Sandwich
 from likely.estimation.solutions import ParameterStatus, Status
-from likely.estimation.source import Fingerprint, Remembered
+from likely.estimation.source import Fingerprint, Maximum, Remembered
+from likely.inference.intervals import SAVED_CONFIDENCE, ParameterInference, has_quick_profiles, may_be_zero
+from likely.inference.methods import Method, default_method
+from likely.inference.prediction import predictive_moments
 from likely.models.registry import model_from
 from likely.strict_json import JsonObject, read_array, read_number, spelled
+from likely.types import Numbers
 
 Fitted = TypeVar("Fitted", bound=Result)
 
@@ -19,8 +24,7 @@ Fitted = TypeVar("Fitted", bound=Result)
 def result_to(result: Result) -> JsonObject:
     # The model comes first, so that one that cannot be saved is refused before any profiling.
     model = result.model.saved()
-    shown, fingerprint = estimates_of(result), result.fingerprint
-    ends = spelled(np.c_[shown.low, shown.high])
+    fingerprint, robustness, ml = result.fingerprint, result.robustness, result.ml
     return {
         "status": result.status,
         "message": result.message,
@@ -32,11 +36,15 @@ def result_to(result: Result) -> JsonObject:
         "rows": dict(result.source.row_counts),
         "rows_dropped": int(result.n_missing),
         "robust_to": result.sandwich,
+        "robust": robustness and {"kind": robustness.kind, "clusters": list(robustness.clusters)},
         "parameters": [_parameter_to(result, i) for i in range(len(result.estimates))],
-        "intervals": {"method": shown.method, "ends": ends, "warnings": list(shown.warnings)},
+        "intervals": _intervals_to(result),
         **model,
         "theta": spelled(result.theta),
         "covariance_root": spelled(result.cov_factor),
+        "df": spelled(_df_to(result)),
+        "ml": ml and _maximum_to(ml),
+        "predictive": _predictive_to(result),
         "undetermined": spelled(result.null_directions[:, result.null_directions.any(axis=0)].T),
         "latent": {name: spelled(values) for name, values in result.state.saved().items()},
         "fingerprint": None if fingerprint is None else fingerprint._asdict(),
@@ -54,10 +62,12 @@ def result_from(kind: type[Fitted], saved: JsonObject) -> Fitted:
     null_directions = np.zeros((size, size))
     for column, direction in enumerate(saved["undetermined"]):
         null_directions[:, column] = read_array(direction)
+    cov_factor, df = _maximum_from(saved).cov_factor, read_array(saved["df"])
+    robust = saved["robust"]
     return kind(
         model=model,
         theta=theta,
-        cov_factor=read_array(saved["covariance_root"]).reshape(size, size),
+        cov_factor=cov_factor,
         null_directions=null_directions,
         estimates=read_array([entry["estimate"] for entry in entries]),
         errors=read_array([entry["se"] for entry in entries]),
@@ -70,20 +80,73 @@ def result_from(kind: type[Fitted], saved: JsonObject) -> Fitted:
         message=saved["message"],
         notes=tuple(saved["notes"]),
         n_missing=int(saved["rows_dropped"]),
-        sandwich=saved["robust_to"],
+        robustness=robust and Sandwich(robust["kind"], saved["robust_to"], tuple(robust["clusters"])),
+        degrees=ByEntry(df.reshape(size), np.linalg.norm(cov_factor, axis=1))
+        if df.ndim
+        else Constant(float(df)),
+        ml=saved["ml"] and _maximum_from(saved["ml"]),
         source=_remembered(saved),
         state=model.state_from({name: read_array(values) for name, values in saved["latent"].items()}),
     )
 
 
+def _maximum_to(maximum: Maximum) -> JsonObject:
+    return {"theta": spelled(maximum.theta), "covariance_root": spelled(maximum.cov_factor)}
+
+
+def _predictive_to(result: Result) -> JsonObject | None:
+    moments = predictive_moments(result) if result.usable else None
+    return None if moments is None or moments.theta is result.theta else _maximum_to(moments)
+
+
+def _maximum_from(saved: JsonObject) -> Maximum:
+    theta = read_array(saved["theta"]).reshape(-1)
+    return Maximum(theta, read_array(saved["covariance_root"]).reshape(len(theta), len(theta)))
+
+
+def _df_to(result: Result) -> Numbers:
+    """One for all, or one for each entry of theta."""
+    with np.errstate(all="ignore"):
+        return result.degrees.of(lambda directions: directions)
+
+
+def _intervals_to(result: Result) -> JsonObject:
+    """What only the rows can give."""
+    shown, plain = estimates_of(result, tested=may_be_zero(result)), None
+    if isinstance(result.source, Remembered):
+        plain = result.source.intervals.get(Method.PROFILE) if shown.method != Method.PROFILE else None
+    elif _has_plain_profile(result, shown.method):
+        plain = quietly(lambda: ParameterInference(result, Method.PROFILE).intervals(SAVED_CONFIDENCE))[0]
+    return {
+        "default": default_method(result).value,
+        "method": shown.method.value,
+        "ends": spelled(np.c_[shown.low, shown.high]),
+        "pvalues": spelled(shown.p),
+        "plain_profile": None if plain is None else spelled(plain),
+        "notes": list(shown.notes if shown.method == default_method(result) else ()),
+        "warnings": list(shown.warnings),
+    }
+
+
+def _has_plain_profile(result: Result, shown: Method) -> bool:
+    calibrated = shown in (Method.EXACT, Method.PROFILE_T, Method.CORRECTED)
+    return calibrated and result.usable and has_quick_profiles(result)
+
+
 def _remembered(saved: JsonObject) -> Remembered:
     intervals, fingerprint = saved["intervals"], saved["fingerprint"]
+    shown, plain = Method(intervals["method"]), intervals["plain_profile"]
+    ends = {shown: intervals["ends"]} | ({} if plain is None else {Method.PROFILE: plain})
     return Remembered(
         fingerprint=fingerprint and Fingerprint(**fingerprint),
         row_counts=saved["rows"],
-        interval_method=intervals["method"],
-        intervals=read_array(intervals["ends"]).reshape(-1, 2),
+        default_method=Method(intervals["default"]),
+        shown=shown,
+        intervals={method: read_array(values).reshape(-1, 2) for method, values in ends.items()},
+        pvalues={shown: read_array(intervals["pvalues"])},
+        interval_notes=tuple(intervals["notes"]),
         interval_warnings=tuple(intervals["warnings"]),
+        predictive=saved["predictive"] and _maximum_from(saved["predictive"]),
     )
 
 

@@ -18,7 +18,8 @@ from likely.estimation.result import ByName, Result
 from likely.families import Family
 from likely.families.blend import Blend
 from likely.families.links import Link
-from likely.inference.quantities import Derived, functional_of
+from likely.inference.derived import Derived
+from likely.inference.quantities import functional_of
 from likely.models.independent_rows import IndependentRows
 from likely.models.regression_model import RegressionModel
 from likely.regression.distributions import RowDistributions

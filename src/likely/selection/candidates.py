@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from likely.errors import LikelyError
 from likely.estimation.batches import Draws, map_replicates
 from likely.estimation.estimate import estimate
-from likely.estimation.problem import pose
+from likely.estimation.problem import Problem, pose
 from likely.estimation.result import Result
 from likely.estimation.solutions import Solutions, Status
+from likely.inference.references import Reference
 from likely.models.regression_model import RegressionModel
 from likely.optimize import Batch
 from likely.regression.rows import Rows
@@ -41,21 +42,35 @@ class Contender:
             # Its remedy is to resample rows, which simulates no model.
             raise LikelyError(f"The model cannot be simulated. {error.cause}") from None
 
+    def posed(self, responses: dict[str, np.ndarray] | None = None, cells: int = 0) -> Problem:
+        rows = self.rows if responses is None else with_responses(self.rows, responses)
+        left_out = None if self.left_out is None else self.left_out[None]
+        with np.errstate(all="ignore"):
+            return pose(self.model, rows, left_out, cells)
+
     def fit_to(
         self, responses: dict[str, np.ndarray], cells: int = 0, near: np.ndarray | None = None
     ) -> Solutions:
-        left_out = None if self.left_out is None else self.left_out[None]
-        with np.errstate(all="ignore"):
-            return estimate(pose(self.model, with_responses(self.rows, responses), left_out, cells), near)
+        return estimate(self.posed(responses, cells), near)
+
+
+# Given the fits of a simple model, and a complex model and its fits, the reference for some of the sets.
+Judge = Callable[[Solutions, Problem, Solutions, np.ndarray], Reference]
 
 
 @dataclass
 class Maxima(Batch):
-    """Each is (replicates, candidates). Where there is no maximum, `loglik` is NaN."""
+    """Each is (replicates, candidates). Where there is no maximum, `loglik` is NaN.
+
+    If a judge tested the first candidate within the second, each replicate has a `pvalue`, or NaN, and a
+    `reference` in words.
+    """
 
     loglik: np.ndarray
     k: np.ndarray
     status: np.ndarray
+    pvalue: np.ndarray
+    reference: np.ndarray
 
     @property
     def ratio_statistics(self) -> np.ndarray:
@@ -68,14 +83,22 @@ class Maxima(Batch):
 class _Refit:
     sampler: Parametric
     candidates: Sequence[Contender]
+    judge: Judge | None
 
     def __call__(self, draws: Draws) -> Maxima:
         responses = self.sampler.responses(draws.rng, draws.count)
-        found = [candidate.fit_to(responses, draws.cells) for candidate in self.candidates]
+        problems = [candidate.posed(responses, draws.cells) for candidate in self.candidates]
+        found = list(map(estimate, problems))
         loglik, k, status = (
             np.column_stack([getattr(one, name) for one in found]) for name in ("loglik", "k", "status")
         )
-        return Maxima(np.where(status < Status.unbounded, loglik, np.nan), k, status)
+        loglik = np.where(status < Status.unbounded, loglik, np.nan)
+        pvalue, words = np.full(draws.count, np.nan), np.full(draws.count, "", object)
+        if self.judge is not None and len(sets := np.flatnonzero(~np.isnan(loglik).any(axis=1))):
+            reference = self.judge(found[0], problems[1], found[1], sets)
+            pvalue[sets] = reference.pvalue(np.maximum(2 * (loglik[sets, 1] - loglik[sets, 0]), 0.0))
+            words[sets] = reference.words
+        return Maxima(loglik, k, status, pvalue, words)
 
 
 def refit_all(
@@ -85,10 +108,11 @@ def refit_all(
     rng: Seed,
     label: str,
     executor: Executor | None,
+    judge: Judge | None = None,
 ) -> Maxima:
     """The candidates' rows are those of the table that the sampler's own came from."""
     designs = [replace(candidate, rows=sampler.design(candidate.rows)) for candidate in candidates]
     size = max(len(candidate.theta) for candidate in candidates)
     return Maxima.join(
-        map_replicates(_Refit(sampler, designs), reps, sampler.length, size, rng, label, executor)
+        map_replicates(_Refit(sampler, designs, judge), reps, sampler.length, size, rng, label, executor)
     )

@@ -70,6 +70,10 @@ def require_comparable(fits: Mapping[str, Any]) -> tuple[str, ...]:
     for name, fit in fits.items():
         if not isinstance(fit, Result | Grouped):
             raise LikelyError(f"`{name}` is a {type(fit).__name__}, not a fit. Make one with `lk.fit`.")
+        if cause := fit.model.why_no_likelihood:
+            raise LikelyError(
+                f"`{name}` has no likelihood to compare: {cause}.", "Use its `drop1`, `anova` or `test`."
+            )
         if fit.model.specification.priors:
             raise LikelyError(
                 f"`{name}` has priors, so its likelihood is not at its maximum and `k` overstates its "

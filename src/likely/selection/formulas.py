@@ -43,6 +43,10 @@ class Terms:
             len(factors) > 1
         )
 
+    def containing(self, position: int) -> frozenset[int]:
+        """The terms of which this one is a margin."""
+        return frozenset(i for i in range(len(self.terms)) if position in self.margins(i))
+
     def entries(self) -> np.ndarray:
         """For each entry of theta, the position of its term, or -1."""
         owners, width = (
@@ -128,13 +132,12 @@ class FittedRows:
             if parameter.index is not None and owners[parameter.index] not in (-1, *chosen)
             for name in (parameter.name, parameter.long_name)
         }
-        options = {
-            option: {
-                name: value for name, value in getattr(specification, option).items() if name not in dropped
-            }
-            for option in ("start", "bounds")
-        }
-        specification = replace(specification, family=specification.family.given(**given), **options)
+        specification = replace(
+            specification,
+            family=specification.family.given(**given),
+            start={name: value for name, value in specification.start.items() if name not in dropped},
+            bounds={name: ends for name, ends in specification.bounds.items() if name not in dropped},
+        )
         with warnings.catch_warnings(action="ignore", category=FitWarning):
             return assemble(
                 self.table, formula, specification, self.weights, model.design_spec.request.missing

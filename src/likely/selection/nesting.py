@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from likely.regression.coordinates import Restrictions
 from likely.regression.distributions import RowDistributions
 from likely.regression.regression import LinearPredictor
 from likely.regression.rows import Rows
-from likely.regression.symbols import column_input, evaluated, fixed_input, offset_input
+from likely.regression.symbols import PRECISION, column_input, evaluated, fixed_input, offset_input
 from likely.selection.candidates import Contender
 from likely.selection.imitation import Curve, Span, agree, slack
 from likely.types import Numbers
@@ -42,17 +42,22 @@ class NotNested(Exception):
 class Nesting:
     """The simple model holds the parameters `edges` at an edge of their range, and `ends` at an end of the
     support. `irregular` is any other cause for which the usual theory fails. `point` is the simple fit as a
-    theta of the complex model."""
+    theta of the complex model, and `probes` are arbitrary values of the simple model, likewise."""
 
     edges: tuple[str, ...] = ()
     ends: tuple[str, ...] = ()
     irregular: str = ""
     point: np.ndarray | None = None
+    probes: np.ndarray | None = None
     checked: bool = True  # false if it is only the user's word
 
     def chi_square(self, df: int) -> ChiSquare:
         """An end of the support is found at the rate 1/n, and counts twice."""
         return ChiSquare(max(df, 1) + len(self.ends), len(self.edges) == 1)
+
+    @property
+    def is_regular(self) -> bool:
+        return not (self.edges or self.ends or self.irregular)
 
     @property
     def obstacle(self) -> str:
@@ -62,17 +67,34 @@ class Nesting:
         return self.irregular
 
 
-def nesting_of(simple: Contender, complex: Contender) -> Nesting:
+def nesting_of(simple: Contender, complex: Contender, spanning: bool = False) -> Nesting:
+    """With `spanning`, the probes are enough to show whether the simple model is a plane in the other."""
     small, large = simple.model.family, complex.model.family
     refusal = NotNested(f"{small.name} is not known as a special case of {large.name}")
+    if (
+        simple.model.specification.weighting == "precision"
+        or complex.model.specification.weighting == "precision"
+    ):
+        simple, complex = _without_precision(simple, complex)
     with np.errstate(all="ignore"):
-        probe = _Probe(simple)
+        probe = _Probe(simple, (len(simple.theta) + 2) * spanning)
         for embedding in large.embeddings(small, probe.response_scale):
             try:
                 return _Search(probe, complex, embedding).nesting()
             except NotNested as error:
                 refusal = error
     raise refusal
+
+
+def _without_precision(*models: Contender) -> list[Contender]:
+    """Precision weights that both share have no bearing on how their parameters correspond."""
+    first, second = (model.rows.columns.get(PRECISION, np.zeros(1)) for model in models)
+    if not np.array_equal(first, second):
+        raise NotNested("they have different precision weights")
+    return [
+        replace(model, rows=model.rows.with_columns(1, **{PRECISION: np.ones_like(first)}))
+        for model in models
+    ]
 
 
 def _limits(model: RegressionModel) -> list[np.ndarray]:
@@ -82,14 +104,17 @@ def _limits(model: RegressionModel) -> list[np.ndarray]:
 
 
 class _Probe:
-    """The simple model's rows at two values of theta, in a batch: the probe, then the estimate."""
+    """The simple model's rows at a batch of theta: the probe, the estimate, and so many `more` probes."""
 
-    def __init__(self, simple: Contender) -> None:
+    def __init__(self, simple: Contender, more: int) -> None:
         self.model, self.rows, self._rng = simple.model, simple.rows, np.random.default_rng(0)
         self._origin, self._is_fixed = _limits(self.model)[:2]
-        self.theta = np.array([simple.theta, simple.theta])
+        if simple.left_out is not None:
+            self._is_fixed = self._is_fixed | simple.left_out
+        self.theta = np.tile(simple.theta, (2 + more, 1))
         for predictor in self.model.predictors:
-            self.theta[0, predictor.entries] = self._moved(predictor, simple.theta[predictor.entries])
+            moved = self._moved(predictor, simple.theta[predictor.entries], 1 + more)
+            self.theta[np.arange(2 + more) != 1, predictor.entries] = moved
         distributions = RowDistributions(self.model, self.rows, ())
         self.predictors = distributions.predictors(self.theta)
         unseen = sorted(
@@ -111,8 +136,11 @@ class _Probe:
             self.model.unseen_term(predictor.design or ""), self._unseen
         )
 
-    def _moved(self, predictor: LinearPredictor, estimate: np.ndarray) -> np.ndarray:
-        is_fixed, steps = self._is_fixed[predictor.entries], self._rng.uniform(0.1, 0.3, len(estimate))
+    def _moved(self, predictor: LinearPredictor, estimate: np.ndarray, count: int) -> np.ndarray:
+        is_fixed, steps = (
+            self._is_fixed[predictor.entries],
+            self._rng.uniform(0.1, 0.3, (count, len(estimate))),
+        )
         # An estimate may be infinitely far out, where a link no longer tells values apart.
         base = np.where(
             is_fixed, self._origin[predictor.entries], 0.0 if predictor.link.unitless else estimate
@@ -120,14 +148,15 @@ class _Probe:
         if not predictor.by_row:
             return base + ~is_fixed * steps * (abs(base[0]) or 1.0)
         span = Span(self.rows.matrices[predictor.design or ""], is_fixed)
-        now, move = np.abs(span.distributions(np.array([base, span.basis @ steps])))
+        moves = steps @ span.basis.T
+        now, move = np.abs(span.distributions(base)), np.abs(span.distributions(moves))
         confined = predictor.parameter in self.model.guarded
         reach = (
             1.0
             if predictor.link.unitless
             else (max(now.min(), 1e-3 * now.max()) if confined else now.max()) or 1.0
         )
-        return base + span.basis @ steps * (0.5 * reach / (move.max() or 1.0))
+        return base + moves * (0.5 * reach / (move.max() or 1.0))
 
     def on_scale_of(self, predictor: LinearPredictor, values: Numbers) -> np.ndarray:
         """Values on the scale of another model's link, which rounding spares if it is the same link."""
@@ -150,13 +179,13 @@ def _member(values: Any, member: int) -> np.ndarray:
 
 
 class _Search:
-    """For the two values of the complex model's theta that match the probe's two."""
+    """For the values of the complex model's theta that match the probe's."""
 
     def __init__(self, probe: _Probe, complex: Contender, embedding: Embedding) -> None:
         self.probe, self.model, self.rows, self.estimate = probe, complex.model, complex.rows, complex.theta
         self.wanted, self.irregular = dict(embedding.values), embedding.irregular
         self.origin, self.is_fixed, self.lower, self.upper = _limits(self.model)
-        self.theta = np.array([complex.theta, complex.theta])
+        self.theta = np.tile(complex.theta, (len(probe.theta), 1))
         self.slack = np.zeros(len(complex.theta))
         self.placed = np.zeros(len(complex.theta), bool)
 
@@ -188,7 +217,9 @@ class _Search:
             if name not in large.ties:
                 raise NotNested(f"only the simple model has {words}")
         for name in large.ties:
-            sd = np.array([[self.probe.named_values(member).get(name, 0.0)] for member in (0, 1)])
+            sd = np.array(
+                [[self.probe.named_values(member).get(name, 0.0)] for member in range(len(self.theta))]
+            )
             if name not in large.fixed:
                 self.wanted[name] = sd
             elif not agree(large.fixed[name], sd):
@@ -210,7 +241,7 @@ class _Search:
         if predictor.by_row:
             span = Span(self.rows.matrices[predictor.design or ""], self.is_fixed[entries])
             rest = rest - span.distributions(origin) if origin.any() else rest
-            found, left = span.matching(np.broadcast_to(rest, (2, self.rows.length)))
+            found, left = span.matching(np.broadcast_to(rest, (len(self.theta), self.rows.length)))
             found, reach = origin + found, np.linalg.norm(span.basis, axis=1)
         else:
             found = origin[None] if self.is_fixed[entries][0] else rest[:, :1]
@@ -227,7 +258,7 @@ class _Search:
         predictors = [predictor for predictor in self.model.predictors if predictor.parameter is None]
         entries = [predictor.entries.start for predictor in predictors]
         estimate = self.estimate[entries]
-        for member in (0, 1):
+        for member in range(len(self.theta)):
             named, targets = (
                 self.probe.named_values(member),
                 {n: _member(v, member) for n, v in wanted.items()},
@@ -252,7 +283,7 @@ class _Search:
         self.placed[entries], self.slack[entries] = True, 1e-6 * np.abs(estimate)
 
     def _verdict(self) -> Nesting:
-        probe, estimate = self.theta
+        probe, estimate = self.theta[:2]
         held_by_simple = (probe == estimate) | (np.abs(probe - estimate) <= self.slack)
         edges, ends = [], []
         for parameter in self.model.parameters.reported:
@@ -272,7 +303,9 @@ class _Search:
         if ends and not _jumps_at_its_end(self.model):
             self.irregular = f"`{ends[0]}` is an end of the support"
         point = np.nan_to_num(estimate, posinf=_FAR, neginf=-_FAR)
-        return Nesting(tuple(edges), tuple(ends), self.irregular, point if self.placed.all() else None)
+        if not self.placed.all():
+            return Nesting(tuple(edges), tuple(ends), self.irregular)
+        return Nesting(tuple(edges), tuple(ends), self.irregular, point, np.delete(self.theta, 1, axis=0))
 
     def _require_same_bounds(self, name: str) -> None:
         (low, high), (own_low, own_high) = _range(self.model, name), _range(self.probe.model, name)
@@ -317,6 +350,8 @@ class MadeUpRows:
         columns |= {
             fixed_input(name): self._column(name) for name, value in model.constants.items() if np.ndim(value)
         }
+        if model.specification.weighting == "precision":
+            columns[PRECISION] = self._column(PRECISION)
         for design, term_list in make_plan(model.design_spec.request).term_lists.items():
             if term_list.offsets:
                 columns[offset_input(design)] = np.sum(

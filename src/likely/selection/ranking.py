@@ -65,17 +65,23 @@ class _Fitter:
     """Fits families to one table, which it prepares once for all those that read it alike."""
 
     def __init__(
-        self, kind: type[Result], data: object, formula: str | None, weights: object, missing: str
+        self,
+        kind: type[Result],
+        data: object,
+        formula: str | None,
+        weights: object,
+        weighting: str | None,
+        missing: str,
     ) -> None:
         self._kind, self._formula, self._options = kind, formula, (weights, missing)
-        self._parts = as_parts(data)
+        self._weighting, self._parts = weighting, as_parts(data)
         self._table: Any = data if self._parts is not None else as_table(data)
         self._prepared: dict[str, tuple[RegressionModel, Frame]] = {}
         self._warned = False
 
     def prepare(self, family: Family) -> tuple[RegressionModel, Frame]:
         """For a table in parts, the frame is a sample that holds its extremes."""
-        specification = Specification.checked(family)
+        specification = Specification.checked(family, weighting=self._weighting)
         numbers = all(type(given) is float for given in family.params.values())
         plain = numbers and family.has_row_density and family.response in ("number", "binary")
         if plain and family.response in self._prepared:
@@ -136,15 +142,23 @@ def rank(
     families: Mapping[str, Family] | None,
     criterion: str,
     weights: object,
+    weighting: str | None,
     missing: str,
 ) -> Compared:
     """`kind` is the class of the fits, and `present` gives the test of the winner its own."""
-    criterion, fitter = checked_criterion(criterion), _Fitter(kind, data, formula, weights, missing)
+    criterion, fitter = (
+        checked_criterion(criterion),
+        _Fitter(kind, data, formula, weights, weighting, missing),
+    )
     unsuited: dict[str, str] = {}
     notes: tuple[str, ...] = ()
     if families is None:
         names, unsuited = _suited(fitter.prepare(Normal())[1])
         families = {name: as_family(name) for name in names}
+        if weighting == "precision":
+            unfit = [name for name, family in families.items() if family.precision is None]
+            unsuited |= dict.fromkeys(unfit, "It takes no precision weights.")
+            families = {name: family for name, family in families.items() if name not in unfit}
     fits, refused, frames, rounded = {}, {}, {}, False
     with_counts = any(family.support.discrete for family in families.values())
     for name, family in families.items():

@@ -23,6 +23,7 @@ from likely.selection.comparability import describe, require_comparable
 from likely.selection.comparison import checked_criterion, scores_of
 from likely.selection.nesting import Nesting, NotNested, nesting_of
 from likely.selection.ratio import Calibration
+from likely.selection.small_samples import BatchReference
 from likely.types import Executor, Numbers, Seed
 
 # The rows from which a model's nearest approach to the truth is found.
@@ -163,7 +164,7 @@ def power(
     if truth is None and not isinstance(complex, Result):
         raise LikelyError("Give the `truth` to simulate from: a distribution, or a fit.")
     if calibration.method == "exact":
-        raise LikelyError('`power` is of the likelihood ratio test: its `method` is "chi2" or "bootstrap".')
+        raise LikelyError('`power` is of the likelihood ratio test: it has no "exact" method.')
     sizes, setting = (
         sizes_of(n),
         Setting(complex if truth is None else truth, {"simple": simple, "complex": complex}),
@@ -173,7 +174,7 @@ def power(
         for m, c in zip((simple, complex), setting.candidates)
     ]
     try:
-        nesting = nesting_of(*pair)
+        nesting = nesting_of(pair[0], pair[1], spanning=True)
     except NotNested as cause:
         if not nested:
             raise LikelyError(
@@ -181,11 +182,12 @@ def power(
             ) from None
         nesting = Nesting()
     (method, notes), rng = calibration.method_for(nesting), np.random.default_rng(calibration.rng)
+    judge = BatchReference(nesting) if method == "calibrated" else None
     lines, lengths, lost = [], [], 0
     for size in sizes:
         samplers = setting.sampler(size, pair[0]), setting.sampler(size)
         found = [
-            refit_all(s, pair, calibration.reps, rng, f"n = {s.length:,}", calibration.executor)
+            refit_all(s, pair, calibration.reps, rng, f"n = {s.length:,}", calibration.executor, judge)
             for s in samplers
         ]
         null, true = (one.ratio_statistics for one in found)
@@ -199,14 +201,20 @@ def power(
                 "The second model has no more parameters than the first, so there is nothing to test."
             )
         reference = Simulated(null) if method == "bootstrap" else nesting.chi_square(df)
-        shares = [np.mean(reference.pvalue(draws) <= calibration.alpha) for draws in (null, true)]
+        pvalues, words = [reference.pvalue(draws) for draws in (null, true)], reference.words
+        if judge is not None:
+            pvalues, words = (
+                [one.pvalue[~np.isnan(one.pvalue)] for one in found],
+                max(found[1].reference, key=len),
+            )
+        shares = [np.mean(p <= calibration.alpha) for p in pvalues]
         lines.append([*shares, *map(_share_error, shares, (len(null), len(true)))])
         lengths.append(samplers[1].length)
         lost += 2 * calibration.reps - len(null) - len(true)
     if method == "bootstrap":
         notes += ("The critical value comes from the simulations of the simple model, which sets the size.",)
     return Rejections(
-        (_label(simple), _label(complex)), setting.truth.description, calibration.alpha, reference.words,
+        (_label(simple), _label(complex)), setting.truth.description, calibration.alpha, words,
         calibration.reps, tuple(lengths), bool(np.ndim(n)),  # type: ignore[arg-type]
         dict(zip(("size", "power", "size_se", "power_se"), np.array(lines).T)),
         notes + _lost_note(lost, "a model had no maximum; they are left out"),
@@ -239,7 +247,7 @@ def selection_rates(
         sampler = setting.sampler(size)
         found = refit_all(sampler, setting.candidates, reps, rng, f"n = {sampler.length:,}", executor)
         designs = [(sampler.design(c.rows), c.model) for c in setting.candidates]
-        nobs = min(rows.total(rows.trials(model))[0] for rows, model in designs)
+        nobs = min(rows.total(rows.observations(model))[0] for rows, model in designs)
         for i, criterion in enumerate(criteria):
             scores = np.nan_to_num(
                 scores_of(criterion, found.loglik, found.k, nobs), nan=np.inf, posinf=np.inf

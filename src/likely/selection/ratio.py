@@ -12,15 +12,16 @@ from likely.estimation.estimate import estimate
 from likely.estimation.groups import Grouped
 from likely.estimation.result import Result
 from likely.estimation.source import Source
-from likely.inference.references import TIE, Reference, Simulated
+from likely.inference.references import TIE, ChiSquare, Reference, Simulated, verdict
 from likely.models.abilities import SelfNesting
 from likely.models.regression_model import RegressionModel
 from likely.selection.candidates import Contender, refit_all
 from likely.selection.comparability import Fitted, describe, is_usable, require_comparable, why_unusable
 from likely.selection.nesting import MadeUpRows, Nesting, NotNested, nesting_of
+from likely.selection.small_samples import reference_of_fits
 from likely.types import Executor, Seed
 
-METHODS = ("chi2", "bootstrap", "exact")
+METHODS = ("calibrated", "chi2", "bootstrap", "exact")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +55,7 @@ class Tested:
 
 @dataclass(frozen=True)
 class Calibration:
-    """How a p-value is to be found. By default from chi-square where that holds, else the bootstrap."""
+    """How a p-value is to be found. By default from theory where that holds, else the bootstrap."""
 
     method: str | None = None
     alpha: float = 0.05
@@ -70,12 +71,13 @@ class Calibration:
         """The method, and notes on the kind of null."""
         if cause := nesting.obstacle:
             advice = " This p-value is only a rough guide." if self.method == "chi2" else ""
-            return self.method or "bootstrap", (f"No chi-square distribution holds, as {cause}.{advice}",)
+            method = "bootstrap" if self.method in (None, "calibrated") else self.method
+            return method, (f"No chi-square distribution holds, as {cause}.{advice}",)
         notes = [f"The simple model holds {listed(nesting.edges)} at an edge of its range."] * bool(
             nesting.edges
         )
         notes += [f"An end of the support counts as 2 df: {listed(nesting.ends)}."] * bool(nesting.ends)
-        return self.method or "chi2", tuple(notes)
+        return self.method or "calibrated", tuple(notes)
 
     def simulated(self, simple: Contender, complex: Contender) -> tuple[Simulated, tuple[str, ...]]:
         sampler = simple.sampler()
@@ -115,13 +117,17 @@ def lrt(
     if method == "exact":
         return replace(test, pvalue=_exact_binomial(simple, complex, nesting))
     reference: Reference = nesting.chi_square(df)
+    if method == "calibrated":
+        reference, more = reference_of_fits(simple, complex, nesting, df)
+        plain = isinstance(reference, ChiSquare)
+        test = replace(test, method="chi2" if plain else method, notes=test.notes + more)
     if method == "bootstrap":
         simulated, lost = calibration.simulated(*(_for_bootstrap(fit, nesting) for fit in (simple, complex)))
         reference = simulated
         share = float(reference.pvalue(statistic))
         error = math.sqrt(share * (1 - share) / len(simulated.draws))
         test = replace(test, draws=simulated.draws, mc_error=error, notes=test.notes + lost)
-    pvalue, critical = float(reference.pvalue(statistic)), reference.critical(calibration.alpha)
+    pvalue, critical = verdict(reference, statistic, calibration.alpha)
     return replace(test, pvalue=pvalue, critical=critical, reference=reference.words)
 
 

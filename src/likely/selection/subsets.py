@@ -198,9 +198,9 @@ def subsets(
     terms = Terms(model)
     included = enumerate_subsets(terms, keep, max_terms)
     whole = Parent(model, model.rows_of(frame))
-    nobs = common_nobs([], whole.rows.total(whole.rows.trials(model))[0] if nobs is None else nobs)
+    nobs = common_nobs([], whole.rows.total(whole.rows.observations(model))[0] if nobs is None else nobs)
     rows, source = (
-        FittedRows.of(model, table, frame.kept, frame.weights),
+        FittedRows.of(model, table, frame.kept, frame.given_weights),
         Source.of(model, whole.rows, frame, table),
     )
     notes = frame.notes

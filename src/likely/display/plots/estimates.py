@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from likely.diagnostics.estimates import estimates_of, ranked_with_limits
+from likely.diagnostics.estimates import ends_by_group, estimates_of
 from likely.diagnostics.observed import thinned
 from likely.display import wording
 from likely.display.numbers import percent
@@ -15,6 +15,8 @@ from likely.display.plots.canvas import DATA, FITTED, chosen, finish, name_rows
 from likely.errors import LikelyError
 from likely.estimation.groups import Grouped
 from likely.estimation.result import Result
+from likely.inference.intervals import wald_ends
+from likely.inference.references import Confidence
 from likely.models.abilities import GroupEffects
 
 if TYPE_CHECKING:
@@ -55,7 +57,7 @@ def coefficients(
 ) -> None:
     """The slopes, if there are any: an intercept or a scale is in other units."""
     fit.require_maximum("plot")
-    found = estimates_of(fit, level, method)
+    found = estimates_of(fit, Confidence(level), method)
     chosen(None, found.names)
     slopes = [i for i, name in enumerate(found.names) if fit.parameters.named(name).is_slope]
     if names is not None:
@@ -71,19 +73,19 @@ def coefficients(
     finish(ax, "coefficient, on the link scale" if set(rows) <= set(slopes) else "estimate", "", title)
 
 
-def caterpillar(
-    ax: Axes, labels: Sequence[object], values: np.ndarray, errors: np.ndarray, what: str, of: str
-) -> None:
-    order, low, high = ranked_with_limits(values, errors)
+def caterpillar(ax: Axes, labels: Sequence[object], ends: np.ndarray, title: str, what: str, of: str) -> None:
+    """`ends` are values, lower ends and upper ends."""
+    order = np.argsort(ends[0])
+    order = order[np.isfinite(ends[0, order])]
+    values, low, high = ends[:, order]
     if not len(order):
         raise LikelyError(f"No group has an estimate of {what} to draw.")
-    title = "95% Wald intervals"
     if len(order) <= NAMED:
-        forest(ax, [labels[i] for i in order], values[order], low, high)
+        forest(ax, [labels[i] for i in order], values, low, high)
         return finish(ax, what, of, title)
     ranks = thinned(len(order), 400, 20)
     ax.vlines(ranks + 1, low[ranks], high[ranks], color=FITTED, alpha=0.35, lw=1)
-    ax.plot(ranks + 1, values[order][ranks], "o", color=FITTED, markersize=2.5)
+    ax.plot(ranks + 1, values[ranks], "o", color=FITTED, markersize=2.5)
     finish(
         ax,
         f"{of}, by rank",
@@ -93,15 +95,16 @@ def caterpillar(
 
 
 def by_group(groups: Grouped, names: list[str], ax: Axes, *, name: str | None = None) -> None:
-    name, solutions = chosen(name, names), groups.solutions
-    position = groups.model.parameters.position(name)
-    values = np.where(solutions.usable, solutions.estimates[:, position], np.nan)
-    caterpillar(ax, groups.labels, values, solutions.se[:, position], name, ", ".join(groups.by))
+    name = chosen(name, names)
+    ends, method = ends_by_group(groups, name, NAMED)
+    title = wording.interval_header(Confidence(0.95), method, plural=True)
+    caterpillar(ax, groups.labels, ends, title, name, ", ".join(groups.by))
 
 
 def effects(fit: Result, ax: Axes) -> None:
     found = fit.require(GroupEffects, "plot of effects").effects(fit.state)
-    caterpillar(ax, found.levels, found.values, found.sd, "effect", found.grouping)
+    ends = np.array([found.values, *wald_ends(found.values, found.sd, Confidence(0.95))])
+    caterpillar(ax, found.levels, ends, "95% Wald intervals", "effect", found.grouping)
 
 
 def values_along(ax: Axes, name: str, labels: Mapping[str, np.ndarray], ends: np.ndarray, title: str) -> None:

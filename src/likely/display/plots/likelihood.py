@@ -13,7 +13,7 @@ from likely.display.plots.canvas import ACCENT, COLOURS, DATA, FITTED, chosen, f
 from likely.display.plots.estimates import NAMED, forest
 from likely.errors import LikelyError
 from likely.estimation.result import Result
-from likely.inference.profiles import ProfileGrid
+from likely.inference.profile_grids import ProfileGrid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -30,6 +30,7 @@ _HOMES = {
     "Test": "tests",
     "Choice": "tests",
     "TermTests": "tests",
+    "JointTest": "tests",
     "GoodnessOfFit": "tests",
     "Comparison": "comparisons",
     "Average": "comparisons",

@@ -15,8 +15,9 @@ from likely.display.document import Column, Document, Excerpt, Grid
 from likely.display.numbers import decimals, measured, percent
 from likely.display.views import ROWS, Panel, View
 from likely.errors import LikelyError
-from likely.inference.profiles import ProfileGrid
-from likely.inference.quantities import Derived
+from likely.inference.derived import Derived
+from likely.inference.profile_grids import ProfileGrid
+from likely.inference.references import Confidence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +28,7 @@ _TITLES = {"mean": "Mean", "quantile": "Quantile", "survival": "Chance of exceed
 class _ValuesView(View[Any]):
     """A number, or an array of them, with `name`, `labels`, `value` and `se`."""
 
-    def _ends(self, level: float, method: str | None) -> tuple[np.ndarray, np.ndarray, str]:
+    def _ends(self, confidence: Confidence, method: str | None) -> tuple[np.ndarray, str]:
         raise NotImplementedError
 
     def _described(self) -> Document:
@@ -40,10 +41,15 @@ class _ValuesView(View[Any]):
         return {name: np.broadcast_to(at, shape).ravel() for name, at in self.record.labels.items()}
 
     def document(
-        self, *, rows: int | None = ROWS // 2, level: float = 0.95, method: str | None = None
+        self,
+        *,
+        rows: int | None = ROWS // 2,
+        level: float = 0.95,
+        method: str | None = None,
+        side: str = "both",
     ) -> Document:
         values, errors = np.ravel(self.record.value), np.ravel(self.record.se)
-        (low, high, method), doubts = quietly(lambda: self._ends(level, method))
+        ((low, high), method), doubts = quietly(lambda: self._ends(Confidence(level, side), method))
         shown = Excerpt.of(len(values), rows, tail=5)
         scales, least = shown(precision(values, errors, low, high)), 2 * shown(low > 0)
         columns = []
@@ -52,7 +58,7 @@ class _ValuesView(View[Any]):
             columns.append(
                 Column.of_numbers(name, cells) if at.dtype.kind in "iuf" else Column.of_text(name, cells)
             )
-        header = f"{percent(level)} {wording.INTERVALS[method]} interval"
+        header = wording.interval_header(Confidence(level, side), method)
         columns += [
             Column.of_measured("value", shown(values), scales, least),
             Column.of_measured("std. error", shown(errors), scales),
@@ -61,8 +67,10 @@ class _ValuesView(View[Any]):
         document = self._described()
         return replace(document, tables=[Grid(columns, shown)], doubts=[*document.doubts, *doubts])
 
-    def columns(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, np.ndarray]:
-        low, high, _ = self._ends(level, method)
+    def columns(
+        self, *, level: float = 0.95, method: str | None = None, side: str = "both"
+    ) -> Mapping[str, np.ndarray]:
+        (low, high), _ = self._ends(Confidence(level, side), method)
         found = {
             "value": np.ravel(self.record.value),
             "se": np.ravel(self.record.se),
@@ -72,23 +80,26 @@ class _ValuesView(View[Any]):
         labels = self._labels
         return dict(zip(wording.distinct_names(labels, found, "column"), labels.values())) | found
 
-    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, object]:
-        low, high, method = self._ends(level, method)
+    def attributes(
+        self, *, level: float = 0.95, method: str | None = None, side: str = "both"
+    ) -> Mapping[str, object]:
+        (low, high), method = self._ends(Confidence(level, side), method)
         ends = [np.reshape(end, np.shape(self.record.value)) for end in (low, high)]
         return self.named("name labels value se") | {
             "confint": ends,
             "level": level,
-            "interval_method": method,
+            "side": side,
+            "interval_method": str(method),
         }
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
         return {"values": self._draw} if np.size(self.record.value) else {}
 
-    def _draw(self, ax: Axes, *, level: float = 0.95, method: str | None = None) -> None:
+    def _draw(self, ax: Axes, *, level: float = 0.95, method: str | None = None, side: str = "both") -> None:
         from likely.display.plots.estimates import values_along
 
-        low, high, method = self._ends(level, method)
-        title = f"{percent(level)} {wording.INTERVALS[method]} intervals"
+        (low, high), method = self._ends(Confidence(level, side), method)
+        title = wording.interval_header(Confidence(level, side), method, plural=True)
         values_along(
             ax, self.record.name, self._labels, np.array([np.ravel(self.record.value), low, high]), title
         )
@@ -100,8 +111,8 @@ class _ValuesView(View[Any]):
 class QuantityView(_ValuesView):
     record: Derived
 
-    def _ends(self, level: float, method: str | None) -> tuple[np.ndarray, np.ndarray, str]:
-        return quantity_ends(self.record, level, method)
+    def _ends(self, confidence: Confidence, method: str | None) -> tuple[np.ndarray, str]:
+        return quantity_ends(self.record, confidence, method)
 
     def _described(self) -> Document:
         quantity = self.record
@@ -114,14 +125,15 @@ class QuantityView(_ValuesView):
 
 
 class AveragedQuantityView(_ValuesView):
-    def _ends(self, level: float, method: str | None) -> tuple[np.ndarray, np.ndarray, str]:
-        if method is not None:
-            raise LikelyError("An average has one kind of interval, so it takes no `method`.")
-        low, high = self.record.confint(level)
-        return np.ravel(low), np.ravel(high), "averaged"
+    def _ends(self, confidence: Confidence, method: str | None) -> tuple[np.ndarray, str]:
+        if method is not None or confidence.side != "both":
+            raise LikelyError("An average has one kind of interval, so it takes no `method` or `side`.")
+        return np.reshape(self.record.confint(confidence.level), (2, -1)), "averaged"
 
-    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, object]:
-        return {**super().attributes(level=level, method=method), "notes": self.record.notes}
+    def attributes(
+        self, *, level: float = 0.95, method: str | None = None, side: str = "both"
+    ) -> Mapping[str, object]:
+        return {**super().attributes(level=level, method=method, side=side), "notes": self.record.notes}
 
     def _described(self) -> Document:
         name = _TITLES.get(self.record.name, self.record.name)

@@ -62,7 +62,7 @@ def _with_interval(found: Estimates, i: int, as_factor: bool = False) -> str:
     value, low, high = (measured(each, scale, 2) for each in numbers)
     if not value:
         return "no particular value"
-    return f"{value} ({percent(found.level)} interval {low} to {high})" if low and high else value
+    return f"{value} ({percent(found.confidence.level)} interval {low} to {high})" if low and high else value
 
 
 def _effect(fit: Result, parameter: Reported, found: Estimates, i: int) -> str:

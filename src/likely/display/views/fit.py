@@ -11,12 +11,13 @@ import numpy as np
 from likely.diagnostics.estimates import Estimates, estimates_of
 from likely.display import wording
 from likely.display.document import Column, Document, Excerpt, Grid
-from likely.display.numbers import decimals, exact, percent, pvalue
+from likely.display.numbers import decimals, degrees_of_freedom, exact, pvalue
 from likely.display.views import REPORT_ROWS, ROWS, Panel, View
 from likely.errors import LikelyError, listed
 from likely.estimation.result import Result
 from likely.estimation.solutions import ParameterStatus
 from likely.inference.intervals import near_a_bound
+from likely.inference.references import Confidence
 from likely.models.regression_model import RegressionModel
 
 _REMARKS = {
@@ -39,9 +40,15 @@ class FitView(View[Result]):
     index = ("parameter",)
 
     def document(
-        self, *, rows: int | None = ROWS, level: float = 0.95, method: str | None = None, ml: bool = False
+        self,
+        *,
+        rows: int | None = ROWS,
+        level: float = 0.95,
+        method: str | None = None,
+        side: str = "both",
+        ml: bool = False,
     ) -> Document:
-        return self._document(self._estimates(level, method), rows, ml)
+        return self._document(self._estimates(Confidence(level, side), method), rows, ml)
 
     def full_document(
         self,
@@ -49,19 +56,20 @@ class FitView(View[Result]):
         rows: int | None = REPORT_ROWS,
         level: float = 0.95,
         method: str | None = None,
+        side: str = "both",
         ml: bool = False,
     ) -> Document:
         from likely.display.views import findings
 
-        found = self._estimates(level, method)
+        found = self._estimates(Confidence(level, side), method)
         document, paragraphs = self._document(found, rows, ml), findings.conclusion(self.record, found)
         doubts = [*document.doubts, *findings.misfit(self.record)]
         return replace(document, conclusion="\n".join(paragraphs), doubts=doubts)
 
-    def _estimates(self, level: float, method: str | None) -> Estimates:
+    def _estimates(self, confidence: Confidence, method: str | None) -> Estimates:
         if method == "bootstrap":
             raise LikelyError("For a table of bootstrap intervals, use `fit.bootstrap()`.")
-        return estimates_of(self.record, level, method)
+        return estimates_of(self.record, confidence, method)
 
     def _document(self, estimates: Estimates, rows: int | None, ml: bool) -> Document:
         fit = self.record
@@ -75,17 +83,15 @@ class FitView(View[Result]):
                 f"A Wald interval cannot reach the end of a range, although for {listed(near)} the data "
                 "may allow it. Use the profile interval."
             )
-        if estimates.hurried:
-            notes.append("These are Wald intervals. `confint()` gives profile intervals, which take longer.")
+        notes += estimates.notes
         if ml:
             plain = self._without_priors()
             columns[-1:-1] = self._ml_columns(plain, estimates, excerpt)
             if plain.status != "converged":
                 doubts.append(f"Without the priors the status is {plain.status}. {plain.message}")
-        how = "maximum likelihood" if fit.logpost is None else "posterior mode (MAP)"
         return Document(
             wording.model_title(fit),
-            facts=[("Method", how), *self._facts()],
+            facts=[("Method", self._how), *self._facts()],
             tables=[Grid(columns, excerpt)],
             scores=self._scores(),
             doubts=doubts,
@@ -96,7 +102,7 @@ class FitView(View[Result]):
         fit = self.record
         scales, least = shown(estimates.scales), shown(least_digits(fit))
         label = "last seen" if not fit.usable else "estimate" if fit.logpost is None else "MAP"
-        interval = f"{percent(estimates.level)} {wording.INTERVALS[estimates.method]} interval"
+        interval = wording.interval_header(estimates.confidence, estimates.method)
         return [
             Column.of_text("", shown(estimates.names)),
             Column.of_measured(label, shown(estimates.values), scales, least),
@@ -104,7 +110,7 @@ class FitView(View[Result]):
                 "robust SE" if fit.sandwich else "std. error", shown(estimates.errors), scales
             ),
             Column.of_intervals(interval, shown(estimates.low), shown(estimates.high), scales, least),
-            Column.of_numbers("z", map(decimals, shown(estimates.z))),
+            *self._statistic_columns(estimates, shown),
             Column.of_numbers("p", map(pvalue, shown(estimates.p))),
             Column.of_text(
                 "",
@@ -114,6 +120,28 @@ class FitView(View[Result]):
                 ),
             ),
         ]
+
+    def _statistic_columns(self, estimates: Estimates, shown: Excerpt) -> list[Column]:
+        """A p-value from a profile does not come from the estimate over its error."""
+        if estimates.method.profiles:
+            return []
+        df = np.where(np.isnan(estimates.z) | np.isinf(estimates.df), np.nan, estimates.df)
+        if np.isnan(df).all():
+            return [Column.of_numbers("z", map(decimals, shown(estimates.z)))]
+        return [
+            Column.of_numbers("t", map(decimals, shown(estimates.z))),
+            Column.of_numbers("df", map(degrees_of_freedom, shown(df))),
+        ]
+
+    @property
+    def _how(self) -> str:
+        model = self.record.model
+        if self.record.logpost is not None:
+            return "posterior mode (MAP)"
+        if model.why_no_likelihood:
+            sampled = getattr(model.specification, "weighting", None) == "sampling"
+            return "weighted likelihood" if sampled else "quasi-likelihood"
+        return "restricted maximum likelihood (REML)" if model.specification.reml else "maximum likelihood"
 
     def _without_priors(self) -> Result:
         from likely.bayes.contrast import without_priors
@@ -135,13 +163,14 @@ class FitView(View[Result]):
             f"{counts[kind]:,} of them {kind}-censored" for kind in counts if kind != "used" and counts[kind]
         ]
         tally += [f"{fit.n_missing:,} dropped for missing values"] * bool(fit.n_missing)
-        priors = fit.model.specification.priors
+        priors, robust = fit.model.specification.priors, fit.robustness
+        weighted = fit.rows is not None and fit.rows.given_weights is not None
         facts = [
             ("Rows", ", ".join(tally)),
-            *(wording.model_facts(fit.model) if isinstance(fit.model, RegressionModel) else ()),
+            *(wording.model_facts(fit.model, weighted) if isinstance(fit.model, RegressionModel) else ()),
             ("Fixed", wording.some([f"{name} = {exact(value)}" for name, value in fit.fixed.items()])),
             ("Priors", wording.priors_text(priors) if priors else ""),
-            ("Errors", f"robust to {fit.sandwich}".replace("`", "") if fit.sandwich else ""),
+            ("Errors", f"{robust.kind}, robust to {robust.robust_to}".replace("`", "") if robust else ""),
             ("Status", fit.status),
         ]
         return [(label, text) for label, text in facts if text]
@@ -159,8 +188,10 @@ class FitView(View[Result]):
             scores += [("AIC", decimals(fit.aic)), ("AICc", aicc), ("BIC", decimals(fit.bic))]
         return [(label, text) for label, text in scores if text and (fit.usable or label == "nobs")]
 
-    def columns(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, object]:
-        found = self._estimates(level, method)
+    def columns(
+        self, *, level: float = 0.95, method: str | None = None, side: str = "both"
+    ) -> Mapping[str, object]:
+        found = self._estimates(Confidence(level, side), method)
         return {
             "parameter": found.names,
             "estimate": found.values,
@@ -168,21 +199,28 @@ class FitView(View[Result]):
             "low": found.low,
             "high": found.high,
             "z": found.z,
+            "df": found.df,
             "pvalue": found.p,
         }
 
-    def attributes(self, *, level: float = 0.95, method: str | None = None) -> Mapping[str, object]:
-        fit, found = self.record, self._estimates(level, method)
+    def attributes(
+        self, *, level: float = 0.95, method: str | None = None, side: str = "both"
+    ) -> Mapping[str, object]:
+        fit, found = self.record, self._estimates(Confidence(level, side), method)
         model = fit.model if isinstance(fit.model, RegressionModel) else None
         return {
             "family": model and wording.family_text(model.family),
             "formula": model and model.design_spec.formula,
             **self.named("status message params se fixed"),
             "confint": dict(zip(found.names, zip(found.low, found.high))),
-            "level": found.level,
-            "interval_method": found.method,
+            "pvalues": dict(zip(found.names, found.p)),
+            "df": dict(zip(found.names, found.df)),
+            "level": found.confidence.level,
+            "side": found.confidence.side,
+            "interval_method": found.method.value,
+            "robust_kind": fit.robustness and fit.robustness.kind,
             **self.named("loglik logpost k nobs aic aicc bic n_missing sandwich"),
-            "notes": [*fit.notes, *found.warnings],
+            "notes": [*fit.notes, *found.notes, *found.warnings],
             "cov": fit.cov,
         }
 

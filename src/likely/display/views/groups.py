@@ -119,7 +119,7 @@ class GroupFitsView(View[Grouped]):
         return {"estimates": partial(estimates.by_group, self.record, list(self._free))} if self._free else {}
 
     def panels(self) -> list[Panel]:
-        caption = "`{}` in each group, in rising order, with 95% Wald intervals."
+        caption = "`{}` in each group, in rising order, with 95% intervals."
         return [Panel("estimates", caption.format(name), {"name": name}) for name in list(self._free)[:4]]
 
     def call(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 
 from likely.display import wording
 from likely.display.document import Column, Document, Excerpt, Grid
-from likely.display.numbers import decimals, exact, number, p_clause, percent, pvalue
+from likely.display.numbers import decimals, degrees_of_freedom, exact, number, p_clause, percent, pvalue
 from likely.display.views import ROWS, Panel, View
 from likely.errors import listed
+from likely.inference.joint_tests import JointlyTested
 from likely.selection.choice import Chosen
 from likely.selection.goodness import Goodness
 from likely.selection.ratio import Tested
@@ -30,9 +32,9 @@ def status_column(statuses: Iterable[str]) -> Column:
     return Column.of_text("", ("" if status == "converged" else status for status in statuses))
 
 
-def _test_columns(statistics: Any, dfs: Any, pvalues: Any) -> list[Column]:
+def _test_columns(statistics: Any, dfs: Any, pvalues: Any, kind: str = "") -> list[Column]:
     return [
-        Column.of_numbers("statistic", map(decimals, statistics)),
+        Column.of_numbers("F" if kind == "F" else "statistic", map(decimals, statistics)),
         Column.of_numbers("df", map(exact, dfs)),
         Column.of_numbers("p", map(pvalue, pvalues)),
     ]
@@ -139,20 +141,20 @@ class TermTestsView(View[Dropped]):
         tests = self.record
         shown = Excerpt.of(len(tests.terms), rows)
         cut = {name: shown(values) for name, values in tests.columns.items()}
-        columns = [
-            Column.of_text("without", shown(tests.terms)),
-            Column.of_numbers("log-likelihood", map(decimals, cut["loglik"])),
-            Column.of_numbers("change in AIC", map(decimals, cut["delta_aic"])),
-            *_test_columns(cut["statistic"], cut["df"], cut["pvalue"]),
-            status_column(cut["status"]),
-        ]
+        columns = [Column.of_text("without" if tests.refitted else "term", shown(tests.terms))]
+        if tests.refitted:
+            columns.append(Column.of_numbers("log-likelihood", map(decimals, cut["loglik"])))
+            columns.append(Column.of_numbers("change in AIC", map(decimals, cut["delta_aic"])))
+        *measures, pvalues = _test_columns(cut["statistic"], cut["df"], cut["pvalue"], tests.kind)
+        if tests.kind == "F":
+            measures.append(Column.of_numbers("residual df", map(degrees_of_freedom, cut["residual_df"])))
         needed = [term for term, p in tests.pvalue.items() if p <= 0.05]
         subject = f"Dropping {listed(needed).replace('` and `', '` or `')}" if needed else "No term's removal"
         return Document(
             f"Term by term tests of {tests.description}",
             f"{subject} makes the fit worse at the 5% level.",
-            facts=[("Method", "chi-square" if tests.method == "chi2" else tests.method)],
-            tables=[Grid(columns, shown)],
+            facts=[("Statistic", tests.kind), ("Reference", tests.reference)],
+            tables=[Grid([*columns, *measures, pvalues, status_column(cut["status"])], shown)],
             notes=tests.notes,
         )
 
@@ -162,7 +164,7 @@ class TermTestsView(View[Dropped]):
     def attributes(self) -> Mapping[str, object]:
         tests = self.record
         by_term = {name: dict(zip(tests.terms, values)) for name, values in tests.columns.items()}
-        return self.named("description terms method notes") | by_term
+        return self.named("description terms method kind reference notes") | by_term
 
     def plots(self) -> Mapping[str, Callable[..., None]]:
         from likely.display.plots import selection
@@ -170,7 +172,33 @@ class TermTestsView(View[Dropped]):
         return {"pvalues": partial(selection.pvalues, self.record.terms, self.record.columns["pvalue"], 0.05)}
 
     def call(self) -> str:
-        return "fit.drop1()"
+        return "fit.anova()" if self.record.margins else "fit.drop1()"
+
+
+class JointTestView(View[JointlyTested]):
+    def document(self, *, rows: int | None = ROWS) -> Document:
+        test = self.record
+        verdict = "reject" if test.pvalue <= 0.05 else "do not reject"
+        return Document(
+            f"Test of {' and '.join(test.hypotheses)}, in the {wording.model_title(test.result)}",
+            ""
+            if math.isnan(test.pvalue)
+            else f"The data {verdict} this at the 5% level ({p_clause(test.pvalue)}).",
+            facts=[("Statistic", test.kind), ("Reference", test.reference)],
+            tables=[Grid(_test_columns([test.statistic], [test.df], [test.pvalue], test.kind))],
+            doubts=wording.fit_doubts(test.result),
+            notes=test.notes,
+        )
+
+    def columns(self) -> Mapping[str, object]:
+        measures = {name: [value] for name, value in self.named("statistic df pvalue").items()}
+        return {"hypothesis": ["; ".join(self.record.hypotheses)]} | measures
+
+    def attributes(self) -> Mapping[str, object]:
+        return self.named("hypotheses kind statistic df pvalue reference notes")
+
+    def call(self) -> str:
+        return f"fit.test({', '.join(map(repr, self.record.hypotheses))})"
 
 
 def fit_verdict(found: Goodness, subject: str) -> str:

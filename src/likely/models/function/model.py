@@ -21,15 +21,19 @@ from likely.optimize import FULL, VALUE, Evaluation, Objective, Request
 from likely.regression.blocks import Scalar, parameter_space
 from likely.regression.coordinates import Restrictions
 from likely.regression.parameters import IDENTITY, Parameters, Reported
+from likely.regression.row_sum import Scores
 from likely.regression.specification import Options, numbers_by_name
 from likely.regression.starts import StartingPoint
 from likely.strict_json import JsonObject, read_number
+from likely.symbolic.numeric import along_lines, stencil
 
 MAX_PARAMETERS = 200
 # On a log or logit scale, a start on a bound moves to this, just inside it.
 _JUST_INSIDE = 7.0
 # Where the function gives one number and no `nobs`, units are taken as if from this many observations.
 _NOMINAL_OBSERVATIONS = 10.0
+# In standard errors, the step of the differences that give each term's score.
+_SCORE_STEP = 0.01
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,18 @@ class FunctionLikelihood(Likelihood):
 
     def nobs(self) -> float:
         return self._given.nobs
+
+    def scores(self, point: np.ndarray, directions: np.ndarray) -> Scores:
+        def terms(theta: np.ndarray) -> np.ndarray:
+            return np.ravel(self._given.loglik(**self._function.keywords(theta)))
+
+        if len(terms(point)) < 2:
+            raise LikelyError(
+                "Robust errors need each observation's part of the log-likelihood.",
+                "Return one term for each, and not their sum.",
+            )
+        lines = [[terms(point + _SCORE_STEP * step * way) for step in stencil(1)[1:]] for way in directions.T]
+        return Scores(along_lines(np.array(lines)).T / _SCORE_STEP, 1.0)
 
     def starts(self, objective: Objective, warm: bool = False) -> list[StartingPoint]:
         written = self.space.clip(self._given.start[None])

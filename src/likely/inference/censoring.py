@@ -1,7 +1,8 @@
-"""Censoring simulated responses as the real ones were censored."""
+"""Censoring other responses as the real ones were censored."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ import numpy as np
 from likely.errors import LikelyError
 from likely.families.parts import Support
 from likely.inference.rounding import Rounding
+from likely.types import Numbers
 
 
 @dataclass(frozen=True)
@@ -26,19 +28,27 @@ class _OneSided:
     so_far: np.ndarray  # the cumulative hazard that each row is known to have passed
 
     @classmethod
-    def of(cls, own: np.ndarray, seen: np.ndarray) -> _OneSided:
-        times, counts = np.unique(own[~np.isnan(own)], return_counts=True)
+    def of(cls, own: np.ndarray, seen: np.ndarray, weights: np.ndarray) -> _OneSided:
+        censored = ~np.isnan(own) & (weights > 0)
+        times, codes = np.unique(own[censored], return_inverse=True)
         # A value that ties with a censoring time counts as coming first.
-        later = len(seen) - np.searchsorted(np.sort(seen), times, side="right")
+        order = np.argsort(seen)
+        beyond = np.r_[np.cumsum(weights[order][::-1])[::-1], 0.0]
+        later = beyond[np.searchsorted(seen[order], times, side="right")]
         with np.errstate(divide="ignore"):
-            hazard = np.cumsum(np.log1p(counts / later))
+            hazard = np.cumsum(np.log1p(np.bincount(codes, weights[censored]) / later))
         return cls(own, times, hazard, np.r_[0.0, hazard][np.searchsorted(times, seen)])
 
+    def after(self, further_hazard: Numbers) -> np.ndarray:
+        found = np.r_[self.times, np.inf][np.searchsorted(self.hazard, self.so_far + further_hazard)]
+        return np.where(np.isnan(self.own), found, self.own)
+
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        drawn = np.r_[self.times, np.inf][
-            np.searchsorted(self.hazard, self.so_far + rng.standard_exponential(shape))
-        ]
-        return np.where(np.isnan(self.own), drawn, self.own)
+        return self.after(rng.standard_exponential(shape))
+
+
+class UnknownScheme(LikelyError):
+    """The rows do not show how other responses would have been censored."""
 
 
 class Censoring:
@@ -47,6 +57,7 @@ class Censoring:
 
     def __init__(self, columns: Mapping[str, np.ndarray], support: Support) -> None:
         y = columns["y"][0]
+        weights = columns["weight"][0] if "weight" in columns else np.ones(len(y))
         above, below, lower, upper = (
             columns.get(name, np.nan * y[None])[0] for name in ("above", "below", "from", "to")
         )
@@ -66,7 +77,7 @@ class Censoring:
                 and not (above < self.edges[-1]).any()
                 and not (below > self.edges[0]).any()
             ):
-                raise LikelyError(
+                raise UnknownScheme(
                     "These intervals overlap, and do not say when each row would have been inspected, so "
                     "new data cannot be censored like them.",
                     'Resample the rows instead: fit.bootstrap(method="rows").',
@@ -77,20 +88,31 @@ class Censoring:
             self.inspections = seen
             return
         if "above" in columns and not np.isnan(above).all():
-            self.right = _OneSided.of(above, np.nan_to_num(seen, nan=-np.inf))
+            self.right = _OneSided.of(above, np.nan_to_num(seen, nan=-np.inf), weights)
         if "below" in columns:
-            self.left = _OneSided.of(-below, np.nan_to_num(-seen, nan=-np.inf))
+            self.left = _OneSided.of(-below, np.nan_to_num(-seen, nan=-np.inf), weights)
 
-    def apply(self, y: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    @property
+    def typical_window(self) -> tuple[Numbers, Numbers]:
+        """Between these ends each row's value would be seen, if censored at its median time."""
+        floor = -np.inf if self.left is None else -self.left.after(math.log(2))
+        return floor, np.inf if self.right is None else self.right.after(math.log(2))
+
+    def cells_of(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Where no value is seen as it is: the ends, perhaps infinite, between which each would be put."""
         if self.rounding is not None:
             lower, upper = self.rounding.cells_of(y)
-            return _between(np.where(lower < self.lowest, np.nan, lower), upper)
+            return np.where(lower < self.lowest, -np.inf, lower), upper
         if (at := self.inspections) is not None:
-            return _between(np.where(y > at, at, np.nan), np.where(y > at, np.nan, at))
+            return np.where(y > at, at, -np.inf), np.where(y > at, np.inf, at)
         if self.edges is not None:
-            edges = np.r_[np.nan, self.edges, np.nan]
-            position = np.searchsorted(self.edges, y)
-            return _between(edges[position], edges[position + 1])
+            edges, position = np.r_[-np.inf, self.edges, np.inf], np.searchsorted(self.edges, y)
+            return edges[position], edges[position + 1]
+        return None
+
+    def apply(self, y: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        if (cells := self.cells_of(y)) is not None:
+            return columns_between(*cells)
         columns, hidden = {}, np.zeros(y.shape, bool)
         if self.right is not None:
             stop = self.right.draw(rng, y.shape)
@@ -101,10 +123,10 @@ class Censoring:
         return columns | {"y": np.where(hidden, np.nan, y)}
 
 
-def _between(lower: np.ndarray, upper: np.ndarray) -> dict[str, np.ndarray]:
-    """The columns of rows that say lower < Y <= upper, where NaN is an open end."""
-    no_lower, no_upper = np.isnan(lower), np.isnan(upper)
-    inner = ~(no_lower | no_upper)
+def columns_between(lower: np.ndarray, upper: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of rows that say lower < Y <= upper, or where the two are equal, that Y is that."""
+    no_lower, no_upper, exact = lower == -np.inf, upper == np.inf, lower == upper
+    no_lower, no_upper, inner = no_lower & ~exact, no_upper & ~exact, ~(no_lower | no_upper | exact)
     kinds = {
         "above": (no_upper, lower),
         "below": (no_lower, upper),
@@ -112,4 +134,4 @@ def _between(lower: np.ndarray, upper: np.ndarray) -> dict[str, np.ndarray]:
         "to": (inner, upper),
     }
     columns = {name: np.where(rows, end, np.nan) for name, (rows, end) in kinds.items() if rows.any()}
-    return {"y": np.full(lower.shape, np.nan), **columns}
+    return {"y": np.where(exact, lower, np.nan), **columns}

@@ -1,0 +1,1 @@
+"""Independent rows with a mean and a variance, and no distribution."""
