@@ -81,8 +81,8 @@ def test_nested_models_get_their_reference(fit, case):
     assert test.statistic == pytest.approx(2 * (full.loglik - simple.loglik), abs=1e-6)
     assert test.pvalue == pytest.approx(tail(test.statistic) if test.statistic > 1e-6 else 1, rel=1e-9)
     assert tail(test.critical) == pytest.approx(0.05)
-    # With 200 rows, the default differs only a little.
-    assert lk.lrt(simple, full).critical == pytest.approx(test.critical, rel=0.25)
+    # With 200 rows the default differs little, unless the information is singular at the null.
+    assert case == "skew" or lk.lrt(simple, full).critical == pytest.approx(test.critical, rel=0.25)
 
 
 @pytest.mark.parametrize("case", NOT_NESTED)

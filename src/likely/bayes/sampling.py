@@ -29,6 +29,7 @@ _LEAST_EFFECTIVE = 1000
 
 
 def posterior_of(result: Result, draws: int, rng: Seed, method: str) -> PosteriorRecord:
+    result.require_likelihood("posterior")
     if method not in METHODS:
         raise unknown("posterior method", method, METHODS)
     # With priors a posterior can be sound although its density has no finite top.

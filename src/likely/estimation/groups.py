@@ -136,6 +136,10 @@ def fit_each(
     solutions = _in_order(Solutions.join(parts), np.concatenate(batches), len(labels))
     each = rows.observations(model) * (1.0 if rows.weights is None else rows.weights)
     nobs = np.bincount(codes, np.broadcast_to(each, (1, rows.length))[0], len(labels))
+    if model.specification.weighting == "sampling":
+        nobs[:] = sizes
+    if model.why_no_likelihood:
+        solutions.loglik = np.full(len(labels), np.nan)
     source = Source.of(model, rows, frame, table)
     grouped = Grouped(tuple(by), labels, solutions, nobs, source, layout, frame.notes, frame.n_missing)
     troubled = listed((labels[i] for i in np.flatnonzero(solutions.status)), 5)

@@ -81,12 +81,29 @@ class Leverages(Degrees):
         return variances * _concentration(stressed) / _concentration(own)
 
     def jointly(self, slopes: Slopes) -> tuple[float, float]:
-        """Hotelling's, as if their covariance were Wishart with their typical df (Pustejovsky and Tipton
-        2018)."""
-        each = self.of(slopes)
-        df = 1 / np.mean(1 / each)
-        left = df - len(each) + 1
-        return (1.0, math.inf) if math.isinf(df) else (df / left, left if left > 0 else math.nan)
+        """Hotelling's, for the Wishart whose entries vary as much in all (Pustejovsky and Tipton 2018)."""
+        directions = np.linalg.qr((np.nan_to_num(slopes(self.factor)) @ self.whitening).T)[0].T
+        variance, count = self._variances(directions, slice(None)).mean(), len(directions)
+        if count > 1 and len(self.axes) * directions.size**2 <= _MOST_WORK:
+            # Whatever else widens the variances, such as sampling weights, widens the covariances alike.
+            alone = np.mean([self._total_variance(one[None]) for one in directions])
+            variance *= self._total_variance(directions) / alone
+        if not variance > 0:
+            return 1.0, math.inf
+        left = 1 / variance - count + 1
+        return 1 / variance / left, left if left > 0 else math.nan
+
+    def _total_variance(self, directions: np.ndarray) -> float:
+        """That of all entries of the estimated covariance, over what it is with one degree of freedom."""
+        count, size = directions.shape
+        along = np.einsum("urm,tm->utr", self.axes, directions) * self._inflation(0.5)[:, None]
+        own, shared = (along * self.shares[:, None]) @ along.mT, (along * self.shares[:, None]) @ self.axes
+        flat = shared.reshape(len(shared), -1)
+        crossed = ((flat.T * self.counts) @ flat).reshape(count, size, count, size)
+        rest = own - 2 * shared @ shared.mT
+        within = (own * rest).sum(axis=(1, 2)) + np.einsum("uss,utt->u", own, rest)
+        between = (crossed * (crossed + crossed.transpose(2, 1, 0, 3))).sum()
+        return float(within @ self.counts + between) / (count * (count + 1))
 
 
 def _concentration(parts: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from likely.errors import LikelyError
 from likely.estimation.groups import Grouped
 from likely.estimation.result import Result
 from likely.estimation.source import Fingerprint
+from likely.models.protocols import Model
 
 Fitted = Result | Grouped
 _MEASURES = {
@@ -65,15 +66,19 @@ def common_nobs(fits: Sequence[Fitted], stated: float | None) -> float:
     return int(stated) if float(stated).is_integer() else float(stated)
 
 
+def require_likelihood(model: Model, name: str) -> None:
+    if cause := model.why_no_likelihood:
+        raise LikelyError(
+            f"`{name}` has no likelihood to compare: {cause}.", "Use its `drop1`, `anova` or `test`."
+        )
+
+
 def require_comparable(fits: Mapping[str, Any]) -> tuple[str, ...]:
     """Refuse likelihoods of different data. Gives notes on what could not be checked."""
     for name, fit in fits.items():
         if not isinstance(fit, Result | Grouped):
             raise LikelyError(f"`{name}` is a {type(fit).__name__}, not a fit. Make one with `lk.fit`.")
-        if cause := fit.model.why_no_likelihood:
-            raise LikelyError(
-                f"`{name}` has no likelihood to compare: {cause}.", "Use its `drop1`, `anova` or `test`."
-            )
+        require_likelihood(fit.model, name)
         if fit.model.specification.priors:
             raise LikelyError(
                 f"`{name}` has priors, so its likelihood is not at its maximum and `k` overstates its "

@@ -18,6 +18,7 @@ from likely.models.assembly import assemble, assemble_parts
 from likely.models.registry import model_for
 from likely.models.regression_model import RegressionModel
 from likely.regression.specification import MAIN, Specification
+from likely.selection.comparability import require_likelihood
 from likely.selection.comparison import Compared, checked_criterion, compare
 from likely.selection.goodness import Goodness, goodness_of_fit
 from likely.selection.rounded import are_counts, as_rounded, rounding_is_unseen
@@ -164,6 +165,7 @@ def rank(
     for name, family in families.items():
         # A fault in the table or the formula is raised here, and is no reason to leave one family out.
         model, frame = fitter.prepare(family)
+        require_likelihood(model, name)
         rounds = (
             with_counts and not family.support.discrete and family.response == "number" and are_counts(frame)
         )

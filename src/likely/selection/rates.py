@@ -19,7 +19,7 @@ from likely.resampling.samplers import Parametric
 from likely.resampling.study import sizes_of
 from likely.resampling.truth import Truth
 from likely.selection.candidates import Contender, refit_all
-from likely.selection.comparability import describe, require_comparable
+from likely.selection.comparability import describe, require_comparable, require_likelihood
 from likely.selection.comparison import checked_criterion, scores_of
 from likely.selection.nesting import Nesting, NotNested, nesting_of
 from likely.selection.ratio import Calibration
@@ -105,6 +105,8 @@ class Setting:
             seen = {name: v for name, v in rows.columns.items() if name in ("y", "weight", *CENSORED)}
             self.truth = replace(self.truth, rows=Rows(1, rows.length, seen))
         self.candidates = [self._candidate(model) for model in models.values()]
+        for name, candidate in zip(models, self.candidates):
+            require_likelihood(candidate.model, name)
         for name, fit in fits.items():
             _require_reach(self.truth, name, fit)
 

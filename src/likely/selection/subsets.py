@@ -18,7 +18,7 @@ from likely.estimation.source import Source
 from likely.formula.terms import parse_terms
 from likely.models.assembly import assemble
 from likely.regression.specification import MAIN, Specification
-from likely.selection.comparability import common_nobs
+from likely.selection.comparability import common_nobs, require_likelihood
 from likely.selection.comparison import Compared, checked_criterion, overdispersion, ranked
 from likely.selection.formulas import FittedRows, Terms
 from likely.selection.masked import Parent
@@ -193,6 +193,7 @@ def subsets(
             "Fits with priors cannot be compared by an information criterion. Leave `priors` out."
         )
     model, frame = assemble(table, formula, specification, weights, missing)
+    require_likelihood(model, formula)
     if MAIN not in model.design_spec.layouts:
         raise LikelyError('`subsets` needs a formula with terms to choose among, such as "y ~ a + b + c".')
     terms = Terms(model)

@@ -27,9 +27,9 @@ from likely.selection.small_samples import UNCORRECTED, residual_df
 class Dropped:
     """`columns` has an array by term for "df", "statistic", "pvalue" and "status".
 
-    `kind` names the statistic. An F test adds "residual_df". With `refitted`, "loglik" and "status" are of
-    the model without the term, and "delta_aic" is the rise in AIC. Terms of other parameters than the first
-    are named as their coefficients are: `sigma.x`.
+    `kind` names the statistic. An F test adds "f" and "residual_df". With `refitted`, "loglik" and "status"
+    are of the model without the term, and "delta_aic" is the rise in AIC. Terms of other parameters than the
+    first are named as their coefficients are: `sigma.x`.
     """
 
     description: str
@@ -257,7 +257,7 @@ def _columns(
     left, columns = np.array([float(ratio.residual_df) for ratio in ratios]), {"df": df}
     if np.isfinite(left).any():
         statistic, kind = statistic / [ratio.multiple * ratio.df for ratio in ratios], "F"
-        columns["residual_df"] = left
+        columns |= {"f": statistic, "residual_df": left}
     if not refitted:
         return columns | {"statistic": statistic, **_verdicts(lines, status)}, kind
     refits = list(map(_ratio, terms)) if route == "wald" else lines

@@ -84,6 +84,8 @@ class FitView(View[Result]):
                 "may allow it. Use the profile interval."
             )
         notes += estimates.notes
+        if estimates.confidence.side != "both" and np.isfinite(estimates.p).any():
+            notes.append("The p-values are two-sided.")
         if ml:
             plain = self._without_priors()
             columns[-1:-1] = self._ml_columns(plain, estimates, excerpt)

@@ -146,14 +146,16 @@ class TermTestsView(View[Dropped]):
             columns.append(Column.of_numbers("log-likelihood", map(decimals, cut["loglik"])))
             columns.append(Column.of_numbers("change in AIC", map(decimals, cut["delta_aic"])))
         *measures, pvalues = _test_columns(cut["statistic"], cut["df"], cut["pvalue"], tests.kind)
-        if tests.kind == "F":
+        if "f" in cut and tests.kind != "F":
+            measures.insert(1, Column.of_numbers("F", map(decimals, cut["f"])))
+        if "f" in cut:
             measures.append(Column.of_numbers("residual df", map(degrees_of_freedom, cut["residual_df"])))
         needed = [term for term, p in tests.pvalue.items() if p <= 0.05]
         subject = f"Dropping {listed(needed).replace('` and `', '` or `')}" if needed else "No term's removal"
         return Document(
             f"Term by term tests of {tests.description}",
             f"{subject} makes the fit worse at the 5% level.",
-            facts=[("Statistic", tests.kind), ("Reference", tests.reference)],
+            facts=[("Test", "F" if "f" in cut else f"{tests.kind}, against {tests.reference}")],
             tables=[Grid([*columns, *measures, pvalues, status_column(cut["status"])], shown)],
             notes=tests.notes,
         )
@@ -184,7 +186,9 @@ class JointTestView(View[JointlyTested]):
             ""
             if math.isnan(test.pvalue)
             else f"The data {verdict} this at the 5% level ({p_clause(test.pvalue)}).",
-            facts=[("Statistic", test.kind), ("Reference", test.reference)],
+            facts=[
+                ("Test", test.reference if test.kind == "F" else f"{test.kind}, against {test.reference}")
+            ],
             tables=[Grid(_test_columns([test.statistic], [test.df], [test.pvalue], test.kind))],
             doubts=wording.fit_doubts(test.result),
             notes=test.notes,
