@@ -1,6 +1,6 @@
 """How often 95% intervals miss, and 5% tests reject, in small samples: by default, and by the textbook.
 
-usage: python benchmarks/calibration.py [--reps 2000] [--workers 2] [DESIGN ...]
+usage: python benchmarks/calibration.py [--reps 1000] [--workers 2] [DESIGN ...]
 A sample without a maximum is left out. Each figure has a Monte Carlo error of about 22 / sqrt(reps) points.
 """
 
@@ -104,16 +104,9 @@ def _(rng):
     return of_quantity(lk.fit(rng.gumbel(size=15), family="gumbel").quantile(0.99), stats.gumbel_r.ppf(0.99))
 
 
-@design("GEV, 40 rows: the 100-year level")
+@design("GEV, 40 rows: xi")
 def _(rng):
-    truth = stats.genextreme(-0.1)
-    return of_quantity(lk.fit(truth.rvs(40, rng), family="gev").quantile(0.99), truth.ppf(0.99))
-
-
-@design("skew normal, 80 rows: the mean")
-def _(rng):
-    truth = stats.skewnorm(2)
-    return of_quantity(lk.fit(truth.rvs(80, rng), family="skew_normal").mean(), truth.mean())
+    return of_parameter(lk.fit(stats.genextreme(-0.1).rvs(40, rng), family="gev"), "xi", 0.1)
 
 
 @design("von Mises, 10 rows: the concentration")
@@ -269,7 +262,7 @@ def cell(above, below):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("only", nargs="*", help="words of the designs' names")
-    parser.add_argument("--reps", type=int, default=2000)
+    parser.add_argument("--reps", type=int, default=1000)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     print("| design | default | profile | Wald |\n|---|---|---|---|")

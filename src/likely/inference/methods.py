@@ -17,7 +17,7 @@ from likely.models.regression_model import RowLikelihood
 
 CHOICES = ("calibrated", "profile", "wald", "bootstrap")
 # The correction moves an end by about 1 / sqrt(n) of its error, and by k / n. With more observations than
-# this, and than this many times k squared, that is under a hundredth of the interval.
+# this, and than this many times k squared, that is under a tenth of the error.
 _MANY, _MANY_PER_SQUARE = 2000, 50
 # More rows than this make a large table, however many of them are censored.
 _MOST_ROWS = 20_000

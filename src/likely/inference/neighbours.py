@@ -30,6 +30,8 @@ from likely.types import Numbers
 _STEP = 0.02
 # The normal scores of the outermost quantiles. An event with less chance than that adds no information.
 _REACH = 3.8
+# A few quantiles reach only about as far as the nodes of Gauss and Hermite do.
+_REACH_BY_ROOT = 1.27
 
 
 class Neighbours(NamedTuple):
@@ -140,7 +142,8 @@ class RowsAt:
         least, most = (
             (np.exp(self._evaluated("log_cdf", end)) for end in (floor, stop)) if schemes else (0.0, 1.0)
         )
-        shares = least + (most - least) * special.ndtr(np.linspace(-_REACH, _REACH, count))[:, None]
+        reach = min(_REACH, _REACH_BY_ROOT * math.sqrt(count))
+        shares = least + (most - least) * special.ndtr(np.linspace(-reach, reach, count))[:, None]
         y = self.model.family.tail_quantile(shares, False, **self._params)
         lower = np.array(np.broadcast_arrays(y, floor)[0]).clip(floor, stop)
         upper = lower.copy()

@@ -8,6 +8,7 @@ branch.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -89,18 +90,25 @@ class Ends:
     higher: np.ndarray | None
 
 
+class Foreseen(NamedTuple):
+    """The `distances` of some ends from the estimate, (targets, 2), or NaN. Those that are `sure` need no
+    search. The others' starts from `near`, a point below and a point above each estimate."""
+
+    distances: np.ndarray
+    sure: np.ndarray
+    near: ProfilePoints
+
+
 def profile_ends(
     constraint: Constraint,
     roots: np.ndarray,
     limits: np.ndarray,
     reached: np.ndarray,
-    known: tuple[ProfilePoints, np.ndarray] | None = None,
+    foreseen: Foreseen | None = None,
 ) -> Ends:
     """Where each target's signed root takes its two `roots`. Every array is (targets, 2).
 
-    `limits` are as far down and up as each quantity can go, and an estimate may have `reached` one. `known`
-    are a point below and a point above each estimate, flat, with a mask of the targets for which they are
-    sound.
+    `limits` are as far down and up as each quantity can go, and an estimate may have `reached` one.
     """
     upward = (roots > 0).astype(int)
     limits = np.take_along_axis(limits, upward, axis=1).astype(float)
@@ -112,12 +120,20 @@ def profile_ends(
     )
     ends = _first_steps(constraint, target, side, np.maximum(goal, _LEAST_GOAL), limit)
     distances, adrift, higher = np.where(ends.next > 0, np.inf, 0.0), np.zeros(roots.shape, bool), None
-    ends = ends.take(ends.next > 0)
-    anchor = tops(constraint, ends.target)
+    sought, anchor = ends.next > 0, tops(constraint, ends.target)
+    if foreseen is not None:
+        guess = foreseen.distances[target, column]
+        guessed = (guess < ends.furthest) & (goal >= _LEAST_GOAL)
+        ends.next = np.where(guessed, guess, ends.next)
+        anchor.put(guessed, foreseen.near.take((2 * target + (side > 0))[guessed]))
+        settled = guessed & foreseen.sure[target, column]
+        distances[settled], sought = guess[settled], sought & ~settled
+    ends, anchor = ends.take(sought), anchor.take(sought)
     for _ in range(_MAX_STEPS):
         if not len(ends.position):
             break
-        found, known = _next_points(constraint, ends, anchor, known), None
+        at = constraint.centre[ends.target] + (ends.side * ends.next)[:, None]
+        found = step_towards(constraint, ends.target, anchor, at, ends.tangent)
         rise = found.value - constraint.surface.of("value", ends.target)
         if (above := (rise > ABOVE_THE_MAXIMUM) & (found.outcome == Outcome.PEAK)).any():
             higher = found.point[np.argmax(np.where(above, rise, 0))]
@@ -135,21 +151,6 @@ def profile_ends(
     centre = constraint.centre[target, 0]
     limits[target, column] = np.where(distances < np.abs(limit - centre), centre + side * distances, limit)
     return Ends(limits, adrift, higher)
-
-
-def _next_points(
-    constraint: Constraint, ends: _Ends, anchor: ProfilePoints, known: tuple[ProfilePoints, np.ndarray] | None
-) -> ProfilePoints:
-    at = constraint.centre[ends.target] + (ends.side * ends.next)[:, None]
-    if known is None:
-        return step_towards(constraint, ends.target, anchor, at, ends.tangent)
-    found, sound = known[0].take(2 * ends.target + (ends.side > 0)), known[1][ends.target]
-    ends.next = np.where(sound, np.abs(found.at - constraint.centre[ends.target])[:, 0], ends.next)
-    if (rest := ~sound).any():
-        found.put(
-            rest, step_towards(constraint, ends.target[rest], anchor.take(rest), at[rest], ends.tangent[rest])
-        )
-    return found
 
 
 def _first_steps(

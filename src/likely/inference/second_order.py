@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from likely.inference.constrained import Constraint, ProfilePoints, step_towards, tangents, tops
+from likely.inference.profile_ends import Foreseen
 from likely.inference.tangent_model import TangentModel, completed
 from likely.optimize import Outcome, apply, pick
 
@@ -18,6 +19,9 @@ _LEAST_ROOT, _MOST_ROOT = 0.2, 8.0
 _LEAST_STRETCH, _MOST_STRETCH = 0.2, 1.8
 # A slope above this, in standard errors, shows that a bound or an edge holds the constrained maximum.
 _STATIONARY = 0.02
+# An end is foreseen up to this far beyond a probe's root, and is not sought if that is right to about this
+# many standard errors.
+_BEYOND, _FORESEEN = 1.0, 2e-4
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,30 @@ class Correction:
     stretch: np.ndarray
     formed: np.ndarray
     probes: ProfilePoints
+
+    def foresee(self, constraint: Constraint, goals: np.ndarray) -> Foreseen:
+        """Where the plain signed root is at its `goals`, (targets, 2), from the probes and the maximum.
+
+        The value is a polynomial in the root, through those three points with their slopes. What its highest
+        terms add is far more than its error.
+        """
+        surface, targets = constraint.surface, np.arange(len(self.formed))
+        errors = np.linalg.norm(constraint.gradient @ surface.of("point_factor", targets), axis=2)
+        fall = surface.of("value", targets)[:, None] - self.probes.value.reshape(-1, 2)
+        roots = np.where(self.formed[:, None], np.sqrt(2 * fall), 1.0) * [-1, 1]
+        moves = (self.probes.at.reshape(-1, 2) - constraint.centre) / errors
+        slopes = -roots / self.probes.slope.reshape(-1, 2) / errors
+        powers = np.arange(2, 6)
+        terms = np.concatenate(
+            [roots[..., None] ** powers, powers * roots[..., None] ** (powers - 1)], axis=1
+        )
+        weights = np.linalg.solve(terms, np.nan_to_num(np.c_[moves - roots, slopes - 1])[..., None])
+        move = goals + (goals[..., None] ** powers @ weights)[..., 0]
+        gaps = np.abs(goals[..., None] - roots[:, None])
+        last = np.abs(weights[:, -2:, 0]) @ [[0.3], [1.0]] * goals**2 * gaps.prod(axis=2) * gaps.min(axis=2)
+        within = (goals > roots[:, :1] - _BEYOND) & (goals < roots[:, 1:] + _BEYOND) & (move * goals > 0)
+        distances = np.where(self.formed[:, None] & within, np.abs(move) * errors, np.nan)
+        return Foreseen(distances, last < _FORESEEN, self.probes)
 
 
 def correction_of(constraint: Constraint, tangent_model: TangentModel, wanted: np.ndarray) -> Correction:

@@ -20,6 +20,8 @@ from likely.models.regression_model import RowLikelihood
 
 # The correction is small, so this many quantiles of a row give it to well within its own error.
 _QUANTILES = 9
+# With more rows than this it is so small that fewer do.
+_MANY_ROWS, _FEWER_QUANTILES = 150, 5
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class SignedRoots:
         return np.where(self.end_of_support[:, None] & np.isfinite(roots), one_sided, roots)
 
     def ends(self, roots: np.ndarray, limits: np.ndarray, reached: np.ndarray) -> Ends:
-        known = None if self.correction is None else (self.correction.probes, self.correction.formed)
-        return profile_ends(self.constraint, roots, limits, reached, known)
+        foreseen = None if self.correction is None else self.correction.foresee(self.constraint, roots)
+        return profile_ends(self.constraint, roots, limits, reached, foreseen)
 
     def reference_towards(self, at: np.ndarray) -> Reference:
         """That of the likelihood ratio statistic of each target, for a value on the side of `at`."""
@@ -80,9 +82,8 @@ class Theory:
     def _tangent_model(self) -> TangentModel | None:
         likelihood, solutions = self.problem.likelihood, self.solutions
         assert isinstance(likelihood, RowLikelihood)
-        return TangentModel.at_fit(
-            likelihood.standardised, solutions.point, solutions.point_factor, _QUANTILES
-        )
+        count = _QUANTILES if likelihood.length <= _MANY_ROWS else _FEWER_QUANTILES
+        return TangentModel.at_fit(likelihood.standardised, solutions.point, solutions.point_factor, count)
 
     def in_expectation(self, points: np.ndarray, quantiles: int) -> TangentModel:
         likelihood = self.problem.likelihood
