@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import MappingProxyType, ModuleType
@@ -80,6 +81,11 @@ class Family(Distribution):
     def innermost(self) -> Family:
         """The family inside all combinators."""
         return self
+
+    @property
+    def shared(self) -> Family | None:
+        """If its class alone settles its mathematics: one instance for all, on which to cache expressions."""
+        return _blank(type(self)) if vars(self).keys() <= {"_given", "_expressions"} else None
 
     def for_response(self, levels: Sequence[Hashable]) -> Family:
         """The family once the response's levels or components are known, where its parameters need them."""
@@ -267,6 +273,13 @@ class Family(Distribution):
         inside = getattr(self, method)(ops.floor(y) if support.discrete else y, **params)
         below = y < support.lower if support.discrete or support.atom else y <= support.lower
         return ops.where(below | (y == -math.inf), at_bottom, ops.where(y >= support.upper, at_top, inside))
+
+
+@functools.lru_cache(maxsize=256)
+def _blank(kind: Any) -> Family:
+    family: Family = object.__new__(kind)
+    family._given = {}
+    return family
 
 
 def _applied(rule: Rule, values: Values) -> Numbers:

@@ -50,6 +50,8 @@ class Distribution:
         def name(self) -> str: ...
         @property
         def params(self) -> Mapping[str, Any]: ...
+        @property
+        def shared(self) -> Distribution | None: ...
         def anywhere(self, method: str, y: object, params: Mapping[str, object]) -> Expr: ...
         def tail_quantile(self, q: Numbers, above: bool, /, **params: Numbers) -> Numbers: ...
         def quantile(self, q: Numbers, /, **params: Numbers) -> np.ndarray: ...
@@ -68,10 +70,11 @@ class Distribution:
 
     def at(self, method: str, y: Numbers, params: Known) -> np.ndarray:
         """`log_density`, `log_cdf` or `log_sf` on numbers, anywhere on the line."""
-        if method not in self._expressions:
+        expressions = (self.shared or self)._expressions
+        if method not in expressions:
             symbols = {name: symbol(name) for name in params}
-            self._expressions[method] = self.anywhere(method, symbol("@y"), symbols)
-        return evaluate(self._expressions[method], {"@y": y, **params})
+            expressions[method] = self.anywhere(method, symbol("@y"), symbols)
+        return evaluate(expressions[method], {"@y": y, **params})
 
     def _fixed(self, *arguments: np.ndarray) -> tuple[dict[str, Any], tuple[int, ...]]:
         """The parameters as numbers, and the shape that they and the arguments broadcast to."""

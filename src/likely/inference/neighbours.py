@@ -17,7 +17,6 @@ import numpy as np
 from scipy import special
 
 from likely.inference.censoring import Censoring, UnknownScheme, columns_between
-from likely.kernels import evaluate
 from likely.optimize import pick
 from likely.regression.density import row_kernel, row_log_likelihood
 from likely.regression.regression import Regression
@@ -30,6 +29,8 @@ from likely.types import Numbers
 _STEP = 0.02
 # The normal scores of the outermost quantiles. An event with less chance than that adds no information.
 _REACH = 3.8
+# With less chance than this above a value, the distribution function has too few digits left to follow it.
+_FAR_UP = 1e-6
 # A few quantiles reach only about as far as the nodes of Gauss and Hermite do.
 _REACH_BY_ROOT = 1.27
 
@@ -98,16 +99,20 @@ class RowsAt:
         return Neighbours(columns, (np.c_[signs, -signs] / (2 * steps))[..., None])
 
     def _velocities(self, values: np.ndarray) -> np.ndarray:
-        """-(dF / d predictor) / f, from the nearer tail: (sets, predictors, rows)."""
+        """-(dF / d predictor) / f: (sets, predictors, rows)."""
         family, y, params = self.model.family, symbol("y"), self.model.response_scale
-        density, below, above = (
-            with_slopes(self.model, family.anywhere(method, y, params), self.inputs, {"y": values})[:, :, 0]
-            for method in ("log_density", "log_cdf", "log_sf")
-        )
-        lower = below[:, :1] < above[:, :1]
-        tail = np.where(lower, below, above)
-        velocities = np.where(lower, -1.0, 1.0) * np.exp(tail[:, :1] - density[:, :1]) * tail[:, 1:]
-        return np.where(np.isfinite(tail[:, :1]), velocities, 0.0)
+        density = self._evaluated("log_density", values)
+
+        def from_tail(method: str, sign: float) -> tuple[np.ndarray, np.ndarray]:
+            tail = with_slopes(self.model, family.anywhere(method, y, params), self.inputs, {"y": values})[
+                :, :, 0
+            ]
+            velocities = sign * np.exp(tail[:, :1] - density) * tail[:, 1:]
+            return tail[:, :1], np.where(np.isfinite(tail[:, :1]), velocities, 0.0)
+
+        below, velocities = from_tail("log_cdf", -1.0)
+        far_up = below > -_FAR_UP
+        return np.where(far_up, from_tail("log_sf", 1.0)[1], velocities) if far_up.any() else velocities
 
     def in_expectation(self, count: int) -> Neighbours:
         """The covariance of a row's log-likelihood with its score, on about `count` quantiles."""
@@ -128,9 +133,7 @@ class RowsAt:
         return Neighbours(columns, np.where(masses > 0, masses * (scores - mean), 0.0))
 
     def _evaluated(self, method: str, y: Numbers) -> np.ndarray:
-        params = self._params
-        expression = self.model.family.anywhere(method, symbol("y"), {n: symbol(f"~{n}") for n in params})
-        return evaluate(expression, {"y": y} | {f"~{name}": values for name, values in params.items()})
+        return self.model.family.at(method, y, self._params)
 
     def _cells(self, count: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Quantiles, as they would have been recorded, and the chance that each stands for."""

@@ -35,12 +35,24 @@ def response_symbols(columns: Collection[str]) -> Any:
 
 def row_log_likelihood(model: Regression, columns: Collection[str], curvature: bool = False) -> Expr:
     """Unweighted, for rows with these columns. With `curvature`, a kink gives way to expected information."""
-    family, y = model.family, response_symbols(columns)
-    exact = family.curvature_density(y, **model.response_scale) if curvature else None
+    params, shared = tuple(model.response_scale.items()), model.family.shared
+    if shared is None:
+        return model.guard(_of_family(model.family, params, frozenset(columns), curvature))
+    return model.guard(_of_shared_family(shared, params, frozenset(columns), curvature))
+
+
+def _of_family(
+    family: Family, pairs: tuple[tuple[str, Expr], ...], columns: frozenset[str], curvature: bool
+) -> Expr:
+    y, params = response_symbols(columns), dict(pairs)
+    exact = family.curvature_density(y, **params) if curvature else None
     if exact is None:
-        exact = as_expr(family.log_density(y, **model.response_scale))
-    censored = censored_log_likelihood(family, model.response_scale, columns)
-    return model.guard(exact if censored is None else ops.where(y == y, exact, censored))
+        exact = as_expr(family.log_density(y, **params))
+    censored = censored_log_likelihood(family, params, columns)
+    return exact if censored is None else ops.where(y == y, exact, censored)
+
+
+_of_shared_family = functools.lru_cache(maxsize=256)(_of_family)
 
 
 def censored_log_likelihood(

@@ -57,7 +57,7 @@ def _from_library(name: str, values: object) -> Column:
 def _held_by_numpy(name: str, series: pd.Series) -> Column | None:
     """pandas can hold any objects, as values or as categories, and Arrow cannot."""
     dtype = series.dtype
-    if dtype.name == "category":
+    if isinstance(dtype, sys.modules["pandas"].CategoricalDtype):
         codes = series.array.codes
         return category_column(
             name, np.maximum(codes, 0), dtype.categories.tolist(), if_any(codes < 0), bool(dtype.ordered)

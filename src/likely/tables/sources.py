@@ -45,12 +45,11 @@ def as_table(data: Any) -> Table:
 def _from_library(data: Any) -> Table | None:
     if (arrow := sys.modules.get("pyarrow")) and isinstance(data, arrow.Table | arrow.RecordBatch):
         return from_schema(data.schema, data.num_rows, data.column, stored_index(data.schema))
+    if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
+        return _from_pandas(data)
     import narwhals as nw
 
-    try:
-        frame = nw.from_native(data, allow_series=True, pass_through=True)
-    except nw.exceptions.DuplicateError:  # pandas allows that, and it matters only if the column is used
-        return Table(data.columns, len(data), lambda i: data.iloc[:, i], labels=data.index)
+    frame = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         # Once, for all columns: a lazy query need not give its rows in the same order twice.
         frame = frame.collect()
@@ -68,6 +67,18 @@ def _from_library(data: Any) -> Table | None:
         "pyarrow",
     )
     return _sample(data, getattr(data, "name", None)) if is_series and hasattr(data, "__len__") else None
+
+
+def _from_pandas(frame: Any) -> Table:
+    """Its names may repeat, which narwhals refuses, although it matters only if such a column is used."""
+    names = frame.columns.tolist()
+    return Table(
+        names,
+        len(frame),
+        lambda i: frame[names[i]] if frame.columns.is_unique else frame.iloc[:, i],
+        labels=frame.index,
+        numeric_names=lambda: {str(name) for name, dtype in zip(names, frame.dtypes) if dtype.kind in "iuf"},
+    )
 
 
 def _sample(values: Any, name: object = None) -> Table:
