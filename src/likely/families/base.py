@@ -85,7 +85,7 @@ class Family(Distribution):
     @property
     def shared(self) -> Family | None:
         """If its class alone settles its mathematics: one instance for all, on which to cache expressions."""
-        return _blank(type(self)) if vars(self).keys() <= {"_given", "_expressions"} else None
+        return _blank(self.__class__) if vars(self).keys() <= {"_given", "_expressions"} else None
 
     def for_response(self, levels: Sequence[Hashable]) -> Family:
         """The family once the response's levels or components are known, where its parameters need them."""
