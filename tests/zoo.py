@@ -52,6 +52,7 @@ def random_truths(rng):
         ),
         "zero_inflated": lk.ZeroInflated(lk.NegativeBinomial(mean=1 + mean / 10, size=shape), zero=share / 2),
         "hurdle": lk.Hurdle(lk.Gamma(mean=unit, shape=shape), zero=share / 2),
+        "skew_t": lk.SkewT(mu=centre, sigma=unit, nu=2 + shape, skew=1.6 * share - 0.8),
     }
 
 

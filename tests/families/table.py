@@ -39,6 +39,32 @@ def student_cdf(y, mu, sigma, nu):
     return 0.5 + z * mp.hyp2f1(0.5, (nu + 1) / 2, 1.5, -z * z / nu) / (mp.sqrt(nu) * mp.beta(nu / 2, 0.5))
 
 
+def student(y, mu, sigma, nu):
+    return (1 + ((y - mu) / sigma) ** 2 / nu) ** (-(nu + 1) / 2) / (
+        sigma * mp.sqrt(nu) * mp.beta(nu / 2, 0.5)
+    )
+
+
+def hansen(y, mu, sigma, nu, skew):
+    """Hansen's (1994) b and c, the width of the half that holds y, and y in units of that half."""
+    c = 1 / (mp.sqrt(nu - 2) * mp.beta(nu / 2, 0.5))
+    a = 4 * skew * c * (nu - 2) / (nu - 1)
+    b = mp.sqrt(1 + 3 * skew**2 - a**2)
+    x = b * (y - mu) / sigma + a
+    width = 1 - skew if x < 0 else 1 + skew
+    return b, c, width, x / width
+
+
+def skew_t(y, mu, sigma, nu, skew):
+    b, c, _, x = hansen(y, mu, sigma, nu, skew)
+    return b * c / sigma * (1 + x * x / (nu - 2)) ** (-(nu + 1) / 2)
+
+
+def skew_t_cdf(y, mu, sigma, nu, skew):
+    *_, width, x = hansen(y, mu, sigma, nu, skew)
+    return (1 - skew) / 2 + width * (student_cdf(x, 0, mp.sqrt(1 - 2 / nu), nu) - 0.5)
+
+
 def survival(z, xi):
     return mp.exp(-mp.log1p(xi * z) / xi) if xi else mp.exp(-z)
 
@@ -62,9 +88,7 @@ ROWS = [
     ),
     Row(
         f.StudentT(),
-        lambda y, m, s, n: (
-            (1 + ((y - m) / s) ** 2 / n) ** (-(n + 1) / 2) / (s * mp.sqrt(n) * mp.beta(n / 2, 0.5))
-        ),
+        student,
         student_cdf,
         (1.0, 2.0, 5.5),
         [((0.0, 1.0, 1e18), [-3.0, 0.4, 12.0]), ((0.0, 1.0, 0.3), [-1e9, 0.1])],
@@ -95,6 +119,17 @@ ROWS = [
         None,
         (1.0, 2.0, -2.5),
         [((0.0, 1.0, 1e8), [-1e-7, 0.5])],
+    ),
+    Row(
+        f.SkewT(),
+        skew_t,
+        skew_t_cdf,
+        (1.0, 2.0, 5.5, -0.3),
+        [
+            ((0.0, 1.0, 1e18, 0.4), [-3.0, 0.4, 12.0]),
+            ((0.0, 1e5, 2 + 1e-10, 0.4), [-1e6, 0.1]),
+            ((0.0, 1.0, 4.0, 1 - 1e-9), [-3.0, 0.4]),
+        ],
     ),
     Row(
         f.Gumbel(),

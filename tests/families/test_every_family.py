@@ -20,6 +20,8 @@ EXACT_LINKS = {
     "log": (mp.log, mp.exp),
     "logit": (lambda p: mp.log(p / (1 - p)), lambda eta: 1 / (1 + mp.exp(-eta))),
     "asinh": (mp.asinh, mp.sinh),
+    "atanh": (mp.atanh, mp.tanh),
+    "log_above_2": (lambda nu: mp.log(nu - 2), lambda eta: 2 + mp.exp(eta)),
     "logit_1_to_2": (lambda p: mp.log((p - 1) / (2 - p)), lambda eta: 1 + 1 / (1 + mp.exp(-eta))),
 }
 
@@ -108,7 +110,7 @@ def test_tails_agree_with_quadrature_of_the_density(row):
         y = np.arange(float(d.isf(1e-13)) + 1) if family.support.discrete else np.zeros(1)
         return np.testing.assert_allclose(d.cdf(y), np.cumsum(d.pdf(y)), rtol=1e-12)
     for low, high in itertools.pairwise(d.ppf([1e-6, 1e-4, 1e-2, 0.5, 0.9])):
-        mass = mp.quad(lambda y: row.density(y, *row.ordinary), [low, high])
+        mass = mp.quad(lambda y: row.density(y, *row.ordinary), mp.linspace(low, high, 5))
         assert d.cdf(high) - d.cdf(low) == pytest.approx(float(mass), rel=1e-8)
 
 
@@ -152,7 +154,7 @@ def test_closed_form_moments_match_the_general_route(row):
 @every_family
 def test_scipy_twin(row):
     d = ordinary(row)
-    if d.name in ("Tweedie", "Truncated(Poisson)"):
+    if d.name in ("SkewT", "Tweedie", "Truncated(Poisson)"):
         with pytest.raises(ValueError, match="SciPy has no"):
             d.to_scipy()
         return

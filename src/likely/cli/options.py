@@ -14,7 +14,7 @@ SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 FAMILIES_HELP = """\b
 Families:
-  real line   normal, student_t, logistic, laplace, cauchy, skew_normal, gumbel, gev
+  real line   normal, student_t, logistic, laplace, cauchy, skew_normal, skew_t, gumbel, gev
   positive    exponential, gamma, weibull, log_normal, log_logistic, inverse_gaussian,
               gpd, pareto, tweedie
   bounded     uniform, beta, von_mises

@@ -11,6 +11,7 @@ from likely.families.names import FAMILIES, family_class, register
 from likely.families.positive import Exponential, Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
 from likely.families.real_line import Cauchy, Laplace, Logistic, Normal, StudentT
 from likely.families.skew_normal import SkewNormal
+from likely.families.skew_t import SkewT
 from likely.families.text import as_family
 from likely.families.tweedie import Tweedie
 from likely.families.vectors import Dirichlet, MultivariateNormal
@@ -47,6 +48,7 @@ __all__ = [
     "Poisson",
     "Shifted",
     "SkewNormal",
+    "SkewT",
     "StudentT",
     "Truncated",
     "Tweedie",
@@ -58,7 +60,7 @@ __all__ = [
     "family_class",
 ]
 
-register(Normal, StudentT, Logistic, Laplace, Cauchy, SkewNormal, Gumbel, GEV)
+register(Normal, StudentT, Logistic, Laplace, Cauchy, SkewNormal, SkewT, Gumbel, GEV)
 register(Exponential, Gamma, Weibull, LogNormal, LogLogistic, InverseGaussian, GPD, Pareto, Tweedie)
 register(Uniform, Beta, VonMises)
 register(Bernoulli, Binomial, BetaBinomial, Poisson, NegativeBinomial, Geometric)

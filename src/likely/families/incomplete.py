@@ -49,8 +49,14 @@ def log_student(z: Expr, nu: Expr) -> Expr:
         (z, -(1 + inverse) * (z * damping)),
         (log(nu), 0.5 * (nu * log1pmx(-share, -logarithm) + share)),
     )
+    return kernel + log_student_peak(nu)
+
+
+def log_student_peak(nu: Expr) -> Expr:
+    """The standard t density at 0."""
+    inverse = 1 / nu
     remainders = stirling_remainder(0.5 * nu + 0.5) - stirling_remainder(0.5 * nu)
-    return kernel + (0.5 * nu * log1pmx(inverse, log1p(inverse)) + remainders - LOG_SQRT_2PI)
+    return 0.5 * nu * log1pmx(inverse, log1p(inverse)) + remainders - LOG_SQRT_2PI
 
 
 def share_of(part: Expr, rest: Expr) -> Expr:

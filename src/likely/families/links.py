@@ -12,7 +12,7 @@ from scipy import special
 
 from likely.errors import unknown
 from likely.kernels.interpreted import Program, numpy_program
-from likely.symbolic import differentiate, ops, symbol
+from likely.symbolic import Expr, differentiate, ops, symbol
 from likely.symbolic.special import ndtr
 from likely.types import Numbers
 
@@ -60,6 +60,7 @@ LINKS = {
         Link("sqrt", np.sqrt, lambda eta: ops.where(eta < 0, np.nan, eta * eta), unitless=False),
         # Linear near 0 and logarithmic far out, for a real parameter whose limits matter.
         Link("asinh", np.arcsinh, ops.sinh),
+        Link("atanh", np.arctanh, lambda eta: ops.expit(2 * eta) - ops.expit(-(2 * eta))),
         Link("logit_of_rest", lambda p: -special.logit(p), lambda eta: ops.expit(-eta)),
         Link("log_above_2", lambda x: np.log(x - 2), lambda eta: 2 + ops.exp(eta)),
         Link("logit_1_to_2", lambda x: special.logit(x - 1), lambda eta: 1 + ops.expit(eta)),
@@ -92,3 +93,16 @@ def link_named(name: str) -> Link:
     if not isinstance(name, str) or name.lower() not in LINKS:
         raise unknown("link", name, LINKS)
     return LINKS[name.lower()]
+
+
+def excess_over(value: Expr, low: float) -> Expr:
+    """value - low. Where a link wrote the value as that sum, its other part has all its digits."""
+    others = [part for part in value.args if part.number != low] if value.is_a("add") else []
+    return others[0] if len(others) == 1 else value - low
+
+
+def room_within_one(value: Expr) -> tuple[Expr, Expr]:
+    """1 + value and 1 - value, with all their digits where the link `atanh` wrote the value."""
+    if value.is_a("subtract") and value.args[0].is_a("expit") and value.args[1] is 1 - value.args[0]:
+        return 2 * value.args[0], 2 * value.args[1]
+    return 1 + value, 1 - value

@@ -12,6 +12,7 @@ from likely.families.base import Family
 from likely.families.counts import poisson_draws
 from likely.families.incomplete import gamma_odds, log_gamma_constant
 from likely.families.inversion import invert
+from likely.families.links import excess_over
 from likely.families.parts import Known, Limit, Shape, Start, Support, positive, real
 from likely.families.sample import Sample
 from likely.families.sums import Arrays, LogSum, whole_numbers
@@ -67,9 +68,7 @@ _odds = _Odds("tweedie_odds", _tail_term, 4, free=3)
 
 def _amounts(mean: Any, dispersion: Any, power: Any) -> tuple[Any, Expr]:
     """The expected number of gamma amounts, and the shape of each."""
-    # The link writes power as 1 + expit: taking that apart keeps both ends of its range exact.
-    linked = type(power) is Expr and power.is_a("add") and [a for a in power.args if a.number != 1]
-    excess = linked[0] if linked and len(linked) == 1 else power - 1
+    excess = excess_over(power, 1.0) if type(power) is Expr else power - 1
     rest = 1 - excess
     return exp(rest * log(mean) - log(dispersion) - log(rest)), rest / excess
 
