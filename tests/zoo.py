@@ -53,6 +53,11 @@ def random_truths(rng):
         "zero_inflated": lk.ZeroInflated(lk.NegativeBinomial(mean=1 + mean / 10, size=shape), zero=share / 2),
         "hurdle": lk.Hurdle(lk.Gamma(mean=unit, shape=shape), zero=share / 2),
         "skew_t": lk.SkewT(mu=centre, sigma=unit, nu=2 + shape, skew=1.6 * share - 0.8),
+        "gompertz": lk.Gompertz(rate=np.exp(1 - 8 * share) / unit, shape=1 / unit),
+        "generalized_gamma": lk.GeneralizedGamma(mu=np.log(unit), sigma=1 / shape, q=4 * share - 1.7),
+        "burr": lk.Burr(scale=unit, shape=0.5 + shape, tail=np.exp(3 * share - 1.2)),
+        "negative_binomial1": lk.NegativeBinomial1(mean=mean, dispersion=4 / shape),
+        "com_poisson": lk.COMPoisson(mean=mean, nu=shape / 4),
     }
 
 
@@ -64,7 +69,10 @@ def independent_search(truth, x, starts):
     the density with `fit`, and the density is tested against mpmath."""
     free = [p for p in truth.parameters if not p.required]
     links = [link_named(p.link) for p in free]
-    units = np.array([1.0 if link.unitless or p.name == "xi" else np.std(x) for p, link in zip(free, links)])
+    plain = [
+        link.unitless or p.name in ("xi", "q") or p.role == "log_location" for p, link in zip(free, links)
+    ]
+    units = np.where(plain, 1.0, np.std(x))
     best = (-np.inf, {})
     for start in starts:
         with np.errstate(all="ignore"):

@@ -132,8 +132,8 @@ def hint(call):
 @pytest.mark.parametrize(
     "name",
     """quasipoisson quasibinomial quasi_poisson halfnormal logit_normal truncnorm loggamma inverse_gamma
-    generalized_gamma beta_prime hypergeometric skew_cauchy logit probit egarch arch garchx ged gumbel_l
-    weibull3 negative_binomial1 negative_multinomial com_poisson log_laplace""".split(),  # noqa: SIM905
+    generalized_beta beta_prime hypergeometric skew_cauchy logit probit egarch arch garchx ged gumbel_l
+    weibull3 negative_binomial3 negative_multinomial double_poisson log_laplace""".split(),  # noqa: SIM905
 )
 def test_a_family_that_is_not_offered_is_not_taken_for_another(name):
     assert hint(lambda: lk.fit(TABLE, "y", name)) is None

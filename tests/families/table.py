@@ -1,5 +1,6 @@
 """One row per family: its textbook density and cdf in mpmath, and parameters, ordinary ones first."""
 
+import functools
 from dataclasses import dataclass, field
 
 from mpmath import mp
@@ -63,6 +64,45 @@ def skew_t(y, mu, sigma, nu, skew):
 def skew_t_cdf(y, mu, sigma, nu, skew):
     *_, width, x = hansen(y, mu, sigma, nu, skew)
     return (1 - skew) / 2 + width * (student_cdf(x, 0, mp.sqrt(1 - 2 / nu), nu) - 0.5)
+
+
+def prentice(y, mu, sigma, q):
+    w = (mp.log(y) - mu) / sigma
+    return (abs(q) * mp.exp(q * w) * gamma(mp.exp(q * w), 1, q**-2) if q else mp.npdf(w)) / (sigma * y)
+
+
+def prentice_cdf(y, mu, sigma, q):
+    w = (mp.log(y) - mu) / sigma
+    if abs(q) < 1e-15:  # Edgeworth's series: the gamma function's own would never end
+        return mp.ncdf(w) + mp.npdf(w) * q * ((w * w + 2) / 6 - q * w * (w**4 + 2 * w * w + 6) / 72)
+    below = gamma_cdf(mp.exp(q * w), 1, q**-2)
+    return below if q > 0 else 1 - below
+
+
+def negative_binomial(y, mean, size):
+    return mp.rf(size, y) / mp.factorial(y) * (size / (size + mean)) ** size * (mean / (size + mean)) ** y
+
+
+@functools.cache
+def com_poisson_terms(mean, nu, digits):
+    """The probabilities of 0, 1, 2 ..., at the rate that gives the mean."""
+    counts = range(int(60 + 100 * mean / (1 + nu * mean**0.5)))
+    weights = [mp.factorial(k) ** -nu for k in counts]
+
+    def terms(log_rate):
+        rate = mp.exp(log_rate)
+        unscaled = [weight * rate**k for k, weight in enumerate(weights)]
+        total = mp.fsum(unscaled)
+        return [term / total for term in unscaled]
+
+    log_rate = mp.log(mean / (1 + mean)) + nu * mp.log(1 + mean)
+    for _ in range(100):
+        p = terms(log_rate)
+        first, second = (mp.fdot(p, (k**power for k in counts)) for power in (1, 2))
+        if abs(first / mean - 1) < mp.mpf(10) ** (10 - digits):
+            return p
+        log_rate += max(min((mean - first) / (second - first**2), 1), -1)
+    raise AssertionError("no rate was found")
 
 
 def survival(z, xi):
@@ -182,6 +222,28 @@ ROWS = [
         [((1.0, 2000.0), [0.2, 1.01, 1.4])],
     ),
     Row(
+        f.Gompertz(),
+        lambda y, a, b: a * mp.exp(b * y - a / b * mp.expm1(b * y)),
+        lambda y, a, b: -mp.expm1(-a / b * mp.expm1(b * y)),
+        (0.1, 0.7),
+        [((2.0, 1e-18), [1e-9, 3.0]), ((1e-200, 5.0), [0.1, 92.0])],
+    ),
+    Row(
+        f.GeneralizedGamma(),
+        prentice,
+        prentice_cdf,
+        (1.0, 0.4, -0.6),
+        [((0.0, 1.0, q), [0.01, 1.3, 20.0]) for q in (0.0, 0.03, -0.3, 1.0)]
+        + [((0.0, 0.1, 8.0), [1e-9, 1.05])],
+    ),
+    Row(
+        f.Burr(),
+        lambda y, s, c, k: k * c / y * (y / s) ** c * (1 + (y / s) ** c) ** (-k - 1),
+        lambda y, s, c, k: 1 - (1 + (y / s) ** c) ** -k,
+        (3.0, 2.5, 1.8),
+        [((1e9, 2.0, 1e18), [1e-9, 0.4, 3.0]), ((1.0, 1e4, 2e-4), [0.999, 1.0001, 50.0])],
+    ),
+    Row(
         f.GPD(),
         lambda y, s, xi: survival(y / s, xi) ** (xi + 1) / s,
         lambda y, s, xi: 1 - survival(y / s, xi),
@@ -224,10 +286,24 @@ ROWS = [
     Row(f.Poisson(), poisson, None, (3.5,), [((1e-18,), [0, 2]), ((900.0,), [3])]),
     Row(
         f.NegativeBinomial(),
-        lambda y, m, r: mp.rf(r, y) / mp.factorial(y) * (r / (r + m)) ** r * (m / (r + m)) ** y,
+        negative_binomial,
         None,
         (3.5, 1.8),
         [((3.5, 1e18), [0, 1, 9]), ((1e6, 0.01), [0, 7]), ((1e-18, 2.0), [0, 1])],
+    ),
+    Row(
+        f.NegativeBinomial1(),
+        lambda y, m, d: negative_binomial(y, m, m / d),
+        None,
+        (3.5, 1.8),
+        [((3.5, 1e-18), [0, 1, 9]), ((1e3, 1e6), [0, 7]), ((1e-18, 2.0), [0, 1])],
+    ),
+    Row(
+        f.COMPoisson(),
+        lambda y, m, nu: com_poisson_terms(mp.mpf(m), mp.mpf(nu), mp.dps)[int(y)],
+        None,
+        (3.5, 0.6),
+        [((2.5, 1e-18), [0, 9]), ((4.0, 30.0), [3, 4, 7]), ((1e-18, 2.0), [0, 2]), ((300.5, 3.0), [280])],
     ),
     Row(f.Geometric(), lambda y, p: p * (1 - p) ** y, None, (0.3,), [((1e-18,), [0, 5])]),
     Row(

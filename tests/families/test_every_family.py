@@ -154,7 +154,7 @@ def test_closed_form_moments_match_the_general_route(row):
 @every_family
 def test_scipy_twin(row):
     d = ordinary(row)
-    if d.name in ("SkewT", "Tweedie", "Truncated(Poisson)"):
+    if d.name in ("SkewT", "COMPoisson", "Tweedie", "Truncated(Poisson)"):
         with pytest.raises(ValueError, match="SciPy has no"):
             d.to_scipy()
         return

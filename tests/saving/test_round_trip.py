@@ -89,7 +89,9 @@ def test_a_file_predicts_what_its_numbers_mean():
 @pytest.mark.parametrize("name", sorted(set(lk.families.FAMILIES) - {"garch", "mixture"}))
 def test_every_family_is_saved(name, again):
     formulas = {"categorical": "g", "ordinal": "grade", "dirichlet": "s1 + s2 + s3", "bernoulli": "answer"}
-    formulas |= dict.fromkeys(["poisson", "negative_binomial", "geometric"], "count")
+    formulas |= dict.fromkeys(
+        ["poisson", "negative_binomial", "negative_binomial1", "com_poisson", "geometric"], "count"
+    )
     formulas |= dict.fromkeys(["binomial", "beta_binomial", "zero_inflated", "hurdle"], "count")
     arguments = {
         "shifted": "gamma",

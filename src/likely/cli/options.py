@@ -16,10 +16,11 @@ FAMILIES_HELP = """\b
 Families:
   real line   normal, student_t, logistic, laplace, cauchy, skew_normal, skew_t, gumbel, gev
   positive    exponential, gamma, weibull, log_normal, log_logistic, inverse_gaussian,
-              gpd, pareto, tweedie
+              gompertz, generalized_gamma, burr, gpd, pareto, tweedie
   bounded     uniform, beta, von_mises
-  counts      bernoulli, binomial(n=), beta_binomial(n=), poisson, negative_binomial, geometric
-  others      categorical, ordinal, dirichlet, multivariate_normal, garch(p=, q=, noise=)
+  counts      bernoulli, binomial(n=), beta_binomial(n=), poisson, negative_binomial,
+              negative_binomial1, com_poisson, geometric
+  others      categorical, ordinal(link=), dirichlet, multivariate_normal, garch(p=, q=, noise=)
   made of F   shifted(F), truncated(F, lower=, upper=), zero_inflated(F), hurdle(F), mixture(F, G)
 A parameter is free, or is given a number, a column, terms or an expression:
   normal(sigma=2)   binomial(n=trials)   normal(sigma=~ x + g)   normal(mu=a*exp(-b*x))"""

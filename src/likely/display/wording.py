@@ -11,7 +11,7 @@ import numpy as np
 from likely.display.numbers import exact
 from likely.errors import LikelyError, listed
 from likely.estimation.result import Result
-from likely.families import FAMILIES, Family
+from likely.families import FAMILIES, Family, Ordinal
 from likely.formula.plan import make_plan
 from likely.models.regression_model import RegressionModel
 from likely.regression.specification import MAIN
@@ -99,8 +99,8 @@ def model_facts(model: RegressionModel) -> list[tuple[str, str]]:
     ]
     if model.family.response == "category":
         links = [f"log odds against {model.family.levels[0]}"] * bool(links)  # type: ignore[attr-defined]
-    elif model.family.response == "ordered":
-        links = ["logit P(Y <= j) = cut[j] - terms"]
+    elif isinstance(model.family, Ordinal):
+        links = [f"{model.family.link} P(Y <= j) = cut[j] - terms"]
     facts = {
         "Links" if len(links) > 1 else "Link": some(links),
         "Weights": model.design_spec.request.weights or "",

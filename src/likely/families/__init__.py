@@ -2,10 +2,22 @@
 
 from likely.families.base import Family
 from likely.families.bounded import Beta, Uniform, VonMises
+from likely.families.burr import Burr
 from likely.families.categories import Categorical, Ordinal
+from likely.families.com_poisson import COMPoisson
 from likely.families.combinators import Shifted, Truncated
-from likely.families.counts import Bernoulli, BetaBinomial, Binomial, Geometric, NegativeBinomial, Poisson
+from likely.families.counts import (
+    Bernoulli,
+    BetaBinomial,
+    Binomial,
+    Geometric,
+    NegativeBinomial,
+    NegativeBinomial1,
+    Poisson,
+)
 from likely.families.extremes import GEV, GPD, Gumbel, Pareto
+from likely.families.generalized_gamma import GeneralizedGamma
+from likely.families.gompertz import Gompertz
 from likely.families.mixture import Mixture
 from likely.families.names import FAMILIES, family_class, register
 from likely.families.positive import Exponential, Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
@@ -25,13 +37,17 @@ __all__ = [
     "Beta",
     "BetaBinomial",
     "Binomial",
+    "Burr",
+    "COMPoisson",
     "Categorical",
     "Cauchy",
     "Dirichlet",
     "Exponential",
     "Family",
     "Gamma",
+    "GeneralizedGamma",
     "Geometric",
+    "Gompertz",
     "Gumbel",
     "Hurdle",
     "InverseGaussian",
@@ -42,6 +58,7 @@ __all__ = [
     "Mixture",
     "MultivariateNormal",
     "NegativeBinomial",
+    "NegativeBinomial1",
     "Normal",
     "Ordinal",
     "Pareto",
@@ -62,7 +79,9 @@ __all__ = [
 
 register(Normal, StudentT, Logistic, Laplace, Cauchy, SkewNormal, SkewT, Gumbel, GEV)
 register(Exponential, Gamma, Weibull, LogNormal, LogLogistic, InverseGaussian, GPD, Pareto, Tweedie)
+register(Gompertz, GeneralizedGamma, Burr)
 register(Uniform, Beta, VonMises)
-register(Bernoulli, Binomial, BetaBinomial, Poisson, NegativeBinomial, Geometric)
+register(Bernoulli, Binomial, BetaBinomial)
+register(Poisson, NegativeBinomial, NegativeBinomial1, COMPoisson, Geometric)
 register(Categorical, Ordinal, Dirichlet, MultivariateNormal)
 register(Shifted, Truncated, ZeroInflated, Hurdle, Mixture)

@@ -48,6 +48,7 @@ class Family(Distribution):
     spurious: Callable[[Mapping[str, Any], np.ndarray], np.ndarray] | None = None
     # The least value of a parameter at which the likelihood has no spike.
     spikes_below: Mapping[str, float] = MappingProxyType({})
+    end_holds_maxima = False  # whether a regular maximum can press a row against the end of its `slack`
     traced: Mapping[str, Traced] = MappingProxyType({})  # the user's functions that define it
 
     def __init__(self, *unnamed: object, **given: object) -> None:

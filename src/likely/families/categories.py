@@ -11,12 +11,16 @@ import numpy as np
 from scipy import special
 
 from likely.arguments import Kind
-from likely.errors import LikelyError, listed
+from likely.errors import LikelyError, listed, unknown
 from likely.families.base import Family
 from likely.families.distribution import checked, common_shape, shape_of_draws
+from likely.families.extremes import log_cdf_of_hazard
+from likely.families.links import LINKS
 from likely.families.parts import Parameter, Shares, Start, Support, checked_shares, real
 from likely.families.sample import Sample
-from likely.symbolic import ZERO, Expr, Value, ops
+from likely.kernels import evaluate
+from likely.symbolic import ZERO, Expr, constant, ops, symbol
+from likely.symbolic.special import log_ndtr
 from likely.types import Numbers, Seed
 
 MAX_LEVELS = 100
@@ -211,17 +215,59 @@ class Categorical(Levels):
         return [Start({name: np.log(share / first) for name, share in zip(self.main, others)})]
 
 
+def _logistic_between(lower: Expr, upper: Expr, centre: Expr) -> Expr:
+    # expit(b) - expit(a) = expit(b) expit(-a) (1 - exp(a - b)), which does not cancel in either tail.
+    return ops.log1mexp(lower - upper) - ops.softplus(centre - upper) - ops.softplus(lower - centre)
+
+
+def _normal_between(lower: Expr, upper: Expr, centre: Expr) -> Expr:
+    # Mirror a stretch in the upper half, where the difference of two probabilities near 1 would cancel.
+    mirrored = lower + upper > 2 * centre
+    far = ops.where(mirrored, centre - upper, lower - centre)
+    near = log_ndtr(ops.where(mirrored, centre - lower, upper - centre))
+    return near + ops.where(far == -math.inf, 0.0, ops.log1mexp(log_ndtr(far) - near))
+
+
+def _smallest_extreme_between(lower: Expr, upper: Expr, centre: Expr) -> Expr:
+    # The chance of getting to `lower`, times that of the hazard between the two.
+    return log_cdf_of_hazard(upper - centre + ops.log1mexp(lower - upper)) - ops.exp(lower - centre)
+
+
+# By link, log P(lower < Z <= upper) for the latent variable Z around a centre. Either end may be infinite.
+_LOG_BETWEEN = {"logit": _logistic_between, "probit": _normal_between, "cloglog": _smallest_extreme_between}
+
+
 class Ordinal(Levels):
-    """Ordered levels, by proportional odds: logit P(Y <= j) = `cut[j]` - terms."""
+    """Ordered levels, with link P(Y <= j) = `cut[j]` - terms. The logit gives proportional odds."""
 
     response = "ordered"
     parameters: tuple[Parameter, ...] = (real("terms", no_intercept=True),)
 
+    def __init__(self, *, link: str = "logit") -> None:
+        super().__init__()
+        self.link = link.lower()
+        if self.link not in _LOG_BETWEEN:
+            raise unknown("Ordinal link", link, _LOG_BETWEEN)
+
+    @property
+    def name(self) -> str:
+        return "Ordinal" if self.link == "logit" else f"Ordinal({self.link})"
+
     def __repr__(self) -> str:
-        return "Ordinal()"
+        return "Ordinal()" if self.link == "logit" else f"Ordinal(link={self.link!r})"
 
     def constructor_call(self) -> tuple[list[Family], dict[str, object]]:
-        return [], {}
+        return [], {} if self.link == "logit" else {"link": self.link}
+
+    def with_link(self, link: str) -> Ordinal:
+        """The link that a fit was given is the family's own, as it applies to the cuts too."""
+        linked = Ordinal(link=link)
+        if self.link not in ("logit", linked.link):
+            raise LikelyError(f"The link is given twice: in {self!r} and as link={link!r}.")
+        return linked
+
+    def has_the_form_of(self, other: Family) -> bool:
+        return super().has_the_form_of(other) and self.name == other.name
 
     def for_response(self, levels: Sequence[Hashable]) -> Ordinal:
         family = self._with_levels(levels)
@@ -230,23 +276,17 @@ class Ordinal(Levels):
         return family
 
     def log_density(self, y: Expr, terms: Expr, **cuts: Expr) -> Expr:
-        lower: Value = -math.inf
-        upper: Value = math.inf
+        lower, upper = constant(-math.inf), constant(math.inf)
         for position, cut in enumerate(cuts.values()):
             lower, upper = ops.where(y == position + 1, cut, lower), ops.where(y == position, cut, upper)
-        # expit(b) - expit(a) = expit(b) expit(-a) (1 - exp(a - b)), which does not cancel in either tail.
-        return ops.log1mexp(lower - upper) - ops.softplus(terms - upper) - ops.softplus(lower - terms)
+        return _LOG_BETWEEN[self.link](lower, upper, terms)
 
     def chances(self, terms: np.ndarray, **cuts: Numbers) -> np.ndarray:
-        edges = np.stack(
-            np.broadcast_arrays(-np.inf, *(cut - terms for cut in cuts.values()), np.inf), axis=-1
-        )
-        lower, upper = edges[..., :-1], edges[..., 1:]
-        return special.expit(upper) * special.expit(-lower) * -np.expm1(lower - upper)
+        edges = np.stack(np.broadcast_arrays(-np.inf, *cuts.values(), np.inf), axis=-1)
+        inputs = {"lower": edges[..., :-1], "upper": edges[..., 1:], "centre": np.expand_dims(terms, -1)}
+        return np.exp(evaluate(_LOG_BETWEEN[self.link](*map(symbol, inputs)), inputs))
 
     def starts(self, sample: Sample, known: Mapping[str, np.ndarray]) -> list[Start]:
         below = np.cumsum(self.shares_of(sample), axis=0)
-        cuts = dict(
-            zip((parameter.name for parameter in self.parameters[1:]), special.logit(below[:-1] / below[-1]))
-        )
-        return [Start({"terms": 0.0, **cuts})]
+        cuts = LINKS[self.link].forward(below[:-1] / below[-1])
+        return [Start({"terms": 0.0, **dict(zip(self.rising, cuts))})]

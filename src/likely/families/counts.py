@@ -21,7 +21,18 @@ from likely.families.incomplete import (
     share_of,
 )
 from likely.families.inversion import invert
-from likely.families.parts import BINARY, COUNTS, Known, Limit, Shape, Start, positive, probability, real
+from likely.families.parts import (
+    BINARY,
+    COUNTS,
+    Known,
+    Limit,
+    Shape,
+    Start,
+    Values,
+    positive,
+    probability,
+    real,
+)
 from likely.families.real_line import signed
 from likely.families.sample import Sample
 from likely.families.tails import SumOdds
@@ -53,14 +64,18 @@ def poisson_draws(rng: Generator, size: Shape, mean: Numbers) -> np.ndarray:
     return np.where(mean < 1e12, rng.poisson(np.fmin(mean, 1e12), size), huge)
 
 
-def _guess(q: Numbers, above: bool, mean: Numbers, variance: Numbers, lean: Numbers) -> Numbers:
+def cornish_fisher(q: Numbers, above: bool, mean: Numbers, variance: Numbers, lean: Numbers) -> Numbers:
     """The Cornish-Fisher quantile, where `lean` is the third cumulant over the variance."""
     z = signed(special.ndtri(q), above)
     return mean + np.sqrt(variance) * z + lean * (z * z - 1) / 6 + 0.5
 
 
-def _positive_mean(sample: Sample) -> np.ndarray:
+def positive_mean(sample: Sample) -> np.ndarray:
     return np.where(sample.mean > 0, sample.mean, 0.1 / sample.size)
+
+
+def mean_of_geometric(values: Values) -> Numbers:
+    return (1 - values["p"]) / values["p"]
 
 
 def _proportion(sample: Sample, trials: Numbers) -> np.ndarray:
@@ -71,7 +86,7 @@ def _proportion(sample: Sample, trials: Numbers) -> np.ndarray:
     return np.where(p <= 0, margin, np.where(p >= 1, 1 - margin, p))
 
 
-def _beyond_zero(y: Expr, log_zero: Expr, odds: Any) -> Expr:
+def beyond_zero(y: Expr, log_zero: Expr, odds: Any) -> Expr:
     """log(cdf / sf) by `odds(y)`, except at 0, where truncation so often needs it and it is elementary."""
     return where(y == 0, log_zero - log1mexp(log_zero), odds(where(y <= 0, math.nan, y)))
 
@@ -177,7 +192,8 @@ class _Successes(Family):
         return n * p
 
     def tail_quantile(self, q: Numbers, above: bool, **params: Numbers) -> Numbers:
-        guess = _guess(q, above, self.expectation(**params), self.variance(**params), 1 - 2 * params["p"])
+        mean, variance = self.expectation(**params), self.variance(**params)
+        guess = cornish_fisher(q, above, mean, variance, 1 - 2 * params["p"])
         return invert(self, q, above, params, guess)
 
     def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
@@ -257,10 +273,10 @@ class Poisson(Family):
         return negative_deviance(y, mean - y, log(mean) - log(y)) - factorial_remainder(y)
 
     def log_odds(self, y: Expr, mean: Expr) -> Expr:
-        return _beyond_zero(y, -mean, lambda k: -gamma_odds(k + 1, log_quotient(mean, k + 1)))
+        return beyond_zero(y, -mean, lambda k: -gamma_odds(k + 1, log_quotient(mean, k + 1)))
 
     def tail_quantile(self, q: Numbers, above: bool, mean: Numbers) -> Numbers:
-        return invert(self, q, above, {"mean": mean}, _guess(q, above, mean, mean, 1.0))
+        return invert(self, q, above, {"mean": mean}, cornish_fisher(q, above, mean, mean, 1.0))
 
     def expectation(self, mean: Numbers) -> Numbers:
         return mean
@@ -275,7 +291,7 @@ class Poisson(Family):
         return stats.poisson(mean)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
-        return [Start({"mean": _positive_mean(sample)})]
+        return [Start({"mean": positive_mean(sample)})]
 
 
 class NegativeBinomial(Family):
@@ -286,7 +302,8 @@ class NegativeBinomial(Family):
     limits = (Limit("size", math.inf, "Poisson"),)
     contains = {
         "Poisson": {"size": math.inf},
-        "Geometric": {"mean": lambda v: (1 - v["p"]) / v["p"], "size": 1.0},
+        "Geometric": {"mean": mean_of_geometric, "size": 1.0},
+        "NegativeBinomial1": {"size": lambda v: v["mean"] / v["dispersion"]},
     }
 
     def log_density(self, y: Expr, mean: Expr, size: Expr) -> Expr:
@@ -296,12 +313,10 @@ class NegativeBinomial(Family):
         log_share = -log1p(mean / size)
         by_size = size * log1pmx(-share_of(mean, size), log_share)
         log_zero = sloped(size * log_share, (log(mean), -mean * share_of(size, mean)), (log(size), by_size))
-        return _beyond_zero(
-            y, log_zero, lambda k: -negative_binomial_odds(size, k, log_quotient(mean, k + 1))
-        )
+        return beyond_zero(y, log_zero, lambda k: -negative_binomial_odds(size, k, log_quotient(mean, k + 1)))
 
     def tail_quantile(self, q: Numbers, above: bool, mean: Numbers, size: Numbers) -> Numbers:
-        guess = _guess(q, above, mean, self.variance(mean, size), 1 + 2 * mean / size)
+        guess = cornish_fisher(q, above, mean, self.variance(mean, size), 1 + 2 * mean / size)
         return invert(self, q, above, {"mean": mean, "size": size}, guess)
 
     def expectation(self, mean: Numbers, size: Numbers) -> Numbers:
@@ -319,11 +334,50 @@ class NegativeBinomial(Family):
         return stats.nbinom(size, size / (size + mean))
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
-        mean = _positive_mean(sample)
+        mean = positive_mean(sample)
         excess = sample.average((sample.values - known.get("mean", mean)) ** 2) - mean
         return [
             Start({"mean": mean, "size": mean**2 / np.maximum(excess, 0.02 * mean * np.minimum(mean, 1))})
         ]
+
+
+class NegativeBinomial1(Family):
+    """Overdispersed counts, with variance `mean` * (1 + `dispersion`)."""
+
+    parameters = (positive("mean", role="scale"), positive("dispersion"))
+    support = COUNTS
+    limits = (Limit("dispersion", 0.0, "Poisson"),)
+    contains = {
+        "Poisson": {"dispersion": 0.0},
+        "Geometric": {"mean": mean_of_geometric, "dispersion": mean_of_geometric},
+        "NegativeBinomial": {"dispersion": lambda v: v["mean"] / v["size"]},
+    }
+    _by_size = NegativeBinomial()
+
+    def log_density(self, y: Expr, mean: Expr, dispersion: Expr) -> Expr:
+        return self._by_size.log_density(y, mean, mean / dispersion)
+
+    def log_odds(self, y: Expr, mean: Expr, dispersion: Expr) -> Expr:
+        return self._by_size.log_odds(y, mean, mean / dispersion)
+
+    def tail_quantile(self, q: Numbers, above: bool, mean: Numbers, dispersion: Numbers) -> Numbers:
+        return self._by_size.tail_quantile(q, above, mean, mean / dispersion)
+
+    def expectation(self, mean: Numbers, dispersion: Numbers) -> Numbers:
+        return mean
+
+    def variance(self, mean: Numbers, dispersion: Numbers) -> Numbers:
+        return mean * (1 + dispersion)
+
+    def draw(self, rng: Generator, shape: Shape, mean: Numbers, dispersion: Numbers) -> Numbers:
+        return self._by_size.draw(rng, shape, mean, mean / dispersion)
+
+    def as_scipy(self, stats: ModuleType, mean: Numbers, dispersion: Numbers) -> rv_frozen:
+        return self._by_size.as_scipy(stats, mean, mean / dispersion)
+
+    def starts(self, sample: Sample, known: Known) -> list[Start]:
+        start = self._by_size.starts(sample, known)[0].values
+        return [Start({"mean": start["mean"], "dispersion": start["mean"] / start["size"]})]
 
 
 class Geometric(Family):
@@ -362,4 +416,4 @@ class Geometric(Family):
         return stats.geom(p, loc=-1)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
-        return [Start({"p": 1 / (1 + np.maximum(_positive_mean(sample), 1e-15))})]
+        return [Start({"p": 1 / (1 + np.maximum(positive_mean(sample), 1e-15))})]

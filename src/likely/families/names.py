@@ -9,6 +9,7 @@ from likely.errors import plain, unknown
 from likely.families.base import Family
 
 FAMILIES: dict[str, type[Family]] = {}
+_WORD_BREAK = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 # What R, SciPy and textbooks call the very same distributions.
 _ALSO_CALLED = {
     **dict.fromkeys(("gaussian", "norm"), "normal"),
@@ -16,6 +17,11 @@ _ALSO_CALLED = {
     **dict.fromkeys(("lognorm", "lnorm"), "log_normal"),
     **dict.fromkeys(("exp", "expon"), "exponential"),
     **dict.fromkeys(("negbin", "nbinom", "nbinom2"), "negative_binomial"),
+    "nbinom1": "negative_binomial1",
+    **dict.fromkeys(("compois", "cmp", "conwaymaxwellpoisson"), "com_poisson"),
+    **dict.fromkeys(("gengamma", "generalisedgamma"), "generalized_gamma"),
+    **dict.fromkeys(("burr12", "burrxii", "singhmaddala"), "burr"),
+    "skewstudent": "skew_t",
     "binom": "binomial",
     "multinomial": "categorical",
     "zip": "zero_inflated(poisson)",
@@ -32,6 +38,7 @@ _checked = Door(
     **dict.fromkeys(("inner", "components", "unnamed", "p", "q", "weight"), ANYTHING),
     **dict.fromkeys(("given", "shift", "lower", "upper", "zero", "mu", "cov", "alpha"), _PARAMETER),
     noise=TEXT,
+    link=TEXT,
 )
 
 
@@ -40,7 +47,7 @@ def register(*families: type[Family]) -> None:
     for family in families:
         if (constructor := vars(family).get("__init__")) is not None:
             setattr(family, "__init__", _checked(constructor))  # noqa: B010 - mypy forbids the assignment
-        FAMILIES[re.sub("(?<=[a-z])(?=[A-Z])", "_", family.__name__).lower()] = family
+        FAMILIES[_WORD_BREAK.sub("_", family.__name__).lower()] = family
 
 
 def family_class(text: str) -> type[Family]:

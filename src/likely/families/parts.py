@@ -13,6 +13,10 @@ from likely.types import Numbers
 
 Known = Mapping[str, Numbers]
 Shape = tuple[int, ...]
+# The name of the symbol by which a family's `slack` knows how many observations there are.
+OBSERVATIONS = "@observations"
+# On a link's scale, as good as infinitely far.
+FAR_ON_A_LINK = 25.0
 
 
 @dataclass(frozen=True)

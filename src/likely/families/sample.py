@@ -8,6 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+# A density that falls away from a jump has its median within this many interquartile ranges of it, with room
+# for chance.
+_NEAR_THE_END = 1.4
+
 
 @dataclass
 class Sample:
@@ -88,6 +92,12 @@ class Sample:
         """The interquartile range, or the standard deviation where ties make that zero."""
         width = self.quantile(0.75) - self.quantile(0.25)
         return np.where(width > 0, width, self.sd)
+
+    def ends_sharply(self, side: float) -> bool:
+        """Whether any data set may have a density that jumps at its least value, or with a positive `side`
+        at its greatest."""
+        distance = np.abs((self.max if side > 0 else self.min) - self.quantile(0.5))
+        return bool(np.any(distance < _NEAR_THE_END * self.interquartile_range))
 
     def nonzero(self, width: np.ndarray) -> np.ndarray:
         """A measure of spread, or the standard deviation where it is lost in rounding."""

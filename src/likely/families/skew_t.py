@@ -10,13 +10,20 @@ from numpy.random import Generator
 from likely.families.base import Family
 from likely.families.incomplete import log_student, log_student_peak, student_odds
 from likely.families.links import excess_over, room_within_one
-from likely.families.parts import Known, Limit, Shape, Start, location, positive, real
+from likely.families.parts import OBSERVATIONS, Known, Limit, Shape, Start, location, positive, real
 from likely.families.real_line import StudentT, signed
 from likely.families.sample import Sample
 from likely.kernels import evaluate
 from likely.symbolic import Expr, symbol
-from likely.symbolic.ops import arcsinh, exp, log, log1p, sqrt, where
+from likely.symbolic.ops import arcsinh, exp, log, log1p, minimum, sqrt, where
 from likely.types import Numbers
+
+# A half whose width is less than this over the number of observations holds none of them at any maximum.
+_VANISHING = 0.05
+# In widths of such a half. Where `skew` is held, the other rows push one less than `_LEEWAY` into it, and a
+# row beyond `_OUTLYING` is an outlier that they have left behind.
+_LEEWAY, _OUTLYING = 0.25, 2.0
+_AS_GOOD_AS_ONE = 1 - 1e-15
 
 
 def _mode_and_scale(nu: Expr, skew: Expr) -> tuple[Expr, Expr]:
@@ -51,6 +58,7 @@ class SkewT(Family):
         Limit("nu", math.inf, "two-piece normal"),
         Limit("nu", 2.0, "a skewed t with no variance"),
     )
+    end_holds_maxima = True
     contains = {
         "Normal": {"nu": math.inf, "skew": 0.0},
         "StudentT": {"sigma": lambda v: v["sigma"] / np.sqrt(1 - 2 / v["nu"]), "skew": 0.0},
@@ -68,6 +76,15 @@ class SkewT(Family):
     def log_density(self, y: Expr, mu: Expr, sigma: Expr, nu: Expr, skew: Expr) -> Expr:
         t, _, scale = self._on_its_half(y, mu, sigma, nu, skew)
         return log_student(t, nu) - (log(sigma) + log(scale))
+
+    def slack(self, y: Expr, mu: Expr, sigma: Expr, nu: Expr, skew: Expr) -> Expr:
+        """As one half vanishes, the mode becomes an end of the support. The mean is no natural coordinate
+        for that, so a search has to be led along it."""
+        mode, scale = _mode_and_scale(nu, skew)
+        narrow = minimum(*room_within_one(skew))
+        inside = where(skew < 0, -1.0, 1.0) * (((y - mu) / sigma - mode) / scale)
+        vanishing = (narrow * symbol(OBSERVATIONS) < _VANISHING) & (inside > -_OUTLYING * narrow)
+        return where(vanishing, inside + _LEEWAY * narrow, 1.0)
 
     def log_odds(self, y: Expr, mu: Expr, sigma: Expr, nu: Expr, skew: Expr) -> Expr:
         t, width, _ = self._on_its_half(y, mu, sigma, nu, skew)
@@ -108,6 +125,18 @@ class SkewT(Family):
                 {"mu": sample.quantile(0.5) - sigma * middle, "sigma": sigma, "nu": nu, "skew": skew}
             )
 
+        def half_t(limit: Limit, end: np.ndarray) -> Start:
+            skew = limit.value * _AS_GOOD_AS_ONE
+            mode = _standard(nu, skew)[0]
+            sigma = known.get("sigma", sample.nonzero(np.abs((known.get("mu", sample.mean) - end) / mode)))
+            sigma = 1.01 * sample.typical(sigma)
+            return Start({"mu": end - sigma * mode * 0.995, "sigma": sigma, "nu": nu, "skew": skew}, limit)
+
         nu = sample.typical(known.get("nu", 6.0))
-        skews = [sample.typical(known["skew"])] if "skew" in known else [0.0, 0.7, -0.7]
-        return [matching(nu, skew) for skew in skews]
+        if "skew" in known:
+            return [matching(nu, sample.typical(known["skew"]))]
+        starts = [matching(nu, skew) for skew in (0.0, 0.7, -0.7)]
+        for limit, end in zip(self.limits, (sample.min, sample.max)):
+            if sample.ends_sharply(-limit.value):
+                starts.append(half_t(limit, end))
+        return starts

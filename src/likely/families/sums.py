@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,13 +61,21 @@ def take(arrays: Arrays, lanes: np.ndarray) -> list[np.ndarray]:
 
 
 class _Recent(threading.local):
-    """The last few results: a graph asks for the entries of one gradient and Hessian one by one."""
-
     def __init__(self) -> None:
-        self.results: list[tuple[LogSum, list[np.ndarray], np.ndarray]] = []
+        self.results: list[tuple[Hashable, list[np.ndarray], np.ndarray]] = []
 
 
 _recent = _Recent()
+
+
+def remembered(key: Hashable, arrays: Arrays, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """One of the last few results, if it can be: a graph asks for the entries of one table one by one."""
+    for own, seen, result in _recent.results:
+        if own == key and all(np.array_equal(a, b, equal_nan=True) for a, b in zip(seen, arrays)):
+            return result
+    result = compute()
+    _recent.results = [(key, [array.copy() for array in arrays], result), *_recent.results[:3]]
+    return result
 
 
 class LogSum:
@@ -108,12 +116,7 @@ class LogSum:
         arrays = [np.asarray(argument, np.float64) for argument in arguments]
         if not by:
             return self._on_valid_lanes(arrays, False)[0]
-        for owner, seen, result in _recent.results:
-            if owner is self and all(np.array_equal(a, b, equal_nan=True) for a, b in zip(seen, arrays)):
-                return result[self.entries.index(by)]
-        result = self._on_valid_lanes(arrays, True)
-        _recent.results = [(self, [array.copy() for array in arrays], result), *_recent.results[:3]]
-        return result[self.entries.index(by)]
+        return remembered(self, arrays, lambda: self._on_valid_lanes(arrays, True))[self.entries.index(by)]
 
     def _on_valid_lanes(self, arrays: Arrays, slopes: bool) -> np.ndarray:
         valid = ~functools.reduce(np.logical_or, map(np.isnan, arrays))

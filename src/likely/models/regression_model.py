@@ -167,7 +167,7 @@ class RowLikelihood(Likelihood):
             centred if standardised.to_centred is None else Affine(centred, *standardised.to_centred)
         )
         self.coordinates, self.space = standardised.coordinates, standardised.space
-        if model.guarded and isinstance(centred, RowSum):
+        if (model.guarded or model.family.innermost.end_holds_maxima) and isinstance(centred, RowSum):
             self.space = replace(self.space, inequalities=True)
         self.sets, self.length = self.rows.sets, self.rows.length
         # A mixture's competing modes are the same maximum under other labels.

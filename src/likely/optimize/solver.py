@@ -32,7 +32,8 @@ def maximise(
         found = _follow(objective, starts, members, space, path, precision, max_passes)
         found.hessian = objective(found.point, members, FULL).hessian
     else:
-        found = newton(objective, starts, members, space, FULL, precision, max_passes)
+        passes = min(max_passes, tol.PASSES_BEFORE_A_BARRIER) if space.inequalities else max_passes
+        found = newton(objective, starts, members, space, FULL, precision, passes)
     if space.inequalities:
         blocked = np.flatnonzero((found.outcome >= Outcome.STUCK) | _on_edge(objective, found, members))
         if len(blocked):

@@ -57,6 +57,8 @@ SUM_ROUNDING = 1e-12
 # Inequalities
 # Steps that may leave the domain before the interior-point method takes over.
 BLOCKED_STEPS = 8
+# So it does after this many passes. An edge that is only steep blocks no step, but they creep along it.
+PASSES_BEFORE_A_BARRIER = 50
 # The barrier's weights in turn. The last leaves a row about that far from its edge: any nearer, and rounding
 # would put it outside.
 BARRIER_WEIGHTS = 10.0 ** -np.arange(2, 10)

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from likely.families.links import LINKS
+from likely.families.parts import OBSERVATIONS
 from likely.families.sample import Sample
 from likely.regression.regression import Regression
 from likely.regression.rows import Rows
@@ -32,6 +33,7 @@ class Edges:
             and (own := model.family.slack(symbol("y"), **model.response_scale)) is not None
         ):
             self.slacks.append(own)
+            self.inputs[OBSERVATIONS] = rows.total()[:, None]
         typical = model.family.starts(Sample.of(rows.typical_values(), rows.weights), rows.known(model))[0]
         for parameter in model.guarded:
             link, eta = model.linked.get(

@@ -115,9 +115,13 @@ class Regression:
     def _check_links(self) -> None:
         names = [parameter.name for parameter in self.family.parameters]
         for name, link in self.specification.links.items():
-            if self.family.response in ("category", "ordered", "vector"):
+            if self.family.response in ("category", "vector"):
                 raise LikelyError(
                     f"{self.family.name} has its link built in, so it cannot take link={link!r}."
+                )
+            if self.family.response == "ordered":
+                raise LikelyError(
+                    f"{self.family.name} has one link for all its parameters: give link={link!r}."
                 )
             if name != MAIN and name not in names:
                 raise unknown(f"{self.family.name} parameter, for `link`,", name, names)

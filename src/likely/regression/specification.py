@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from likely.errors import LikelyError, listed, unknown
-from likely.families import Family
+from likely.families import Family, Ordinal
 from likely.families.links import link_named
 from likely.symbolic import Expr
 from likely.symbolic.text import parse_expression
@@ -55,6 +55,8 @@ class Specification(Options):
             if callable(given) and not isinstance(given, Traced)
         }
         links = {} if link is None else dict(link) if isinstance(link, Mapping) else {MAIN: link}
+        if isinstance(family, Ordinal) and len(links) == 1 and links.keys() <= {MAIN, *family.main}:
+            family = family.with_link(links.popitem()[1])
         return cls(
             family.given(**functions) if functions else family,
             {name: link_named(text).name for name, text in links.items()},

@@ -126,7 +126,7 @@ def _meaning(model: RegressionModel | None, parameter: Reported) -> str:
             if predictor.design is not None:
                 return _on_link(model, predictor.name, predictor.link.name)
             if predictor.name.startswith("cut["):
-                return "a cut point"
+                return f"a cut point of {model.family.name}"
     return _feature(model.family, parameter.name)
 
 

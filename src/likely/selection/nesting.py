@@ -16,7 +16,7 @@ import numpy as np
 
 from likely.errors import listed
 from likely.families import Shifted
-from likely.families.parts import Embedding
+from likely.families.parts import FAR_ON_A_LINK, Embedding
 from likely.formula.plan import make_plan
 from likely.inference.references import ChiSquare
 from likely.models.regression_model import RegressionModel
@@ -29,9 +29,6 @@ from likely.regression.symbols import column_input, evaluated, fixed_input, offs
 from likely.selection.candidates import Contender
 from likely.selection.imitation import Curve, Span, agree, slack
 from likely.types import Numbers
-
-# On a link's scale, as good as infinitely far.
-_FAR = 25.0
 
 
 class NotNested(Exception):
@@ -200,12 +197,14 @@ class _Search:
         self.placed[entries] = True
         if np.isinf(eta).all() and not self.is_fixed[entries].any():
             self.theta[:, entries] = (
-                eta[0, 0] if not predictor.by_row else _FAR * np.sign(eta[0, 0]) * np.eye(1, len(origin))
+                eta[0, 0]
+                if not predictor.by_row
+                else FAR_ON_A_LINK * np.sign(eta[0, 0]) * np.eye(1, len(origin))
             )
             if predictor.by_row:
                 self.irregular = f"the terms of `{predictor.name}` are not identified in the simple model"
             return
-        eta = np.where(np.isinf(eta), np.copysign(_FAR, eta), eta)
+        eta = np.where(np.isinf(eta), np.copysign(FAR_ON_A_LINK, eta), eta)
         rest = eta - self.probe.added(predictor, self.rows)
         if predictor.by_row:
             span = Span(self.rows.matrices[predictor.design or ""], self.is_fixed[entries])
@@ -271,7 +270,7 @@ class _Search:
                 edges.append(parameter.name)
         if ends and not _jumps_at_its_end(self.model):
             self.irregular = f"`{ends[0]}` is an end of the support"
-        point = np.nan_to_num(estimate, posinf=_FAR, neginf=-_FAR)
+        point = np.nan_to_num(estimate, posinf=FAR_ON_A_LINK, neginf=-FAR_ON_A_LINK)
         return Nesting(tuple(edges), tuple(ends), self.irregular, point if self.placed.all() else None)
 
     def _require_same_bounds(self, name: str) -> None:

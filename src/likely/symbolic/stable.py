@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.special import zeta
 
 from likely.symbolic.expr import Expr, Operand, Value
-from likely.symbolic.ops import define, log, log1p, magnitude, where
+from likely.symbolic.ops import define, exp, expm1, log, log1p, magnitude, sqrt, where
 from likely.symbolic.special import LOG_SQRT_2PI, gammaln, polynomial
 
 _sloped = define(
@@ -63,7 +64,15 @@ _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 /
 
 def stirling_remainder(x: Expr) -> Expr:
     """log Gamma(x) less Stirling's approximation (x - 1/2) log x - x + log sqrt(2 pi)."""
-    inverse = 1 / x
+    return _stirling_remainder(x, 1 / x)
+
+
+def stirling_remainder_of_inverse(inverse: Expr) -> Expr:
+    """The same at 1 / `inverse`, smooth through `inverse` = 0."""
+    return _stirling_remainder(1 / inverse, inverse)
+
+
+def _stirling_remainder(x: Expr, inverse: Expr) -> Expr:
     direct = gammaln(x) - (x - 0.5) * log(x) + (x - LOG_SQRT_2PI)
     return where(x < 10, direct, inverse * polynomial(inverse * inverse, *_STIRLING))
 
@@ -75,7 +84,36 @@ def factorial_remainder(count: Expr) -> Expr:
 
 def rising_remainder(x: Expr, count: Expr) -> Expr:
     """log Gamma(x + k) - log Gamma(x), less the same difference of x log x - x."""
-    return (stirling_remainder(x + count) - stirling_remainder(x)) - 0.5 * log1p(count / x)
+    remainder = (stirling_remainder(x + count) - stirling_remainder(x)) - 0.5 * log1p(count / x)
+    return where(count == 0, 0.0, remainder)  # the slopes of the two terms cancel only to rounding
+
+
+def log_gamma_ratio(inverse: Expr, step: Expr) -> Expr:
+    """log(Gamma(k + s) / (Gamma(k) k^s)) for k = 1 / `inverse` and s = `step` sqrt(k), also as k grows
+    without limit."""
+    x = step * sqrt(inverse)  # s / k
+    logarithm = log1p(x)
+    deviance = where(magnitude(x) < 1e-17, 0.5, (log1pmx(x, logarithm) / x + logarithm) / x)
+    remainders = stirling_remainder_of_inverse(inverse / (1 + x)) - stirling_remainder_of_inverse(inverse)
+    return step * step * deviance - 0.5 * logarithm + remainders
+
+
+_EXP_REMAINDER = tuple(1 / math.factorial(k) for k in range(2, 18))
+
+
+def exp_remainder(w: Expr, q: Expr) -> Expr:
+    """(exp(q w) - 1 - q w) / q^2, which is w^2 / 2 at q = 0."""
+    x = q * w
+    return where(magnitude(x) < 0.5, w * w * polynomial(x, *_EXP_REMAINDER), (expm1(x) - x) / (q * q))
+
+
+# log(sinh(x / 2) / (x / 2)) in powers of x^2.
+_LOG_SINHC = (0.0, *((-1) ** (k + 1) * zeta(2 * k) / (k * (2 * math.pi) ** (2 * k)) for k in range(1, 12)))
+
+
+def log_exprel(x: Expr) -> Expr:
+    """log((exp(x) - 1) / x) for x >= 0."""
+    return where(x < 1, 0.5 * x + polynomial(x * x, *_LOG_SINHC), x + log1p(-exp(-x)) - log(x))
 
 
 _LOG1P_OVER_X_SLOPE = tuple((-1) ** k * k / (k + 1) for k in range(1, 15))
