@@ -41,6 +41,9 @@ def explain(status: Status, model: Model, estimates: np.ndarray, parameter_statu
         sentences.append(_in_a_limit(model, others))
     sentences += [_on_a_bound(p, value) for p, value in concerned(ParameterStatus.BOUND)[:8]]
     open_names = [p.name for p, _ in concerned(ParameterStatus.LOOSE) if p.name not in undetermined]
+    on_edge = [p.name for p, _ in concerned(ParameterStatus.ON_EDGE)]
+    if not model.guarded:  # the edge is an end of the support that a limit has made
+        open_names, on_edge = open_names + on_edge, []
     if aliased := [p.name for p, _ in concerned(ParameterStatus.ALIASED)]:
         plural = len(aliased) > 1
         sentences.append(
@@ -56,7 +59,7 @@ def explain(status: Status, model: Model, estimates: np.ndarray, parameter_statu
             f"In that limit {listed(open_names)} {'have' if len(open_names) > 1 else 'has'} no "
             "standard error."
         )
-    if on_edge := [p.name for p, _ in concerned(ParameterStatus.ON_EDGE)]:
+    if on_edge:
         sentences.append(
             f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in "
             "some row, "

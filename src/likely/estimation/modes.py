@@ -24,6 +24,8 @@ from likely.regression.starts import StartingPoint
 _HEAVY_TAILED = (Cauchy, StudentT, Foreign)
 # On a link scale this far out, a parameter cannot be told from the end of its range.
 _FAR = 35.0
+# A parameter whose error on its link scale is less than this has no higher maximum at a sharp limit.
+_VAGUE = 0.25
 
 
 def find_mode(problem: Problem, starts: Sequence[StartingPoint]) -> Solutions:
@@ -45,7 +47,23 @@ def find_mode(problem: Problem, starts: Sequence[StartingPoint]) -> Solutions:
 
 
 def _searched(problem: Problem, starts: Sequence[StartingPoint]) -> Solutions:
-    return conclude(problem, Search(problem, starts).run())
+    """A search at a sharp limit is slow, so it waits until the others leave that limit within reach."""
+    sharp = [start for start in starts if start.limit is not None and start.limit.sharp]
+    ordinary = [start for start in starts if start.limit is None or not start.limit.sharp]
+    solutions = conclude(problem, Search(problem, ordinary or starts).run())
+    if ordinary and sharp and (doubtful := _within_reach(problem, solutions, sharp[0])).any():
+        so_far = StartingPoint(solutions.point, origin=ordinary[0].cold)
+        limits = [start for start in starts if start.limit is not None]
+        again = conclude(problem, Search(problem, [so_far, *limits]).run())
+        again.spiked |= solutions.spiked
+        solutions.put(doubtful, again.take(doubtful))
+    return solutions
+
+
+def _within_reach(problem: Problem, solutions: Solutions, start: StartingPoint) -> np.ndarray:
+    assert start.limit is not None
+    lacks_an_error = np.isnan(solutions.se[:, problem.parameters.position(start.limit.parameter)])
+    return lacks_an_error | (np.linalg.norm(solutions.point_factor[:, start.pinned], axis=1) > _VAGUE)
 
 
 class _Landmarks(NamedTuple):

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from likely.estimation.problem import Problem
 from likely.estimation.search import Found
 from likely.estimation.separation import sides_of_coefficients
+from likely.families.parts import Limit
 from likely.optimize import VALUE, Batch, Outcome, apply, pick
 from likely.optimize.batch import first_that_holds
 from likely.optimize.diagnosis import nonzero_first
@@ -205,12 +206,18 @@ class _Irregular:
             if candidate.limit is not None and (sets := (self.found.origin == origin) & ended.settled).any():
                 j, cov_factor = candidate.pinned, self.shape.cov_factor[sets]
                 self.at_limit[sets, j] = side = np.sign(ended.point[sets, j])
+                self._go_along(candidate.limit, sets)
                 follow = apply(cov_factor @ cov_factor.mT, ended.hessian[sets, :, j])
                 follow[:, j] = 1.0
                 linked = self.problem.space.scale[0, j] > 0
                 stride = ended.scale[sets, j] if linked else np.abs(ended.point[sets, j])
                 directions[sets, :, j] = follow * (side * stride)[:, None]
         return directions
+
+    def _go_along(self, limit: Limit, sets: np.ndarray) -> None:
+        for name, end in limit.along:
+            if name in self.parameters.positions and (other := self.parameters.named(name)).column is None:
+                self.at_limit[sets, other.index] = np.sign(other.link.forward(end))
 
     def _become_edges(self) -> np.ndarray:
         """What a limit holds far tighter than an ordinary start did has become an end of the support."""
@@ -219,7 +226,8 @@ class _Irregular:
             np.linalg.norm(self.shape.cov_factor, axis=2) * np.sqrt(self.problem.space.observations)[:, None]
         )
         tight = limited & (errors > 0) & (errors < _TIGHT * self.found.scale)
-        tight &= ~(self.problem.space.scale > 0)
+        if not any(limit.sharp for limit in self.problem.model.limits):
+            tight &= ~(self.problem.space.scale > 0)
         return np.eye(self.parameters.size) * (tight * self.found.scale)[:, None, :]
 
     def _ends_of_the_support(self) -> np.ndarray:

@@ -45,7 +45,10 @@ class Burr(Family):
 
     parameters = (positive("scale", role="scale"), positive("shape"), positive("tail"))
     support = POSITIVE
-    limits = (Limit("tail", math.inf, "Weibull"), Limit("tail", 0.0, "Pareto"))
+    limits = (
+        Limit("tail", math.inf, "Weibull", (("scale", math.inf),)),
+        Limit("tail", 0.0, "Pareto", (("shape", math.inf),), sharp=True),
+    )
     contains = {
         "LogLogistic": {"tail": 1.0},
         "Weibull": {"scale": lambda v: _scale_like(v["scale"], v["shape"]), "tail": math.inf},
@@ -107,7 +110,7 @@ class Burr(Family):
         starts = [matching(1.0)]
         if "scale" not in known:
             starts.append(weibull())
-        if "shape" not in known and logs.ends_sharply(-1):
+        if "shape" not in known and logs.may_end_sharply(-1):
             starts.append(pareto())
         return starts
 

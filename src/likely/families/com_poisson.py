@@ -37,7 +37,10 @@ class COMPoisson(Family):
 
     parameters = (positive("mean", role="scale"), positive("nu"))
     support = COUNTS
-    limits = (Limit("nu", 0.0, "Geometric"), Limit("nu", math.inf, "one of the two counts next to the mean"))
+    limits = (
+        Limit("nu", 0.0, "Geometric"),
+        Limit("nu", math.inf, "one of the two counts next to the mean", sharp=True),
+    )
     contains = {"Poisson": {"nu": 1.0}, "Geometric": {"mean": mean_of_geometric, "nu": 0.0}}
 
     def log_density(self, y: Expr, mean: Expr, nu: Expr) -> Expr:

@@ -1,7 +1,4 @@
-"""The generalised gamma family in Prentice's (1974) form, which passes smoothly through the log-normal.
-
-Its logarithm is mu + sigma W, where exp(q W) is a gamma variable with mean 1 and shape 1 / q^2.
-"""
+"""The generalised gamma family in Prentice's (1974) form: its logarithm is mu + sigma W."""
 
 from __future__ import annotations
 
@@ -15,9 +12,10 @@ from scipy import special
 
 from likely.errors import LikelyError
 from likely.families.base import Family
-from likely.families.incomplete import LARGE_SHAPE, prentice_odds, prentice_term
+from likely.families.incomplete import LARGE_SHAPE
 from likely.families.inversion import invert
 from likely.families.parts import POSITIVE, Known, Limit, Shape, Start, positive, real
+from likely.families.prentice import log_prentice, log_prentice_tail
 from likely.families.real_line import signed
 from likely.families.sample import Sample
 from likely.kernels import evaluate
@@ -59,9 +57,16 @@ def _mean_and_sd(q: Numbers) -> tuple[np.ndarray, np.ndarray]:
 class GeneralizedGamma(Family):
     """Log-normal at `q` = 0, Weibull at 1 and gamma at `sigma`. Its logarithm has the location `mu`."""
 
-    parameters = (real("mu", role="log_location"), positive("sigma"), real("q"))
+    parameters = (
+        real("mu", role="log_location"),
+        positive("sigma"),
+        real("q", link="asinh", link_of_terms="identity"),
+    )
     support = POSITIVE
-    limits = (Limit("q", math.inf, "a power law up to a greatest value"), Limit("q", -math.inf, "Pareto"))
+    limits = (
+        Limit("q", math.inf, "a power law up to a greatest value", (("sigma", 0.0),), sharp=True),
+        Limit("q", -math.inf, "Pareto", (("sigma", 0.0),), sharp=True),
+    )
     contains = {
         "LogNormal": {"q": 0.0},
         "Weibull": {"mu": lambda v: np.log(v["scale"]), "sigma": lambda v: 1 / v["shape"], "q": 1.0},
@@ -74,10 +79,13 @@ class GeneralizedGamma(Family):
     }
 
     def log_density(self, y: Expr, mu: Expr, sigma: Expr, q: Expr) -> Expr:
-        return prentice_term((log(y) - mu) / sigma, q) - log(sigma) - log(y)
+        return log_prentice((log(y) - mu) / sigma, q) - log(sigma) - log(y)
 
-    def log_odds(self, y: Expr, mu: Expr, sigma: Expr, q: Expr) -> Expr:
-        return prentice_odds(q, (log(y) - mu) / sigma)
+    def log_cdf(self, y: Expr, mu: Expr, sigma: Expr, q: Expr) -> Expr:
+        return log_prentice_tail((log(y) - mu) / sigma, q, -1)
+
+    def log_sf(self, y: Expr, mu: Expr, sigma: Expr, q: Expr) -> Expr:
+        return log_prentice_tail((log(y) - mu) / sigma, q, 1)
 
     def tail_quantile(
         self, chance: Numbers, above: bool, /, mu: Numbers, sigma: Numbers, q: Numbers
@@ -152,5 +160,5 @@ class GeneralizedGamma(Family):
         # The skewness of W is about -q.
         starts = [matching(np.clip(-logs.average(((logs.values - logs.mean) / logs.sd) ** 3), -1.5, 1.5))]
         if not known:
-            starts += [power_law(limit) for limit in self.limits if logs.ends_sharply(limit.value)]
+            starts += [power_law(limit) for limit in self.limits if logs.may_end_sharply(limit.value)]
         return starts

@@ -53,7 +53,7 @@ class Gompertz(Family):
 
     def log_sf(self, y: Expr, rate: Expr, shape: Expr) -> Expr:
         # A rate that has underflowed could not be reported, so no fit may end there.
-        return where(rate > 0, -exp(_log_cumulative_hazard(y, rate, shape)), np.nan)
+        return where(rate > np.finfo(float).tiny, -exp(_log_cumulative_hazard(y, rate, shape)), np.nan)
 
     def tail_quantile(self, q: Numbers, above: bool, rate: Numbers, shape: Numbers) -> Numbers:
         return _time_to(hazard_at(q, above), rate, shape)

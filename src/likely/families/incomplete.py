@@ -14,14 +14,12 @@ from likely.symbolic.expr import Expr
 from likely.symbolic.ops import cosh, exp, expit, expm1, log, log1p, sinh, where
 from likely.symbolic.special import LOG_SQRT_2PI
 from likely.symbolic.stable import (
-    exp_remainder,
     factorial_remainder,
     log1pmx,
     negative_deviance,
     rising_remainder,
     sloped,
     stirling_remainder,
-    stirling_remainder_of_inverse,
 )
 from likely.types import Numbers
 
@@ -93,13 +91,9 @@ def _odds(lower: np.ufunc, upper: np.ufunc, *arguments: np.ndarray) -> np.ndarra
     return np.where(np.minimum(below, above) > 1e-250, np.log(below / above), np.nan)
 
 
-def _quick_gamma(shape: np.ndarray, end: np.ndarray) -> np.ndarray:
+def quick_gamma(shape: np.ndarray, end: np.ndarray) -> np.ndarray:
     x = np.where((shape < LARGE_SHAPE) & (end > -600), shape * np.exp(end), np.nan)
     return _odds(special.gammainc, special.gammaincc, shape, x)
-
-
-def _quick_prentice(q: np.ndarray, end: np.ndarray) -> np.ndarray:
-    return np.sign(q) * _quick_gamma(1 / (q * q), q * end)
 
 
 def _quick_incomplete_beta(a: Numbers, b: Numbers, logit: np.ndarray) -> np.ndarray:
@@ -127,11 +121,6 @@ def _gamma_term(u: Expr, shape: Expr) -> Expr:
     return shape * log1pmx(expm1(u), u) + log_gamma_constant(shape)
 
 
-def prentice_term(w: Expr, q: Expr) -> Expr:
-    """The log-density of W, where exp(q W) is a gamma variable with mean 1 and variance q^2."""
-    return -exp_remainder(w, q) - (stirling_remainder_of_inverse(q * q) + LOG_SQRT_2PI)
-
-
 def _beta_term(u: Expr, logit_mean: Expr, precision: Expr) -> Expr:
     return log_beta_of_logit(expit(u), expit(logit_mean), expit(-logit_mean), precision)
 
@@ -147,9 +136,7 @@ def _negative_binomial_term(u: Expr, size: Expr, y: Expr) -> Expr:
 
 
 # log(cdf / sf) of (shape, log(y / mean)).
-gamma_odds = IntegralOdds("gamma_odds", _gamma_term, 1, shortcut=_quick_gamma)
-# log(cdf / sf) of (q, w).
-prentice_odds = IntegralOdds("prentice_odds", prentice_term, 1, shortcut=_quick_prentice)
+gamma_odds = IntegralOdds("gamma_odds", _gamma_term, 1, shortcut=quick_gamma)
 # log(cdf / sf) of (logit(mean), precision, logit(y)).
 beta_odds = IntegralOdds("beta_odds", _beta_term, 2, shortcut=_quick_beta)
 # log(cdf / sf) of (nu, arcsinh(z)).

@@ -38,6 +38,7 @@ class Parameter:
     required: bool = False
     whole: bool = False
     angle: bool = False
+    link_of_terms: str | None = None  # if `link` only serves the search for a single number
     label: str | None = None  # for its coefficients, if not its name
     no_intercept: bool = False  # other parameters play that part
 
@@ -86,11 +87,17 @@ BINARY = Support("0 or 1", lower=0.0, upper=1.0, closed=True, discrete=True)
 
 @dataclass(frozen=True)
 class Limit:
-    """As `parameter` tends to `value`, the family becomes the one that `becomes` names."""
+    """As `parameter` tends to `value`, the family becomes the one that `becomes` names.
+
+    `along` has the other parameters that must go to an end of their range with it. A `sharp` limit has an
+    end of its support that the family lacks, which the data locate far better than a standard error can say.
+    """
 
     parameter: str
     value: float
     becomes: str
+    along: tuple[tuple[str, float], ...] = ()
+    sharp: bool = False
 
 
 Values = Mapping[str, Numbers]

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-# A density that falls away from a jump has its median within this many interquartile ranges of it, with room
-# for chance.
-_NEAR_THE_END = 1.4
+# A density that falls away from a jump has its median within this many interquartile ranges of it. The room
+# for chance, over the root of the sample's size, also covers what a trend or censoring has blurred.
+_NEAR_THE_END, _BY_CHANCE = 0.9, 20.0
 
 
 @dataclass
@@ -93,11 +93,12 @@ class Sample:
         width = self.quantile(0.75) - self.quantile(0.25)
         return np.where(width > 0, width, self.sd)
 
-    def ends_sharply(self, side: float) -> bool:
+    def may_end_sharply(self, side: float) -> bool:
         """Whether any data set may have a density that jumps at its least value, or with a positive `side`
         at its greatest."""
         distance = np.abs((self.max if side > 0 else self.min) - self.quantile(0.5))
-        return bool(np.any(distance < _NEAR_THE_END * self.interquartile_range))
+        reach = _NEAR_THE_END + _BY_CHANCE / np.sqrt(self.size)
+        return bool(np.any(distance < reach * self.interquartile_range))
 
     def nonzero(self, width: np.ndarray) -> np.ndarray:
         """A measure of spread, or the standard deviation where it is lost in rounding."""

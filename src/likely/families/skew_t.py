@@ -23,6 +23,8 @@ _VANISHING = 0.05
 # In widths of such a half. Where `skew` is held, the other rows push one less than `_LEEWAY` into it, and a
 # row beyond `_OUTLYING` is an outlier that they have left behind.
 _LEEWAY, _OUTLYING = 0.25, 2.0
+# A half this narrow holds not even an outlier.
+_GONE = 1e-9
 _AS_GOOD_AS_ONE = 1 - 1e-15
 
 
@@ -53,8 +55,8 @@ class SkewT(Family):
         real("skew", link="atanh", lower=-1.0, upper=1.0),
     )
     limits = (
-        Limit("skew", 1.0, "half-t"),
-        Limit("skew", -1.0, "half-t"),
+        Limit("skew", 1.0, "half-t", sharp=True),
+        Limit("skew", -1.0, "half-t", sharp=True),
         Limit("nu", math.inf, "two-piece normal"),
         Limit("nu", 2.0, "a skewed t with no variance"),
     )
@@ -83,8 +85,8 @@ class SkewT(Family):
         mode, scale = _mode_and_scale(nu, skew)
         narrow = minimum(*room_within_one(skew))
         inside = where(skew < 0, -1.0, 1.0) * (((y - mu) / sigma - mode) / scale)
-        vanishing = (narrow * symbol(OBSERVATIONS) < _VANISHING) & (inside > -_OUTLYING * narrow)
-        return where(vanishing, inside + _LEEWAY * narrow, 1.0)
+        outlying = (inside < -_OUTLYING * narrow) & (narrow > _GONE)
+        return where((narrow * symbol(OBSERVATIONS) < _VANISHING) & ~outlying, inside + _LEEWAY * narrow, 1.0)
 
     def log_odds(self, y: Expr, mu: Expr, sigma: Expr, nu: Expr, skew: Expr) -> Expr:
         t, width, _ = self._on_its_half(y, mu, sigma, nu, skew)
@@ -137,6 +139,6 @@ class SkewT(Family):
             return [matching(nu, sample.typical(known["skew"]))]
         starts = [matching(nu, skew) for skew in (0.0, 0.7, -0.7)]
         for limit, end in zip(self.limits, (sample.min, sample.max)):
-            if sample.ends_sharply(-limit.value):
+            if sample.may_end_sharply(-limit.value):
                 starts.append(half_t(limit, end))
         return starts

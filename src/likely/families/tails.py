@@ -55,7 +55,7 @@ class IntegralOdds(LogSum):
         result[0] = np.where(np.isinf(end), end, result[0])
         pending = ~np.isfinite(result[0]) & np.isfinite(end)
         if pending.any():
-            result[:, pending] = self._integrate(end[pending], take(arguments[:-1], pending), slopes)
+            result[:, pending] = self.integrate(end[pending], take(arguments[:-1], pending), slopes)
         return result
 
     @functools.cached_property
@@ -70,7 +70,7 @@ class IntegralOdds(LogSum):
         width = np.where((width > 0) & (width < math.inf), width, 1.0)
         return np.where((slope < 0) | (np.isnan(slope) & (end > 0)), width, -width)
 
-    def _integrate(self, end: np.ndarray, parameters: Arrays, slopes: bool) -> np.ndarray:
+    def integrate(self, end: np.ndarray, parameters: Arrays, slopes: bool) -> np.ndarray:
         step = self.downhill(end, parameters)
         tail, settled = self.total(end, step, HALF_LINE, parameters, slopes)
         if (doubtful := np.flatnonzero(~settled | (tail[0] > _MOST))).size:

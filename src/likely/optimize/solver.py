@@ -67,13 +67,18 @@ def _follow(
         # The path is nearly straight, so the next point can be foreseen.
         starts = last if previous is None else own.clip(last + (last - previous[going]) / 10)
         if request.barrier and previous is not None:
-            feasible = objective(starts, members[going], VALUE).value > -np.inf
+            feasible = _is_inside(objective, starts, members[going])
             starts = np.where(feasible[:, None], starts, last)
         stop = min(_precision_at(request, space), precision if request is path[-1] else np.inf)
         previous = ended.point.copy()
         ended.put(going, newton(objective, starts, members[going], own, request, stop, max_passes))
     ended.value = objective(ended.point, members, VALUE).value - space.penalty(ended.point)
     return ended
+
+
+def _is_inside(objective: Objective, points: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """By the barrier: beyond an edge that is only steep, the objective itself is still finite."""
+    return objective(points, members, VALUE._replace(barrier=tol.BARRIER_WEIGHTS[-1])).value > -np.inf
 
 
 def _precision_at(request: Request, space: Space) -> float:
@@ -115,7 +120,7 @@ def _strictly_feasible(
         request, own = Request(margin=margin), members[outside]
         moved = newton(objective, points[outside], own, space.take(outside), request, margin / 100, 30).point
         points[outside] = moved
-        outside = outside[~(objective(moved, own, VALUE).value > -np.inf)]
+        outside = outside[~_is_inside(objective, moved, own)]
         if not len(outside):
             break
     return points

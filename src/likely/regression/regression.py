@@ -179,7 +179,8 @@ class Regression:
         if parameter.edge or parameter.required:
             kind = "an end of the support" if parameter.edge else "not estimated"
             raise LikelyError(f"`{name}` of {self.family.name} is {kind}, so it cannot have terms.")
-        link = link_named(links.get(name) or (name in self.family.main and links.get(MAIN)) or parameter.link)
+        stated = links.get(name) or (name in self.family.main and links.get(MAIN))
+        link = link_named(stated or parameter.link_of_terms or parameter.link)
         owner = parameter.label or name
         columns = self.design_spec.names(design)
         if parameter.no_intercept:
