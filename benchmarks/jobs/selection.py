@@ -35,13 +35,15 @@ def subsets():
     return Race(ours, {"statsmodels": Entrant(loop, np.sort)}, tolerance=1e-6)
 
 
-@job("`rank` of 17 families on 100,000 values", target=10)
+@job("`rank` of 21 families on 100,000 values", target=10)
 def rank():
     from scipy import stats
 
     y = 3 * np.random.default_rng(0).weibull(1.7, 100_000)
     positive = ("expon", "gamma", "weibull_min", "lognorm", "fisk", "invgauss", "genpareto", "pareto")
+    positive += ("gompertz", "gengamma", "burr12")
     real = ("norm", "t", "logistic", "laplace", "cauchy", "skewnorm", "gumbel_r", "genextreme", "uniform")
+    real += ("jf_skew_t",)  # SciPy's own skewed t, with as many parameters as Hansen's
 
     def loglik(name):
         family = getattr(stats, name)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support import public
 
 import likely as lk
 
@@ -113,3 +114,21 @@ def test_an_average_that_does_not_exist_says_which_model_has_none():
     mean = lk.rank(y, families=["cauchy", "logistic"]).average().mean()
     assert np.isnan(mean.value)
     assert "give no finite value: `Cauchy`" in " ".join(str(mean).split())
+
+
+def test_an_average_of_one_model_on_a_boundary_has_its_profile_interval():
+    fit = lk.fit(lk.Pareto(alpha=2, xmin=1).rvs(40, rng=0), family="pareto")
+    averaged = lk.compare([fit]).average().quantile([0.1, 0.9]).confint(0.9)
+    assert averaged == pytest.approx(np.array(fit.quantile([0.1, 0.9]).confint(0.9, "profile")))
+
+
+def test_an_averaged_quantile_keeps_its_interval_beside_a_boundary():
+    table = lk.rank(public("datasets", "mtcars"), "mpg", ["uniform", "pareto", "gamma", "lognormal"])
+    assert table.weights["uniform"] > 0.1
+    quantile = table.average().quantile(0.95)
+    low, high = quantile.confint()
+    own = np.array(
+        [fit.quantile(0.95).confint(method="wald") for fit in map(table.fits.get, ("gamma", "lognormal"))]
+    )
+    assert own[:, 0].min() < low < quantile.value < high < own[:, 1].max()
+    assert "profile intervals" in quantile.notes[0]

@@ -12,8 +12,8 @@ from scipy import special
 
 from likely.estimation.priors import support_of
 from likely.estimation.problem import Problem
-from likely.estimation.search import Search
-from likely.estimation.solutions import ParameterStatus, Solutions, Status, conclude
+from likely.estimation.sharp_limits import searched
+from likely.estimation.solutions import ParameterStatus, Solutions, Status
 from likely.families import Categorical, Cauchy, Dirichlet, Family, Laplace, Normal, StudentT, Uniform
 from likely.families.foreign import Foreign
 from likely.models.regression_model import RegressionModel, RowLikelihood
@@ -24,46 +24,24 @@ from likely.regression.starts import StartingPoint
 _HEAVY_TAILED = (Cauchy, StudentT, Foreign)
 # On a link scale this far out, a parameter cannot be told from the end of its range.
 _FAR = 35.0
-# A parameter whose error on its link scale is less than this has no higher maximum at a sharp limit.
-_VAGUE = 0.25
 
 
 def find_mode(problem: Problem, starts: Sequence[StartingPoint]) -> Solutions:
     """The best regular maximum of the objective, with or without a prior."""
     if problem.prior is None:
-        return _searched(problem, starts)
+        return searched(problem, starts)
     if emptied := _with_empty_levels(problem, starts):
         return emptied
     if problem.prior.ranges:
         starts = [replace(start, points=_inside(problem, start.points)) for start in starts]
-    solutions = _searched(problem, starts)
+    solutions = searched(problem, starts)
     if competing := _competing_starts(problem, solutions, starts[0].points):
-        again = _searched(problem, [StartingPoint(points) for points in competing])
+        again = searched(problem, [StartingPoint(points) for points in competing])
         better = again.is_above(solutions)
         solutions.put(better, again.take(better))
     if not solutions.usable.all():
         _settle_on_edges(problem, solutions)
     return solutions
-
-
-def _searched(problem: Problem, starts: Sequence[StartingPoint]) -> Solutions:
-    """A search at a sharp limit is slow, so it waits until the others leave that limit within reach."""
-    sharp = [start for start in starts if start.limit is not None and start.limit.sharp]
-    ordinary = [start for start in starts if start.limit is None or not start.limit.sharp]
-    solutions = conclude(problem, Search(problem, ordinary or starts).run())
-    if ordinary and sharp and (doubtful := _within_reach(problem, solutions, sharp[0])).any():
-        so_far = StartingPoint(solutions.point, origin=ordinary[0].cold)
-        limits = [start for start in starts if start.limit is not None]
-        again = conclude(problem, Search(problem, [so_far, *limits]).run())
-        again.spiked |= solutions.spiked
-        solutions.put(doubtful, again.take(doubtful))
-    return solutions
-
-
-def _within_reach(problem: Problem, solutions: Solutions, start: StartingPoint) -> np.ndarray:
-    assert start.limit is not None
-    lacks_an_error = np.isnan(solutions.se[:, problem.parameters.position(start.limit.parameter)])
-    return lacks_an_error | (np.linalg.norm(solutions.point_factor[:, start.pinned], axis=1) > _VAGUE)
 
 
 class _Landmarks(NamedTuple):
@@ -151,7 +129,7 @@ def _settle_on_edges(problem: Problem, solutions: Solutions) -> None:
         if is_fixed.sum() == before:
             break
         confined = replace(problem, space=problem.space.fixing(is_fixed, at))
-        ended = _searched(confined, [StartingPoint(at)])
+        ended = searched(confined, [StartingPoint(at)])
     if not is_fixed.any():
         return
     outward = problem.log_likelihood(ended.point, sets, Request(order=1)).gradient * np.sign(ended.point)

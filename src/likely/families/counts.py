@@ -36,10 +36,11 @@ from likely.families.parts import (
 from likely.families.real_line import signed
 from likely.families.sample import Sample
 from likely.families.tails import SumOdds
-from likely.symbolic import Expr
+from likely.symbolic import Expr, constant
 from likely.symbolic.ops import expit, log, log1mexp, log1p, logit, where, xlog1py, xlogy
 from likely.symbolic.stable import (
     factorial_remainder,
+    generalized_log,
     log1pmx,
     log_quotient,
     log_ratio,
@@ -355,7 +356,9 @@ class NegativeBinomial1(Family):
     _by_size = NegativeBinomial()
 
     def log_density(self, y: Expr, mean: Expr, dispersion: Expr) -> Expr:
-        return self._by_size.log_density(y, mean, mean / dispersion)
+        # At 0 the general form's slopes cancel only to rounding, which a tiny mean would be lost in.
+        at_zero = -mean * generalized_log(constant(1.0), dispersion)
+        return where(y == 0, at_zero, self._by_size.log_density(y, mean, mean / dispersion))
 
     def log_odds(self, y: Expr, mean: Expr, dispersion: Expr) -> Expr:
         return self._by_size.log_odds(y, mean, mean / dispersion)

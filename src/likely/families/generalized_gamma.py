@@ -158,7 +158,7 @@ class GeneralizedGamma(Family):
         if "q" in known:
             return [matching(sample.typical(known["q"]))]
         # The skewness of W is about -q.
-        starts = [matching(np.clip(-logs.average(((logs.values - logs.mean) / logs.sd) ** 3), -1.5, 1.5))]
+        starts = [matching(np.clip(-logs.average(((logs.values - logs.mean) / logs.sd) ** 3), -1.0, 1.0))]
         if not known:
             starts += [power_law(limit) for limit in self.limits if logs.may_end_sharply(limit.value)]
         return starts

@@ -11,6 +11,7 @@ import numpy as np
 # A density that falls away from a jump has its median within this many interquartile ranges of it. The room
 # for chance, over the root of the sample's size, also covers what a trend or censoring has blurred.
 _NEAR_THE_END, _BY_CHANCE = 0.9, 20.0
+_TOO_FEW = 50  # values to rule out a jump
 
 
 @dataclass
@@ -98,7 +99,7 @@ class Sample:
         at its greatest."""
         distance = np.abs((self.max if side > 0 else self.min) - self.quantile(0.5))
         reach = _NEAR_THE_END + _BY_CHANCE / np.sqrt(self.size)
-        return bool(np.any(distance < reach * self.interquartile_range))
+        return bool(np.any((distance < reach * self.interquartile_range) | (self.size < _TOO_FEW)))
 
     def nonzero(self, width: np.ndarray) -> np.ndarray:
         """A measure of spread, or the standard deviation where it is lost in rounding."""

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from likely.families.base import Family
 from likely.families.incomplete import log_student, log_student_peak, student_odds
 from likely.families.links import excess_over, room_within_one
-from likely.families.parts import OBSERVATIONS, Known, Limit, Shape, Start, location, positive, real
+from likely.families.parts import OBSERVATIONS, Known, Limit, Shape, Start, Values, location, positive, real
 from likely.families.real_line import StudentT, signed
 from likely.families.sample import Sample
 from likely.kernels import evaluate
@@ -25,7 +25,8 @@ _VANISHING = 0.05
 _LEEWAY, _OUTLYING = 0.25, 2.0
 # A half this narrow holds not even an outlier.
 _GONE = 1e-9
-_AS_GOOD_AS_ONE = 1 - 1e-15
+# One this narrow is lost in the rounding of `skew`, and the limits are tried there.
+_ROUNDING = 2e-15
 
 
 def _mode_and_scale(nu: Expr, skew: Expr) -> tuple[Expr, Expr]:
@@ -43,6 +44,12 @@ _STANDARD = _mode_and_scale(symbol("nu"), symbol("skew"))
 def _standard(nu: Numbers, skew: Numbers) -> list[np.ndarray]:
     """`_mode_and_scale` at numbers."""
     return [evaluate(part, {"nu": nu, "skew": skew}) for part in _STANDARD]
+
+
+def _nu_above_two(student: Values) -> Numbers:
+    """A t is a skewed t only where it has a variance. If its estimate has, so may the probe of a nesting."""
+    nu = student["nu"]
+    return np.where(np.any(nu > 2) & (nu <= 2), nu + 2, nu)
 
 
 class SkewT(Family):
@@ -63,7 +70,11 @@ class SkewT(Family):
     end_holds_maxima = True
     contains = {
         "Normal": {"nu": math.inf, "skew": 0.0},
-        "StudentT": {"sigma": lambda v: v["sigma"] / np.sqrt(1 - 2 / v["nu"]), "skew": 0.0},
+        "StudentT": {
+            "sigma": lambda v: v["sigma"] / np.sqrt(1 - 2 / _nu_above_two(v)),
+            "nu": _nu_above_two,
+            "skew": 0.0,
+        },
     }
 
     @staticmethod
@@ -76,8 +87,8 @@ class SkewT(Family):
         return from_mode / width, width, scale
 
     def log_density(self, y: Expr, mu: Expr, sigma: Expr, nu: Expr, skew: Expr) -> Expr:
-        t, _, scale = self._on_its_half(y, mu, sigma, nu, skew)
-        return log_student(t, nu) - (log(sigma) + log(scale))
+        t, width, scale = self._on_its_half(y, mu, sigma, nu, skew)
+        return where(width < _ROUNDING, -math.inf, log_student(t, nu) - (log(sigma) + log(scale)))
 
     def slack(self, y: Expr, mu: Expr, sigma: Expr, nu: Expr, skew: Expr) -> Expr:
         """As one half vanishes, the mode becomes an end of the support. The mean is no natural coordinate
@@ -128,16 +139,16 @@ class SkewT(Family):
             )
 
         def half_t(limit: Limit, end: np.ndarray) -> Start:
-            skew = limit.value * _AS_GOOD_AS_ONE
+            skew = limit.value * (1 - _ROUNDING / 2)
             mode = _standard(nu, skew)[0]
             sigma = known.get("sigma", sample.nonzero(np.abs((known.get("mu", sample.mean) - end) / mode)))
-            sigma = 1.01 * sample.typical(sigma)
+            sigma = sample.typical(sigma) * (1.0 if "sigma" in known else 1.01)
             return Start({"mu": end - sigma * mode * 0.995, "sigma": sigma, "nu": nu, "skew": skew}, limit)
 
         nu = sample.typical(known.get("nu", 6.0))
         if "skew" in known:
             return [matching(nu, sample.typical(known["skew"]))]
-        starts = [matching(nu, skew) for skew in (0.0, 0.7, -0.7)]
+        starts = [matching(nu, 0.0)]
         for limit, end in zip(self.limits, (sample.min, sample.max)):
             if sample.may_end_sharply(-limit.value):
                 starts.append(half_t(limit, end))

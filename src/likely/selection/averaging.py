@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -36,6 +37,8 @@ MAX_MEMBERS = 4096
 _NEGLIGIBLE = 1e-12
 # Models whose value is infinite or missing are left out of an average if their weights total less than this.
 _SLIGHT = 1e-3
+# To count models this light as beyond both ends widens an interval by about 2%.
+_SPARED_SHARE_OF_A_TAIL = 0.1
 _OFFER = "Average predictions instead: `predict`, `mean` or `quantile`."
 _RECODED = (
     "it means different things in different models, whose terms overlap but are not the same: another "
@@ -186,18 +189,34 @@ class Averaged:
                 values[i, np.isnan(errors[i])] = np.nan  # one arbitrary choice among many
         weights = np.array([weight for weight, _ in members])
         notes = [_ONE_KIND] if len(members) < len(self.members) else []
+        on_boundary = {
+            i: one
+            for i, one in enumerate(each)
+            if self.comparison.submodels is None and _has_only_a_profile(one, values[i], errors[i])
+        }
         for what, found in (("finite value", values), ("standard error", errors)):
             lacking = np.flatnonzero(~np.isfinite(found).all(axis=1))
             if (share := weights[lacking].sum()) > 1e-6:
                 models = listed(dict.fromkeys(describe(each[i].result) for i in lacking), 3)
                 outcome = "They are left out." if share < _SLIGHT else "So the average has none."
+                if found is errors and share >= _SLIGHT and on_boundary:
+                    outcome += " Its interval uses their profile intervals."
                 notes.append(f"Models with a weight of {share:.2g} give no {what}: {models}. {outcome}")
         widest = max(predictors, key=lambda distributions: distributions.model.parameters.size)
         return Blended(
             name, shape, weights, values, errors * math.sqrt(self.comparison.c_hat or 1.0),
             [one.functional.link for one in each], tuple(notes),
-            labels_for(widest, newdata, {"ppf": "q", "sf": "t"}.get(method), argument),
+            labels_for(widest, newdata, {"ppf": "q", "sf": "t"}.get(method), argument), on_boundary,
         )  # fmt: skip
+
+
+def _has_only_a_profile(quantity: Derived, values: np.ndarray, errors: np.ndarray) -> bool:
+    """As what depends on an end of the support has."""
+    result, functional = quantity.result, quantity.functional
+    can_profile = functional.smooth and functional.profiled and not result.is_loaded
+    return (
+        can_profile and result.status == "boundary" and bool((np.isfinite(values) & np.isnan(errors)).any())
+    )
 
 
 def _thinned(weights: np.ndarray) -> np.ndarray:
@@ -222,6 +241,7 @@ class Blended:
     links: Sequence[Link]
     notes: tuple[str, ...]
     labels: Mapping[str, np.ndarray]  # what each target is of
+    on_boundary: Mapping[int, Derived]  # by position, the models that have a profile in place of an error
 
     def _shaped(self, values: np.ndarray) -> Numbers:
         return values.reshape(self.shape) if self.shape else float(values.item())
@@ -238,18 +258,44 @@ class Blended:
     def confint(self, level: float = 0.95) -> tuple[Numbers, Numbers]:
         """The ends at which the models' weighted tail areas are (1 - level) / 2 (Turek and Fletcher 2012).
 
-        Each model's tail is that of its own Wald interval, on its link scale. A model that has none counts
-        as lying beyond both ends; if such models outweigh a tail, the ends are NaN.
+        Each model's tail is that of its own Wald interval, on its link scale. On a boundary, each side has
+        the error that gives the end of its profile interval. A model that has neither counts as lying beyond
+        both ends; if such models outweigh a tail, the ends are NaN.
         """
         tail = (1 - level) / 2
         with np.errstate(all="ignore"):
-            groups = [self._on_link(link) for link in dict.fromkeys(self.links)]
-            return self._shaped(_end(groups, tail, -1)), self._shaped(_end(groups, tail, 1))
+            centres = np.array([link.forward(values) for link, values in zip(self.links, self.values)])
+            low, high = (
+                _end(self._by_link(centres, errors), tail, side)
+                for side, errors in zip((-1, 1), self._errors_by_side(centres, level))
+            )
+        return self._shaped(low), self._shaped(high)
 
-    def _on_link(self, link: Link) -> tuple[Link, np.ndarray, np.ndarray, np.ndarray]:
-        mine = np.array([own is link for own in self.links])
-        centre, errors = link.forward(self.values[mine]), self.errors[mine]
-        return link, self.weights[mine], centre, np.where(errors == 0, 0.0, errors / link.slope(centre))
+    def _errors_by_side(self, centres: np.ndarray, level: float) -> np.ndarray:
+        """(2, models, targets), on the link scales. Profiles are slow, so the lightest models go without."""
+        linked = [se / link.slope(centre) for link, centre, se in zip(self.links, centres, self.errors)]
+        errors = np.array([np.where(self.errors == 0, 0.0, linked)] * 2)
+        lightest_first = sorted(self.on_boundary, key=lambda i: self.weights[i])
+        spared = np.cumsum(self.weights[lightest_first]) < _SPARED_SHARE_OF_A_TAIL * (1 - level) / 2
+        for i in itertools.compress(lightest_first, ~spared):
+            ends = [
+                np.broadcast_to(end, self.shape).ravel() for end in _profile_ends(self.on_boundary[i], level)
+            ]
+            implied = np.abs(self.links[i].forward(np.array(ends)) - centres[i]) / special.ndtri(
+                0.5 + level / 2
+            )
+            errors[:, i] = np.where(np.isnan(errors[:, i]), implied, errors[:, i])
+        return errors
+
+    def _by_link(
+        self, centres: np.ndarray, errors: np.ndarray
+    ) -> list[tuple[Link, np.ndarray, np.ndarray, np.ndarray]]:
+        masks = {link: np.array([own is link for own in self.links]) for link in dict.fromkeys(self.links)}
+        return [(link, self.weights[mine], centres[mine], errors[mine]) for link, mine in masks.items()]
+
+
+def _profile_ends(quantity: Derived, level: float) -> tuple[Numbers, Numbers]:
+    return quantity.interval(level, "profile")
 
 
 def _end(

@@ -24,23 +24,34 @@ from likely.selection.rounded import are_counts, as_rounded, rounding_is_unseen
 from likely.tables.parts import as_parts
 from likely.tables.sources import as_table
 
-COUNTS = ("poisson", "negativebinomial", "geometric")
+COUNTS = ("poisson", "negativebinomial", "negativebinomial1", "compoisson", "geometric")
 WITH_ZEROS = ("zeroinflated(poisson)", "zeroinflated(negativebinomial)")
-REAL = ("normal", "studentt", "logistic", "laplace", "cauchy", "skewnormal", "gumbel", "gev")
-POSITIVE = ("exponential", "gamma", "weibull", "lognormal", "loglogistic", "inversegaussian", "gpd", "beta")
+REAL = ("normal", "studentt", "logistic", "laplace", "cauchy", "skewnormal", "skewt", "gumbel", "gev")
+POSITIVE = (
+    "exponential", "gamma", "weibull", "lognormal", "loglogistic", "inversegaussian", "gompertz",
+    "generalizedgamma", "burr", "gpd", "beta",
+)  # fmt: skip
 WITH_ENDS = ("pareto", "uniform")
 # The winner's goodness of fit is tested on at most this many rows, with this many simulations.
 CHECK_ROWS, CHECK_REPS = 5000, 199
 # No one measures so coarsely that more than this share of the values round to 0.
 _MOST_ZEROS = 0.2
+# In shorter samples the maximum of a skewed t is mostly in a limit.
+_FEWEST_FOR_FOUR = 100
 _ROUNDED = (
     "The values are whole numbers, so they may be counts or rounded measurements. A continuous family's "
     "likelihood is its chance of a value within 1/2 of each."
 )
 
 
-def _suited(frame: Frame) -> tuple[tuple[str, ...], dict[str, str]]:
+def _suited(frame: Frame) -> tuple[list[str], dict[str, str]]:
     """The families to try, and the others with reasons. Each family checks its own support."""
+    names, others = _of_the_kind(frame)
+    pointless = {name: reason for name, reason in _pointless(frame).items() if name in names}
+    return [name for name in names if name not in pointless], others | pointless
+
+
+def _of_the_kind(frame: Frame) -> tuple[tuple[str, ...], dict[str, str]]:
     response = frame.response
     assert response is not None
     continuous: tuple[str, ...] = REAL + POSITIVE + WITH_ENDS
@@ -59,6 +70,21 @@ def _suited(frame: Frame) -> tuple[tuple[str, ...], dict[str, str]]:
         )
         return counts, dict.fromkeys(REAL + POSITIVE + WITH_ENDS, reason)
     return counts + continuous, others
+
+
+def _pointless(frame: Frame) -> dict[str, str]:
+    """Families that could give these values, but would only repeat another or cost much for nothing."""
+    assert frame.response is not None
+    found = {}
+    if are_counts(frame):
+        found["skewt"] = "It is slow to fit to rounded values. To try it, give it in `families`."
+        if frame.response.values.max() <= 1:
+            found["compoisson"] = "For 0 and 1 it is at best the same model as bernoulli."
+    elif (frame.n_rows if frame.weights is None else frame.weights.sum()) < _FEWEST_FOR_FOUR:
+        found["skewt"] = f"Its four parameters are only tried on {_FEWEST_FOR_FOUR} values or more."
+    if not frame.designs:
+        found["negativebinomial1"] = "Without terms it is the same model as negativebinomial."
+    return found
 
 
 class _Fitter:

@@ -84,8 +84,7 @@ def factorial_remainder(count: Expr) -> Expr:
 
 def rising_remainder(x: Expr, count: Expr) -> Expr:
     """log Gamma(x + k) - log Gamma(x), less the same difference of x log x - x."""
-    remainder = (stirling_remainder(x + count) - stirling_remainder(x)) - 0.5 * log1p(count / x)
-    return where(count == 0, 0.0, remainder)  # the slopes of the two terms cancel only to rounding
+    return (stirling_remainder(x + count) - stirling_remainder(x)) - 0.5 * log1p(count / x)
 
 
 def log_gamma_ratio(inverse: Expr, step: Expr) -> Expr:
