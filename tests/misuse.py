@@ -136,6 +136,7 @@ def functions():
         (lk.lrt, {"simple": plain, "complex": sloped}),
         (lk.choose, {"fits": [plain, sloped]}),
         (lk.compare, {"fits": [plain, sloped]}),
+        (lk.cross_validate, {"fits": [plain, sloped]}),
         (lk.power, {"simple": plain, "complex": sloped, "reps": 5}),
         (lk.selection_rates, {"truth": truth, "models": ["normal", "logistic"], "n": 9, "reps": 5}),
         (lk.study, {"truth": truth, "n": 9, "reps": 5}),

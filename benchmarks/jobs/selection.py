@@ -4,7 +4,7 @@ import itertools
 import warnings
 
 import numpy as np
-from harness import Entrant, Race, clock, job, peak_megabytes, table
+from harness import Entrant, Race, clock, job, peak_megabytes, table, timed
 from scipy import special
 
 import likely as lk
@@ -89,3 +89,21 @@ def sizes():
     found["random intercept"] = lk.power(pooled, grouped, reps=4000, rng=0)
     found["ARCH"] = lk.power(pooled, arch, reps=4000, rng=0)
     return ", ".join(f"{name} {100 * one.size:.1f}%" for name, one in found.items())
+
+
+def cross_validation(rows, folds):
+    frame, names = logistic_table(rows, 8)
+    formula = "y ~ " + " + ".join(names)
+    _, one, fit = timed(Entrant(lambda: lk.fit(frame, formula, "bernoulli")))
+    _, all_folds, _ = timed(Entrant(lambda: lk.cross_validate(fit, folds)))
+    return f"{all_folds / one:.1f} fits at {rows:,} rows"
+
+
+@job("ten folds of a logistic regression on 8 columns, in single fits (at most 8)")
+def ten_folds():
+    return ", ".join(cross_validation(rows, 10) for rows in (300, 10_000, 300_000))
+
+
+@job("leave-one-out of the same, in single fits (at most 100)")
+def leave_one_out():
+    return cross_validation(1000, "loo")

@@ -143,6 +143,17 @@ def test_compare_from_standard_input_agrees_with_statsmodels(values):
     assert found["lrt"]["steps"][0]["statistic"] == pytest.approx(large.llr)
 
 
+def test_compare_cross_validates(values):
+    line = "compare example:warpbreaks 'breaks ~ 1' 'breaks ~ wool' -f poisson"
+    fits = {formula: lk.fit(BREAKS, formula, "poisson") for formula in ("breaks ~ 1", "breaks ~ wool")}
+    for typed, stated in [
+        ("--folds 5 --seed 3", (5, None, 3)),
+        ("--folds loo --folds-by tension", ("loo", "tension")),
+    ]:
+        found = values(f"{line} {typed}")["cross_validation"]
+        assert found["loglik"] == pytest.approx(dict(lk.cross_validate(fits, *stated).loglik))
+
+
 def test_compare_takes_saved_fits_pairs_and_groups(values, run):
     run("fit example:warpbreaks breaks -f poisson --save a.json")
     run("fit example:warpbreaks 'breaks ~ tension' -f poisson --save b.json")

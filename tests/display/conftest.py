@@ -43,6 +43,7 @@ def results(table):
         coin.posterior(rng=0),
         lk.lrt(flat, fit),
         lk.choose({"flat": flat, "slope": fit}),
+        lk.cross_validate({"flat": flat, "slope": fit}),
         fit.drop1(),
         sample.gof(99, rng=0),
         subsets,

@@ -83,7 +83,8 @@ def test_the_call_that_repeats_a_ranking_is_of_the_users_own_table():
 
 def test_many_zeros_are_counts():
     assert set(lk.rank(lk.example("articles"), "articles").names) == {
-        "poisson", "negativebinomial", "geometric", "zeroinflated(poisson)", "zeroinflated(negativebinomial)",
+        "poisson", "negativebinomial", "compoisson", "geometric", "zeroinflated(poisson)",
+        "zeroinflated(negativebinomial)",
     }  # fmt: skip
 
 

@@ -80,6 +80,7 @@ def _one_or_many(needs: str, kind: Kind) -> Kind:
 _NUMBER = number("a number", lambda value: not math.isnan(value))
 _NAMES = either("a name, or a list of names", TEXT, several("", TEXT))
 _COLUMN = Kind("a column's name, or one value for each row", _column)
+LABELS = _COLUMN.or_none
 _SIZE = whole(1, MAX_SAMPLE)
 _COUNT = whole(1, MAX_REPLICATES)
 _TABLE = Kind("a table, a dict of columns or the path of a file", lambda value: as_table(_data(value)))
@@ -146,6 +147,11 @@ checked = Door(
     c_hat=POSITIVE.worded("a positive number, the factor of overdispersion"),
     keep=_NAMES,
     max_terms=whole(0),
+    folds=either(
+        'a whole number from 2 up, or "loo"',
+        whole(2),
+        such_that("", lambda text: isinstance(text, str) and text == "loo"),
+    ),
     max_rows=_COUNT.or_none,
     n=either(
         f"a whole number from 1 to {MAX_SAMPLE:,}, or a list of up to 100", _SIZE, several("", _SIZE, 1, 100)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from likely.api.arguments import MODEL, MODEL_OPTIONS, SOME_NAMES, SOME_ROWS, checked
+from likely.api.arguments import LABELS, MODEL, MODEL_OPTIONS, SOME_NAMES, SOME_ROWS, checked
 from likely.api.fit import Fit
 from likely.api.fitting import FamilyLike
 from likely.api.presented import Presented
@@ -16,17 +16,17 @@ from likely.arguments import instance
 from likely.errors import LikelyError
 from likely.families import Family, as_family
 from likely.regression.specification import Specification
-from likely.selection import averaging, choice, comparison, ranking, rates, ratio
+from likely.selection import averaging, choice, comparison, ranking, rates, ratio, validation
 from likely.selection import subsets as all_subsets
 from likely.selection.choice import Fork
 from likely.selection.comparability import Fitted, distinct, named_fits
 from likely.selection.ratio import Calibration
 from likely.tables.sources import as_table
-from likely.types import Executor, Seed
+from likely.types import Executor, Labels, Seed
 
 __all__ = [
-    "Average", "AveragedQuantity", "Choice", "Comparison", "Fork", "Power", "SelectionRates",
-    "Test", "choose", "compare", "lrt", "power", "rank",
+    "Average", "AveragedQuantity", "Choice", "Comparison", "CrossValidation", "Fork", "Power",
+    "SelectionRates", "Test", "choose", "compare", "cross_validate", "lrt", "power", "rank",
     "selection_rates", "subsets",
 ]  # fmt: skip
 
@@ -93,6 +93,10 @@ class Comparison(Presented, comparison.Compared):
         return Average.like(averaging.average(self))
 
 
+class CrossValidation(Presented, validation.Validated):
+    """Models from the `best` down: their held-out `loglik`, its `delta` from the best, and its `se`."""
+
+
 @checked
 def lrt(
     simple: Fitted,
@@ -156,6 +160,30 @@ def compare(
     `nobs` is by default the smallest among the fits. QAICc's `c_hat` is by default the largest model's.
     """
     return Comparison.like(comparison.compare(named_fits(fits), criterion, nobs, c_hat))
+
+
+@checked(by=LABELS)
+def cross_validate(
+    fits: Mapping[str, Fitted] | Sequence[Fitted] | Fit,
+    folds: int | str = 10,
+    by: Labels | None = None,
+    rng: Seed = 0,
+    *,
+    executor: Executor | None = None,
+) -> CrossValidation:
+    """Rank fits of the same data by their log-likelihood on rows that they were not fitted to.
+
+    Parameters
+    ----------
+    folds
+        How many parts the rows are dealt into, at random and alike for all fits. "loo" holds out each row,
+        or each group, alone.
+    by
+        A column's name, or one label for each row. Rows of one group are held out together, as are those
+        that share a random effect.
+    """
+    named = named_fits([fits] if isinstance(fits, Fit) else fits)
+    return CrossValidation.like(validation.cross_validate(named, folds, by, rng, executor))
 
 
 @checked(options=MODEL_OPTIONS)

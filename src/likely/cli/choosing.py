@@ -85,7 +85,7 @@ def rank(source: str, formula: str | None, families: list[str], **given: Any) ->
 
 \b
 Examples:
-  likely compare example:cars 'dist ~ speed' 'dist ~ poly(speed, 2)' --lrt
+  likely compare example:cars 'dist ~ speed' 'dist ~ poly(speed, 2)' --lrt --folds loo
   likely compare example:warpbreaks 'breaks ~ 1' 'breaks ~ tension' -f poisson -f negative_binomial
   likely compare example:cars dist -f 'normal(mu=a * speed)' -f 'normal(mu=a * speed**b)' \\
       --start a=1,b=1
@@ -108,6 +108,13 @@ Examples:
 @options.method("chi2", "bootstrap", "exact", help="Of --lrt. By default it suits the models.")
 @click.option("--alpha", type=options.SHARE, help="The size of the tests of --lrt; by default 0.05.")
 @click.option("--reps", type=int, help="How many replicates, for a bootstrap test.")
+@click.option(
+    "--folds",
+    metavar="COUNT|loo",
+    callback=lambda _context, _parameter, text: int(text) if text and text.isdecimal() else text,
+    help="Also cross-validate, in so many folds or by leaving one out.",
+)
+@click.option("--folds-by", metavar="COLUMN", help="Hold out the groups of this column whole.")
 @options.seed
 @_shared
 def compare(arguments: tuple[str, ...], **given: Any) -> None:
@@ -128,6 +135,11 @@ def compare(arguments: tuple[str, ...], **given: Any) -> None:
     if given["lrt"]:
         how = taken(given, ("method", "alpha", "reps")) | {"rng": given["seed"], "executor": executor}
         tests["lrt"] = Shown(lk.choose(fits, **how))
+    if given["folds"] is not None or given["folds_by"]:
+        folds = 10 if given["folds"] is None else given["folds"]
+        tests["cross_validation"] = Shown(
+            lk.cross_validate(fits, folds, given["folds_by"], given["seed"], executor=executor)
+        )
     _finish(table, given, tests)
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import shlex
 
-_CHOICES = "sep|decimal|sheet|header|na|encoding|missing|criterion|link|max_terms|c_hat|nobs|priors|method"
+_CHOICES = (
+    "folds|sep|decimal|sheet|header|na|encoding|missing|criterion|link|max_terms|c_hat|nobs|priors|method"
+)
 _OPTIONS = (
     "sep|decimal|sheet|header|na|encoding|max_terms|c_hat|nobs|keep|start|fixed|bounds|priors|reps|draws"
 )

@@ -27,6 +27,22 @@ def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
         return with_ends_tried(problem, _from_subsamples(problem, near))
 
 
+def estimate_from(problem: Problem, close: np.ndarray) -> Solutions:
+    """`close` is nearer to each set's maximum than that of any subsample is."""
+    with np.errstate(all="ignore"):
+        samples = problem.likelihood.subsamples()
+        if samples and len(starts := _starts(problem.on(samples[0]), close)) == 1:
+            found = find_mode(problem, [StartingPoint(_located(problem, close), origin=starts[0].cold)])
+            if (found.status == Status.converged).all():
+                return with_ends_tried(problem, found)
+    return estimate(problem, close)
+
+
+def _located(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    whole = np.broadcast_to(theta, (problem.sets, theta.shape[-1]))
+    return problem.space.clip(problem.coordinates.locate(whole, np.arange(problem.sets)))
+
+
 def _starts(problem: Problem, near: np.ndarray | None) -> Sequence[StartingPoint]:
     starts = problem.likelihood.starts(problem.objective, warm=near is not None)
     return starts if near is None else _with_warm_start(problem, starts, near)
@@ -79,9 +95,7 @@ def _stands(problem: Problem, sample: Problem, found: Solutions) -> np.ndarray:
 def _with_warm_start(
     problem: Problem, starts: Sequence[StartingPoint], near: np.ndarray
 ) -> list[StartingPoint]:
-    sets = np.arange(problem.sets)
-    warm = problem.space.clip(problem.coordinates.locate(np.broadcast_to(near, starts[0].points.shape), sets))
-    cold = starts[0].cold
+    sets, warm, cold = np.arange(problem.sets), _located(problem, near), starts[0].cold
     if len(starts) > 1:
         return [StartingPoint(warm, origin=cold), *starts]
     warm_value, cold_value = (problem.objective(points, sets, VALUE).value for points in (warm, cold))

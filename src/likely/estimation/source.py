@@ -119,15 +119,15 @@ class Source:
             "mass" if support.discrete else "mixed" if support.atom and data_summary.zeros else "density",
         )
 
-    def clusters(self, cluster: Labels) -> np.ndarray:
+    def clusters(self, cluster: Labels, argument: str = "cluster") -> np.ndarray:
         """Each fitted row's cluster, coded from 0, from a column's name or from one label a row."""
         rows = self.require_rows("clusters")
         frame = Frame(rows.length, None, kept=self.kept)
         if not isinstance(cluster, str) and len(cluster) == rows.length:
-            return grouping({"cluster": cluster}, "cluster", Frame(rows.length, None)).codes
+            return grouping({argument: cluster}, argument, Frame(rows.length, None)).codes
         if self.table is None:
             raise LikelyError(
-                "This fit no longer has its table: give `cluster` as one label for each fitted row."
+                f"This fit no longer has its table: give `{argument}` as one label for each fitted row."
             )
         if isinstance(cluster, str):
             self._require_unchanged(self.table, rows)

@@ -119,3 +119,18 @@ class SelfNesting(Ability):
 
     @abstractmethod
     def is_the_same(self, data: Data, other: Model, other_data: Data) -> bool: ...
+
+
+class IndependentGroups(Ability):
+    """Rows that share no level of any of its groupings are independent, and a new level can be predicted."""
+
+    refusal = (
+        "The rows of this model do not split into independent parts that it could predict, so it gives no "
+        "{purpose}. Compare such models with `lk.compare`."
+    )
+
+    def groupings_of(self, rows: Rows) -> dict[str, np.ndarray]:
+        """Each row's level, by the name of the grouping."""
+        if not rows.groupings:
+            raise LikelyError(self.refusal.format(purpose="folds"))
+        return {name: codes[0] for name, codes in rows.groupings.items()}

@@ -51,6 +51,8 @@ class Matrix:
     factors: tuple[Factor, ...]
     mixing: np.ndarray
     intercept: bool
+    tame: bool = False  # known to have no far rows; once orthogonalised, its rounding could pass for them
+    orthogonal: bool = False
 
     @classmethod
     def of(cls, design: Design, n_rows: int, intercept: bool) -> Matrix:
@@ -109,7 +111,9 @@ class Matrix:
         factors = tuple(
             Factor(f.at, cut(f.codes), None if f.values is None else cut(f.values)) for f in self.factors
         )
-        return Matrix(cut(self.dense), self.dense_at, factors, self.mixing, self.intercept)
+        return Matrix(
+            cut(self.dense), self.dense_at, factors, self.mixing, self.intercept, self.tame, self.orthogonal
+        )
 
     def gather(self, rows: np.ndarray, centre: bool = True) -> Matrix:
         """One set from each row of positions, centred afresh: a group may lie far from the others."""
@@ -123,7 +127,7 @@ class Matrix:
             middle = dense[:, 1:, rows.shape[1] // 2].copy()
             dense[:, 1:] -= middle[:, :, None]
             mixing[:, 0] += (middle[:, None, :] @ mixing[:, self.dense_at[1:]])[:, 0]
-        return Matrix(dense, self.dense_at, factors, mixing, self.intercept)
+        return Matrix(dense, self.dense_at, factors, mixing, self.intercept, self.tame, self.orthogonal)
 
     def orthogonalised(self) -> Matrix:
         """The same design on orthogonal centred columns. Products of nearly collinear ones lose all
@@ -139,7 +143,7 @@ class Matrix:
         turned = np.zeros((len(dense), columns, self.size))
         turned[:, : r.shape[1]] = (r / scale) @ mixing[:, self.dense_at]
         mixing[:, self.dense_at] = turned
-        return replace(self, dense=dense, mixing=mixing)
+        return replace(self, dense=dense, mixing=mixing, orthogonal=True)
 
     def times(self, coefficients: np.ndarray, compiled: bool = False) -> np.ndarray:
         """The predictor, (members, rows), from coefficients of the centred columns."""

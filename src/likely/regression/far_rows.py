@@ -43,7 +43,7 @@ class FarRows:
 
     @classmethod
     def of(cls, matrix: Matrix, names: Sequence[str]) -> FarRows | None:
-        spreads = _spreads_of_far_columns(matrix)
+        spreads = None if matrix.tame else _spreads_of_far_columns(matrix)
         if spreads is None:
             return None
         dense, sets = matrix.dense.copy(), np.arange(len(matrix.dense))

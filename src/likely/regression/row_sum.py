@@ -244,6 +244,12 @@ class RowSum:
         inputs, _ = self._view(point[None], np.zeros(1, int), slice(None))
         return kernel.kernel(inputs, (1, self.rows.length), self.compiled)[0][:, 0]
 
+    def row_values(self, points: np.ndarray) -> np.ndarray:
+        """Unweighted log-likelihoods, (sets, rows), at one point for each set."""
+        kernel = row_kernel(self.expression, self._symbols, None, 0, False)
+        inputs, _ = self._view(points, np.arange(len(points)), slice(None))
+        return kernel.kernel(inputs, (len(points), self.rows.length), self.compiled)[0][0]
+
     def scores(self, point: np.ndarray, directions: np.ndarray, rows: Rows) -> Scores:
         scores = np.zeros((rows.length, directions.shape[1]))
         for predictor, slope in zip(self.model.predictors, type(self)(self.model, rows).by_row(point, 1)[1:]):

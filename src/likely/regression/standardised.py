@@ -189,5 +189,5 @@ def _conditioned(
     matrix: Matrix, weights: np.ndarray | None, far: FarRows | None
 ) -> tuple[Matrix, np.ndarray]:
     if far is None:
-        return conditioned_root(matrix, weights)
+        return conditioned_root(replace(matrix, tame=True), weights)
     return conditioned_root(far.matrix, far.shrinkage * (1.0 if weights is None else weights))

@@ -108,6 +108,10 @@ def _gram_schmidt(
     size = np.linalg.norm(columns, axis=1)
     variation = np.linalg.norm(columns[:, 1:], axis=1) if matrix.intercept else size
     tolerance = _ALIASED_SPREAD * variation + _ALIASED_SIZE * size
+    if matrix.orthogonal and matrix.tame:
+        # A column that is constant on the rows with weight still has the rounding of all rows.
+        of_all_rows = np.linalg.norm(matrix.mixing[:, matrix.dense_at[int(matrix.intercept) :]], axis=1)
+        tolerance = tolerance + _ALIASED_SPREAD * of_all_rows
     if not is_fixed.any() and not apart.any() and (np.abs(columns.diagonal(0, 1, 2)) > tolerance).all():
         inverse = np.linalg.inv(columns)
         return Whitening(inverse, matrix.mixing @ inverse, np.zeros_like(is_fixed))

@@ -66,15 +66,22 @@ def common_nobs(fits: Sequence[Fitted], stated: float | None) -> float:
 
 
 def require_comparable(fits: Mapping[str, Any]) -> tuple[str, ...]:
+    """Refuse maxima that cannot be set side by side. Gives notes on what could not be checked."""
+    for name, fit in fits.items():
+        if isinstance(fit, Result | Grouped) and fit.model.specification.priors:
+            raise LikelyError(
+                f"`{name}` has priors, so its likelihood is not at its maximum and `k` overstates its "
+                "freedom. Fit it without priors, use `lk.cross_validate`, or compare the `log_evidence` of "
+                "the posteriors."
+            )
+    return require_same_data(fits)
+
+
+def require_same_data(fits: Mapping[str, Any]) -> tuple[str, ...]:
     """Refuse likelihoods of different data. Gives notes on what could not be checked."""
     for name, fit in fits.items():
         if not isinstance(fit, Result | Grouped):
             raise LikelyError(f"`{name}` is a {type(fit).__name__}, not a fit. Make one with `lk.fit`.")
-        if fit.model.specification.priors:
-            raise LikelyError(
-                f"`{name}` has priors, so its likelihood is not at its maximum and `k` overstates its "
-                "freedom. Fit it without priors, or compare the `log_evidence` of the posteriors."
-            )
     prints = {
         name: fit.fingerprint if isinstance(fit, Result) else fit.source.fingerprint
         for name, fit in fits.items()

@@ -32,6 +32,7 @@ _HOMES = {
     "TermTests": "tests",
     "GoodnessOfFit": "tests",
     "Comparison": "comparisons",
+    "CrossValidation": "validation",
     "Average": "comparisons",
     "AveragedQuantity": "derived",
     "Power": "rates",

@@ -11,7 +11,7 @@ from likely.families import Family
 from likely.families.parts import Parameter, positive
 from likely.families.sample import Sample
 from likely.formula.plan import Plan
-from likely.models.abilities import EffectsByLevel, GroupEffects
+from likely.models.abilities import EffectsByLevel, GroupEffects, IndependentGroups
 from likely.models.mixed.distributions import GroupDistributions, GroupState
 from likely.models.mixed.marginal import EFFECT, Marginal
 from likely.models.protocols import Data, Estimate, State
@@ -25,7 +25,7 @@ from likely.regression.symbols import Inputs, evaluated
 from likely.symbolic import ZERO, Expr, symbol
 
 
-class MixedModel(RegressionModel, GroupEffects):
+class MixedModel(RegressionModel, GroupEffects, IndependentGroups):
     title = "A random intercept"
     varies_by_row = True
 
