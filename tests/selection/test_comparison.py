@@ -145,7 +145,7 @@ def test_averaged_predictions(fit):
         ("count ~ x * g + u + offset(log(u))", "negative_binomial", 10),
         ("z ~ 0 + g * h + x", "normal", 10),
         ("z ~ g:h + x:g + x:h", "normal", 8),
-        ("z ~ bs(x, df=4) + {u + x} + C(g, contr.sum)", lk.Normal(sigma="~ h"), 8),
+        ("z ~ bs(x, df=4) + {u + x} + C(g, contr.sum)", lk.Normal(sigma="~ h"), 16),
         ("z ~ x + u + (1 | site)", "normal", 4),
         ("g ~ x + h", "categorical", 4),
     ],

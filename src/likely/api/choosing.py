@@ -205,6 +205,7 @@ def subsets(
     """Compare every sub-model of the formula in which each interaction has its margins, on the same rows.
 
     Every model has the terms in `keep`, and at most `max_terms` in all. It is named "a + b", or "1".
+    The terms of other parameters are searched too, and named as their coefficients are: "zero.a".
     `options` are the `link`, `start`, `fixed` and `bounds` of `fit`.
     """
     specification = Specification.checked(as_family(family), **options)

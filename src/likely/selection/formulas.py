@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from likely.errors import FitWarning
+from likely.errors import FitWarning, unknown
 from likely.formula.expression import Expression
 from likely.formula.frame import Frame, Term
 from likely.formula.plan import make_plan
 from likely.formula.sides import parse_formula
+from likely.formula.terms import parse_terms
 from likely.models.assembly import assemble
 from likely.models.regression_model import RegressionModel
 from likely.regression.specification import MAIN
@@ -86,6 +88,63 @@ class Terms:
         parts += [f"offset({_written(offset).strip('{}')})" for offset in term_list.offsets]
         return " + ".join(parts + list(dict.fromkeys(term.written for term in term_list.random)))
 
+    def sides(self, chosen: Collection[int]) -> dict[str, str]:
+        return {self.design: self.side(chosen)}
+
+
+class AllTerms:
+    """The terms of all of a model's designs, in one list. Other parameters' are named as in `sigma.x`."""
+
+    def __init__(self, model: RegressionModel) -> None:
+        self.model = model
+        designs = sorted(model.design_spec.layouts, key=lambda design: design != MAIN)
+        parts = [Terms(model, design) for design in designs]
+        # Each design's terms, by the position of its first.
+        self._parts = list(zip(itertools.accumulate((len(part.names) for part in parts), initial=0), parts))
+        self.names = tuple(_prefix(part.design) + name for part in parts for name in part.names)
+        self.main = next((part for part in parts if part.design == MAIN), None)
+
+    def margins(self, position: int) -> list[int]:
+        first, part = next(entry for entry in reversed(self._parts) if entry[0] <= position)
+        return [first + margin for margin in part.margins(position - first)]
+
+    def entries(self) -> np.ndarray:
+        owners = np.full(self.model.parameters.size, -1)
+        for first, part in self._parts:
+            owners = np.where((own := part.entries()) < 0, owners, first + own)
+        return owners
+
+    def lenders(self) -> list[int]:
+        return [first + lender for first, part in self._parts for lender in part.lenders()]
+
+    def sides(self, chosen: Collection[int]) -> dict[str, str]:
+        """By design, the right side of a formula with these terms alone."""
+        return {
+            part.design: part.side([i - first for i in chosen if 0 <= i - first < len(part.names)])
+            for first, part in self._parts
+        }
+
+    def positions(self, text: str, argument: str) -> list[int]:
+        """Of the terms that a text such as "b:a", "a * b" or "sigma.x" stands for."""
+        if text in self.names:
+            return [self.names.index(text)]
+        own = (entry for entry in reversed(self._parts) if text.startswith(_prefix(entry[1].design)))
+        first, part = next(own, self._parts[0])
+        known = {term.factors: first + i for i, term in enumerate(part.terms)}
+        found, prefix = [], _prefix(part.design)
+        for product in parse_terms(text.removeprefix(prefix)).terms:
+            names = [factor.name for factor in product]
+            if frozenset(names) not in known or not text.startswith(prefix):
+                raise unknown(
+                    f"term, for `{argument}`,", prefix * text.startswith(prefix) + ":".join(names), self.names
+                )
+            found.append(known[frozenset(names)])
+        return found
+
+
+def _prefix(design: str) -> str:
+    return "" if design == MAIN else f"{design}."
+
 
 @dataclass(frozen=True)
 class FittedRows:
@@ -109,18 +168,19 @@ class FittedRows:
             copy, model.design_spec.request.weights or (None if weights is None else weights.copy()), kept
         )
 
-    def with_terms(self, terms: Terms, chosen: Collection[int]) -> tuple[RegressionModel, Frame]:
-        model, side = terms.model, terms.side(chosen)
+    def with_terms(self, terms: Terms | AllTerms, chosen: Collection[int]) -> tuple[RegressionModel, Frame]:
+        model = terms.model
         specification, formula = model.specification, model.design_spec.formula
         given = {
             name: values[self.kept]
             for name, values in specification.family.params.items()
             if isinstance(values, np.ndarray) and values.ndim and self.kept is not None
         }
-        if terms.design == MAIN:
-            formula = f"{parse_formula(formula or '').response} ~ {side}"
-        else:
-            given[terms.design] = f"~ {side}"
+        for design, side in terms.sides(chosen).items():
+            if design == MAIN:
+                formula = f"{parse_formula(formula or '').response} ~ {side}"
+            else:
+                given[design] = f"~ {side}"
         owners = terms.entries()
         dropped = {
             name

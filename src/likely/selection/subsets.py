@@ -15,12 +15,11 @@ from likely.estimation.fitting import fit_frame
 from likely.estimation.result import Result
 from likely.estimation.solutions import STATUS_NAMES, Status
 from likely.estimation.source import Source
-from likely.formula.terms import parse_terms
 from likely.models.assembly import assemble
-from likely.regression.specification import MAIN, Specification
+from likely.regression.specification import Specification
 from likely.selection.comparability import common_nobs
 from likely.selection.comparison import Compared, checked_criterion, overdispersion, ranked
-from likely.selection.formulas import FittedRows, Terms
+from likely.selection.formulas import AllTerms, FittedRows
 from likely.selection.masked import Parent
 from likely.selection.submodels import Outcomes, SharedParent, Submodels
 from likely.tables.table import Table
@@ -36,7 +35,7 @@ class SubsetFits(Mapping[str, Result]):
     def __init__(
         self,
         kind: type[Result],
-        terms: Terms,
+        terms: AllTerms,
         rows: FittedRows,
         names: Sequence[str],
         included: np.ndarray,
@@ -76,18 +75,11 @@ class SubsetFits(Mapping[str, Result]):
         return f"<{len(self):,} fits, each made when it is asked for>"
 
 
-def _kept_terms(terms: Terms, keep: str | Sequence[str] | None) -> np.ndarray:
+def _kept_terms(terms: AllTerms, keep: str | Sequence[str] | None) -> np.ndarray:
     """Those in `keep`, those with a fixed coefficient, and their margins."""
-    positions = {term.factors: i for i, term in enumerate(terms.terms)}
-    kept = np.zeros(len(terms.terms), bool)
+    kept = np.zeros(len(terms.names), bool)
     for text in [keep] if isinstance(keep, str) else keep or ():
-        if text in terms.names:
-            kept[terms.names.index(text)] = True
-            continue
-        for product in parse_terms(str(text)).terms:
-            if (factors := frozenset(factor.name for factor in product)) not in positions:
-                raise unknown("term, for `keep`,", ":".join(factor.name for factor in product), terms.names)
-            kept[positions[factors]] = True
+        kept[terms.positions(text, "keep")] = True
     parameters, owners = terms.model.parameters, terms.entries()
     for name in terms.model.specification.fixed.keys() & parameters.positions.keys():
         if (owner := owners[parameters.named(name).index or 0]) >= 0:
@@ -97,7 +89,7 @@ def _kept_terms(terms: Terms, keep: str | Sequence[str] | None) -> np.ndarray:
     return kept
 
 
-def enumerate_subsets(terms: Terms, keep: str | Sequence[str] | None, max_terms: int | None) -> np.ndarray:
+def enumerate_subsets(terms: AllTerms, keep: str | Sequence[str] | None, max_terms: int | None) -> np.ndarray:
     """(models, terms). Each term in turn joins every model so far that has its margins and room for it."""
     kept = _kept_terms(terms, keep)
     most = len(kept) if max_terms is None else max_terms
@@ -132,7 +124,7 @@ def _groups(patterns: np.ndarray) -> np.ndarray:
     return np.unique(np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
 
 
-def _narrowing(terms: Terms, included: np.ndarray, length: int) -> np.ndarray:
+def _narrowing(terms: AllTerms, included: np.ndarray, length: int) -> np.ndarray:
     """Small models of a wide formula are quicker as masks on narrow parents: the runs of terms each touches.
 
     The length of a run is the one with the least cost, in rough microseconds.
@@ -151,7 +143,9 @@ def _narrowing(terms: Terms, included: np.ndarray, length: int) -> np.ndarray:
     return included[:, :0] if runs == 1 else _touched(included, math.ceil(count / runs))
 
 
-def _codings(terms: Terms, whole: Parent, rows: FittedRows, included: np.ndarray) -> Iterator[SharedParent]:
+def _codings(
+    terms: AllTerms, whole: Parent, rows: FittedRows, included: np.ndarray
+) -> Iterator[SharedParent]:
     """Models share a parent, unless a missing term recodes others, or narrower parents pay."""
     patterns = np.c_[included[:, terms.lenders()], _narrowing(terms, included, whole.rows.length)]
     if not patterns.size:
@@ -161,12 +155,12 @@ def _codings(terms: Terms, whole: Parent, rows: FittedRows, included: np.ndarray
     for members in np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1]):
         chosen = np.flatnonzero(included[members].any(axis=0))
         model, frame = rows.with_terms(terms, chosen.tolist())
-        owners = np.r_[chosen, -1][Terms(model).entries()]
+        owners = np.r_[chosen, -1][AllTerms(model).entries()]
         yield SharedParent(Parent.fitted(model, model.rows_of(frame)), owners, members)
 
 
-def _names(terms: Terms, included: np.ndarray) -> list[str]:
-    empty = "1" if terms.term_list.intercept else "0"
+def _names(terms: AllTerms, included: np.ndarray) -> list[str]:
+    empty = "1" if terms.main is None or terms.main.term_list.intercept else "0"
     blocks = (included[first : first + 10_000].tolist() for first in range(0, len(included), 10_000))
     return [" + ".join(itertools.compress(terms.names, row)) or empty for block in blocks for row in block]
 
@@ -193,9 +187,9 @@ def subsets(
             "Fits with priors cannot be compared by an information criterion. Leave `priors` out."
         )
     model, frame = assemble(table, formula, specification, weights, missing)
-    if MAIN not in model.design_spec.layouts:
+    if not model.design_spec.layouts:
         raise LikelyError('`subsets` needs a formula with terms to choose among, such as "y ~ a + b + c".')
-    terms = Terms(model)
+    terms = AllTerms(model)
     included = enumerate_subsets(terms, keep, max_terms)
     whole = Parent(model, model.rows_of(frame))
     nobs = common_nobs([], whole.rows.total(whole.rows.trials(model))[0] if nobs is None else nobs)
