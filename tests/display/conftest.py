@@ -45,6 +45,7 @@ def results(table):
         lk.choose({"flat": flat, "slope": fit}),
         lk.cross_validate({"flat": flat, "slope": fit}),
         fit.drop1(),
+        fit.test("x = 0"),
         sample.gof(99, rng=0),
         subsets,
         subsets.average(),

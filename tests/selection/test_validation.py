@@ -157,6 +157,7 @@ def test_what_cannot_be_split_is_refused_in_words(tmp_path):
         ([lk.fit(DATA, "real", lk.GARCH(1, 0))], {}, "do not split into independent parts"),
         ([lk.maximize(lambda a: -a * a, {"a": 1.0})], {}, "`maximize`"),
         ([lk.load(tmp_path / "fit.json")], {}, "holds no rows"),
+        ([lk.fit(DATA, "count ~ x", "quasi_poisson")], {}, "no likelihood"),
         ([lk.fit_groups(DATA, "real", by="g")], {}, "fit by group"),
         ([fit, lk.fit(DATA[1:], "real ~ x")], {}, "same rows"),
         ([fit], {"by": np.zeros(60)}, "one group"),

@@ -19,7 +19,10 @@ from likely.estimation.result import ByName, Result
 from likely.families import Family
 from likely.families.blend import Blend
 from likely.families.links import Link
-from likely.inference.quantities import Derived, functional_of
+from likely.inference.derived import Derived
+from likely.inference.methods import Method
+from likely.inference.quantities import functional_of
+from likely.inference.references import Confidence
 from likely.models.independent_rows import IndependentRows
 from likely.models.regression_model import RegressionModel
 from likely.regression.distributions import RowDistributions
@@ -294,8 +297,8 @@ class Blended:
         return [(link, self.weights[mine], centres[mine], errors[mine]) for link, mine in masks.items()]
 
 
-def _profile_ends(quantity: Derived, level: float) -> tuple[Numbers, Numbers]:
-    return quantity.interval(level, "profile")
+def _profile_ends(quantity: Derived, level: float) -> list[Numbers]:
+    return [quantity.shaped(end) for end in quantity.ends(Confidence(level), Method.PROFILE)]
 
 
 def _end(

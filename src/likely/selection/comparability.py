@@ -82,6 +82,10 @@ def require_same_data(fits: Mapping[str, Any]) -> tuple[str, ...]:
     for name, fit in fits.items():
         if not isinstance(fit, Result | Grouped):
             raise LikelyError(f"`{name}` is a {type(fit).__name__}, not a fit. Make one with `lk.fit`.")
+        if cause := fit.model.why_no_likelihood:
+            raise LikelyError(
+                f"`{name}` has no likelihood to compare: {cause}.", "Use its `drop1`, `anova` or `test`."
+            )
     prints = {
         name: fit.fingerprint if isinstance(fit, Result) else fit.source.fingerprint
         for name, fit in fits.items()

@@ -41,12 +41,13 @@ class HeldOut(NamedTuple):
 
 def held_out(fit: Result, folds: Folds, executor: Executor | None) -> HeldOut:
     model, rows = fit.require_model(PURPOSE), fit.require_rows(PURPOSE)
-    cov_factor = fit.require_source(PURPOSE).solved[1].cov_factor[0] if fit.status == "converged" else None
+    whole = fit.require_source(PURPOSE).solved[1]
+    cov_factor = whole.cov_factor[0] if fit.status == "converged" else None
     count = math.ceil(folds.count / chunk_size(rows.length, len(fit.theta)))
     # Equal chunks, and an even number of them, keep all threads busy to the end.
     chunks = np.array_split(np.arange(folds.count), min(count + count % 2, folds.count) if count > 1 else 1)
     parts = [folds.part(chunk[0], chunk[-1] + 1) for chunk in chunks]
-    refit = _Refit(model, rows, fit.theta, cov_factor, folds.count * rows.length)
+    refit = _Refit(model, rows, whole.ml_theta[0], cov_factor, folds.count * rows.length)
     done = map_chunks(refit, parts, list(map(len, chunks)), PURPOSE, executor)
     loglik, status = map(np.concatenate, zip(*done))
     return HeldOut(
@@ -164,18 +165,18 @@ def _judged(
 ) -> np.ndarray:
     """Each entry's log-likelihood, where it does not merely show at what point a search stopped."""
     # Where a row's parameter leaves its range, the model gives the row no chance.
-    loglik = np.nan_to_num(score(found.theta), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+    loglik = np.nan_to_num(score(found.ml_theta), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
     judged = loglik.copy()
     runs = np.isin(found.parameter_status, (ParameterStatus.RUNS_UP, ParameterStatus.RUNS_DOWN)).sum(axis=1)
     if runs.any() and (suspect := (runs[folds.fold] > 0) & (loglik < _HOPELESS)).any():
         for direction in np.moveaxis(found.null_directions, 2, 0):
             if direction.any():
-                falls = np.abs(score(found.theta + _STEP * direction) - loglik) > _FALLING * _STEP
+                falls = np.abs(score(found.ml_theta + _STEP * direction) - loglik) > _FALLING * _STEP
                 judged[suspect & falls] = -np.inf
     if problem.coordinates.null is not None:
         null = np.broadcast_to(problem.coordinates.null, found.cov_factor.shape)
         step = long_probe(null, np.linalg.norm(found.cov_factor, axis=2).max(axis=0))
         for side in (-1, 1):
-            probed = np.nan_to_num(score(found.theta + side * step), nan=-np.inf, neginf=-np.inf)
+            probed = np.nan_to_num(score(found.ml_theta + side * step), nan=-np.inf, neginf=-np.inf)
             judged[~np.isclose(probed, loglik, _UNMOVED, _UNMOVED)] = np.nan
     return judged

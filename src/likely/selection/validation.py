@@ -144,7 +144,7 @@ def _groupings(fits: Mapping[str, Result], by: Labels | None) -> dict[str, np.nd
             raise error.within(f"the model `{name}`") from None
     if by is not None:
         source = next(iter(fits.values())).require_source(PURPOSE)
-        groupings[by if isinstance(by, str) else "by"] = source.clusters(by, "by")
+        groupings[by if isinstance(by, str) else "by"] = source.clusters(by, argument="by")
     return groupings
 
 
