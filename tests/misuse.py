@@ -117,7 +117,7 @@ MODEL = ["link", "priors", "start", "fixed", "bounds"]
 SHOWN = ["rows", "level", "method", "ml"]
 OPTIONS = {
     "confint": ["reps", "rng"],
-    "plot": ["level", "levels", "method", "name", "names", "x", "by", "bins", "log", "criterion"],
+    "plot": ["level", "levels", "method", "name", "names", "x", "by", "bins", "log", "criterion", "per_year"],
     **dict.fromkeys(["summary", "to_frame", "to_dict", "report"], SHOWN),
     **dict.fromkeys(["fit_groups", "subsets", "study"], MODEL),
 }

@@ -78,7 +78,7 @@ def test_an_outlier_is_counted_but_does_not_squeeze_the_bars():
 def test_the_band_agrees_with_statsmodels(table):
     found = regression_of(lk.fit(table, "k ~ x + g", "poisson"), None, None, 0.9)
     peer = smf.glm("k ~ x + g", table, family=sm.families.Poisson()).fit()
-    expected = peer.get_prediction(pd.DataFrame({"x": found.grid, "g": "b"})).summary_frame(0.1)
+    expected = peer.get_prediction(pd.DataFrame({"x": found.bands["b"].grid, "g": "b"})).summary_frame(0.1)
     band = found.bands["b"]
     ours = np.c_[band.centre, band.low, band.high]
     np.testing.assert_allclose(ours, expected[["mean", "mean_ci_lower", "mean_ci_upper"]], rtol=1e-5)
@@ -96,9 +96,9 @@ def test_a_table_edited_after_the_fit_is_never_drawn(table):
 def test_return_levels_are_quantiles_with_their_default_intervals():
     fit = lk.fit(lk.example("portpirie"), "sea_level", "gev")
     found, (loc, scale, xi) = return_levels(fit, 0.95), fit.params.values()
-    np.testing.assert_allclose(found.levels, stats.genextreme.isf(1 / found.periods, -xi, loc, scale))
+    np.testing.assert_allclose(found.levels[0], stats.genextreme.isf(1 / found.periods, -xi, loc, scale))
     alone = fit.quantile(1 - 1 / found.periods[28]).confint()
-    assert (found.low[28], found.high[28]) == pytest.approx(alone, rel=1e-6)
+    assert (found.low[0, 28], found.high[0, 28]) == pytest.approx(alone, rel=1e-6)
     assert (found.points[0][0], found.points[1][0]) == (66, 4.69)
 
 

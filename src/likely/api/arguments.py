@@ -184,6 +184,7 @@ checked = Door(
     x=TEXT.worded("a column's name").or_none,
     bins=whole(1, 2000).or_none,
     log=FLAG,
+    per_year=POSITIVE.worded("a positive number of observations in a year").or_none,
     levels=either("a share between 0 and 1, or a list of them", SHARE, several("", SHARE, least=1)),
     path=PATH,
     command=TEXT,

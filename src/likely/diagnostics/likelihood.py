@@ -37,13 +37,13 @@ def can_draw_profiles(result: Result) -> bool:
     return not likelihood.differenced and likelihood.cost * len(result.free) <= _DRAWING_WORK
 
 
-def _is_large(result: Result) -> bool:
+def is_large(result: Result) -> bool:
     """Then the log-likelihood is dear to evaluate, but so near a quadratic that a few points settle it."""
     source = result.require_source("profile likelihood")
     return result.status == "converged" and min(result.nobs, source.solved[0].likelihood.cost) >= _LARGE
 
 
-def _refined(logs: np.ndarray) -> np.ndarray:
+def refined(logs: np.ndarray) -> np.ndarray:
     """Values on an even grid, at `_FINE` points a side. A spline cannot cross an infinite value."""
     from scipy.interpolate import make_interp_spline
 
@@ -55,7 +55,7 @@ def _refined(logs: np.ndarray) -> np.ndarray:
 
 
 def grid_to_draw(result: Result, names: Sequence[str]) -> ProfileGrid:
-    if not _is_large(result):
+    if not is_large(result):
         return profile_grid(result, names, None)
     grid = profile_grid(result, names, 9 if len(names) == 1 else 5)
     links = (result.parameters.named(name).link for name in grid.names)
@@ -63,19 +63,19 @@ def grid_to_draw(result: Result, names: Sequence[str]) -> ProfileGrid:
         link.inverse(np.linspace(link.forward(at[0]), link.forward(at[-1]), _FINE))
         for link, at in zip(links, grid.values)
     )
-    return replace(grid, values=tuple(axes), loglik=_refined(grid.loglik))
+    return replace(grid, values=tuple(axes), loglik=refined(grid.loglik))
 
 
 def curves_to_draw(of: Result | PosteriorRecord, name: str) -> Curves:
     from likely.bayes.contrast import curves
 
-    if not (isinstance(of, Result) and _is_large(of)):
+    if not (isinstance(of, Result) and is_large(of)):
         return curves(of, name)
     coarse = curves(of, name, 11)
     grid, fine = np.linspace(coarse.grid[0], coarse.grid[-1], _FINE), {}
     for part in ("prior", "likelihood", "posterior"):
         if (heights := getattr(coarse, part)) is not None:
             with np.errstate(divide="ignore"):
-                heights = np.exp(_refined(np.log(heights)))
+                heights = np.exp(refined(np.log(heights)))
             fine[part] = heights / np.trapezoid(heights, grid)
     return replace(coarse, grid=grid, **fine)

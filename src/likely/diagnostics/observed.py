@@ -12,6 +12,7 @@ from likely.errors import LikelyError, unknown
 from likely.estimation.result import Result
 from likely.families.base import Family
 from likely.families.parts import REAL
+from likely.formula.plan import make_plan
 from likely.inference.rounding import Rounding, middles
 from likely.models.abilities import Forecasts
 from likely.models.regression_model import RegressionModel
@@ -25,6 +26,8 @@ from likely.tables.table import Table
 _AVERAGED = 600
 # Up to this many levels get a curve each.
 MOST_CURVES = 6
+# And this many a place on an axis.
+MOST_LEVELS = 40
 
 
 @dataclass(frozen=True)
@@ -137,16 +140,48 @@ class Observed:
         arrays = any(map(np.ndim, self.model.constants.values()))
         return bool(self.model.design_spec.needs) and not (arrays or self.series or self.result.table is None)
 
+    @cached_property
+    def groups(self) -> dict[str, int]:
+        """The columns that put rows into groups, each with its number of levels.
+
+        They are factors, and numbers that the terms take as levels or that have only two values.
+        """
+        spec, found = self.model.design_spec, {}
+        term_lists = make_plan(spec.request).term_lists.values()
+        operands = [operand for terms in term_lists for term in terms.terms for operand in term]
+        for column in map(self.column, spec.needs if self.has_columns else ()):
+            own = [operand.name for operand in operands if column.name in operand.columns]
+            as_levels = bool(own) and all(name in spec.learned.levels for name in own)
+            count = len(column.levels or ()) or _count_of_few(column.values, MOST_LEVELS + 1)
+            if is_factor(column) or (own and count == 2) or (as_levels and count <= MOST_LEVELS):
+                found[column.name] = count
+        return found
+
     def factors(self) -> list[str]:
-        """The columns with few enough levels for a curve each."""
-        columns = map(self.column, self.model.design_spec.needs if self.has_columns else ())
-        return [c.name for c in columns if is_factor(c) and len(c.levels or ()) <= MOST_CURVES]
+        """The groups with few enough levels for a curve each."""
+        return [name for name, count in self.groups.items() if count <= MOST_CURVES]
+
+    def grouping(self) -> str | None:
+        """What to draw a distribution by: a factor, or the model's only column if it has few values."""
+        needs = self.model.design_spec.needs if self.has_columns and self.model.design_spec.layouts else ()
+        if len(needs) == 1 and _count_of_few(self.column(needs[0]).values, MOST_CURVES + 1) <= MOST_CURVES:
+            return needs[0]
+        return next(iter(self.factors()), None)
+
+    def any_column(self, name: str) -> Column:
+        """Of the table, in the fitted rows."""
+        source = self.result.require_source("plot")
+        if name in self.model.design_spec.needs or source.table is None:
+            return self.column(name)
+        source.clusters(name, argument="by")  # refuses a table that has changed, and missing values
+        column = source.table.column(name)
+        return column if source.kept is None else column.take(source.kept)
 
     def strata(self, by: str | None) -> dict[str, np.ndarray]:
         """The positions of the rows of each level of `by`."""
         if by is None:
             return {"": np.arange(self.rows.length)}
-        column = self.column(by)
+        column = self.any_column(by)
         if len(values := np.unique(column.values)) > MOST_CURVES:
             raise LikelyError(
                 f"`{by}` has {len(values):,} values, and a plot has room for {MOST_CURVES} curves."
@@ -154,6 +189,13 @@ class Observed:
         return {
             name: np.flatnonzero(column.values == v) for name, v in zip(level_names(column, values), values)
         }
+
+
+def _count_of_few(values: np.ndarray, most: int) -> int:
+    """How many are distinct, up to `most`. A sample settles it for a measurement."""
+    if len(np.unique(values[evenly_spaced(len(values), 1000)])) >= most:
+        return most
+    return min(len(np.unique(values)), most)
 
 
 def is_factor(column: Column) -> bool:

@@ -10,9 +10,10 @@ import numpy as np
 from likely.diagnostics.observed import Observed, thinned
 from likely.errors import LikelyError
 from likely.estimation.result import Result
+from likely.families import Family
 
 _ENTRY = "truncated_below"
-_STEPS, _TURNBULL_ENDS = 600, 150
+_STEPS, _TURNBULL_ENDS, _MOST_MARKS = 600, 150, 300
 
 
 @dataclass(frozen=True)
@@ -91,47 +92,85 @@ def _self_consistent(
     return mass
 
 
+@dataclass(frozen=True)
+class Empirical:
+    """The share that survives falls to each of `shares` somewhere from `begins` to `ends`.
+
+    It is known from `start` to `stop`. With delayed entry, it is of those who reached the earliest `entry`.
+    `censored` are the values at which rows were censored on the right.
+    """
+
+    begins: np.ndarray
+    ends: np.ndarray
+    shares: np.ndarray
+    start: float
+    stop: float
+    censored: np.ndarray
+    entry: float | None
+
+    def given_entry(self, fitted: Family) -> Family:
+        return fitted if self.entry is None else fitted.given(**{_ENTRY: self.entry})
+
+
+def estimator_of(observed: Observed) -> str:
+    lower, upper = observed.ends
+    if not ((lower == upper) | (upper == np.inf)).all():
+        return "Turnbull"
+    return "Kaplan-Meier" if observed.rows.censored else "data"
+
+
+def _finite(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    return np.r_[lower[np.isfinite(lower)], upper[np.isfinite(upper)]]
+
+
+def empirical(observed: Observed, among: np.ndarray) -> Empirical:
+    """All groups start together, as one whose rows are censored at one time has no range of its own."""
+    (lower, upper), weights = (end[among] for end in observed.ends), observed.weights[among]
+    if not len(known := _finite(*observed.ends)):
+        raise LikelyError("No row has a finite end, so there is no curve to draw.")
+    least, width, origin = known.min(), np.ptp(known), observed.model.family.support.lower
+    start = origin if least - origin < (width or np.inf) else least - (width or 1.0) / 20
+    entry: Any = observed.rows.known(observed.model).get(_ENTRY)
+    if np.ndim(entry) and "truncated_above" not in observed.model.response_scale:
+        entry = np.ravel(entry)[among]
+        start = max(start, entry.min())
+    else:
+        entry = None
+    stop = _finite(lower, upper).max(initial=start)
+    if estimator_of(observed) == "Turnbull":
+        begins, ends, shares = turnbull(lower, upper, weights, entry)
+        stop = stop if np.isfinite(ends[-1]) else max(begins[-1], start)
+        begins, ends, shares = (values[np.isfinite(ends)] for values in (begins, ends, shares))
+    else:
+        # A count known to exceed t was at risk at t, and so was a time.
+        begins, shares = kaplan_meier(np.fmax(lower, start), lower == upper, weights, entry)
+        ends = begins
+    censored = np.sort(lower[(upper == np.inf) & np.isfinite(lower)])
+    return Empirical(begins, ends, shares, start, stop, censored, None if entry is None else entry.min())
+
+
 def survival_curves(result: Result, by: str | None) -> tuple[str, dict[str, SurvivalCurve]]:
     """The estimator's name, and a curve for each level of `by`."""
     observed = Observed.of(result, "survival plot")
     if observed.model.family.response in ("category", "ordered"):
         raise LikelyError('Levels have no survival curve. Plot "density" for their shares.')
-    lower, upper = observed.ends
-    simple = bool(((lower == upper) | (upper == np.inf)).all())
-    method = "Turnbull" if not simple else "Kaplan-Meier" if observed.rows.censored else "data"
     with np.errstate(all="ignore"):
-        return method, {name: _curve(observed, among, simple) for name, among in observed.strata(by).items()}
+        curves = {name: _curve(observed, among) for name, among in observed.strata(by).items()}
+    return estimator_of(observed), curves
 
 
-def _curve(observed: Observed, among: np.ndarray, simple: bool) -> SurvivalCurve:
-    (lower, upper), weights = (end[among] for end in observed.ends), observed.weights[among]
-    fitted, support = observed.typical(among), observed.model.family.support
-    known = np.r_[lower[np.isfinite(lower)], upper[np.isfinite(upper)]]
-    if not len(known):
-        raise LikelyError("No row has a finite end, so there is no curve to draw.")
-    start, stop = known.min(), known.max()
-    start = support.lower if start - support.lower < stop - start else start - (stop - start) / 20
-    entry: Any = observed.rows.known(observed.model).get(_ENTRY)
-    if np.ndim(entry) and "truncated_above" not in observed.model.response_scale:
-        # With delayed entry, both curves are of those who reached the earliest entry.
-        entry = np.ravel(entry)[among]
-        fitted, start = fitted.given(**{_ENTRY: entry.min()}), max(start, entry.min())
-    else:
-        entry = None
-    if simple:
-        # A count known to exceed t was at risk at t, and so was a time.
-        begins, shares = kaplan_meier(np.fmax(lower, start), lower == upper, weights, entry)
-        ends = begins
-    else:
-        begins, ends, shares = turnbull(lower, upper, weights, entry)
-        stop = stop if np.isfinite(ends[-1]) else begins[-1]
-        begins, ends, shares = (values[np.isfinite(ends)] for values in (begins, ends, shares))
-    censored = np.sort(lower[upper == np.inf])[: None if simple and np.isinf(upper).sum() <= 300 else 0]
-    marks = censored, np.r_[1.0, shares][np.searchsorted(ends, censored, side="right")]
+def _curve(observed: Observed, among: np.ndarray) -> SurvivalCurve:
+    found = empirical(observed, among)
+    fitted, start, shares = found.given_entry(observed.typical(among)), found.start, found.shares
+    marked = estimator_of(observed) != "Turnbull" and len(found.censored) <= _MOST_MARKS
+    censored = found.censored[: None if marked else 0]
+    marks = censored, np.r_[1.0, shares][np.searchsorted(found.ends, censored, side="right")]
     kept = thinned(len(shares), _STEPS, _STEPS // 6)
     levels = np.repeat(np.r_[1.0, shares[kept]], 2)
-    times = np.r_[start, np.column_stack([np.fmax(begins, start), ends])[kept].ravel(), stop]
+    steps = np.column_stack([np.fmax(found.begins, start), found.ends])[kept]
+    times = np.r_[start, steps.ravel(), found.stop]
+    last = _finite(*(end[among] for end in observed.ends)).max(initial=start)
     # Half of the grid follows the data, so that a long tail leaves the bulk well drawn.
-    grid = np.unique(np.r_[np.linspace(start, known.max(), 120), times[thinned(len(times), 120)]])
-    grid = np.unique(np.floor(grid)) if support.discrete else grid
+    grid = np.unique(np.r_[np.linspace(start, last, 120), times[thinned(len(times), 120)]])
+    grid = np.unique(np.floor(grid)) if observed.model.family.support.discrete else grid
     return SurvivalCurve(times, levels, marks, grid, fitted.sf(grid[:, None]).mean(axis=1))

@@ -11,9 +11,13 @@ from likely.errors import unknown
 Shown = TypeVar("Shown")
 
 
-def check_options(function: Callable[..., object], options: Mapping[str, object], owner: str) -> None:
+def options_of(function: Callable[..., object]) -> list[str]:
     """A function's options are its keyword-only parameters."""
-    known = [p.name for p in inspect.signature(function).parameters.values() if p.kind == p.KEYWORD_ONLY]
+    return [p.name for p in inspect.signature(function).parameters.values() if p.kind == p.KEYWORD_ONLY]
+
+
+def check_options(function: Callable[..., object], options: Mapping[str, object], owner: str) -> None:
+    known = options_of(function)
     for name in options:
         if name not in known:
             raise unknown(f"option, for this {owner},", name, known)

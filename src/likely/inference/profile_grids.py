@@ -63,7 +63,7 @@ def profile_grid(result: Result, names: Sequence[str], points: int | None) -> Pr
     with np.errstate(all="ignore"):
         centres = parameters.linked(result.theta[None])[0]
         axes = [
-            _axis(parameters.reported[i].link, centres[i], far, near, points)
+            _axis(parameters.reported[i].link, centres[i], far, near, points, np.isfinite(result.errors[i]))
             for i, far, near in zip(positions, wide, narrow)
         ]
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
@@ -77,11 +77,13 @@ def profile_grid(result: Result, names: Sequence[str], points: int | None) -> Pr
     )
 
 
-def _axis(link: Link, centre: float, wide: np.ndarray, narrow: np.ndarray, points: int) -> np.ndarray:
+def _axis(
+    link: Link, centre: float, wide: np.ndarray, narrow: np.ndarray, points: int, is_peak: bool
+) -> np.ndarray:
     forward, inverse = link.forward, link.inverse
     ends, near = np.sort(forward(wide)), np.sort(forward(narrow))
     # An open end is drawn as far beyond the nearest known point as the other side takes to fall.
-    known = [value for value in (*ends, *near) if np.isfinite(value)] or [centre]
+    known = [value for value in (*ends, *near, *[centre] * int(is_peak)) if np.isfinite(value)] or [centre]
     reach = max(2 * (max(known) - min(known)), 3.0 if len(known) < 2 or link.unitless else 0.0)
     low, high = np.where(np.isfinite(ends), ends, [min(known) - reach, max(known) + reach])
     return np.sort(inverse(np.linspace(low, high, points)))

@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from likely.display.options import check_options
+from likely.display.options import check_options, options_of
 from likely.display.text import shortened, visible
 from likely.errors import LikelyError, unknown
 
@@ -35,7 +35,9 @@ def draw(
 ) -> Axes:
     if not plots:
         raise LikelyError("This result has nothing to plot.")
-    kind = next(iter(plots)) if kind is None else kind
+    if kind is None:
+        able = (name for name, plot in plots.items() if set(options) <= set(options_of(plot)))
+        kind = next(able, next(iter(plots)))
     if kind not in plots:
         raise unknown("kind of plot", kind, plots)
     check_options(plots[kind], options, "plot")
@@ -54,6 +56,10 @@ def draw(
 
 def colour(position: int) -> str:
     return COLOURS[position % len(COLOURS)]
+
+
+def dots(count: int) -> dict[str, Any]:
+    return {"linestyle": "", "markersize": 4 if count < 300 else 2.5, "alpha": 0.75 if count < 300 else 0.45}
 
 
 def literal(text: object, most: int = 70) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from likely.display.plots.canvas import (
     FITTED,
     PALE,
     colour,
+    dots,
     finish,
     literal,
     log_axis,
@@ -35,10 +36,6 @@ if TYPE_CHECKING:
 
 def _response(fit: Result) -> str:
     return wording.response_name(fit.require_model("plot of the data"))
-
-
-def _dots(count: int) -> dict[str, Any]:
-    return {"linestyle": "", "markersize": 4 if count < 300 else 2.5, "alpha": 0.75 if count < 300 else 0.45}
 
 
 def density(fit: Result, ax: Axes, *, bins: int | None = None) -> None:
@@ -86,7 +83,7 @@ def over_bars(ax: Axes, fit: Result, curves: Mapping[str, Bars]) -> None:
 
 def survival(fit: Result, ax: Axes, *, by: str | None = None) -> None:
     observed = Observed.of(fit, "survival plot")
-    by = by or next(iter(observed.factors()), None)
+    by = by or observed.grouping()
     method, curves = survival_curves(fit, by)
     style = "steps-post" if observed.model.family.support.discrete else "default"
     for i, (name, curve) in enumerate(curves.items()):
@@ -110,7 +107,7 @@ def qq(fit: Result, ax: Axes) -> None:
     expected, ordered, limits = found.quantile_plot()
     ax.fill_between(expected, *limits, color=FITTED, alpha=0.15, lw=0, label="95% pointwise limits")
     ax.plot(expected[[0, -1]], expected[[0, -1]], color=FITTED, lw=1)
-    ax.plot(expected, ordered, marker="o", color=DATA, mew=0, **_dots(len(ordered)))
+    ax.plot(expected, ordered, marker="o", color=DATA, mew=0, **dots(len(ordered)))
     finish(ax, "normal quantile", "quantile residual", _sample_title(found), legend=True)
 
 
@@ -119,7 +116,7 @@ def residuals(fit: Result, ax: Axes, *, x: str | None = None) -> None:
     beside, values = found.scatter()
     for height, style in ((0, "-"), (-1.96, ":"), (1.96, ":")):
         ax.axhline(height, color=FITTED, lw=1, linestyle=style)
-    ax.plot(beside, values, marker="o", color=DATA, mew=0, **_dots(len(values)))
+    ax.plot(beside, values, marker="o", color=DATA, mew=0, **dots(len(values)))
     if len((trend := found.trend())[0]) > 1:
         ax.plot(*trend, color=ACCENT, lw=1.8, label="local mean")
     if found.levels:
@@ -141,42 +138,52 @@ def regression(
     if found.held:
         title += f", at {wording.some([f'{name} = {value}' for name, value in found.held.items()], most=2)}"
     y = f"{found.feature} of {_response(fit)}" if found.feature in ("chance", "share") else _response(fit)
-    finish(ax, found.x, y, title, legend=len(found.bands) > 1, heading=found.by)
+    finish(ax, found.x, y, title, legend=bool(ax.get_legend_handles_labels()[1]), heading=found.by)
 
 
 def _band(ax: Axes, found: FittedCurves, band: Band, position: int, label: str | None) -> None:
     ink, x, count = colour(position), band.x, len(found.bands)
     if found.levels:
         shift = (position - (count - 1) / 2) * 0.7 / count
-        ax.vlines(found.grid + shift, band.low, band.high, color=ink, lw=2, zorder=3)
-        ax.plot(found.grid + shift, band.centre, "D", color=ink, markersize=6, label=label, zorder=3)
+        ax.vlines(band.grid + shift, band.low, band.high, color=ink, lw=2, zorder=3)
+        ax.plot(band.grid + shift, band.centre, "D", color=ink, markersize=6, label=label, zorder=3)
         # Side by side with the estimate, and scattered so that equal values show.
         x = x + shift + (0.12 + 0.2 * (np.arange(len(x)) * 0.618 % 1)) / count
     else:
-        ax.fill_between(found.grid, band.low, band.high, color=ink, alpha=0.18, lw=0)
-        ax.plot(found.grid, band.centre, color=ink, lw=2, label=label, zorder=3)
+        ax.fill_between(band.grid, band.low, band.high, color=ink, alpha=0.18, lw=0)
+        ax.plot(band.grid, band.centre, color=ink, lw=2, label=label, zorder=3)
     ink = ink if count > 1 else DATA
+    if band.others is not None and len(band.others[0]):
+        label = None if position else "rows of other groups"
+        ax.plot(
+            *band.others, marker="o", color=PALE, mew=0, zorder=1, label=label, **dots(len(band.others[0]))
+        )
     if band.counts is not None:
         ax.scatter(x, band.y, 8 + 32 * band.counts / band.counts.max(), color=ink, alpha=0.75, lw=0)
     elif band.censored is not None:
-        dots = _dots(len(x) * count)
-        ax.plot(x[~band.censored], band.y[~band.censored], marker="o", color=ink, mew=0, **dots)
-        ax.plot(x[band.censored], band.y[band.censored], marker="^", color=ink, mfc="none", **dots)
+        style = dots(len(x) * count)
+        ax.plot(x[~band.censored], band.y[~band.censored], marker="o", color=ink, mew=0, **style)
+        ax.plot(x[band.censored], band.y[band.censored], marker="^", color=ink, mfc="none", **style)
 
 
-def returns(fit: Result, ax: Axes, *, level: float = 0.95) -> None:
-    found = return_levels(fit, level)
-    label = f"{percent(level)} {wording.INTERVALS[found.method]} interval"
-    ax.fill_between(found.periods, found.low, found.high, color=FITTED, alpha=0.18, lw=0, label=label)
-    ax.plot(found.periods, found.levels, color=FITTED, lw=2, label="fitted return level")
+def returns(
+    fit: Result, ax: Axes, *, level: float = 0.95, per_year: float | None = None, newdata: object = None
+) -> None:
+    found = return_levels(fit, level, per_year or 1.0, newdata)
+    for i, (levels, low, high) in enumerate(zip(found.levels, found.low, found.high)):
+        at = ", ".join(f"{name} = {wording.cell_text(values[i])}" for name, values in found.labels.items())
+        ax.fill_between(found.periods, low, high, color=colour(i), alpha=0.18, lw=0)
+        ax.plot(found.periods, levels, color=colour(i), lw=2, label=literal(at or "fitted return level"))
     if found.points:
-        ax.plot(*found.points, marker="o", color=DATA, mew=0, label="data", **_dots(len(found.points[0])))
+        ax.plot(*found.points, marker="o", color=DATA, mew=0, label="data", **dots(len(found.points[0])))
     log_axis(ax)
     # A heavy tail's upper limit can dwarf the curve itself.
     bottom, top = ax.get_ylim()
-    seen = max(found.levels[-1], found.points[1][0] if found.points else -np.inf)
+    seen = max(found.levels.max(), found.points[1][0] if found.points else -np.inf)
     ax.set_ylim(bottom, min(top, seen + 1.5 * (seen - bottom)))
-    finish(ax, "return period, in observations (years, for annual maxima)", _response(fit), legend=True)
+    unit = "years" if per_year else "observations (years, for annual maxima)"
+    title = f"with {percent(level)} {wording.INTERVALS[found.method]} limits"
+    finish(ax, f"return period, in {unit}", _response(fit), title, legend=True)
 
 
 def volatility(fit: Result, ax: Axes) -> None:

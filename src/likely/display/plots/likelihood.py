@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from likely.diagnostics.likelihood import curves_to_draw, grid_to_draw, interval_ends
+from likely.diagnostics.regions import mesh_of
 from likely.display.numbers import measured, percent
 from likely.display.plots.canvas import ACCENT, COLOURS, DATA, FITTED, chosen, finish, log_axis
 from likely.display.plots.estimates import NAMED, forest
@@ -57,21 +58,21 @@ def contours(grid: ProfileGrid, ax: Axes, *, levels: Sequence[float] = (0.5, 0.8
     """Joint confidence regions."""
     names = {grid.cutoff(level): percent(level) for level in np.atleast_1d(levels).tolist()}
     cuts = sorted(names)
+    first, second, loglik = mesh_of(grid)
     # A cliff at an end of the support is drawn as a steep slope, since a contour stops at infinite values.
-    heights = np.fmax(grid.loglik.T, cuts[0] - 3 * (grid.top - cuts[0]))
-    ax.contourf(
-        *grid.values,
-        heights,
-        [*cuts, np.inf],
-        colors=[(FITTED, 0.5 * (i + 1) / len(cuts) - 0.04) for i in range(len(cuts))],
-    )
-    lines = ax.contour(*grid.values, heights, cuts, colors=FITTED, linewidths=1, linestyles="solid")
-    ax.clabel(lines, fmt=names, fontsize="small")
-    ax.plot(*(grid.result.params[name] for name in grid.names), "+", color=ACCENT, markersize=10, mew=2)
+    heights = np.fmax(loglik, cuts[0] - 3 * (grid.top - cuts[0]))
+    inks = [(FITTED, 0.6 * (i + 1) / len(cuts) - 0.04) for i in range(len(cuts))]
+    ax.contourf(first, second, heights, [*cuts, np.inf], colors=inks)
+    ax.contour(first, second, heights, cuts, colors=FITTED, linewidths=0.6, linestyles="solid")
+    for cut, ink in reversed(list(zip(cuts, inks))):
+        ax.fill([], [], facecolor=ink, edgecolor=FITTED, lw=0.6, label=names[cut])
+    estimate = [grid.result.params[name] for name in grid.names]
+    if all(values[0] <= value <= values[-1] for value, values in zip(estimate, grid.values)):
+        ax.plot(*estimate, "+", color=ACCENT, markersize=10, mew=2)
     for values, rescale in zip(grid.values, (ax.set_xscale, ax.set_yscale)):
         if _spans_decades(values):
             rescale("log")
-    finish(ax, grid.names[0], grid.names[1], "joint confidence regions")
+    finish(ax, grid.names[0], grid.names[1], "joint confidence regions", legend=True)
 
 
 def _interesting(fit: Result) -> list[str]:

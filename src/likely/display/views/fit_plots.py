@@ -8,7 +8,7 @@ from functools import partial
 from likely.diagnostics.likelihood import can_draw_profiles
 from likely.diagnostics.observed import Observed
 from likely.diagnostics.regression import explanatory, shows_all
-from likely.display.plots import data, estimates, likelihood
+from likely.display.plots import data, estimates, likelihood, probability
 from likely.display.views import Panel
 from likely.errors import LikelyError
 from likely.estimation.result import Result
@@ -30,6 +30,7 @@ _KINDS: dict[str, tuple[Callable[..., None], str]] = {
         data.regression,
         "The fitted response. Dots are rows or their means; triangles are censored.",
     ),
+    "probability": (probability.probability, "If the family is right, the points follow the line."),
     "volatility": (data.volatility, "The series within its fitted volatility. About 95% should lie inside."),
     "return_levels": (data.returns, "The level that is exceeded once in each period, on average."),
     "coefficients": (estimates.coefficients, "Estimates with their intervals. An arrowhead is an open end."),
@@ -105,9 +106,13 @@ def _over_data(observed: Observed) -> list[str]:
         along = explanatory(observed)
     except LikelyError:
         along = []
+    continuous = not (family.support.discrete or family.support.atom)
+    paper = ["probability"] * (
+        observed.censored and continuous and along in ([], [along and observed.grouping()])
+    )
     if along and observed.censored and along[0] in observed.factors():
         shape = [*shape, "regression"]
     elif along:
         shape = ["regression", *shape * (family.response == "number" and not family.trials)]
     # Residuals of yes or no, or of unordered levels, are mostly the noise that was added to them.
-    return shape + ["qq", "residuals"] * (family.response not in ("binary", "category"))
+    return shape + paper + ["qq", "residuals"] * (family.response not in ("binary", "category"))
