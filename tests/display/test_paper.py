@@ -16,6 +16,7 @@ from likely.diagnostics.regression import regression_of
 from likely.diagnostics.survival import survival_curves
 
 MOTORS = public("MASS", "motors")
+HOME = pd.read_csv(lk.example("channing"))
 
 
 def drawn(result, kind=None, **options):
@@ -72,7 +73,9 @@ def test_other_responses_go_on_paper_too(table):
         quiet_fit(table, "z", "uniform"),
         quiet_fit(table, "z", lk.Mixture("normal", "normal")),
         quiet_fit(MOTORS, "surv(time, cens) ~ C(temp)", "weibull"),
-        quiet_fit(lk.example("channing"), "surv(exit, died) ~ sex", lk.Truncated("gompertz", lower="entry")),
+        quiet_fit(
+            HOME[HOME.exit > HOME.entry], "surv(exit, died) ~ sex", lk.Truncated("gompertz", lower="entry")
+        ),
         lk.fit(table.assign(entry=table.t / 3), "surv(t, seen)", lk.Truncated("weibull", lower="entry")),
     ):
         assert np.isfinite(drawn(fit, "probability").get_xlim()).all()

@@ -10,6 +10,7 @@ from likely.errors import LikelyError
 from likely.estimation.groups import Grouped
 from likely.estimation.result import Result
 from likely.estimation.source import Fingerprint
+from likely.models.protocols import Model
 
 Fitted = Result | Grouped
 _MEASURES = {
@@ -65,6 +66,13 @@ def common_nobs(fits: Sequence[Fitted], stated: float | None) -> float:
     return int(stated) if float(stated).is_integer() else float(stated)
 
 
+def require_likelihood(model: Model, name: str) -> None:
+    if cause := model.why_no_likelihood:
+        raise LikelyError(
+            f"`{name}` has no likelihood to compare: {cause}.", "Use its `drop1`, `anova` or `test`."
+        )
+
+
 def require_comparable(fits: Mapping[str, Any]) -> tuple[str, ...]:
     """Refuse maxima that cannot be set side by side. Gives notes on what could not be checked."""
     for name, fit in fits.items():
@@ -82,10 +90,7 @@ def require_same_data(fits: Mapping[str, Any]) -> tuple[str, ...]:
     for name, fit in fits.items():
         if not isinstance(fit, Result | Grouped):
             raise LikelyError(f"`{name}` is a {type(fit).__name__}, not a fit. Make one with `lk.fit`.")
-        if cause := fit.model.why_no_likelihood:
-            raise LikelyError(
-                f"`{name}` has no likelihood to compare: {cause}.", "Use its `drop1`, `anova` or `test`."
-            )
+        require_likelihood(fit.model, name)
     prints = {
         name: fit.fingerprint if isinstance(fit, Result) else fit.source.fingerprint
         for name, fit in fits.items()

@@ -17,7 +17,7 @@ from likely.estimation.solutions import STATUS_NAMES, Status
 from likely.estimation.source import Source
 from likely.models.assembly import assemble
 from likely.regression.specification import Specification
-from likely.selection.comparability import common_nobs
+from likely.selection.comparability import common_nobs, require_likelihood
 from likely.selection.comparison import Compared, checked_criterion, overdispersion, ranked
 from likely.selection.formulas import AllTerms, FittedRows
 from likely.selection.masked import Parent
@@ -187,6 +187,7 @@ def subsets(
             "Fits with priors cannot be compared by an information criterion. Leave `priors` out."
         )
     model, frame = assemble(table, formula, specification, weights, missing)
+    require_likelihood(model, formula)
     if not model.design_spec.layouts:
         raise LikelyError('`subsets` needs a formula with terms to choose among, such as "y ~ a + b + c".')
     terms = AllTerms(model)
