@@ -18,6 +18,9 @@ read = checked(
     sheet=either("a sheet's name, or its number from 1", TEXT, whole(1)),
     header=whole(0).worded("the line of the column names, from 1, or 0 for none"),
     na=either("a word or a code for a missing value, or a list of them", _WORD, several("", _WORD)),
+    strip=either(
+        'a currency sign or a unit, such as "$" or "kg", or a list of them', TEXT, several("", TEXT)
+    ),
     verbatim=FLAG,
 )(read_table)
 

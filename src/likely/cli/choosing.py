@@ -149,6 +149,7 @@ def compare(arguments: tuple[str, ...], **given: Any) -> None:
 def _loaded(paths: Sequence[str], given: dict[str, object]) -> dict[str, Any]:
     if stray := taken(given, ("family", "models", "by", *options.MODEL)):
         raise click.UsageError(f"Saved fits are compared as they are, so --{next(iter(stray))} has no use.")
+    inputs.refuse_without_a_file(given)
     _require_several(paths)
     return {path: lk.load(path) for path in paths}
 

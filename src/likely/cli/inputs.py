@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import os
 import sys
@@ -11,9 +12,10 @@ from typing import Any
 import click
 
 import likely as lk
-from likely.cli.running import taken
+from likely.cli.running import KEPT, taken
 
 _EXAMPLE = "example:"
+_LAYOUT = ("sep", "decimal", "sheet", "header", "encoding")
 
 
 def path_of(source: str) -> str:
@@ -24,17 +26,33 @@ def is_saved(source: str) -> bool:
     return source.lower().endswith(".json")
 
 
-def read(source: str, options: dict[str, object]) -> Any:
+def read(source: str, options: dict[str, Any]) -> Any:
     if is_saved(source):
         raise lk.LikelyError(f"`{source}` is JSON, and data is wanted here: CSV, TSV, Excel or Parquet.")
-    stated = taken(options, ("sep", "decimal", "sheet", "header", "na", "encoding"))
-    return lk.read(_stream(source) or path_of(source), **stated)
+    table = lk.read(_stream(source) or path_of(source), **taken(options, (*_LAYOUT, "na", "strip")))
+    if not options["where"]:
+        return table
+    import numpy as np
+
+    from likely.formula.conditions import rows_where
+
+    meta, missing = click.get_current_context().meta, options.get("missing") or "drop"
+    kept = [rows_where(table, condition, missing) for condition in options["where"]]
+    if not len(positions := functools.reduce(np.intersect1d, kept)):
+        raise lk.LikelyError(f"The conditions of --where hold together in none of the {len(table):,} rows.")
+    meta[KEPT] = positions
+    return table.take(positions)
+
+
+def refuse_without_a_file(options: dict[str, Any]) -> None:
+    if stray := taken(options, ("where", "strip")):
+        raise click.UsageError(f"--{next(iter(stray))} goes with a file of data.")
 
 
 def as_written(source: str, options: dict[str, Any]) -> Any:
     """The same table with its text left as text, for columns that are only to be copied."""
-    stated = taken(options, ("sep", "decimal", "sheet", "header", "encoding"))
-    return lk.read(_stream(source) or path_of(source), na=[], verbatim=True, **stated)
+    table = lk.read(_stream(source) or path_of(source), na=[], verbatim=True, **taken(options, _LAYOUT))
+    return table.take(click.get_current_context().meta[KEPT]) if options["where"] else table
 
 
 def _stream(source: str) -> io.BytesIO | None:
@@ -51,7 +69,12 @@ def _stream(source: str) -> io.BytesIO | None:
 
 def data_for_fitting(source: str, options: dict[str, Any]) -> object:
     """Parquet goes on as its path, so that the library can fit a large file a part at a time."""
-    return source if source.lower().endswith(".parquet") or os.path.isdir(source) else read(source, options)
+    is_parquet = source.lower().endswith(".parquet") or os.path.isdir(source)
+    return (
+        source
+        if is_parquet and not taken(options, ("sheet", "na", "strip", "where"))
+        else read(source, options)
+    )
 
 
 def cluster(address: str | None) -> Any:

@@ -154,5 +154,17 @@ file = together(
     click.option(
         "--na", multiple=True, metavar="WORD", help="A word or code for a missing value. Repeatable."
     ),
+    click.option(
+        "--strip",
+        multiple=True,
+        metavar="SIGN",
+        help="A currency sign or a unit to take off numbers. Repeatable.",
+    ),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="CONDITION",
+        help="""Keep only rows such as 'age >= 18' or 'sex == "F"'. Repeatable.""",
+    ),
     click.option("--encoding", metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252."),
 )

@@ -53,6 +53,7 @@ def predict(saved: str, source: str | None, **given: Any) -> None:
     series = isinstance(fitted.require_model("predictions"), Forecasts)
     rows = given["at"] if source is None else inputs.read(source, given)
     if source is None:
+        inputs.refuse_without_a_file(given)
         purposes.check_at([fitted], rows, "Give a file of new rows, or")
     elif not len(rows):
         raise lk.LikelyError(f"`{source}` has no rows to predict.")

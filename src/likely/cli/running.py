@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import shlex
 import sys
 import warnings
@@ -18,6 +19,9 @@ from likely.errors import FitWarning, LikelyError, NoMaximum
 NO_MAXIMUM, BAD_INPUT = 1, 2
 # As a shell reports a program that SIGINT or SIGPIPE has ended.
 INTERRUPTED, PIPE_CLOSED = 130, 141
+
+# The key, in a context's `meta`, of the positions of the rows that --where kept.
+KEPT = "kept"
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -65,7 +69,13 @@ class _Warner:
     def __call__(self, message: Warning | str, *_: object, **__: object) -> None:
         if (text := str(message)) not in self._seen:
             self._seen.add(text)
-            say(f"Warning: {for_the_shell(text)}")
+            say(f"Warning: {_worded(text)}")
+
+
+def _worded(message: str) -> str:
+    context = click.get_current_context(silent=True)
+    renumbered = context is not None and KEPT in context.meta and re.search(r"\brow \d", message)
+    return for_the_shell(message) + " (Rows are counted among those that --where keeps.)" * bool(renumbered)
 
 
 def say(text: str) -> None:
@@ -76,7 +86,7 @@ def say(text: str) -> None:
 
 
 def _fail(ctx: click.Context, message: str, code: int = BAD_INPUT) -> NoReturn:
-    say(f"Error: {for_the_shell(message)}")
+    say(f"Error: {_worded(message)}")
     ctx.exit(code)
 
 

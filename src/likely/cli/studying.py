@@ -47,6 +47,7 @@ def study(truth: str, source: str | None, formula: str | None, n: list[float], *
     """
     outputs.check_paths([truth] if source is None else [truth, source], given)
     if source is None:
+        inputs.refuse_without_a_file(given)
         if not n:
             raise click.UsageError("Give the sample sizes, as in --n 10,20,50.")
         true = lk.load(truth) if inputs.is_saved(truth) else values.family(truth)

@@ -6,7 +6,8 @@ import re
 import shlex
 
 _CHOICES = (
-    "folds|sep|decimal|sheet|header|na|encoding|missing|criterion|link|max_terms|c_hat|nobs|priors|method"
+    "sep|decimal|sheet|header|na|strip|encoding|missing|criterion|link|max_terms|c_hat|nobs|priors|method"
+    "|folds"
 )
 _OPTIONS = (
     "sep|decimal|sheet|header|na|encoding|max_terms|c_hat|nobs|keep|start|fixed|bounds|priors|reps|draws"

@@ -102,6 +102,18 @@ class Table:
         refuse_other_order(name, index_of(values), self.labels)
         return column
 
+    def take(self, positions: np.ndarray) -> Table:
+        """These rows, as a table that answers to the same names."""
+        return Table(
+            self.names,
+            len(positions),
+            lambda i: self.column(self.names[i]).take(positions),
+            is_sample=self.is_sample,
+            any_case=bool(self._folded),
+            row_labels=self.row_labels,
+            numeric_names=self.numeric_names,
+        )
+
     def keys(self) -> tuple[str, ...]:
         return self.names
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 
 import numpy as np
 
@@ -19,6 +20,9 @@ _DRESSED_NUMBER = re.compile(
     r"\s*[-+\u2212(]?[$€£¥]? ?[-+]?[.,]?\d[\d.,'\u2019\s]{0,40}([eE][-+]?\d+)?[%$€£)*]?\s*"
 )
 _MEASUREMENT = re.compile(r"\s*[-+]?\d[\d.,]{0,20} ?(\D{1,8})")
+_WITH_A_SIGN = re.compile(
+    r"[-+\u2212(]?(?:([A-Z]{0,3}[$€£¥]|[A-Z]{3}) ?-?[\d.,]+|[\d.,]+ ?([^\d\s.,()\"]{1,8}))\)?"
+)
 # Doses such as "5 mg" make a fair factor. Past this many values they are measurements.
 _MOST_DOSES = 12
 
@@ -30,6 +34,10 @@ def _present(column: Column) -> np.ndarray:
 def text_error(column: Column, fix: str = "") -> LikelyError:
     """The error for text where numbers are needed. `column` has all the table's rows."""
     levels, present = [str(level) for level in column.levels or ()], _present(column)
+    signs = Counter(match[1] or match[2] for match in map(_WITH_A_SIGN.fullmatch, levels) if match)
+    for sign, count in signs.most_common(1):
+        if 2 * count > len(levels):
+            fix = f' To read a file without this sign, give strip="{sign}".{fix}'
     # Blame a plain word before a number that only has an unusual spelling.
     for pattern in (_DRESSED_NUMBER, NUMBER):
         stray = np.array([not pattern.fullmatch(level) for level in levels])[column.values] & present

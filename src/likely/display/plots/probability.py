@@ -83,5 +83,7 @@ def _mark_within_decades(ax: Axes) -> None:
     """Powers of ten alone are too few marks for a short axis."""
     ticker, decades = matplotlib_module("matplotlib.ticker"), np.ptp(np.log10(ax.get_xlim()))
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())
-    if decades < 3:
-        ax.xaxis.set_major_locator(ticker.AutoLocator() if decades < 1 else ticker.LogLocator(subs=(1, 2, 5)))
+    if decades < 1:
+        ax.xaxis.set_major_locator(ticker.AutoLocator())
+    elif decades < 3.5:
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if decades < 2.2 else (1, 3)))

@@ -5,14 +5,16 @@ from __future__ import annotations
 import io
 import numbers
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import BinaryIO
 
 from likely.arguments import PATH
 from likely.errors import LikelyError
-from likely.tables.files.cells import Spelling
-from likely.tables.files.layout import marked_missing
+from likely.tables.column import Column
+from likely.tables.files.cells import Spelling, tidy
+from likely.tables.files.layout import interpreted, marked_missing
 from likely.tables.table import Table
 
 _PARQUET = b"PAR1"
@@ -27,6 +29,7 @@ def read_table(
     sheet: str | int | None = None,
     header: int | None = None,
     na: str | Iterable[str] | None = None,
+    strip: str | Iterable[str] | None = None,
     encoding: str = "utf-8",
     verbatim: bool = False,
 ) -> Table:
@@ -39,6 +42,7 @@ def read_table(
     sheet: a workbook's sheet, by name or by number from 1.
     header: the line that holds the column names, from 1; 0 if there is none.
     na: the words that mark a missing value, in place of NA, N/A, NaN and NULL. An empty cell always does.
+    strip: currency signs or units to take off numbers, such as "$" or ["kg", "%"]. Nothing is converted.
     encoding: of a text file, such as "cp1252" or "utf-16".
     verbatim: keep text cells as text, so that an identifier such as 007 is not made a number.
     """
@@ -47,12 +51,12 @@ def read_table(
     from likely.tables.files import delimited, parquet, workbook
 
     _check_options(sep, decimal, sheet, header, encoding, verbatim)
-    spelling = Spelling(decimal, _missing_words(na), verbatim=verbatim)
+    spelling = Spelling(decimal, _missing_words(na), verbatim=verbatim, signs=_signs(strip))
     path = None if callable(getattr(source, "read", None)) else PATH.checked("path", source)
     label = "The input" if path is None else f"`{path}`"
     try:
         if path is not None and (os.path.isdir(path) or path.lower().endswith(".parquet")):
-            return _with_options(parquet.read_path(path, label), label, sheet, spelling.na)
+            return _with_options(parquet.read_path(path, label), label, sheet, spelling)
         content = _content(source if path is None else path)
     except FileNotFoundError:
         raise LikelyError(
@@ -61,7 +65,7 @@ def read_table(
     except (OSError, pa.ArrowException) as error:
         raise LikelyError(f"{label} cannot be read: {error}") from None
     if content.startswith(_PARQUET) and content.endswith(_PARQUET):
-        return _with_options(parquet.read_bytes(content, label), label, sheet, spelling.na)
+        return _with_options(parquet.read_bytes(content, label), label, sheet, spelling)
     if content.startswith(_WORKBOOKS):
         return workbook.read(content, label, sheet, header, spelling)
     _refuse_sheet(sheet, label)
@@ -99,20 +103,36 @@ def _missing_words(na: object) -> frozenset[str] | None:
     return frozenset(map(str, words))
 
 
+def _signs(strip: str | Iterable[str] | None) -> tuple[str, ...]:
+    signs = tuple(map(tidy, [strip] if isinstance(strip, str) else strip or ()))
+    for sign in signs:
+        # Any other could be a part of the number itself.
+        if not re.search(r"[^\d\s.,'+\-\u2212]", sign) or sign[0] in "0123456789.,+-":
+            raise LikelyError(f'`strip` lists currency signs or units, as in ["$", "kg"]; not {sign!r}.')
+    return signs
+
+
 def _refuse_sheet(sheet: str | int | None, label: str) -> None:
     if sheet is not None:
         raise LikelyError(f"{label} is not a workbook, so it has no sheets. Leave out `sheet`.")
 
 
-def _with_options(table: Table, label: str, sheet: str | int | None, na: frozenset[str] | None) -> Table:
-    """Parquet has its own types and layout, but may hold codes for missing values as any file does."""
+def _with_options(table: Table, label: str, sheet: str | int | None, spelling: Spelling) -> Table:
+    """Parquet has its own types and layout, but may hold missing values' codes and units as any file does."""
     _refuse_sheet(sheet, label)
-    if not na:
+    if not spelling.na and not spelling.signs:
         return table
+
+    def fetch(i: int) -> Column:
+        column = table.column(table.names[i])
+        if any(spelling.bare(tidy(level)) != tidy(level) for level in column.levels or ()):
+            column = interpreted(column, spelling._replace(usual_decimal="."))
+        return marked_missing(column, spelling.na)
+
     return Table(
         table.names,
         table.n_rows,
-        lambda i: marked_missing(table.column(table.names[i]), na),
+        fetch,
         row_labels=table.row_labels,
         numeric_names=table.numeric_names,
     )

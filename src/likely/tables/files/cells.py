@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ MISSING = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "
 # Among text these could be levels, so they are missing only among numbers. Compared in lower case.
 _MISSING_NUMBER = frozenset(["na", "n/a", "n.a.", "#n/a", "nan", "null", "none", ".", "\\n"])
 _BOOLEANS = {"true": True, "false": False}
+_LONGEST_DRESSED = 200  # characters
 _SPACES = " '\u2019\u00a0\u202f\u2009"
 
 
@@ -39,6 +41,11 @@ class Spelling(NamedTuple):
     # The mark that may be taken as decimal when nothing speaks against it.
     usual_decimal: str | None = None
     verbatim: bool = False
+    signs: tuple[str, ...] = ()  # of currencies and units, to strip from numbers
+
+    def bare(self, cell: Any) -> Any:
+        """A number without its sign, and any other cell as it is."""
+        return _undressed(cell, self.signs)[0]
 
     @property
     def missing(self) -> frozenset[str]:
@@ -61,6 +68,35 @@ def is_number(cell: Any) -> bool:
     return isinstance(cell, int | float) and not isinstance(cell, bool)
 
 
+@functools.lru_cache(maxsize=16)
+def _dressed_pattern(signs: tuple[str, ...]) -> re.Pattern[str]:
+    sign = "|".join(map(re.escape, sorted(signs, key=len, reverse=True)))
+    return re.compile(rf"([-+\u2212]?)\s*+({sign})\s*+(.+)|(.*?\S)\s*+({sign})")
+
+
+def _undressed(cell: Any, signs: tuple[str, ...]) -> tuple[Any, str | None]:
+    """The number in "-$5", "$-5", "($5)" or "5 kg", and the sign that it had."""
+    if not signs or not isinstance(cell, str) or len(cell) > _LONGEST_DRESSED:
+        return cell, None
+    is_debit = cell.startswith("(") and cell.endswith(")")
+    if match := _dressed_pattern(signs).fullmatch(cell[1:-1] if is_debit else cell):
+        number = "-" * is_debit + (match[4] or match[1] + match[3])
+        if is_number(number):
+            return number, match[2] or match[5]
+    return cell, None
+
+
+def _stripped(name: str, cells: list[Any], signs: tuple[str, ...]) -> list[Any]:
+    undressed = [_undressed(cell, signs) for cell in cells]
+    found = {sign: cell for cell, (_, sign) in zip(cells, undressed) if sign}
+    if len(found) > 1:
+        first, second, *_ = found.values()
+        raise LikelyError(
+            f"`{name}` has both {first!r} and {second!r}, which are in different units. Convert them to one."
+        )
+    return [number for number, _ in undressed]
+
+
 def proven_marks(cells: Iterable[object]) -> set[str]:
     """The decimal marks of those cells that can be read in only one way, as 1,5 can and 1,500 cannot."""
     marks: set[str] = set()
@@ -79,6 +115,7 @@ def interpret(name: str, cells: list[object], spelling: Spelling) -> list[object
     cells = [None if cell in missing else cell for cell in map(tidy, cells)]
     if spelling.verbatim:
         return cells
+    cells = _stripped(name, cells, spelling.signs) if spelling.signs else cells
     texts = {cell for cell in cells if isinstance(cell, str)}
     if texts and all(text.lower() in _BOOLEANS for text in texts):
         return [_BOOLEANS[cell.lower()] if cell in texts else cell for cell in cells]

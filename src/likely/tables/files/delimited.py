@@ -18,7 +18,7 @@ import pyarrow.csv
 from likely.errors import LikelyError
 from likely.tables.column import EXACT_FLOATS, Column
 from likely.tables.files import layout, quotes
-from likely.tables.files.cells import Spelling, interpret, is_number, proven_marks, tidy
+from likely.tables.files.cells import Spelling, is_number, proven_marks, tidy
 from likely.tables.series import as_column
 from likely.tables.table import Table
 from likely.tables.wording import counted
@@ -59,7 +59,7 @@ def read(
         lines = _head(content, header)
 
     records = list(_records(lines, sep, label))
-    rows = [row for row, _ in records]
+    rows = [list(map(spelling.bare, row)) for row, _ in records]
     top = layout.find_header(rows, label) if header is None else None
     if header:
         top = next((i for i, (_, line) in enumerate(records) if line >= header), None)
@@ -68,7 +68,7 @@ def read(
     skipped = 0 if top is None else records[top][1]
     body = [row for row in rows[0 if top is None else top + 1 :] if layout.filled(row)]
     width = _width(None if top is None else rows[top], body)
-    names = layout.column_names(None if top is None else rows[top], width)
+    names = layout.column_names(None if top is None else records[top][0], width)
     start = sum(map(len, lines[:skipped]))
     end, last = _last_row(content, start, sep, width)
 
@@ -88,16 +88,7 @@ def read(
             # Arrow reads whole numbers past 64 bits as floats, in which long identifiers merge.
             written = as_written().column(j).slice(0, n_rows)
             found = as_column(names[j], written) if _all_whole(written) else found
-        if found.levels is None:
-            return found
-        meanings = interpret(names[j], [*found.levels, None], spelling)
-        if tuple(meanings[:-1]) == found.levels:
-            return found
-        values = as_column(names[j], meanings)
-        codes = found.values.copy()
-        if found.missing is not None:
-            codes[found.missing] = -1
-        return values.take(codes)
+        return layout.interpreted(found, spelling)
 
     return layout.make_table(names, cells.num_rows, column, last, spelling, label)
 
@@ -184,7 +175,10 @@ def _separator(lines: list[bytes], label: str, spelling: Spelling) -> str:
             rows = [row for row, _ in _records(lines, sep, label)]
             widths = Counter(len(row) for row in rows if len(row) > 1)
             if 2 * widths.total() > len(rows) or (widths.total() > 1 and len(rows[-1]) > 1):
-                fits[sep] = max(widths.values()), sum(is_number(cell) for row in rows[-20:] for cell in row)
+                fits[sep] = (
+                    max(widths.values()),
+                    sum(is_number(spelling.bare(c)) for row in rows[-20:] for c in row),
+                )
     for sep, (even, numbers) in fits.items():
         if not any(more_even > even and more >= numbers for more_even, more in fits.values()):
             return _NO_SEPARATOR if sep == "," and _commas_are_in_numbers(lines, label, spelling) else sep
@@ -195,7 +189,7 @@ def _separator(lines: list[bytes], label: str, spelling: Spelling) -> str:
 
 def _commas_are_in_numbers(lines: list[bytes], label: str, spelling: Spelling) -> bool:
     """Whether lines such as `1,5` are one column of numbers, and not two."""
-    texts = [line.decode().strip() for line in lines]
+    texts = [spelling.bare(line.decode().strip()) for line in lines]
     first = next((i for i, text in enumerate(texts) if is_number(text)), len(texts))
     if 2 * sum(map(is_number, texts[first:])) <= len(texts) - max(first, 1) or first == len(texts):
         return False

@@ -10,8 +10,9 @@ import numpy as np
 
 from likely.errors import LikelyError, warn
 from likely.tables.column import Column
-from likely.tables.files.cells import MISSING, Spelling, is_number
+from likely.tables.files.cells import MISSING, Spelling, interpret, is_number
 from likely.tables.levels import NUMBER
+from likely.tables.series import as_column
 from likely.tables.table import Table
 
 Row = Sequence[Any]
@@ -90,6 +91,7 @@ def make_table(
     columns = [j for j, name in enumerate(names) if name or not _is_empty(read(j, n_rows))]
     unnamed = frozenset(f"column{j + 1}" for j in columns if not names[j])
     names = [name or f"column{j + 1}" for j, name in enumerate(names)]
+    last = list(map(spelling.bare, last))
     title = next((cell for cell in last if _is_word(cell)), "")
     summed = n_rows > 2 and _SUMMARY.fullmatch(title) is not None
     if summed and any(_sums_up(read(j, n_rows)) for j in columns if j < len(last) and is_number(last[j])):
@@ -100,6 +102,19 @@ def make_table(
         return marked_missing(read(columns[i], n_rows)._replace(name=names[columns[i]]), spelling.na)
 
     return Table([names[j] for j in columns], n_rows, fetch, any_case=True, row_labels=unnamed)
+
+
+def interpreted(column: Column, spelling: Spelling) -> Column:
+    """A column of text as what its cells mean."""
+    if column.levels is None:
+        return column
+    meanings = interpret(column.name, [*column.levels, None], spelling)
+    if tuple(meanings[:-1]) == column.levels:
+        return column
+    codes = column.values.copy()
+    if column.missing is not None:
+        codes[column.missing] = -1
+    return as_column(column.name, meanings).take(codes)
 
 
 def marked_missing(column: Column, na: frozenset[str] | None) -> Column:

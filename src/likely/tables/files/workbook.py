@@ -39,13 +39,14 @@ def read(
         ) from None
     if header is not None and header > len(rows):
         raise LikelyError(f"{label} has {len(rows):,} rows, so `header` cannot be {header}.")
-    top = layout.find_header(rows[: layout.HEAD], label) if header is None else header - 1 if header else None
+    head = [list(map(spelling.bare, row)) for row in rows[: layout.HEAD]]
+    top = layout.find_header(head, label) if header is None else header - 1 if header else None
     width = max(map(len, rows), default=0)
     names = layout.column_names(None if top is None else rows[top], width)
     body = [row for row in rows[0 if top is None else top + 1 :] if any(cell != "" for cell in row)]
     while sum(map(bool, names)) > 1 and body and layout.is_note(body[-1]):
         body.pop()
-    marks = proven_marks(cell for row in body[: layout.HEAD] for cell in row)
+    marks = proven_marks(spelling.bare(cell) for row in body[: layout.HEAD] for cell in row)
     spelling = spelling._replace(likely_decimal=marks.pop() if len(marks) == 1 else None)
 
     def column(j: int, n_rows: int) -> Column:
