@@ -89,6 +89,7 @@ def results():
         sloped, sloped.mean(NEW), sloped.profile("x"), sloped.profile("x", "sigma", points=3), table,
         table.average(), table.average().mean(NEW), sloped.bootstrap(50, rng=0), sloped.gof(9, rng=0),
         sloped.drop1(), lk.lrt(plain, sloped), lk.choose([plain, sloped]), lk.fit_groups(TABLE, "y", by="g"),
+        lk.table([plain, sloped]), lk.cross_validate([plain, sloped]),
         lk.study(truth, 9, 9, rng=0), lk.power(plain, sloped, reps=9, rng=0),
         lk.selection_rates(truth, ["normal", "logistic"], 9, 9, rng=0),
         lk.fit(TABLE, "y", lk.Normal(sigma=1), priors={"mu": truth}).posterior(100, rng=0),
@@ -136,6 +137,7 @@ def functions():
         (lk.lrt, {"simple": plain, "complex": sloped}),
         (lk.choose, {"fits": [plain, sloped]}),
         (lk.compare, {"fits": [plain, sloped]}),
+        (lk.table, {"fits": [plain, sloped]}),
         (lk.cross_validate, {"fits": [plain, sloped]}),
         (lk.power, {"simple": plain, "complex": sloped, "reps": 5}),
         (lk.selection_rates, {"truth": truth, "models": ["normal", "logistic"], "n": 9, "reps": 5}),
@@ -207,6 +209,7 @@ COMMANDS = {
     "rank": ["example:cars", "dist", "-f", "normal"],
     "compare": ["example:cars", "dist", "dist ~ speed"],
     "subsets": ["example:cars", "dist ~ speed"],
+    "table": ["example:cars", "dist ~ speed"],
     "predict": ["saved.json", "example:cars"],
     "study": ["normal(mu=0, sigma=1)", "--n", "9", "--reps", "5"],
 }

@@ -21,6 +21,7 @@ from .api.fit import Fit, Profile, Quantity
 from .api.fitting import fit, fit_groups, maximize
 from .api.many import GroupFits, Study, study
 from .api.saving import load
+from .api.table import FitTable, table
 from .api.tests import GoodnessOfFit, TermTests
 from .errors import FitWarning, LikelyError
 from .families import (
@@ -94,6 +95,7 @@ __all__ = [
     "Exponential",
     "Family",
     "Fit",
+    "FitTable",
     "FitWarning",
     "Fork",
     "Gamma",
@@ -152,4 +154,5 @@ __all__ = [
     "selection_rates",
     "study",
     "subsets",
+    "table",
 ]

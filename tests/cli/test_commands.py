@@ -154,6 +154,17 @@ def test_compare_cross_validates(values):
         assert found["loglik"] == pytest.approx(dict(lk.cross_validate(fits, *stated).loglik))
 
 
+def test_table_is_the_librarys(run):
+    fits = [lk.fit(CARS, formula).robust() for formula in ("dist ~ 1", "dist ~ speed")]
+    line = "table example:cars 'dist ~ 1' 'dist ~ speed' --robust --stars --show se,p"
+    table = lk.table(fits, ["se", "p"], stars=True)
+    assert run(f"{line} --format latex").stdout == table.to_latex()
+    assert run(line).stdout.strip() == str(table)
+    fits[1].save("a.json")
+    assert run("table a.json --format markdown").stdout == lk.table({"a.json": fits[1]}).to_markdown()
+    assert "2 different names" in run(f"{line} --names a", 2).stderr
+
+
 def test_compare_takes_saved_fits_pairs_and_groups(values, run):
     run("fit example:warpbreaks breaks -f poisson --save a.json")
     run("fit example:warpbreaks 'breaks ~ tension' -f poisson --save b.json")

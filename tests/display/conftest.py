@@ -44,6 +44,7 @@ def results(table):
         lk.lrt(flat, fit),
         lk.choose({"flat": flat, "slope": fit}),
         lk.cross_validate({"flat": flat, "slope": fit}),
+        lk.table([flat, fit]),
         fit.drop1(),
         fit.test("x = 0"),
         sample.gof(99, rng=0),

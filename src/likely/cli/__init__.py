@@ -8,12 +8,13 @@ from likely.cli.fitting import fit
 from likely.cli.predicting import predict
 from likely.cli.running import Commands
 from likely.cli.studying import study
+from likely.cli.tabling import table
 
 
 @click.group(
     "likely",
     Commands,
-    commands=[fit, rank, compare, subsets, predict, study],
+    commands=[fit, rank, compare, subsets, table, predict, study],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="""\b
 Examples:

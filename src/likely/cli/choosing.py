@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -95,8 +95,7 @@ Examples:
   likely compare example:warpbreaks breaks --family poisson --by tension""",
 )
 @click.argument("arguments", metavar="FILE [FORMULA]... | FIT.json...", nargs=-1, required=True)
-@options.listing("-f", "--family", "--families", metavar="FAMILY", help="One or more; by default normal.")
-@click.option("--model", "models", nargs=2, multiple=True, metavar="FORMULA FAMILY", help="One more model.")
+@options.models
 @options.listing(
     "--by", metavar="COLUMN", help="Also fit each model to each group, to ask whether groups differ."
 )
@@ -132,7 +131,11 @@ def compare(arguments: tuple[str, ...], **given: Any) -> None:
     saved = inputs.is_saved(arguments[0])
     outputs.check_paths(arguments if saved else arguments[:1], given)
     executor = inputs.cluster(given["scheduler"])
-    fits = _loaded(arguments, given) if saved else _fitted(arguments[0], arguments[1:], given, executor)
+    fits = loaded(arguments, given) if saved else fitted(arguments[0], arguments[1:], given, executor)
+    if len(fits) < 2:
+        raise click.UsageError(
+            "A comparison needs two models or more: several formulas, families or saved fits."
+        )
     table = lk.compare(fits, **taken(given, ("criterion", "nobs", "c_hat")))
     tests = {}
     if given["lrt"]:
@@ -146,28 +149,23 @@ def compare(arguments: tuple[str, ...], **given: Any) -> None:
     _finish(table, given, tests)
 
 
-def _loaded(paths: Sequence[str], given: dict[str, object]) -> dict[str, Any]:
+def loaded(paths: Sequence[str], given: dict[str, object]) -> dict[str, Any]:
     if stray := taken(given, ("family", "models", "by", *options.MODEL)):
-        raise click.UsageError(f"Saved fits are compared as they are, so --{next(iter(stray))} has no use.")
+        raise click.UsageError(f"Saved fits are taken as they are, so --{next(iter(stray))} has no use.")
     inputs.refuse_without_a_file(given)
-    _require_several(paths)
     return {path: lk.load(path) for path in paths}
 
 
-def _require_several(names: Sequence[Hashable]) -> None:
-    if len(set(names)) < 2:
-        raise click.UsageError(
-            "A comparison needs two models or more: several formulas, families or saved fits."
-        )
-
-
-def _fitted(
+def fitted(
     source: str, formulas: Sequence[str], given: dict[str, Any], executor: Executor | None
 ) -> dict[str, Any]:
     none: list[object] = [None]  # a file of one column needs no formula
     crossed = itertools.product([*formulas] or none, given["family"] or ["normal"])
-    models = list(dict.fromkeys([*(crossed if formulas or given["family"] else ()), *given["models"]]))
-    _require_several([*models, *given["by"][:1]])
+    models = list(
+        dict.fromkeys(
+            [*(crossed if formulas or given["family"] or not given["models"] else ()), *given["models"]]
+        )
+    )
     varying = [len(set(side)) > 1 for side in zip(*models)]
     data, fits = inputs.data_for_fitting(source, given), dict[str, Any]()
     for formula, family in models:
@@ -175,7 +173,7 @@ def _fitted(
         stated = _options_for(family, [other for _, other in models], given)
         try:
             fits[name] = lk.fit(data, formula, family, **stated)
-            if by := given["by"]:
+            if by := given.get("by"):
                 grouped = f"{name}, by {', '.join(by)}".removeprefix("pooled, ")
                 fits[grouped] = lk.fit_groups(data, formula, family, by=by, executor=executor, **stated)
         except lk.LikelyError as error:

@@ -74,6 +74,13 @@ rows = together(
     ),
 )
 
+models = together(
+    listing("-f", "--family", "--families", metavar="FAMILY", help="One or more; by default normal."),
+    click.option(
+        "--model", "models", nargs=2, multiple=True, metavar="FORMULA FAMILY", help="One more model."
+    ),
+)
+
 criterion = click.option(
     "--criterion",
     type=click.Choice(["aicc", "aic", "bic", "qaicc"], case_sensitive=False),

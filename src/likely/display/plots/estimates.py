@@ -11,7 +11,7 @@ from likely.diagnostics.estimates import ends_by_group, estimates_of
 from likely.diagnostics.observed import thinned
 from likely.display import wording
 from likely.display.numbers import percent
-from likely.display.plots.canvas import DATA, FITTED, chosen, finish, name_rows
+from likely.display.plots.canvas import DATA, FITTED, chosen, colour, finish, literal, name_rows
 from likely.errors import LikelyError
 from likely.estimation.groups import Grouped
 from likely.estimation.result import Result
@@ -45,6 +45,24 @@ def forest(
         ax.plot(np.full(open_.sum(), edge), rows[open_], marker, color=FITTED, clip_on=False, in_layout=False)
     ax.set_xlim(left, right)
     name_rows(ax, names)
+
+
+def forests(ax: Axes, names: Sequence[object], ends: Mapping[str, np.ndarray], title: str) -> None:
+    """Several fits' estimates and the ends of their intervals, each (3, names), one under the other."""
+    rows = np.arange(min(len(names), NAMED))
+    ax.axvline(0, color=DATA, lw=0.8, linestyle=":")
+    every = np.array(list(ends.values()))[:, :, rows]
+    finite = np.r_[every[np.isfinite(every)], 0.0]
+    margin = np.ptp(finite) / 10 or 1.0
+    left, right = finite.min() - margin, finite.max() + margin
+    for i, (label, (values, low, high)) in enumerate(zip(ends, every)):
+        heights = rows + 0.6 * (i - (len(ends) - 1) / 2) / len(ends)
+        ax.hlines(heights, np.clip(low, left, right), np.clip(high, left, right), color=colour(i), lw=1.6)
+        ax.plot(values, heights, "o", color=colour(i), markersize=5, label=literal(label, 36))
+    ax.set_xlim(left, right)
+    name_rows(ax, names[:NAMED])
+    finish(ax, "estimate", "", title + f"; the first {NAMED} of {len(names):,}" * (len(names) > NAMED))
+    ax.legend(edgecolor="none", fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def coefficients(

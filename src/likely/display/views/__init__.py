@@ -33,6 +33,7 @@ _HOMES = {
     "JointTest": "tests",
     "GoodnessOfFit": "tests",
     "Comparison": "comparisons",
+    "FitTable": "side_by_side",
     "CrossValidation": "validation",
     "Average": "comparisons",
     "AveragedQuantity": "derived",
