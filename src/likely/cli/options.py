@@ -14,13 +14,14 @@ SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 FAMILIES_HELP = """\b
 Families:
-  real line   normal, student_t, logistic, laplace, cauchy, skew_normal, gumbel, gev
+  real line   normal, student_t, logistic, laplace, cauchy, skew_normal, skew_t, gumbel, gev
   positive    exponential, gamma, weibull, log_normal, log_logistic, inverse_gaussian,
-              gpd, pareto, tweedie
+              gompertz, generalized_gamma, burr, gpd, pareto, tweedie
   bounded     uniform, beta, von_mises
-  counts      bernoulli, binomial(n=), beta_binomial(n=), poisson, negative_binomial, geometric
+  counts      bernoulli, binomial(n=), beta_binomial(n=), poisson, negative_binomial,
+              negative_binomial1, com_poisson, geometric
   quasi       quasi_poisson, quasi_binomial(n=)
-  others      categorical, ordinal, dirichlet, multivariate_normal, garch(p=, q=, noise=)
+  others      categorical, ordinal(link=), dirichlet, multivariate_normal, garch(p=, q=, noise=)
   made of F   shifted(F), truncated(F, lower=, upper=), zero_inflated(F), hurdle(F), mixture(F, G)
 A parameter is free, or is given a number, a column, terms or an expression:
   normal(sigma=2)   binomial(n=trials)   normal(sigma=~ x + g)   normal(mu=a*exp(-b*x))"""
@@ -70,6 +71,13 @@ rows = together(
         "--missing",
         type=click.Choice(["drop", "raise"]),
         help="Drop rows with missing values, with a warning (the default), or refuse them.",
+    ),
+)
+
+models = together(
+    listing("-f", "--family", "--families", metavar="FAMILY", help="One or more; by default normal."),
+    click.option(
+        "--model", "models", nargs=2, multiple=True, metavar="FORMULA FAMILY", help="One more model."
     ),
 )
 
@@ -152,6 +160,18 @@ file = together(
     ),
     click.option(
         "--na", multiple=True, metavar="WORD", help="A word or code for a missing value. Repeatable."
+    ),
+    click.option(
+        "--strip",
+        multiple=True,
+        metavar="SIGN",
+        help="A currency sign or a unit to take off numbers. Repeatable.",
+    ),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="CONDITION",
+        help="""Keep only rows such as 'age >= 18' or 'sex == "F"'. Repeatable.""",
     ),
     click.option("--encoding", metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252."),
 )

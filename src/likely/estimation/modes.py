@@ -12,8 +12,8 @@ from scipy import special
 
 from likely.estimation.priors import support_of
 from likely.estimation.problem import Problem
-from likely.estimation.search import Search
-from likely.estimation.solutions import ParameterStatus, Solutions, Status, conclude
+from likely.estimation.sharp_limits import searched
+from likely.estimation.solutions import ParameterStatus, Solutions, Status
 from likely.families import Categorical, Cauchy, Dirichlet, Family, Laplace, Normal, StudentT, Uniform
 from likely.families.foreign import Foreign
 from likely.models.regression_model import RegressionModel, RowLikelihood
@@ -29,23 +29,19 @@ _FAR = 35.0
 def find_mode(problem: Problem, starts: Sequence[StartingPoint]) -> Solutions:
     """The best regular maximum of the objective, with or without a prior."""
     if problem.prior is None:
-        return _searched(problem, starts)
+        return searched(problem, starts)
     if emptied := _with_empty_levels(problem, starts):
         return emptied
     if problem.prior.ranges:
         starts = [replace(start, points=_inside(problem, start.points)) for start in starts]
-    solutions = _searched(problem, starts)
+    solutions = searched(problem, starts)
     if competing := _competing_starts(problem, solutions, starts[0].points):
-        again = _searched(problem, [StartingPoint(points) for points in competing])
+        again = searched(problem, [StartingPoint(points) for points in competing])
         better = again.is_above(solutions)
         solutions.put(better, again.take(better))
     if not solutions.usable.all():
         _settle_on_edges(problem, solutions)
     return solutions
-
-
-def _searched(problem: Problem, starts: Sequence[StartingPoint]) -> Solutions:
-    return conclude(problem, Search(problem, starts).run())
 
 
 class _Landmarks(NamedTuple):
@@ -133,7 +129,7 @@ def _settle_on_edges(problem: Problem, solutions: Solutions) -> None:
         if is_fixed.sum() == before:
             break
         confined = replace(problem, space=problem.space.fixing(is_fixed, at))
-        ended = _searched(confined, [StartingPoint(at)])
+        ended = searched(confined, [StartingPoint(at)])
     if not is_fixed.any():
         return
     outward = problem.log_likelihood(ended.point, sets, Request(order=1)).gradient * np.sign(ended.point)

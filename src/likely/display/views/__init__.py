@@ -33,6 +33,8 @@ _HOMES = {
     "JointTest": "tests",
     "GoodnessOfFit": "tests",
     "Comparison": "comparisons",
+    "FitTable": "side_by_side",
+    "CrossValidation": "validation",
     "Average": "comparisons",
     "AveragedQuantity": "derived",
     "Power": "rates",
