@@ -151,6 +151,21 @@ class Pointer(Register):
         """Memory is not touched for lanes outside the mask."""
         return self.code.fresh(Vector, f"call {Vector.llvm} {_READ}({self}, i32 1, {mask}, {otherwise})")
 
+    def gather(self, offsets: Bits) -> Vector:
+        """For each lane, the number that lies so many words on."""
+        addresses, every = f"<{LANES} x ptr>", f"{Mask.llvm} splat (i1 true)"
+        function = f"{Vector.llvm} @llvm.masked.gather.v{LANES}f64.v{LANES}p0"
+        self.code.declarations[f"declare {function}({addresses}, i32, {Mask.llvm}, {Vector.llvm})"] = None
+        places = self.code.pure(Register, f"getelementptr double, {self}, {offsets}")
+        return self.code.fresh(
+            Vector, f"call {function}({addresses} {places.name}, i32 1, {every}, {Vector.llvm} poison)"
+        )
+
+    def write_one(self, value: Vector) -> None:
+        """The number in the first lane."""
+        number = self.code.pure(Register, f"extractelement {value}, i32 0")
+        self.code.lines.append(f"store double {number.name}, {self}, align 1")
+
     def write(self, value: Vector, mask: Mask | None = None) -> None:
         if mask is None:
             self.code.lines.append(f"store {value}, {self}, align 1")
@@ -190,10 +205,11 @@ def lane_sums(vectors: Sequence[Vector]) -> Vector:
 
 @dataclass
 class Loop:
-    """The body adds to `sums`, which start from zero."""
+    """The body adds to `sums`, which start from zero, and replaces what is `carried` to the next turn."""
 
     index: Integer
     sums: list[Vector]
+    carried: list[Vector]
 
 
 class Code:
@@ -236,19 +252,26 @@ class Code:
         return self.pure(kind, f"shufflevector {first}, {first}, <{LANES} x i32> zeroinitializer")
 
     @contextlib.contextmanager
-    def loop(self, start: Integer | int, stop: Integer, step: int = 1, sums: int = 0) -> Iterator[Loop]:
+    def loop(
+        self,
+        start: Integer | int,
+        stop: Integer,
+        step: int = 1,
+        sums: int = 0,
+        carried: Sequence[Vector] = (),
+    ) -> Iterator[Loop]:
         """A loop that runs at least once."""
         before, head, after = self._block, self._name(), self._name()
         self.lines.append(f"br label %{head}")
         self._enter(head)
         line = len(self.lines)
-        index, carried = self.fresh(Integer, ""), [self.fresh(Vector, "") for _ in range(sums)]
-        loop = Loop(index, list(carried))
+        index, values = self.fresh(Integer, ""), [self.fresh(Vector, "") for _ in range(sums + len(carried))]
+        loop = Loop(index, values[:sums], values[sums:])
         yield loop
         following = index + step
         self.lines.append(f"br {following < stop}, label %{head}, label %{after}")
-        firsts: list[Register] = [index.like(start), *[self.constant(0.0)] * sums]
-        lasts: list[Register] = [following, *loop.sums]
+        firsts: list[Register] = [index.like(start), *[self.constant(0.0)] * sums, *carried]
+        lasts: list[Register] = [following, *loop.sums, *loop.carried]
         for at, (first, last) in enumerate(zip(firsts, lasts, strict=True), line):
             self.lines[at] += f"phi {first.llvm} [{first.name}, %{before}], [{last.name}, %{self._block}]"
         self._enter(after)
