@@ -43,7 +43,7 @@ from likely.tables.sources import as_table
 MAX_REPLICATES, MAX_SAMPLE, MAX_DRAWS = 10_000_000, 50_000_000, 1_000_000
 
 # The keywords of `fit` that say what the model is, and those of the bootstrap.
-MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds")
+MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds", "time", "series")
 BOOTSTRAP_OPTIONS = ("reps", "cluster", "rng", "executor")
 
 
@@ -109,6 +109,8 @@ checked = Door(
     fixed=by_name("a mapping of names to numbers, as in {'a': 1.0}", _NUMBER).or_none,
     bounds=by_name("a mapping of names to (low, high), with None for an open end", Kind("", _pair)).or_none,
     missing=TEXT.worded('"drop" or "raise"'),
+    time=TEXT.worded("a column's name").or_none,
+    series=TEXT.worded("a column's name").or_none,
     by=SOME_NAMES,
     cluster=_COLUMN.or_none,
     loglik=FUNCTION,

@@ -177,7 +177,7 @@ def subsets(
     """Compare every sub-model of the formula in which each interaction has its margins, on the same rows.
 
     Every model has the terms in `keep`, and at most `max_terms` in all. It is named "a + b", or "1".
-    `options` are the `link`, `start`, `fixed` and `bounds` of `fit`.
+    `options` are the `link`, `start`, `fixed`, `bounds`, `time` and `series` of `fit`.
     """
     specification = Specification.checked(as_family(family), **options)
     found = all_subsets.subsets(

@@ -12,12 +12,13 @@ import numpy as np
 from likely.api.arguments import BOOTSTRAP_OPTIONS, DERIVABLE, SOME_ROWS, checked
 from likely.api.presented import Presented
 from likely.diagnostics.labels import labels_for
+from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.families import Family
 from likely.inference import intervals, profiles
 from likely.inference.profiles import ProfileGrid
 from likely.inference.quantities import Derived, derived, functional_of
-from likely.models.abilities import Forecast, Forecasts, GroupEffects, Membership
+from likely.models.abilities import Forecast, Forecasts, GroupEffects, HiddenStates, Membership
 from likely.tables.sources import as_table
 from likely.tables.writing import write_atomically
 from likely.types import Executor, Labels, Numbers, Seed
@@ -104,7 +105,16 @@ class Fit(Presented, Result):
 
     @checked
     def predict(self, newdata: object = None) -> Family:
-        """The fitted distribution of each row of `newdata`, or of each fitted row."""
+        """The fitted distribution of each row of `newdata`, or of each fitted row.
+
+        A fitted row of a series has its distribution given the rows before it. For new ones, see `forecast`
+        and `filter`.
+        """
+        if newdata is not None and isinstance(self.model, Forecasts):
+            raise LikelyError(
+                "A new row of a series has no distribution apart from the rows before it.",
+                "Use `forecast` for the future, unseen, or `filter` for later rows with their responses.",
+            )
         return self.distributions(newdata, "predictions").distribution(self.theta)
 
     def _of_rows(
@@ -181,9 +191,18 @@ class Fit(Presented, Result):
 
     @checked
     def membership(self, newdata: object = None) -> np.ndarray:
-        """For a Mixture, each row's chance of belonging to each component, given its response."""
-        model = self.require(Membership, "membership")
-        return model.membership(self.distributions(newdata, "membership", response=True).rows, self.theta)
+        """Each row's chance of each component of a Mixture, or of each state of a HiddenMarkov.
+
+        That is given the row's response, and for a HiddenMarkov those of all its series.
+        """
+        table = None if newdata is None else as_table(newdata)
+        return self.require(Membership, "membership").membership(self.estimate, table)
+
+    @checked
+    def states(self, newdata: object = None) -> np.ndarray:
+        """For a HiddenMarkov, each row's state, from 1, on the likeliest path (Viterbi's)."""
+        table = None if newdata is None else as_table(newdata)
+        return self.require(HiddenStates, "states").states(self.estimate, table)
 
     @checked
     def effects(self) -> Effects:
@@ -196,7 +215,7 @@ class Fit(Presented, Result):
 
     @checked
     def volatility(self) -> np.ndarray:
-        """For GARCH, each row's standard deviation given the rows before it."""
+        """For a series, each row's standard deviation given the rows before it."""
         self.require(Forecasts, "volatility")
         return self.predict().std()
 
@@ -206,18 +225,33 @@ class Fit(Presented, Result):
 
     @checked
     def forecast(self, steps: int | None = None, newdata: object = None) -> Family:
-        """For GARCH, the distributions of the next `steps` values: by default 1, or one for each new row.
+        """For a series, the distributions of the next `steps` values: by default 1, or one for each new row.
 
         A single row of `newdata` holds for all the steps.
         """
         return self._forecast(steps, newdata).distribution(self.theta)
 
+    @checked(newdata=SOME_ROWS)
+    def filter(self, newdata: object) -> Family:
+        """For rows that follow a series, with their responses: each one's distribution given all before it.
+
+        The parameters stay as they were fitted, so this checks a model on a period that it has not seen.
+        """
+        return self.require(Forecasts, "filter").filter(self.estimate, as_table(newdata))
+
     @checked
     def value_at_risk(
         self, level: float = 0.99, steps: int | None = None, newdata: object = None, *, rng: Seed = 0
     ) -> float:
-        """For GARCH, the loss over the next `steps` values that is exceeded with chance 1 - `level`."""
+        """For a series, the loss over the next `steps` values that is exceeded with chance 1 - `level`."""
         return self._forecast(steps, newdata).value_at_risk(level, np.random.default_rng(rng))
+
+    @checked
+    def expected_shortfall(
+        self, level: float = 0.99, steps: int | None = None, newdata: object = None, *, rng: Seed = 0
+    ) -> float:
+        """For a series, the mean loss over the next `steps` values in the worst 1 - `level` of cases."""
+        return self._forecast(steps, newdata).expected_shortfall(level, np.random.default_rng(rng))
 
     @checked
     def drop1(

@@ -43,6 +43,8 @@ def fit(
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     missing: str = "drop",
+    time: str | None = None,
+    series: str | None = None,
 ) -> Fit:
     """Fit a model by maximum likelihood or, with `priors`, at the posterior's mode.
 
@@ -64,8 +66,13 @@ def fit(
         By reported name. A name in an expression is a free parameter if it is in `start`.
     missing
         "drop" rows with missing values, with a warning, or "raise".
+    time, series
+        For `ARMA`, `GARCH` and `HiddenMarkov`: the column that puts the rows in order, and the one that
+        marks separate series, which share the parameters.
     """
-    specification = Specification.checked(as_family(family), link, start, fixed, bounds, priors)
+    specification = Specification.checked(
+        as_family(family), link, start, fixed, bounds, priors, time=time, series=series
+    )
     return announced(fit_data(Fit, data, formula, specification, weights, missing))
 
 
@@ -83,8 +90,9 @@ def fit_groups(
 ) -> GroupFits:
     """Fit the model to each group of the column or columns `by`, as one batch.
 
-    `options` are the `link`, `priors`, `start`, `fixed` and `bounds` of `fit`. Levels, and transforms such as
-    `scale`, are those of the whole table. `executor` is a Dask client or a `concurrent.futures` executor.
+    `options` are the `link`, `priors`, `start`, `fixed`, `bounds`, `time` and `series` of `fit`. Levels, and
+    transforms such as `scale`, are those of the whole table. `executor` is a Dask client or a
+    `concurrent.futures` executor.
     """
     from likely.estimation.groups import fit_each
 

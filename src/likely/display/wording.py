@@ -103,6 +103,8 @@ def model_facts(model: RegressionModel) -> list[tuple[str, str]]:
         links = ["logit P(Y <= j) = cut[j] - terms"]
     facts = {
         "Links" if len(links) > 1 else "Link": some(links),
+        "Time": specification.time or "",
+        "Series": specification.series or "",
         "Weights": model.design_spec.request.weights or "",
         "Bounds": some(
             [f"{exact(a)} <= {name} <= {exact(b)}" for name, (a, b) in specification.bounds.items()]
@@ -171,6 +173,7 @@ def fit_options(model: RegressionModel) -> list[str]:
         options.append(f"link={links.get(MAIN, links)!r}")
     if model.design_spec.request.weights:
         options.append(f"weights={model.design_spec.request.weights!r}")
+    options += [f"{option}={column!r}" for option, column in specification.timing.items()]
     if isinstance(priors := specification.priors, Mapping) and priors:
         entries = ", ".join(f"{name!r}: {family_code(prior)}" for name, prior in priors.items())
         options.append(f"priors={{{entries}}}")

@@ -24,9 +24,11 @@ class Jacobian:
         terms: dict[int | str, Expr] = {}
         for parameter in parameters.reported:
             index, response_scale = parameter.index, parameter.response_scale
+            if parameter.link.name == "identity":
+                continue
             if index is None:
                 terms[parameter.name] = ops.log(response_scale)
-            elif parameter.link.name != "identity" and not is_fixed[index]:
+            elif not is_fixed[index]:
                 terms[index] = _log_slope(parameter.link.name, response_scale, index)
         self._links = sum(terms.values(), ZERO)
 

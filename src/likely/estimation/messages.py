@@ -57,12 +57,7 @@ def explain(status: Status, model: Model, estimates: np.ndarray, parameter_statu
             "standard error."
         )
     if on_edge := [p.name for p, _ in concerned(ParameterStatus.ON_EDGE)]:
-        sentences.append(
-            f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in "
-            "some row, "
-            f"so there is no standard error for {listed(on_edge)}. Profile intervals still hold, and a link "
-            "that keeps every row in range would avoid the edge."
-        )
+        sentences.append(model.why_on_edge(dict(zip(model.parameters.names, estimates)), on_edge))
     if zeroed := [p.name for p, _ in concerned(ParameterStatus.ZEROED)]:
         sentences.append(
             f"The Laplace prior holds {listed(zeroed)} exactly at its centre, with no standard error."

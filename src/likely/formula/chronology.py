@@ -52,7 +52,7 @@ def require_oldest_first(table: Table, frame: Frame, used: tuple[str, ...]) -> N
 
     dated, counted = {}, {}
     for column in columns:
-        orders = [order for dates in _as_dates(column) if (order := _order(dates, rows, series))]
+        orders = [order for dates in as_dates(column) if (order := _order(dates, rows, series))]
         if orders:
             # Text that has two readings gets the benefit of the doubt.
             dated[column.name] = min(orders, key=lambda o: (o.step_back is not None, not o.newest_first))
@@ -68,11 +68,12 @@ def require_oldest_first(table: Table, frame: Frame, used: tuple[str, ...]) -> N
 
 
 def _out_of_order(name: str, how: str) -> LikelyError:
-    subject, sort = (f"`{name}`", f"`sort_values({name!r})`") if name else ("its index", "`sort_index()`")
+    subject = f"`{name}`" if name else "its index"
+    remedy = f"or give time={name!r}" if name else "as with `sort_index()` in pandas"
     return LikelyError(
         f"By {subject}, the table's rows are {how}, but a series is fitted from its first row to its last. "
-        f"Sort the table oldest first, as with {sort} in pandas. If those are not the times of the rows, "
-        "leave them out of the table."
+        f"Sort the table oldest first, {remedy}. If it holds several series, name their column in `series`. "
+        "If those are not the times of the rows, leave them out of the table."
     )
 
 
@@ -94,7 +95,8 @@ def _candidates(table: Table, used: tuple[str, ...]) -> Iterator[Column]:
                     yield column
 
 
-def _as_dates(column: Column) -> list[Column]:
+def as_dates(column: Column) -> list[Column]:
+    """Each way to read a column as dates or periods."""
     if column.kind == "date":
         return [column]
     if not column.levels or not all(isinstance(level, str) for level in column.levels):

@@ -73,6 +73,23 @@ class Grouping:
 
 
 @dataclass(frozen=True)
+class Timing:
+    """Where the rows stand in time. With none of these, they are one unbroken series in their own order.
+
+    `series` codes each row's series, and `order` sorts the rows of one. `gaps` counts the steps without
+    a usable row that follow each row. `times` are the user's, as numbers: of the row, or of its gap's end.
+    """
+
+    series: np.ndarray | None = None
+    order: np.ndarray | None = None
+    times: np.ndarray | None = None
+    gaps: np.ndarray | None = None
+
+
+UNTIMED = Timing()
+
+
+@dataclass(frozen=True)
 class Frame:
     """The usable rows of a table. New rows, prepared for prediction, have no response."""
 
@@ -88,3 +105,4 @@ class Frame:
     n_missing: int = 0
     notes: tuple[str, ...] = ()
     is_sample: bool = False  # of a larger table, so that its rows' numbers mean nothing to the user
+    timing: Timing = UNTIMED

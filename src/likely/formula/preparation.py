@@ -30,13 +30,14 @@ def prepare(
     missing: str = "drop",
     response: str = "number",
     needs_intercept: bool = False,
+    reserved: Sequence[str] = (),
 ) -> tuple[Frame, DesignSpec]:
     """The usable rows of `data` as arrays, and the record that treats new rows alike.
 
     The right side of `formula` becomes `designs[main]`, and each of `terms` a design under its own key.
     `columns` are read as numbers and `groupings` as levels. `weights` is a column's name or an array.
     `response` is "number", "binary", "category", "declared" (which keeps unused levels), "ordered" or
-    "vector".
+    "vector". A `.` leaves out the columns that are `reserved`.
     """
     table = as_table(data)
     if not isinstance(missing, str):
@@ -50,6 +51,7 @@ def prepare(
             return frame, _sample_spec(formula, sample, main, missing)
 
     request = request_for(table, formula, terms, main, columns, weights, groupings, missing, response)
+    request = request._replace(available=tuple(name for name in request.available if name not in reserved))
     plan, named_weights = make_plan(request), request.weights
     if needs_intercept and main in plan.term_lists and not plan.term_lists[main].intercept:
         raise LikelyError(

@@ -5,14 +5,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import ClassVar, NamedTuple, Protocol, TypeVar
+from typing import ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from likely.errors import LikelyError
 from likely.families import Family
 from likely.models.protocols import Data, Estimate, Model, State
-from likely.regression.rows import Rows
 from likely.tables.table import Table
 
 
@@ -36,14 +35,21 @@ class Forecast(Protocol):
 
     def value_at_risk(self, level: float, rng: np.random.Generator) -> float: ...
 
+    def expected_shortfall(self, level: float, rng: np.random.Generator) -> float: ...
+
 
 class Forecasts(Ability):
     """The rows are a series, each with a distribution given those before it."""
 
     refusal = "Only a series has volatilities and forecasts. Use `predict`."
+    remembers: ClassVar[Literal["mean", "variance", "state"]]  # what the past tells most of
 
     @abstractmethod
     def forecast(self, estimate: Estimate, steps: int | None, newdata: Table | None) -> Forecast: ...
+
+    @abstractmethod
+    def filter(self, estimate: Estimate, newdata: Table) -> Family:
+        """For rows that follow the fitted ones, each one's distribution given all before it."""
 
 
 class EffectsByLevel(NamedTuple):
@@ -64,11 +70,19 @@ class GroupEffects(Ability):
 
 
 class Membership(Ability):
-    refusal = "Only a Mixture has components to belong to."
+    refusal = "Only a Mixture, a ZeroInflated or a HiddenMarkov has components to belong to."
 
     @abstractmethod
-    def membership(self, rows: Rows, theta: np.ndarray) -> np.ndarray:
-        """The chance that each row came from each component, given its response: (rows, components)."""
+    def membership(self, estimate: Estimate, newdata: Table | None) -> np.ndarray:
+        """The chance that each row came from each component, given the responses: (rows, components)."""
+
+
+class HiddenStates(Membership):
+    refusal = "Only a HiddenMarkov has a path of states."
+
+    @abstractmethod
+    def states(self, estimate: Estimate, newdata: Table | None) -> np.ndarray:
+        """Each row's state, from 1, on the likeliest path."""
 
 
 class Relabelling(Protocol):

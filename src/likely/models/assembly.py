@@ -45,11 +45,11 @@ def assemble(
         missing=missing,
         response=specification.response,
         needs_intercept=any(parameter.no_intercept for parameter in family.parameters),
+        reserved=tuple(specification.timing.values()),
     )
     assert frame.response is not None
     family = family.for_response(frame.response.components or frame.response.levels or ())
-    model = model_for(specification.for_family(family), design_spec, columns)
-    model.check_table(table, frame)
+    model, frame = model_for(specification.for_family(family), design_spec, columns).in_time(table, frame)
     for name, values in model.constants.items():
         if isinstance(values, np.ndarray) and values.ndim and values.shape != (table.n_rows,):
             raise LikelyError(f"`{name}` has {values.size} values, for {table.n_rows} rows.")

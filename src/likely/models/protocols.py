@@ -207,6 +207,14 @@ class Model(Protocol):
         """The usual causes of a likelihood without a maximum, and their remedies."""
         ...
 
+    def why_on_edge(self, estimates: Mapping[str, float], names: Sequence[str]) -> str:
+        """For a maximum on an inequality, which leaves the parameters `names` without errors."""
+        return (
+            f"At the maximum, {listed(p.name for p in self.guarded)} reaches the end of its range in some "
+            f"row, so there is no standard error for {listed(names)}. Profile intervals still hold, and a "
+            "link that keeps every row in range would avoid the edge."
+        )
+
     def why_flat(self, names: Sequence[str]) -> str:
         return (
             f"The likelihood is flat along a combination of {listed(names)}: other values fit equally "

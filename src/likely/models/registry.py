@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from likely.families import Family
 from likely.formula.design_spec import DesignSpec
 from likely.formula.plan import Plan
+from likely.models.arma.model import ArmaModel
 from likely.models.function.model import FunctionModel
 from likely.models.garch.model import GarchModel
 from likely.models.independent.model import IndependentModel
@@ -22,6 +23,7 @@ from likely.strict_json import JsonObject
 # A model is of the first kind that accepts it.
 KINDS: list[type[RegressionModel]] = [
     MixedModel,
+    ArmaModel,
     GarchModel,
     MixtureModel,
     MultivariateModel,

@@ -17,6 +17,7 @@ from likely.formula.plan import Plan
 from likely.models.abilities import Ability
 from likely.models.protocols import Data, Estimate, Likelihood, Model
 from likely.optimize import FULL, Affine, Evaluation, Objective, Request
+from likely.optimize.inequalities import Confined, Inequality
 from likely.optimize.objective import Smooth
 from likely.regression.checks import new_rows_of, observed_rows_of
 from likely.regression.coordinates import Restrictions
@@ -30,7 +31,7 @@ from likely.regression.rows import Rows
 from likely.regression.saved import regression_to
 from likely.regression.specification import Specification
 from likely.regression.standardised import Standardised
-from likely.regression.starts import StartingPoint, candidates, candidates_at
+from likely.regression.starts import StartingPoint, StartRule, candidates, candidates_at
 from likely.strict_json import JsonObject
 from likely.tables.table import Table
 
@@ -75,8 +76,14 @@ class RegressionModel(Regression, Model, Ability):
 
     # Its rows.
 
-    def check_table(self, table: Table, frame: Frame) -> None:
-        """Any check that needs more of the table than the model reads."""
+    def in_time(self, table: Table, frame: Frame) -> tuple[Self, Frame]:
+        """The model and its frame, once the rows have their places in time, if their order matters."""
+        if timing := self.specification.timing:
+            raise LikelyError(
+                f"The order of the rows does not matter to {self.name}, so it takes no {listed(timing)}.",
+                "Those are for ARMA, GARCH and HiddenMarkov.",
+            )
+        return self, frame
 
     def rows_of(self, frame: Frame) -> Rows:
         """The rows to fit, once it is sure that the model can have produced them."""
@@ -89,6 +96,10 @@ class RegressionModel(Regression, Model, Ability):
     def bind(self, data: Data, restrictions: Restrictions, cells: int = 0) -> Likelihood:
         assert isinstance(data, Rows)
         return RowLikelihood(self, Standardised.of(self, data, restrictions), cells)
+
+    def start_rule(self, rows: Rows, warm: bool = False) -> StartRule:
+        """The family's own, unless it needs more of the rows than their responses."""
+        return self.family.starts
 
     def starts_beyond(self, standardised: Standardised, points: np.ndarray) -> Sequence[StartingPoint]:
         return ()
@@ -106,17 +117,16 @@ class RegressionModel(Regression, Model, Ability):
         """Those of some of the fitted rows, or of `new` ones."""
         return RowDistributions(self, rows, (rows.length,))
 
-    def check_new_rows(self, table: Table) -> None:
-        """Refuse new rows that tell more than predictions can use."""
+    def generator_of(self, rows: Rows) -> RowDistributions:
+        """What draws new responses for these rows."""
+        return RowDistributions(self, rows, (rows.length,))
 
     def distributions(
         self, estimate: Estimate, newdata: Table | None, response: bool = False
     ) -> RowDistributions:
         """For each row of `newdata`, or each fitted row. With `response`, the rows have one."""
         if newdata is not None:
-            rows = new_rows_of(self, newdata, response)
-            self.check_new_rows(newdata)
-            return self.distributions_of(estimate, rows, new=True)
+            return self.distributions_of(estimate, new_rows_of(self, newdata, response), new=True)
         if not self.varies_by_row and not response:
             return RowDistributions(self, Rows(1, 1, {}), ())
         if estimate.rows is None:
@@ -128,8 +138,13 @@ class RegressionModel(Regression, Model, Ability):
     # Its maxima.
 
     @property
+    def inequalities(self) -> Sequence[Inequality]:
+        """What plain parameters must keep to together, beyond their own ranges."""
+        return ()
+
+    @property
     def jointly_constrained(self) -> bool:
-        return bool(self.family.rising)
+        return bool(self.family.rising or self.inequalities)
 
     def may_be_on_bound(self, name: str) -> bool:
         return name in self.ties or any(p.name == name and p.closed for p in self.family.parameters)
@@ -163,12 +178,13 @@ class RowLikelihood(Likelihood):
     ) -> None:
         self.model, self.standardised, self.rows = model, standardised, standardised.rows
         self.centred = centred = model.row_objective(self.rows, cells, multiplier)
+        confined = Confined(centred, model.inequalities) if model.inequalities else centred
         self._objective = (
-            centred if standardised.to_centred is None else Affine(centred, *standardised.to_centred)
+            confined if standardised.to_centred is None else Affine(confined, *standardised.to_centred)
         )
         self.coordinates, self.space = standardised.coordinates, standardised.space
-        if model.guarded and isinstance(centred, RowSum):
-            self.space = replace(self.space, inequalities=True)
+        if model.inequalities or (model.guarded and isinstance(centred, RowSum)):
+            self.space = replace(self.space, inequalities=True, like_bounds=bool(model.inequalities))
         self.sets, self.length = self.rows.sets, self.rows.length
         # A mixture's competing modes are the same maximum under other labels.
         self.has_starts_given = not (model.family.starts_as_written or model.nonlinear)
@@ -192,10 +208,13 @@ class RowLikelihood(Likelihood):
         return DataSummary.of(self.model, self.rows)
 
     def starts(self, objective: Objective, warm: bool = False) -> list[StartingPoint]:
-        found = candidates(self.standardised)
+        rule = self.model.start_rule(self.rows, warm)
+        found = candidates(self.standardised, rule)
         if self.model.nonlinear and not warm:
             found += [
-                c for start in refined_starts(self.standardised) for c in candidates(self.standardised, start)
+                c
+                for start in refined_starts(self.standardised)
+                for c in candidates(self.standardised, rule, start)
             ]
         return found
 
@@ -204,7 +223,7 @@ class RowLikelihood(Likelihood):
         return Smooth(self) if self.model.has_closed_form(self.rows) else None
 
     def starts_given(self, entries: Sequence[int], values: np.ndarray) -> Sequence[StartingPoint]:
-        return candidates_at(self.standardised, entries, values)
+        return candidates_at(self.standardised, self.model.start_rule(self.rows, warm=True), entries, values)
 
     def starts_beyond(self, points: np.ndarray) -> Sequence[StartingPoint]:
         return self.model.starts_beyond(self.standardised, points)

@@ -18,7 +18,8 @@ class Space:
     observation's log-likelihood changes by about 1, up to `largest_scale`. A coordinate whose bounds are
     equal is held. `kink_rate` subtracts `rate * |u - kink_at|` from the objective, exactly, as the lasso
     does. With `inequalities`, a row's parameter can leave its range, and the objective offers a barrier
-    there. With `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
+    there. If they are `like_bounds`, they are on a few coordinates, and on an edge the others keep their errors.
+    With `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
     """
 
     observations: np.ndarray
@@ -29,6 +30,7 @@ class Space:
     kink_rate: np.ndarray | None = None
     largest_scale: np.ndarray | float = np.inf
     inequalities: bool = False
+    like_bounds: bool = False
     far_rows: bool = False
     first_radius: float = FIRST_RADIUS
 

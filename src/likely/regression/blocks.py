@@ -86,6 +86,20 @@ class Simplex:
 
 
 @dataclass(frozen=True)
+class Remainder:
+    """The share that is left of `total` by others, which are the `entries` of theta. It takes none itself."""
+
+    name: str
+    total: float
+    entries: tuple[int, ...]
+    size = 0
+
+    def reported(self, first: int) -> list[Reported]:
+        left = self.total - sum(map(theta, self.entries), ZERO)
+        return [Reported(self.name, None, IDENTITY, 0.0, 1.0, expression=left)]
+
+
+@dataclass(frozen=True)
 class Ordered:
     """Numbers that rise, such as the cuts of an ordinal model."""
 

@@ -152,6 +152,13 @@ class Matrix:
             eta += factor.weigh(np.stack([effect.take(code) for effect, code in zip(effects, codes)]))
         return eta
 
+    def spread_out(self) -> np.ndarray:
+        """All the centred columns, (sets or 1, size, rows), with a factor's as dummies."""
+        if not self.factors:
+            return self.dense
+        sets = max(len(self.dense), *(len(factor.codes) for factor in self.factors))
+        return np.stack([self.times(np.tile(unit, (sets, 1))) for unit in np.eye(self.size)], axis=1)
+
     def project(self, values: np.ndarray, compiled: bool = False) -> np.ndarray:
         """The product of each column with `values`, (members, size)."""
         dense = kernels.project(self.dense, values, compiled)

@@ -37,7 +37,7 @@ def observed_rows_of(model: Regression, frame: Frame) -> Rows:
 
 def new_rows_of(model: Regression, table: Table, response: bool = False) -> Rows:
     """Rows to predict for; with `response`, they have one."""
-    _require_columns(model, table, response)
+    require_columns(model, table, response)
     frame = model.design_spec.replay(table, response=response)
     if frame.kept is not None:
         raise LikelyError("Some new rows have missing values or no weight.", "Leave them out first.")
@@ -46,7 +46,7 @@ def new_rows_of(model: Regression, table: Table, response: bool = False) -> Rows
     return rows
 
 
-def _require_columns(model: Regression, table: Table, response: bool) -> None:
+def require_columns(model: Regression, table: Table, response: bool) -> None:
     needs = model.design_spec.uses if response else model.design_spec.needs
     if (lacking := [name for name in needs if name not in table]) and not table.is_sample:
         raise LikelyError(

@@ -90,9 +90,8 @@ class Restrictions:
                     True,
                 )
         ranges = [(parameters.direct(name, "bounds"), *ends) for name, ends in bounds.items()]
-        ranges += [
-            (p, p.lower, p.upper) for p in parameters.reported if p.link is IDENTITY and p.column is None
-        ]
+        plain = (p for p in parameters.reported if p.link is IDENTITY and p.index is not None)
+        ranges += [(p, p.lower, p.upper) for p in plain if p.column is None]
         for parameter, low, high in [*ranges, *supports]:
             low, high = max(low, parameter.lower), min(high, parameter.upper)
             if low < high:

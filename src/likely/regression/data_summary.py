@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likely.regression.regression import Regression
-from likely.regression.rows import STATED, Rows
+from likely.regression.rows import COUNTED, STATED, Rows
 
 _BASE, _MIXER, _MODULUS = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 2**64
 
@@ -38,6 +38,8 @@ class DataSummary(NamedTuple):
 
     @classmethod
     def of(cls, model: Regression, rows: Rows) -> DataSummary:
+        if COUNTED in rows.columns:
+            rows = rows.at(np.flatnonzero(rows.columns[COUNTED][0]))
         columns = rows.columns
         response = [name for name in columns if name in ("y", *STATED) or name.startswith("y[")]
         ends = (columns.get(name, np.nan) for name in ("above", "below", "from"))

@@ -12,6 +12,7 @@ import numpy as np
 from likely.errors import LikelyError
 from likely.families import Family
 from likely.families.blend import Blend, Part
+from likely.families.parts import Known
 from likely.regression.regression import Regression
 from likely.regression.row_sum import centred_coefficients, predictor_inputs
 from likely.regression.rows import Rows
@@ -118,7 +119,10 @@ class RowDistributions:
         known = self.rows.inputs(self.model) | RowDistributions.predictors(self, theta[None])
         known |= self.model.draw_unseen(self.rows.groupings, known, rng, count)
         response_scale = {name: value[()] for name, value in self.response_scale(known).items()}
-        return np.ascontiguousarray(self.model.family.draw(rng, (count, self.rows.length), **response_scale))
+        return np.ascontiguousarray(self.draw_given(response_scale, rng, count))
+
+    def draw_given(self, params: Known, rng: np.random.Generator, count: int) -> Numbers:
+        return self.model.family.draw(rng, (count, self.rows.length), **params)
 
 
 def side_by_side(response_scale: Mapping[str, np.ndarray], batch: int, nodes: int) -> dict[str, np.ndarray]:

@@ -8,12 +8,11 @@ import numpy as np
 
 from likely.families.links import LINKS
 from likely.families.sample import Sample
+from likely.optimize.tolerances import MARGIN_PENALTY
 from likely.regression.regression import Regression
 from likely.regression.rows import Rows
 from likely.symbolic import ZERO, Expr, ops, symbol
 
-# So heavy that a prior or a constraint beside it leaves no row outside.
-_PENALTY = 1e6
 # Keeps the barrier finite for a row that is on its edge whatever the parameters.
 _ON_THE_EDGE = 1e-30
 
@@ -54,4 +53,4 @@ class Edges:
 
     def penalty(self) -> Expr:
         shortfalls = (1 - slack / symbol("margin") for slack in self.slacks)
-        return -_PENALTY * sum((ops.where(short > 0, short * short, 0.0) for short in shortfalls), ZERO)
+        return -MARGIN_PENALTY * sum((ops.where(short > 0, short * short, 0.0) for short in shortfalls), ZERO)

@@ -109,8 +109,12 @@ class Parameters:
         return np.array([parameter.index or 0 for parameter in self.reported], int)
 
     def of_entries(self, marked: np.ndarray) -> np.ndarray:
-        """From marks on the entries of theta to marks on the reported parameters that are those entries."""
-        return marked[:, self._indices] & np.array([p.index is not None for p in self.reported], bool)
+        """From marks on the entries of theta to marks on the reported parameters that are made of those."""
+        found = marked[:, self._indices]
+        for i, parameter in enumerate(self.reported):
+            if parameter.expression is not None:
+                found[:, i] = marked[:, theta_entries(parameter.expression)].all(axis=1)
+        return found
 
     def linked(self, points: np.ndarray) -> np.ndarray:
         """The reported parameters on their link scales, (batch, reported), from theta."""

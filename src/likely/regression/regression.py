@@ -79,7 +79,7 @@ class Regression:
             self._add(parameter)
         for parameter in self.own_parameters():
             self._add_own(parameter)
-        self.blocks = self._joined_blocks()
+        self.blocks = self.joined_blocks()
         self.parameters = parameter_space(self.blocks)
         for option in ("start", "bounds", "fixed"):
             for name in getattr(specification, option):
@@ -220,7 +220,7 @@ class Regression:
             if (parameter.lower, parameter.upper) != (-math.inf, math.inf):
                 self.guarded = (*self.guarded, parameter)
 
-    def _joined_blocks(self) -> list[Block]:
+    def joined_blocks(self) -> list[Block]:
         """Log odds that are all free become the shares that they stand for, and cuts an ordered block."""
         blocks, shares = list(self._blocks), self.family.shares
         names = [block.name if isinstance(block, Scalar) else None for block in blocks]

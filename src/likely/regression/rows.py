@@ -10,7 +10,7 @@ import numpy as np
 
 from likely.errors import LikelyError
 from likely.families.parts import Support
-from likely.formula.frame import Frame, Response
+from likely.formula.frame import UNTIMED, Frame, Response, Timing
 from likely.kernels import evaluate
 from likely.optimize import pick
 from likely.regression.centred_design import Matrix
@@ -23,6 +23,10 @@ from likely.types import Numbers
 CENSORED = ("above", "below", "from", "to")
 # The ends as the user gave them, whatever the family's support. Only the fingerprint reads them.
 STATED = ("stated lower", "stated upper")
+# Where a row stands in time: three columns and a grouping, as in `Timing`.
+ORDER, TIME, GAPS, SERIES = "order", "time", "gaps", "~series"
+# 0 in a row that the likelihood only conditions on.
+COUNTED = "counted"
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,17 @@ class Rows:
         copies = {name: np.array(values, np.float64, ndmin=2) for name, values in columns.items()}
         groupings = {} if frame.random is None else {frame.random.name: frame.random.codes[None]}
         rare = None if frame.response is None else rare_rows(frame.designs.values(), frame.n_rows)
-        return cls(1, frame.n_rows, copies, matrices, groupings, rare)
+        return cls(1, frame.n_rows, copies, matrices, groupings, rare).timed(frame.timing)
+
+    def timed(self, timing: Timing) -> Rows:
+        if timing is UNTIMED:
+            return self
+        given = {ORDER: timing.order, TIME: timing.times, GAPS: timing.gaps}
+        columns = {
+            name: np.array(values, float, ndmin=2) for name, values in given.items() if values is not None
+        }
+        series = {} if timing.series is None else {SERIES: np.array(timing.series, ndmin=2)}
+        return replace(self, columns={**self.columns, **columns}, groupings={**self.groupings, **series})
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -99,6 +113,8 @@ class Rows:
 
     def trials(self, model: Regression) -> Numbers:
         """How many observations each row is, before its weight."""
+        if COUNTED in self.columns:
+            return self.columns[COUNTED]
         return 1.0 if model.family.trials is None else self.known(model)[model.family.trials]
 
     def at(self, positions: np.ndarray | slice) -> Rows:

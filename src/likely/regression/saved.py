@@ -26,6 +26,7 @@ def regression_to(model: Regression) -> JsonObject:
         "fixed": [[name, value] for name, value in stated.fixed.items()],
         "bounds": {name: spelled(ends) for name, ends in stated.bounds.items()},
         "priors": priors_to(stated.priors),
+        **stated.timing,
         "data": _ungrouped(model.design_spec).to_json(),
     }
 
@@ -39,6 +40,8 @@ def regression_from(saved: JsonObject) -> tuple[Specification, DesignSpec]:
         dict(saved["fixed"]),
         saved["bounds"],
         priors_from(saved["priors"]),
+        time=saved.get("time"),
+        series=saved.get("series"),
     )
     return specification, design_spec
 

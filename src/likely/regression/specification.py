@@ -34,10 +34,12 @@ class Options:
 
 @dataclass(frozen=True)
 class Specification(Options):
-    """`links` is by parameter, or under MAIN for the first."""
+    """`links` is by parameter, or under MAIN for the first. `time` and `series` name columns."""
 
     family: Family
     links: Mapping[str, str] = field(default_factory=dict)
+    time: str | None = field(default=None, kw_only=True)
+    series: str | None = field(default=None, kw_only=True)
 
     @classmethod
     def checked(
@@ -48,6 +50,8 @@ class Specification(Options):
         fixed: Mapping[str, float] | None = None,
         bounds: Mapping[str, object] | None = None,
         priors: Mapping[str, object] | str | None = None,
+        time: str | None = None,
+        series: str | None = None,
     ) -> Specification:
         functions = {
             name: trace(given, relative=True)
@@ -62,7 +66,15 @@ class Specification(Options):
             fixed=numbers_by_name("fixed", fixed),
             bounds=bounds_by_name(bounds),
             priors=dict(priors) if isinstance(priors, Mapping) else priors,
+            time=time,
+            series=series,
         )
+
+    @property
+    def timing(self) -> dict[str, str]:
+        """Those of `time` and `series` that were given."""
+        given = {"time": self.time, "series": self.series}
+        return {option: column for option, column in given.items() if column is not None}
 
     @property
     def response(self) -> str:

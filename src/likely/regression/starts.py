@@ -21,6 +21,9 @@ from likely.types import Numbers
 # and a start there would give the search units far too small.
 _EXACT_FIT = 1e-6
 
+# As `Family.starts`. A value for a parameter with terms may differ by row.
+StartRule = Callable[[Sample, Known], Sequence[Start]]
+
 
 @dataclass(frozen=True)
 class StartingPoint:
@@ -47,7 +50,7 @@ def _beyond_the_ends(y: np.ndarray, rows: Rows, least: float) -> np.ndarray:
 
 
 def candidates(
-    problem: Standardised, expression_start: Mapping[str, np.ndarray] | None = None
+    problem: Standardised, rule: StartRule, expression_start: Mapping[str, np.ndarray] | None = None
 ) -> list[StartingPoint]:
     """The user's start first, if there is one, then the family's own."""
     model = problem.model
@@ -61,24 +64,24 @@ def candidates(
         for predictor in model.predictors
         if predictor.parameter is None
     }
-    found = _Starter(problem, chosen).candidates()
+    found = _Starter(problem, chosen).candidates(rule)
     if len(chosen) > len(in_expressions) and not model.family.starts_as_written:
-        own = _Starter(problem, in_expressions).candidates()
+        own = _Starter(problem, in_expressions).candidates(rule)
         found = [replace(candidate, origin=own[0].points) for candidate in found] + own
     return found
 
 
-def candidates_at(problem: Standardised, entries: Sequence[int], values: np.ndarray) -> list[StartingPoint]:
+def candidates_at(
+    problem: Standardised, rule: StartRule, entries: Sequence[int], values: np.ndarray
+) -> list[StartingPoint]:
     """The family's starts for one set, given each row of `values` for these entries of theta."""
     shape = (len(values), problem.rows.length)
     copies = {name: np.broadcast_to(column, shape) for name, column in problem.rows.columns.items()}
     repeated = replace(problem, rows=problem.rows.with_columns(len(values), **copies))
-    return _Starter(repeated, {entry: values[:, [i]] for i, entry in enumerate(entries)}).candidates()
+    return _Starter(repeated, {entry: values[:, [i]] for i, entry in enumerate(entries)}).candidates(rule)
 
 
-def candidates_by(
-    problem: Standardised, starts: Callable[[Sample, Known], Sequence[Start]]
-) -> list[StartingPoint]:
+def candidates_by(problem: Standardised, starts: StartRule) -> list[StartingPoint]:
     """From another rule for starts than the family's own."""
     return _Starter(problem, {}).made_by(starts)
 
@@ -105,17 +108,17 @@ class _Starter:
             self._regressions[predictor.name] = _LeastSquares(self.problem, self.rows, predictor)
         return self._regressions[predictor.name]
 
-    def candidates(self) -> list[StartingPoint]:
-        family, plain = self.model.family, self._sample()
+    def candidates(self, rule: StartRule) -> list[StartingPoint]:
+        plain = self._sample()
         sample, trend, known = self._detrended(plain)
-        starts = family.starts(sample, known)
+        starts = rule(sample, known)
         found = [self._place(start, trend) for start in starts]
         if trend is not None and len(starts) > 1:
             # Outliers can drag least squares into the basin of a lower maximum.
-            found.append(self._place(family.starts(plain, self.known)[0], None))
+            found.append(self._place(rule(plain, self.known)[0], None))
         return found
 
-    def made_by(self, starts: Callable[[Sample, Known], Sequence[Start]]) -> list[StartingPoint]:
+    def made_by(self, starts: StartRule) -> list[StartingPoint]:
         sample, trend, known = self._detrended(self._sample())
         return [self._place(start, trend) for start in starts(sample, known)]
 
@@ -251,6 +254,10 @@ class _LeastSquares:
 
     def start(self, eta: np.ndarray, trend: tuple[np.ndarray, np.ndarray] | None) -> np.ndarray:
         eta = np.atleast_2d(eta)
+        if eta.shape[1] > 1:
+            return self.solve(eta - self.offset) + (
+                0.0 if trend is None else trend[0] - trend[1] * self._constant()
+            )
         if trend is not None:
             return trend[0] + (eta - trend[1]) * self._constant()
         if np.ndim(self.offset) == 0:

@@ -10,7 +10,6 @@ import numpy as np
 from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.models.regression_model import RegressionModel
-from likely.regression.distributions import RowDistributions
 from likely.regression.rows import CENSORED, STATED, Rows
 from likely.resampling.censoring import Censoring
 from likely.tables.spacing import evenly_spaced
@@ -71,7 +70,7 @@ class Parametric:
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Uncensored responses as rows hold them, (count, length)."""
         with np.errstate(all="ignore"):
-            return RowDistributions(self.model, self.rows, (self.length,)).draw(self.theta, rng, count)
+            return self.model.generator_of(self.rows).draw(self.theta, rng, count)
 
     def responses(self, rng: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         y = self.draw(rng, count)

@@ -16,7 +16,8 @@ from likely.models.independent_rows import IndependentRows
 from likely.models.mixture.components import LEAST_ROWS, membership_expressions, split_and_merge
 from likely.models.mixture.labels import ComponentLabels
 from likely.regression.distributions import RowDistributions
-from likely.regression.rows import Rows
+from likely.models.protocols import Estimate
+from likely.tables.table import Table
 from likely.regression.standardised import Standardised
 from likely.regression.starts import StartingPoint
 
@@ -51,9 +52,10 @@ class MixtureModel(IndependentRows, Membership, Exchangeable):
         )
         return self.parameters.values(theta)[:, shares].min(axis=1, initial=1.0) * length >= LEAST_ROWS
 
-    def membership(self, rows: Rows, theta: np.ndarray) -> np.ndarray:
+    def membership(self, estimate: Estimate, newdata: Table | None) -> np.ndarray:
         if not isinstance(self.family, Mixture):
             raise LikelyError(Membership.refusal)
+        rows, theta = self.distributions(estimate, newdata, response=True).rows, estimate.theta
         inputs = rows.inputs(self) | RowDistributions(self, rows, (rows.length,)).predictors(theta[None])
         chances = membership_expressions(self, self.family, rows.columns)
         return np.column_stack([evaluate(chance, inputs)[0] for chance in chances])

@@ -1,0 +1,1 @@
+"""Regression errors that follow their own past."""

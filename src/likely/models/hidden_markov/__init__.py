@@ -1,0 +1,1 @@
+"""Rows from states, unseen, that follow a Markov chain."""

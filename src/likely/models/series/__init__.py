@@ -1,0 +1,1 @@
+"""What all kinds of model share whose rows follow each other in time."""
