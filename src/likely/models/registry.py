@@ -10,6 +10,7 @@ from likely.formula.plan import Plan
 from likely.models.arma.model import ArmaModel
 from likely.models.function.model import FunctionModel
 from likely.models.garch.model import GarchModel
+from likely.models.hidden_markov.model import HiddenMarkovModel
 from likely.models.independent.model import IndependentModel
 from likely.models.mixed.model import MixedModel
 from likely.models.mixture.model import MixtureModel
@@ -25,6 +26,7 @@ KINDS: list[type[RegressionModel]] = [
     MixedModel,
     ArmaModel,
     GarchModel,
+    HiddenMarkovModel,
     MixtureModel,
     MultivariateModel,
     IndependentModel,

@@ -10,7 +10,7 @@ from typing import Any
 from likely.families import Family
 from likely.kernels import Kernel
 from likely.regression.regression import Regression
-from likely.regression.symbols import is_estimated
+from likely.regression.symbols import fixed_input, is_estimated
 from likely.symbolic import (
     ZERO,
     Expr,
@@ -74,6 +74,15 @@ def rounded(expression: Expr, width: Mapping[Expr, Value] | None = None) -> Expr
         return _hyperbola(args[0], radius) - radius
 
     return transform([expression], rule)[0]
+
+
+def smoothed(model: Regression, expression: Expr) -> Expr:
+    """`rounded` in units of the response's "spread". A residual that a scale has standardised needs none."""
+    scales = {predictor.symbol for predictor in model.predictors if predictor.link.unitless}
+    scales |= {fixed_input(p.name) for p in model.family.parameters if p.link == "log"}
+    return rounded(
+        expression, {kink: 1.0 if kink.symbols & scales else symbol("spread") for kink in kinks(expression)}
+    )
 
 
 # Its own derivative rules, because the curvature w^2 / r^3 cancels to noise when derived step by step.

@@ -11,12 +11,11 @@ import numpy as np
 from likely.kernels import map_blocks, worth_compiling
 from likely.optimize import FULL, Evaluation, Objective, Request, pick
 from likely.regression.centred_design import Matrix
-from likely.regression.density import RowKernel, kinks, rounded, row_kernel, row_log_likelihood
+from likely.regression.density import RowKernel, kinks, row_kernel, row_log_likelihood, smoothed
 from likely.regression.edges import Edges
 from likely.regression.regression import LinearPredictor, Regression
 from likely.regression.rows import Rows
-from likely.regression.symbols import fixed_input
-from likely.symbolic import Expr, Value, symbol
+from likely.symbolic import Expr
 from likely.types import Numbers
 
 # Blocks are short enough to stay in cache, and long enough that threads do not queue for the interpreter.
@@ -144,13 +143,7 @@ class RowSum:
         return self.rows.length * (100 if self.differenced else 1)
 
     def smoothed(self) -> Expr:
-        # A kink in a residual that a scale has already standardised needs no units.
-        scales = {predictor.symbol for predictor in self.model.predictors if predictor.link.unitless}
-        scales |= {fixed_input(p.name) for p in self.model.family.parameters if p.link == "log"}
-        width: dict[Expr, Value] = {
-            kink: 1.0 if kink.symbols & scales else symbol("spread") for kink in kinks(self.expression)
-        }
-        return rounded(self.expression, width)
+        return smoothed(self.model, self.expression)
 
     def _kernel(self, request: Request) -> RowKernel:
         smooth = self.kinked and request.smoothing > 0

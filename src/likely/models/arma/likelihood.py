@@ -90,9 +90,8 @@ class ArmaObjective(SeriesObjective):
         if self.linear or request.order < 2:
             return found
         pull = self.timeline.in_rows(self._solved(errors), batch.members) * precision[:, None]
-        return found._replace(
-            hessian=found.hessian + batch.total(symbol("pull") * self.mean, 2, {"pull": pull}).hessian
-        )
+        curved = batch.with_inputs({"pull": pull}).total(symbol("pull") * self.mean, 2)
+        return found._replace(hessian=found.hessian + curved.hessian)
 
     def _blank(self, value: np.ndarray) -> Evaluation:
         size = len(self.to_entries)

@@ -14,12 +14,12 @@ from likely.kernels import evaluate
 from likely.models.abilities import Exchangeable, Membership
 from likely.models.independent_rows import IndependentRows
 from likely.models.mixture.components import LEAST_ROWS, membership_expressions, split_and_merge
-from likely.models.mixture.labels import ComponentLabels
-from likely.regression.distributions import RowDistributions
+from likely.models.mixture.labels import MixtureLabels
 from likely.models.protocols import Estimate
-from likely.tables.table import Table
+from likely.regression.distributions import RowDistributions
 from likely.regression.standardised import Standardised
 from likely.regression.starts import StartingPoint
+from likely.tables.table import Table
 
 
 class MixtureModel(IndependentRows, Membership, Exchangeable):
@@ -28,15 +28,12 @@ class MixtureModel(IndependentRows, Membership, Exchangeable):
         return isinstance(family.innermost, Mixture)
 
     @cached_property
-    def labels(self) -> ComponentLabels | None:
-        return ComponentLabels.of(self)
+    def labels(self) -> MixtureLabels | None:
+        return MixtureLabels.of(self)
 
     def canonical(self, theta: np.ndarray) -> np.ndarray:
-        """Like components are sorted by location, unless the user has addressed one by name."""
         theta = super().canonical(theta)
-        if self.labels is None or not self.labels.sorted:
-            return theta
-        return self.labels.relabelled(theta, self.labels.by_location(theta))
+        return theta if self.labels is None else self.labels.in_order(theta)
 
     def starts_beyond(self, standardised: Standardised, points: np.ndarray) -> Sequence[StartingPoint]:
         return split_and_merge(standardised, self.family, points) if isinstance(self.family, Mixture) else ()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,19 +49,22 @@ class Batch:
             )
         return values
 
-    def run(self, kernel: Kernel, more: Inputs | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def with_inputs(self, more: Inputs) -> Batch:
+        return replace(self, inputs={**self.inputs, **more})
+
+    def run(self, kernel: Kernel) -> tuple[np.ndarray, np.ndarray]:
         """Its outputs: (members, kept, rows) and (members, summed)."""
-        kept, summed = kernel({**self.inputs, **(more or {})}, (len(self), self.length), self.compiled)
+        kept, summed = kernel(self.inputs, (len(self), self.length), self.compiled)
         return kept.swapaxes(0, 1), summed.T
 
-    def total(self, expression: Expr, order: int, more: Inputs) -> Evaluation:
+    def total(self, expression: Expr, order: int) -> Evaluation:
         """The sum of an expression over the rows, with its derivatives by the coefficients."""
         predictors = [
             predictor for predictor in self.model.predictors if predictor.symbol in expression.symbols
         ]
         symbols, by_row = tuple(p.symbol for p in predictors), tuple(p.by_row for p in predictors)
         kernel = row_kernel(expression, symbols, by_row, order, False)
-        kept, summed = self.run(kernel.kernel, more)
+        kept, summed = self.run(kernel.kernel)
         outputs = dict(zip(kernel.kept, kept.swapaxes(0, 1))) | dict(zip(kernel.summed, summed.T))
         found = chain(predictors, self.matrices, outputs, self.points.shape[1], self.compiled)
         return (
