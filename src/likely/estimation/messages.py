@@ -39,7 +39,11 @@ def explain(status: Status, model: Model, estimates: np.ndarray, parameter_statu
         )
     if others := [(p, value) for p, value in running if p.column is None]:
         sentences.append(_in_a_limit(model, others))
-    sentences += [_on_a_bound(p, value) for p, value in concerned(ParameterStatus.BOUND)[:8]]
+    if status == Status.boundary and (
+        joint := model.joint_bound_reached(dict(zip(model.parameters.names, estimates)))
+    ):
+        sentences.append(joint)
+    sentences += _on_bounds(concerned(ParameterStatus.BOUND))
     open_names = [p.name for p, _ in concerned(ParameterStatus.LOOSE) if p.name not in undetermined]
     if aliased := [p.name for p, _ in concerned(ParameterStatus.ALIASED)]:
         plural = len(aliased) > 1
@@ -57,7 +61,12 @@ def explain(status: Status, model: Model, estimates: np.ndarray, parameter_statu
             "standard error."
         )
     if on_edge := [p.name for p, _ in concerned(ParameterStatus.ON_EDGE)]:
-        sentences.append(model.why_on_edge(dict(zip(model.parameters.names, estimates)), on_edge))
+        sentences.append(
+            f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in "
+            "some row, "
+            f"so there is no standard error for {listed(on_edge)}. Profile intervals still hold, and a link "
+            "that keeps every row in range would avoid the edge."
+        )
     if zeroed := [p.name for p, _ in concerned(ParameterStatus.ZEROED)]:
         sentences.append(
             f"The Laplace prior holds {listed(zeroed)} exactly at its centre, with no standard error."
@@ -94,6 +103,15 @@ def _in_a_limit(model: Model, running: list[tuple[Reported, float]]) -> str:
         f"The maximum is in the limit as {_values(running, 'goes to')}{becomes}; there is no standard error "
         f"there. {advice} the profile interval, which still holds."
     )
+
+
+def _on_bounds(found: list[tuple[Reported, float]]) -> list[str]:
+    if len(found) < 2 or any(p.edge for p, _ in found):
+        return [_on_a_bound(p, value) for p, value in found[:8]]
+    return [
+        f"Some parameters lie on their bounds: {_values(found, '=')}. They have no standard error, and the "
+        "others take them as fixed. Use profile intervals, or widen a bound if you set it."
+    ]
 
 
 def _on_a_bound(parameter: Reported, value: float) -> str:

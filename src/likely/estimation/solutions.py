@@ -14,7 +14,7 @@ from likely.estimation.separation import sides_of_coefficients
 from likely.optimize import VALUE, Batch, Outcome, apply, pick
 from likely.optimize.batch import first_that_holds
 from likely.optimize.diagnosis import nonzero_first
-from likely.optimize.tolerances import RISE
+from likely.optimize.tolerances import LEAST_SLACK, RISE
 
 # A level direction is known to so many digits that it moves a determined quantity by less than this share of
 # its error.
@@ -155,8 +155,15 @@ class _Irregular:
             undetermined(point_factor, parameters.carry(self.theta, way))
             for way in (null_directions, off_edges)
         )
+        held = np.zeros_like(on_edge)
+        if self.problem.model.has_joint_bounds:
+            # As on any bound, only what cannot move along it loses its error.
+            held = ~undetermined(parameters.carry(self.theta, off_edges), point_factor)
+            on_edge, off_edges = np.zeros_like(on_edge), 0 * off_edges
         runs = self._sides_of_infinity()
-        parameter_status = self._parameter_status(level, on_edge, runs)
+        parameter_status = self._parameter_status(
+            level, on_edge, runs, held & ~level & self.ended.on_edge[:, None]
+        )
         status = self._status(parameter_status, runs != 0)
         lost = status >= Status.unbounded
         parameter_status[lost] = np.where(
@@ -164,6 +171,8 @@ class _Irregular:
         )[lost]
 
         limits = parameters.response_scale(np.where(runs != 0, runs * np.inf, parameters.linked(self.theta)))
+        for end in np.transpose([(p.lower, p.upper) for p in parameters.reported]):
+            limits = np.where(held & (np.abs(limits - end) < LEAST_SLACK), end, limits)
         solutions.estimates = np.where(parameter_status == ParameterStatus.ALIASED, np.nan, limits)
         solutions.se = np.where(parameter_status == ParameterStatus.NONE, solutions.se, np.nan)
         solutions.parameter_status, solutions.status = (
@@ -248,7 +257,9 @@ class _Irregular:
             )
         return np.where(pinned != 0, pinned, runs)
 
-    def _parameter_status(self, level: np.ndarray, on_edge: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    def _parameter_status(
+        self, level: np.ndarray, on_edge: np.ndarray, runs: np.ndarray, held: np.ndarray
+    ) -> np.ndarray:
         ended, space = self.ended, self.problem.space
         is_fixed = self._reported(self.coordinates.is_fixed)
         active = self._reported(ended.active & (self.at_limit == 0))
@@ -258,7 +269,7 @@ class _Irregular:
             ParameterStatus.ALIASED: self._reported(self.coordinates.aliased),
             ParameterStatus.FIXED: is_fixed,
             ParameterStatus.ZEROED: active & self._reported(on_kink),
-            ParameterStatus.BOUND: active,
+            ParameterStatus.BOUND: active | held,
             ParameterStatus.RUNS_UP: rising > 0,
             ParameterStatus.RUNS_DOWN: rising < 0,
             ParameterStatus.LOOSE: level,

@@ -120,7 +120,9 @@ def _end_finder(problem: Problem, surface: Surface, positions: Sequence[int]) ->
     exact = _linear(problem, surface, indices)
     # The rows' ranges may rule a value out, and a penalty then stops at the last that they allow.
     constraint = (
-        PenalisedConstraint(surface, exact.values, len(indices)) if problem.space.inequalities else exact
+        PenalisedConstraint(surface, exact.values, len(indices))
+        if problem.space.inequalities or problem.space.sums
+        else exact
     )
     return with_competing_modes(constraint, problem, indices)
 

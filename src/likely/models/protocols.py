@@ -179,6 +179,15 @@ class Model(Protocol):
         """Whether some values within the parameters' own ranges are no model together, as unordered cuts."""
         return False
 
+    @property
+    def has_joint_bounds(self) -> bool:
+        """Whether its edges bound a few plain parameters together, where others bound each row's."""
+        return False
+
+    def joint_bound_reached(self, values: Mapping[str, float]) -> str:
+        """In words, the one that these values are on, if any."""
+        return ""
+
     def may_be_on_bound(self, name: str) -> bool:
         """Whether an end of this parameter's range is a model too."""
         return True
@@ -206,14 +215,6 @@ class Model(Protocol):
     def why_unbounded(self) -> str:
         """The usual causes of a likelihood without a maximum, and their remedies."""
         ...
-
-    def why_on_edge(self, estimates: Mapping[str, float], names: Sequence[str]) -> str:
-        """For a maximum on an inequality, which leaves the parameters `names` without errors."""
-        return (
-            f"At the maximum, {listed(p.name for p in self.guarded)} reaches the end of its range in some "
-            f"row, so there is no standard error for {listed(names)}. Profile intervals still hold, and a "
-            "link that keeps every row in range would avoid the edge."
-        )
 
     def why_flat(self, names: Sequence[str]) -> str:
         return (

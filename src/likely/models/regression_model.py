@@ -19,6 +19,7 @@ from likely.models.protocols import Data, Estimate, Likelihood, Model
 from likely.optimize import FULL, Affine, Evaluation, Objective, Request
 from likely.optimize.inequalities import Confined, Inequality
 from likely.optimize.objective import Smooth
+from likely.optimize.sum_bounds import SumBound
 from likely.regression.checks import new_rows_of, observed_rows_of
 from likely.regression.coordinates import Restrictions
 from likely.regression.data_summary import DataSummary
@@ -143,8 +144,17 @@ class RegressionModel(Regression, Model, Ability):
         return ()
 
     @property
+    def sum_bounds(self) -> Sequence[SumBound]:
+        """The same, for those that the solver can keep to exactly."""
+        return ()
+
+    @property
     def jointly_constrained(self) -> bool:
-        return bool(self.family.rising or self.inequalities)
+        return bool(self.family.rising) or self.has_joint_bounds
+
+    @property
+    def has_joint_bounds(self) -> bool:
+        return bool(self.inequalities or self.sum_bounds)
 
     def may_be_on_bound(self, name: str) -> bool:
         return name in self.ties or any(p.name == name and p.closed for p in self.family.parameters)
@@ -178,13 +188,17 @@ class RowLikelihood(Likelihood):
     ) -> None:
         self.model, self.standardised, self.rows = model, standardised, standardised.rows
         self.centred = centred = model.row_objective(self.rows, cells, multiplier)
-        confined = Confined(centred, model.inequalities) if model.inequalities else centred
+        inequalities = [*model.inequalities, *map(Inequality.of_sum, model.sum_bounds)]
+        confined = Confined(centred, inequalities) if inequalities else centred
         self._objective = (
             confined if standardised.to_centred is None else Affine(confined, *standardised.to_centred)
         )
         self.coordinates, self.space = standardised.coordinates, standardised.space
         if model.inequalities or (model.guarded and isinstance(centred, RowSum)):
-            self.space = replace(self.space, inequalities=True, like_bounds=bool(model.inequalities))
+            self.space = replace(self.space, inequalities=True)
+        if model.sum_bounds:
+            lower, upper = self.space.box()
+            self.space = replace(self.space, lower=lower, upper=upper, sums=tuple(model.sum_bounds))
         self.sets, self.length = self.rows.sets, self.rows.length
         # A mixture's competing modes are the same maximum under other labels.
         self.has_starts_given = not (model.family.starts_as_written or model.nonlinear)

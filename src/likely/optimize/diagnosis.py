@@ -136,8 +136,6 @@ def examine(
     along.put(on_edge, edges.along)
     shape = _inside(replace(around, ended=along), origin, differenced)
     shape.cov_factor[on_edge], shape.off_edges[on_edge] = edges.split(shape.cov_factor[on_edge])
-    if space.like_bounds:
-        shape.off_edges[on_edge] = edges.normals * ended.scale[on_edge, :, None]
     return shape
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from likely.optimize import tolerances as tol
 from likely.optimize.objective import FULL, Evaluation, Objective, Request
+from likely.optimize.sum_bounds import SumBound
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,10 @@ class Inequality:
     quadratic: np.ndarray
 
     @classmethod
-    def of_sum(cls, entries: Sequence[int], factor: float, constant: float) -> Inequality:
-        """`constant` plus `factor` times the sum of the entries is not negative."""
-        count = len(entries)
-        linear, quadratic = np.full((count, 1, 1), factor), np.zeros((count, count, 1, 1))
-        return cls(np.array(entries), np.array([[constant]]), linear, quadratic)
+    def of_sum(cls, bound: SumBound) -> Inequality:
+        count = len(bound.entries)
+        linear, quadratic = np.full((count, 1, 1), bound.sign), np.zeros((count, count, 1, 1))
+        return cls(np.array(bound.entries), np.array([[bound.constant]]), linear, quadratic)
 
     def _at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The matrices, and their slopes by each entry."""
@@ -52,6 +52,7 @@ class Inequality:
     def barrier(self, points: np.ndarray) -> Evaluation:
         """The log determinant."""
         values, axes, slopes = self._on_axes(points)
+        values = np.where(np.abs(values) <= tol.SLACK_ROUNDING, tol.LEAST_SLACK, values)
         relative, inverse = slopes / values[:, None, :, None], (axes / values[:, None, :]) @ axes.mT
         hessian = 2 * np.einsum("sab,ijab->sij", inverse, self.quadratic)
         hessian -= np.einsum("siab,sjba->sij", relative, relative)
@@ -102,7 +103,7 @@ class Confined:
         """The solver asks for each end of a search twice, with and without the barrier."""
         asked, last = (points.tobytes(), members.tobytes(), request), self._last
         if last is None or last[0] != asked:
-            inside = np.all([each.slack(points) >= 0 for each in self.inequalities], axis=0)
+            inside = np.all([each.slack(points) >= -tol.SLACK_ROUNDING for each in self.inequalities], axis=0)
             count, size = points.shape
             found = Evaluation(
                 np.full(count, -np.inf), np.zeros((count, size)), np.zeros((count, size, size))

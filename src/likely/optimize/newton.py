@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from likely.optimize import tolerances as tol
-from likely.optimize.objective import Objective, Request, apply
+from likely.optimize.objective import Evaluation, Objective, Request, apply
 from likely.optimize.space import Space
 from likely.optimize.state import Iterate, Outcome, SearchEnd, Step
 from likely.optimize.steps import bounded_step, newton_step
 from likely.optimize.stopping import GO_ON, outcomes
+from likely.optimize.sum_bounds import with_slacks
 
 
 def newton(
@@ -103,6 +106,20 @@ def _ended(now: Iterate, outcome: np.ndarray, last: Step | None = None) -> Searc
 
 
 def _propose(now: Iterate, space: Space) -> Step:
+    if not space.sums:
+        return _propose_in_box(now, space)
+    # Where a slack is a coordinate, its bound is an ordinary one.
+    lower, upper = space.box()
+    basis, is_slack, slacks = with_slacks(space.sums, now.point, lower, upper)
+    _, gradient, hessian = Evaluation(now.value, now.gradient, now.hessian).through(basis)
+    turned = replace(now, point=np.where(is_slack, slacks, now.point), gradient=gradient, hessian=hessian)
+    box = replace(space, lower=np.where(is_slack, 0.0, lower), upper=np.where(is_slack, np.inf, upper))
+    step = _propose_in_box(turned, box)
+    target = np.where(is_slack, now.point + apply(basis, step.target - turned.point), step.target)
+    return replace(step, target=space.clip(target), active=step.active & ~is_slack)
+
+
+def _propose_in_box(now: Iterate, space: Space) -> Step:
     scale, point = now.scale, now.point
     information = now.hessian * (-scale[:, :, None] * scale[:, None, :])
     if space.lower is None and space.kink_rate is None:

@@ -33,8 +33,11 @@ def maximise(
         found.hessian = objective(found.point, members, FULL).hessian
     else:
         found = newton(objective, starts, members, space, FULL, precision, max_passes)
+    for bound in space.sums:
+        found.on_edge |= found.settled & (bound.slack(found.point) < tol.LEAST_SLACK)
     if space.inequalities:
-        blocked = np.flatnonzero((found.outcome >= Outcome.STUCK) | _on_edge(objective, found, members))
+        unnoticed = _on_edge(objective, found, members) & ~found.on_edge
+        blocked = np.flatnonzero((found.outcome >= Outcome.STUCK) | unnoticed)
         if len(blocked):
             inside = replace(space.take(blocked), inequalities=False)
             along_edges = _interior_point(

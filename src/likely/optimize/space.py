@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from likely.optimize.objective import pick
+from likely.optimize.sum_bounds import SumBound
 from likely.optimize.tolerances import FIRST_RADIUS
 
 
@@ -18,8 +19,8 @@ class Space:
     observation's log-likelihood changes by about 1, up to `largest_scale`. A coordinate whose bounds are
     equal is held. `kink_rate` subtracts `rate * |u - kink_at|` from the objective, exactly, as the lasso
     does. With `inequalities`, a row's parameter can leave its range, and the objective offers a barrier
-    there. If they are `like_bounds`, they are on a few coordinates, and on an edge the others keep their errors.
-    With `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
+    there. With `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
+    `sums` are bounds on several coordinates together, at which the objective offers a barrier too.
     """
 
     observations: np.ndarray
@@ -30,9 +31,9 @@ class Space:
     kink_rate: np.ndarray | None = None
     largest_scale: np.ndarray | float = np.inf
     inequalities: bool = False
-    like_bounds: bool = False
     far_rows: bool = False
     first_radius: float = FIRST_RADIUS
+    sums: tuple[SumBound, ...] = ()
 
     def take(self, members: np.ndarray) -> Space:
         taken = {name: pick(v, members) if isinstance(v, np.ndarray) else v for name, v in vars(self).items()}
@@ -57,7 +58,10 @@ class Space:
     def clip(self, points: np.ndarray) -> np.ndarray:
         if self.lower is None or self.upper is None:
             return points
-        return np.minimum(np.maximum(points, self.lower), self.upper)
+        points = np.minimum(np.maximum(points, self.lower), self.upper)
+        for bound in self.sums:
+            points = bound.restored(points, self.lower, self.upper)
+        return points
 
     def penalty(self, points: np.ndarray) -> np.ndarray | float:
         if self.kink_rate is None:

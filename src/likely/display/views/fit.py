@@ -26,7 +26,7 @@ _REMARKS = {
     ParameterStatus.RUNS_DOWN: "in the limit",
     ParameterStatus.LOOSE: "not determined",
     ParameterStatus.ALIASED: "aliased",
-    ParameterStatus.ON_EDGE: "on an edge",
+    ParameterStatus.ON_EDGE: "a row is on its edge",
 }
 
 

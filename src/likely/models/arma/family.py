@@ -49,16 +49,26 @@ class ARMA(Family):
                 raise LikelyError(f"`{name}` of ARMA is free or one number. Only the mean takes terms.")
         self.require_stable(self._given)
 
+    def radii(self, values: Known) -> tuple[float, float]:
+        """Of the AR and the MA polynomial; 0 for one whose coefficients are not all among `values`."""
+        ar, ma = (
+            lags.radius(sign * np.array([[values[name] for name in names]])).item()
+            if set(names) <= set(values)
+            else 0.0
+            for names, sign in ((self.ar, -1), (self.ma, 1))
+        )
+        return ar, ma
+
     def require_stable(self, values: Known) -> None:
-        """Of the polynomials whose coefficients are all among `values`."""
-        for names, sign, words in ((self.ar, -1, "stationary"), (self.ma, 1, "invertible")):
-            if names and all(name in values for name in names):
-                radius = lags.radius(sign * np.array([[values[name] for name in names]]))[0]
-                if radius >= 1 if sign < 0 else radius > 1 + lags.ON_THE_CIRCLE:
-                    raise LikelyError(
-                        f"With these values of `{names[0][:2]}`, ARMA is not {words}: a root of their "
-                        "polynomial is not outside the unit circle."
-                    )
+        ar, ma = self.radii(values)
+        if ar >= 1:
+            raise LikelyError(
+                "With these values of `ar`, ARMA is not stationary: a root is not outside the unit circle."
+            )
+        if ma > 1 + lags.ON_THE_CIRCLE:
+            raise LikelyError(
+                "With these values of `ma`, ARMA is not invertible: a root is inside the unit circle."
+            )
 
     @property
     def name(self) -> str:

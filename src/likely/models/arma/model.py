@@ -28,8 +28,8 @@ from likely.regression.starts import StartRule
 
 # The 5% point of Dickey and Fuller's test with a mean, in errors. Nearer to 1, a unit root is not ruled out.
 _ERRORS_FROM_A_UNIT_ROOT = 2.86
-# An inverse root this large does not die away within any series.
-_CYCLE = 1 - 1e-5
+# The solver's barrier leaves an inverse root that belongs on the unit circle no further in than this.
+_ON_THE_CIRCLE = 1 - 1e-4
 
 
 class ArmaModel(SeriesModel):
@@ -82,18 +82,17 @@ class ArmaModel(SeriesModel):
         )
         return super().notes(estimate, cov_factor) + (doubt,) * bool(near)
 
-    def why_on_edge(self, estimates: Mapping[str, float], names: Sequence[str]) -> str:
-        cause = "the moving average has a root on the unit circle, as when a series was differenced once too often"
-        if not set(names) & set(self.family.ma):
-            cause = "the autoregression has a root on the unit circle"
-        elif (
-            lags.radius(-np.array([[(self.fixed | estimates)[name] for name in self.family.ar]]))[0] > _CYCLE
-        ):
-            cause = (
-                "both parts have a root on the unit circle, where they cancel but for a fixed level or cycle"
-            )
+    def joint_bound_reached(self, values: Mapping[str, float]) -> str:
+        ar, ma = (radius > _ON_THE_CIRCLE for radius in self.family.radii(self.fixed | dict(values)))
+        if not ma:
+            return "At the maximum the autoregression has a root on the unit circle." * ar
+        cause = (
+            "It cancels one of the autoregression, but for a fixed level or cycle."
+            if ar
+            else "That is the mark of a series that was differenced once too often, or of too high an order."
+        )
         return (
-            f"At the maximum {cause}. There is no standard error for {listed(names)}: use profile intervals."
+            f"At the maximum the moving average has a root on the unit circle. {cause} Use profile intervals."
         )
 
     def why_flat(self, names: Sequence[str]) -> str:

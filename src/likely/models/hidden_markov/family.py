@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from likely.errors import LikelyError
-from likely.families import Family, Mixture, as_family, register
+from likely.families import Family, Mixture, as_family
 from likely.families.components import MAX_COMPONENTS, Components
 from likely.families.parts import Embedding, Known, Shape, Values, probability
 from likely.families.sample import Sample

@@ -24,6 +24,7 @@ from likely.models.protocols import Estimate
 from likely.models.series.model import SeriesModel
 from likely.models.series.timeline import Timeline
 from likely.optimize.inequalities import Inequality
+from likely.optimize.sum_bounds import SumBound
 from likely.regression.blocks import Block, Remainder, Scalar
 from likely.regression.row_sum import RowObjective
 from likely.regression.rows import Rows
@@ -32,6 +33,8 @@ from likely.regression.starts import StartRule
 from likely.tables.table import Table
 
 MAX_PARAMETERS = 400
+# Chances this small are what the solver's barrier leaves of 0.
+_CUT_OFF = 1e-9
 
 
 class HiddenMarkovModel(SeriesModel, HiddenStates, Exchangeable):
@@ -98,18 +101,21 @@ class HiddenMarkovModel(SeriesModel, HiddenStates, Exchangeable):
         return super().fixed | {rest.name: max(rest.total, 0.0) for rest in self._staying if not rest.entries}
 
     @cached_property
+    def sum_bounds(self) -> Sequence[SumBound]:
+        """No chance of staying is negative. With two states, the bounds of the moves see to that."""
+        rows = (rest for rest in self._staying if rest.entries and len(self._staying) > 2)
+        return [SumBound(rest.entries, -1.0, rest.total) for rest in rows]
+
+    @cached_property
     def inequalities(self) -> Sequence[Inequality]:
-        """No chance of staying is negative, where bounds do not see to that, and no state is cut off."""
-        found = [
-            Inequality.of_sum(rest.entries, -1.0, rest.total)
-            for rest in self._staying
-            if len(rest.entries) > 1 or (rest.entries and rest.total < 1)
-        ]
+        """No state is cut off. The likelihood of several series can rise towards that: each keeps to a state."""
+        if self.specification.series is None:
+            return ()
         links = {
             self._sum_of(self._moves(j) + self._moves(j, inward=True)) for j in range(len(self._staying))
         }
-        return found + [
-            Inequality.of_sum(free, 1.0, 0.0) for held, free in sorted(links) if free and not held
+        return [
+            Inequality.of_sum(SumBound(free, 1.0, 0.0)) for held, free in sorted(links) if free and not held
         ]
 
     def usable_rows(self, rows: Rows, frame: Frame) -> Rows:
@@ -139,16 +145,12 @@ class HiddenMarkovModel(SeriesModel, HiddenStates, Exchangeable):
         values = dict(zip(self.parameters.names, self.parameters.values(theta).T))
         return self.family.spurious(self.fixed | values, observations)
 
-    def why_on_edge(self, estimates: Mapping[str, float], names: Sequence[str]) -> str:
-        never = [
-            rest.name for rest in self._staying if rest.name in names and estimates[rest.name] < SUM_TOLERANCE
-        ]
-        cause = (
-            f"{listed(never)} {'are' if len(never) > 1 else 'is'} 0"
-            if never
-            else "a state is never entered or left"
-        )
-        return f"At the maximum {cause}, so there is no standard error for {listed(names)}. Use profile intervals."
+    def joint_bound_reached(self, values: Mapping[str, float]) -> str:
+        values, states = self.fixed | dict(values), range(len(self._staying))
+        links = (sum(values[name] for name in self._moves(j) + self._moves(j, inward=True)) for j in states)
+        if min(links) > _CUT_OFF:
+            return ""
+        return "At the maximum a state is never entered or left: some series keep to it throughout."
 
     def why_flat(self, names: Sequence[str]) -> str:
         return (
