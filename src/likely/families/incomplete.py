@@ -49,8 +49,14 @@ def log_student(z: Expr, nu: Expr) -> Expr:
         (z, -(1 + inverse) * (z * damping)),
         (log(nu), 0.5 * (nu * log1pmx(-share, -logarithm) + share)),
     )
+    return kernel + log_student_peak(nu)
+
+
+def log_student_peak(nu: Expr) -> Expr:
+    """The standard t density at 0."""
+    inverse = 1 / nu
     remainders = stirling_remainder(0.5 * nu + 0.5) - stirling_remainder(0.5 * nu)
-    return kernel + (0.5 * nu * log1pmx(inverse, log1p(inverse)) + remainders - LOG_SQRT_2PI)
+    return 0.5 * nu * log1pmx(inverse, log1p(inverse)) + remainders - LOG_SQRT_2PI
 
 
 def share_of(part: Expr, rest: Expr) -> Expr:
@@ -85,7 +91,7 @@ def _odds(lower: np.ufunc, upper: np.ufunc, *arguments: np.ndarray) -> np.ndarra
     return np.where(np.minimum(below, above) > 1e-250, np.log(below / above), np.nan)
 
 
-def _quick_gamma(shape: np.ndarray, end: np.ndarray) -> np.ndarray:
+def quick_gamma(shape: np.ndarray, end: np.ndarray) -> np.ndarray:
     x = np.where((shape < LARGE_SHAPE) & (end > -600), shape * np.exp(end), np.nan)
     return _odds(special.gammainc, special.gammaincc, shape, x)
 
@@ -130,7 +136,7 @@ def _negative_binomial_term(u: Expr, size: Expr, y: Expr) -> Expr:
 
 
 # log(cdf / sf) of (shape, log(y / mean)).
-gamma_odds = IntegralOdds("gamma_odds", _gamma_term, 1, shortcut=_quick_gamma)
+gamma_odds = IntegralOdds("gamma_odds", _gamma_term, 1, shortcut=quick_gamma)
 # log(cdf / sf) of (logit(mean), precision, logit(y)).
 beta_odds = IntegralOdds("beta_odds", _beta_term, 2, shortcut=_quick_beta)
 # log(cdf / sf) of (nu, arcsinh(z)).

@@ -194,7 +194,8 @@ class RowLikelihood(Likelihood):
             confined if standardised.to_centred is None else Affine(confined, *standardised.to_centred)
         )
         self.coordinates, self.space = standardised.coordinates, standardised.space
-        if model.inequalities or (model.guarded and isinstance(centred, RowSum)):
+        rows_have_edges = model.guarded or model.family.innermost.end_holds_maxima
+        if model.inequalities or (rows_have_edges and isinstance(centred, RowSum)):
             self.space = replace(self.space, inequalities=True)
         if model.sum_bounds:
             lower, upper = self.space.box()

@@ -32,7 +32,8 @@ def maximise(
         found = _follow(objective, starts, members, space, path, precision, max_passes)
         found.hessian = objective(found.point, members, FULL).hessian
     else:
-        found = newton(objective, starts, members, space, FULL, precision, max_passes)
+        passes = min(max_passes, tol.PASSES_BEFORE_A_BARRIER) if space.inequalities else max_passes
+        found = newton(objective, starts, members, space, FULL, precision, passes)
     for bound in space.sums:
         found.on_edge |= found.settled & (bound.slack(found.point) < tol.LEAST_SLACK)
     if space.inequalities:
@@ -69,13 +70,18 @@ def _follow(
         # The path is nearly straight, so the next point can be foreseen.
         starts = last if previous is None else own.clip(last + (last - previous[going]) / 10)
         if request.barrier and previous is not None:
-            feasible = objective(starts, members[going], VALUE).value > -np.inf
+            feasible = _is_inside(objective, starts, members[going])
             starts = np.where(feasible[:, None], starts, last)
         stop = min(_precision_at(request, space), precision if request is path[-1] else np.inf)
         previous = ended.point.copy()
         ended.put(going, newton(objective, starts, members[going], own, request, stop, max_passes))
     ended.value = objective(ended.point, members, VALUE).value - space.penalty(ended.point)
     return ended
+
+
+def _is_inside(objective: Objective, points: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """By the barrier: beyond an edge that is only steep, the objective itself is still finite."""
+    return objective(points, members, VALUE._replace(barrier=tol.BARRIER_WEIGHTS[-1])).value > -np.inf
 
 
 def _precision_at(request: Request, space: Space) -> float:
@@ -117,7 +123,7 @@ def _strictly_feasible(
         request, own = Request(margin=margin), members[outside]
         moved = newton(objective, points[outside], own, space.take(outside), request, margin / 100, 30).point
         points[outside] = moved
-        outside = outside[~(objective(moved, own, VALUE).value > -np.inf)]
+        outside = outside[~_is_inside(objective, moved, own)]
         if not len(outside):
             break
     return points

@@ -23,15 +23,16 @@ class SumBound(NamedTuple):
     def slack(self, points: np.ndarray) -> np.ndarray:
         return self.constant + self.sign * points[:, self.entries].sum(axis=1)
 
-    def room(self, points: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        """How far each of its coordinates can go, within its own bounds, to add to the slack."""
-        return (upper - points if self.sign > 0 else points - lower)[:, self.entries]
+    def leeway(self, points: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """How far each of its coordinates is above its lower bound; 0 on an upper one that this does not imply."""
+        held = (points >= upper) & ((self.sign > 0) | (upper < self.constant))
+        return np.where(held, 0.0, points - lower)[:, self.entries]
 
     def restored(self, points: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         """Points that break it, moved back by each coordinate in proportion to its room."""
         if not (broken := self.slack(points) < -tol.SLACK_ROUNDING).any():
             return points
-        room, points = self.room(points, lower, upper), points.copy()
+        room, points = (upper - points if self.sign > 0 else points - lower)[:, self.entries], points.copy()
         room = np.where(np.isinf(room).any(axis=1, keepdims=True), np.isinf(room), room)
         moves = room * (self.slack(points) / np.maximum(room.sum(axis=1), tol.SLACK_ROUNDING))[:, None]
         points[:, self.entries] -= np.where(broken[:, None], self.sign * moves, 0.0)
@@ -41,7 +42,7 @@ class SumBound(NamedTuple):
 def with_slacks(
     sums: Sequence[SumBound], points: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Coordinates for a step, in which each near bound's slack takes the place of the entry with most room.
+    """Coordinates for a step, in which each near bound's slack takes the place of the entry with most leeway.
 
     Gives the basis that turns such a step into one of the points, the places that slacks have taken, and
     those slacks.
@@ -49,9 +50,9 @@ def with_slacks(
     count, size = points.shape
     basis, is_slack, slacks = np.tile(np.eye(size), (count, 1, 1)), np.zeros((count, size), bool), 0 * points
     for bound in sums:
-        room, slack = bound.room(points, lower, upper), np.maximum(bound.slack(points), 0.0)
-        near = np.flatnonzero(slack < room.max(axis=1))
-        place = np.take(bound.entries, room[near].argmax(axis=1))
+        leeway, slack = bound.leeway(points, lower, upper), np.maximum(bound.slack(points), 0.0)
+        near = np.flatnonzero(slack < leeway.max(axis=1))
+        place = np.take(bound.entries, leeway[near].argmax(axis=1))
         basis[near[:, None], place[:, None], bound.entries] = -1.0
         basis[near, place, place], is_slack[near, place], slacks[near, place] = bound.sign, True, slack[near]
     return basis, is_slack, slacks

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from likely.families.links import LINKS
+from likely.families.parts import OBSERVATIONS
 from likely.families.sample import Sample
 from likely.optimize.tolerances import MARGIN_PENALTY
 from likely.regression.regression import Regression
@@ -31,6 +32,7 @@ class Edges:
             and (own := model.family.slack(symbol("y"), **model.response_scale)) is not None
         ):
             self.slacks.append(own)
+            self.inputs[OBSERVATIONS] = rows.total()[:, None]
         typical = model.family.starts(Sample.of(rows.typical_values(), rows.weights), rows.known(model))[0]
         for parameter in model.guarded:
             link, eta = model.linked.get(

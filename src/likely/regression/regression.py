@@ -115,9 +115,13 @@ class Regression:
     def _check_links(self) -> None:
         names = [parameter.name for parameter in self.family.parameters]
         for name, link in self.specification.links.items():
-            if self.family.response in ("category", "ordered", "vector"):
+            if self.family.response in ("category", "vector"):
                 raise LikelyError(
                     f"{self.family.name} has its link built in, so it cannot take link={link!r}."
+                )
+            if self.family.response == "ordered":
+                raise LikelyError(
+                    f"{self.family.name} has one link for all its parameters: give link={link!r}."
                 )
             if name != MAIN and name not in names:
                 raise unknown(f"{self.family.name} parameter, for `link`,", name, names)
@@ -175,7 +179,8 @@ class Regression:
         if parameter.edge or parameter.required:
             kind = "an end of the support" if parameter.edge else "not estimated"
             raise LikelyError(f"`{name}` of {self.family.name} is {kind}, so it cannot have terms.")
-        link = link_named(links.get(name) or (name in self.family.main and links.get(MAIN)) or parameter.link)
+        stated = links.get(name) or (name in self.family.main and links.get(MAIN))
+        link = link_named(stated or parameter.link_of_terms or parameter.link)
         owner = parameter.label or name
         columns = self.design_spec.names(design)
         if parameter.no_intercept:

@@ -149,6 +149,11 @@ class Rows:
     def with_columns(self, sets: int, **columns: np.ndarray) -> Rows:
         return replace(self, sets=sets, columns={**self.columns, **columns})
 
+    def without(self, column: str) -> Rows:
+        return replace(
+            self, columns={name: values for name, values in self.columns.items() if name != column}
+        )
+
     def tallied(self) -> Rows:
         """A long sample of counts as its distinct values with weights; any other rows as they are."""
         if self.sets > 1 or self.length < 500 or self.matrices or self.columns.keys() - {"y", "weight"}:

@@ -16,7 +16,7 @@ import numpy as np
 from likely.families.parts import Known, Start
 from likely.families.sample import Sample
 from likely.models.arma.whittle import Whittle, powers
-from likely.models.series.lags import stable_beside, within
+from likely.models.series.lags import lagged, regressed, stable_beside, within
 from likely.optimize import Space, maximise
 
 # How near to the unit circle a start's roots may be.
@@ -25,8 +25,8 @@ _AR_RADIUS, _MA_RADIUS = 0.998, 0.98
 _PEAKS, _NOTCHES = ((0.85, 0.6), (0.97, 0.9)), ((0.6, 0.9), (0.9, 0.98))
 # Frequencies at which pairs are tried, how many of each shape are kept, and the periodogram's bands.
 _FREQUENCIES, _KEPT, _BANDS = 96, 3, 512
-# Keeps least squares solvable on a series that is short, or that a smaller model fits exactly.
-_RIDGE = 1e-10
+# The least share of the series' variance that a start leaves to the innovations.
+_LEAST_SHARE = 1e-10
 # From this length, Whittle's likelihood tells which maxima are worth an exact search: those within reach of
 # its best, give or take one for each break in the series. Maxima that are nearer in value are the same.
 _LONG, _OUT_OF_REACH, _SAME_VALUE = 4000, 15.0, 1e-3
@@ -64,7 +64,7 @@ class _Series:
     def __init__(self, values: np.ndarray, longest_lag: int) -> None:
         self.values, length = values, values.shape[1]
         order = min(longest_lag + int(2 * np.log(length)), max(length // 3, 1))
-        ar, self.innovations = self._regressed(self._lagged(values, order))
+        ar, self.innovations = regressed(values, lagged(values, order))
         bands = min(_BANDS, 1 << length.bit_length())
         size = 2 * bands << max(length // (2 * bands), 0).bit_length()
         self.z = powers(
@@ -75,22 +75,10 @@ class _Series:
         colour = Polynomials(np.zeros((1, 0)), -ar).whitening(self.z)
         self.periodogram = power.reshape(len(values), bands, -1).mean(axis=2) * colour
 
-    @staticmethod
-    def _lagged(values: np.ndarray, order: int) -> np.ndarray:
-        padded = np.pad(values, ((0, 0), (order, 0)))
-        return np.lib.stride_tricks.sliding_window_view(padded, values.shape[1], axis=1)[:, :order][
-            :, ::-1
-        ].copy()
-
-    def _regressed(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        products = columns @ columns.mT + _RIDGE * self.values.shape[1] * np.eye(columns.shape[1])
-        coefficients = np.linalg.solve(products, columns @ self.values[..., None])
-        return coefficients[..., 0], self.values - (coefficients.mT @ columns)[:, 0]
-
     def fitted(self, p: int, q: int) -> Polynomials:
         """By regression on past values and on the residuals of a long autoregression (Hannan and Rissanen)."""
-        columns = np.concatenate([self._lagged(self.values, p), self._lagged(self.innovations, q)], axis=1)
-        ar, ma = np.split(self._regressed(columns)[0], [p], axis=1)
+        columns = np.concatenate([lagged(self.values, p), lagged(self.innovations, q)], axis=1)
+        ar, ma = np.split(regressed(self.values, columns)[0], [p], axis=1)
         return Polynomials(within(-ar, _AR_RADIUS), within(ma, _MA_RADIUS))
 
     def residual_power(self, model: Polynomials) -> np.ndarray:
@@ -174,7 +162,7 @@ def starts_for(
     starts = []
     for point in points:
         power = series.residual_power(Polynomials(*np.split(point, [p], axis=1)))
-        share = np.clip(np.nan_to_num(power.mean(axis=1, keepdims=True) / sample.size), _RIDGE, 1.0)
+        share = np.clip(np.nan_to_num(power.mean(axis=1, keepdims=True) / sample.size), _LEAST_SHARE, 1.0)
         lags = dict(zip(names, (signs * point).T[..., None]))
         starts.append(Start({"mu": level, "sigma": spread * np.sqrt(share), **lags}))
     return starts

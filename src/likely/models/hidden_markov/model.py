@@ -70,18 +70,13 @@ class HiddenMarkovModel(SeriesModel, HiddenStates, Exchangeable):
 
     # Its transitions.
 
-    def _sum_of(self, names: Sequence[str]) -> tuple[float, tuple[int, ...]]:
-        """Of the chances of some moves: that of those that are fixed, and the entries of the others."""
-        free = tuple(predictor.entries.start for predictor in self.predictors if predictor.name in names)
-        return float(sum(self.constants.get(name, 0.0) for name in names)), free
-
     def _moves(self, state: int, inward: bool = False) -> list[str]:
         others = [j for j in range(len(self.family.components)) if j != state]
         return [transition_name(j, state) if inward else transition_name(state, j) for j in others]
 
     @cached_property
     def _staying(self) -> list[Remainder]:
-        sums = (self._sum_of(self._moves(state)) for state in range(len(self.family.components)))
+        sums = (self.held_and_free(self._moves(state)) for state in range(len(self.family.components)))
         return [Remainder(transition_name(j, j), 1 - held, free) for j, (held, free) in enumerate(sums)]
 
     def joined_blocks(self) -> list[Block]:
@@ -112,7 +107,8 @@ class HiddenMarkovModel(SeriesModel, HiddenStates, Exchangeable):
         if self.specification.series is None:
             return ()
         links = {
-            self._sum_of(self._moves(j) + self._moves(j, inward=True)) for j in range(len(self._staying))
+            self.held_and_free(self._moves(j) + self._moves(j, inward=True))
+            for j in range(len(self._staying))
         }
         return [
             Inequality.of_sum(SumBound(free, 1.0, 0.0)) for held, free in sorted(links) if free and not held
@@ -159,10 +155,7 @@ class HiddenMarkovModel(SeriesModel, HiddenStates, Exchangeable):
         )
 
     def notes(self, estimate: Estimate, cov_factor: np.ndarray) -> tuple[str, ...]:
-        values = self.fixed | dict(
-            zip(self.parameters.names, self.parameters.values(estimate.theta[None])[0])
-        )
-        chain = self.family.chain(values)
+        chain = self.family.chain(self.values_at(estimate.theta))
         shares = joined(
             [
                 f"{share:.0%}" if 0.01 < share < 0.99 else f"{100 * share:.3g}%"

@@ -16,6 +16,8 @@ from likely.regression.regression import Regression
 
 # Halvings of the way from a start's free coefficients to zero, in search of a stable polynomial.
 _RETREATS = 8
+# Keeps least squares solvable on a series that is short, or that a smaller model fits exactly.
+_RIDGE = 1e-10
 # A double root on the unit circle is computed this far from it.
 ON_THE_CIRCLE = 1e-7
 
@@ -51,6 +53,21 @@ def as_lists(given: Mapping[str, object], lists: Mapping[str, Sequence[str]]) ->
         if whole not in names and any(name in entries for name in names):
             entries[whole] = [entries.pop(name, None) for name in names]
     return entries
+
+
+def lagged(values: np.ndarray, order: int) -> np.ndarray:
+    """From (sets, steps) to (sets, lags, steps), with 0 before the first step."""
+    padded = np.pad(values, ((0, 0), (order, 0)))
+    return np.lib.stride_tricks.sliding_window_view(padded, values.shape[1], axis=1)[:, :order][
+        :, ::-1
+    ].copy()
+
+
+def regressed(values: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients and residuals of least squares, for values of about size 1."""
+    products = columns @ columns.mT + _RIDGE * values.shape[1] * np.eye(columns.shape[1])
+    coefficients = np.linalg.solve(products, columns @ values[..., None])
+    return coefficients[..., 0], values - (coefficients.mT @ columns)[:, 0]
 
 
 def radius(coefficients: np.ndarray) -> np.ndarray:

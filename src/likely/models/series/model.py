@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar, Self
 
@@ -125,6 +125,15 @@ class SeriesModel(RegressionModel, Forecasts):
         if estimate.rows is None or not (gaps := int(np.sum(estimate.rows.columns.get(GAPS, 0)))):
             return ()
         return (f"The series runs on through {counted(gaps, 'row')} with a missing value, as gaps.",)
+
+    def values_at(self, theta: np.ndarray) -> dict[str, float]:
+        """All parameters by reported name, free or fixed."""
+        return self.fixed | dict(zip(self.parameters.names, self.parameters.values(theta[None])[0]))
+
+    def held_and_free(self, names: Sequence[str]) -> tuple[float, tuple[int, ...]]:
+        """Of some plain parameters: the sum of those that are fixed, and the others' entries of theta."""
+        free = tuple(predictor.entries.start for predictor in self.predictors if predictor.name in names)
+        return float(sum(self.constants.get(name, 0.0) for name in names)), free
 
     def sum_of(
         self, factors: Mapping[str, float], theta: np.ndarray, cov_factor: np.ndarray

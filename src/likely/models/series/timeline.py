@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from likely.formula.frame import Frame
 from likely.kernels.runs import Runs
 from likely.optimize import pick
 from likely.regression.rows import GAPS, ORDER, SERIES, Rows
@@ -58,6 +59,14 @@ class Timeline:
         row_at[owner, step], step_of[owner, row] = row, step
         return cls(shape[0], steps, runs, series[firsts], row_at, step_of)
 
+    @classmethod
+    def of_groups(cls, rows: Rows, frame: Frame) -> Timeline:
+        """Of a whole table, in which the groups of `fit_groups` are separate series too."""
+        codes = rows.groupings.get(SERIES)
+        for groups in frame.groupings.values():
+            codes = groups.codes[None] + len(groups.levels) * (0 if codes is None else codes)
+        return cls.of(rows if codes is None else replace(rows, groupings={SERIES: codes}))
+
     @cached_property
     def has_gaps(self) -> bool:
         rows = self.sets * self.steps if self.row_at is None else np.count_nonzero(self.row_at >= 0)
@@ -79,6 +88,12 @@ class Timeline:
     def in_rows(self, values: np.ndarray, members: np.ndarray = FIRST) -> np.ndarray:
         """From (members, ..., steps) to (members, ..., rows), with 0 in the padding."""
         return values if self.step_of is None else _taken(values, pick(self.step_of, members), 0.0)
+
+    def inside(self, marked: np.ndarray) -> np.ndarray:
+        """Those of the `marked` rows of a single set that are not the last of their series."""
+        by_step = self.in_steps(marked[None], fill=False).copy()
+        by_step[0, self.runs.stop - 1] = False
+        return self.in_rows(by_step)[0]
 
     def stretches(self) -> Iterator[np.ndarray]:
         """The steps of the first set, as tables of (series, steps) that are alike in length, padded with -1."""
