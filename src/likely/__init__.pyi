@@ -66,10 +66,13 @@ from .families import (
     ZeroInflated,
 )
 from .families.custom import family
+from .models.arma.family import ARMA
 from .models.garch.family import GARCH
+from .models.hidden_markov.family import HiddenMarkov
 
 __version__: str
 __all__ = [
+    "ARMA",
     "GARCH",
     "GEV",
     "GPD",
@@ -98,6 +101,7 @@ __all__ = [
     "GoodnessOfFit",
     "GroupFits",
     "Gumbel",
+    "HiddenMarkov",
     "Hurdle",
     "InverseGaussian",
     "Laplace",

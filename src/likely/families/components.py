@@ -83,7 +83,7 @@ class Components(Family):
         raise NotImplementedError
 
     def choice_start(self, sample: Sample, known: Known, memberships: Sequence[np.ndarray]) -> Values:
-        """Starts for the subclass's own parameters, from the share of each value that each component takes."""
+        """Starts for the subclass's own parameters, from each component's share of each value."""
         raise NotImplementedError
 
     @property
@@ -160,7 +160,7 @@ class Components(Family):
 
     def spurious(
         self,
-        values: Mapping[str, np.ndarray],
+        values: Values,
         observations: np.ndarray,
         seen: tuple[float, float] | None = None,
     ) -> np.ndarray:

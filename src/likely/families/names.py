@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from likely.arguments import ANYTHING, FUNCTION, NUMBERS, TEXT, Door, either, such_that
+from likely.arguments import ANYTHING, FLAG, FUNCTION, NUMBERS, TEXT, Door, either, such_that
 from likely.errors import plain, unknown
 from likely.families.base import Family
 
@@ -35,8 +35,9 @@ _PARAMETER = either(
     such_that("", lambda value: value is None or NUMBERS.convert(value) is not None),
 )
 _checked = Door(
-    **dict.fromkeys(("inner", "components", "unnamed", "p", "q", "weight"), ANYTHING),
+    **dict.fromkeys(("inner", "components", "unnamed", "p", "q", "ar", "weight", "transition"), ANYTHING),
     **dict.fromkeys(("given", "shift", "lower", "upper", "zero", "mu", "cov", "alpha"), _PARAMETER),
+    asymmetric=FLAG,
     noise=TEXT,
     link=TEXT,
 )

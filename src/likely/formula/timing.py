@@ -158,9 +158,9 @@ def _skips(column: Column, times: np.ndarray, strands: np.ndarray, positions: np
     if not (leaps := steps > usual * (_LONGEST_CLOSURE if daily else SKIPS)).any():
         return ()
     return (
-        f"`{column.name}` moves by more than its usual step in {counted(int(leaps.sum()), 'place')}, first after "
-        f"{row_name(positions, within[leaps.argmax()])}, but the rows count as equal steps. For a gap, add a "
-        "row with that time and no response.",
+        f"`{column.name}` moves by more than its usual step in {counted(int(leaps.sum()), 'place')}, "
+        f"first after {row_name(positions, within[leaps.argmax()])}, but the rows count as equal steps. For "
+        "a gap, add a row with that time and no response.",
     )
 
 

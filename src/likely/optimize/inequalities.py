@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -93,7 +94,7 @@ class Confined:
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
         if request.margin:
             penalties = [each.penalty(points, request.margin) for each in self.inequalities]
-            return Evaluation(*map(sum, zip(*penalties)))
+            return functools.reduce(Evaluation.plus, penalties)
         found = self._inside(points, members, request._replace(barrier=0.0))
         for each in self.inequalities if request.barrier else ():
             found = found.plus(Evaluation(*(request.barrier * part for part in each.barrier(points))))

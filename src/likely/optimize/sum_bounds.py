@@ -24,7 +24,7 @@ class SumBound(NamedTuple):
         return self.constant + self.sign * points[:, self.entries].sum(axis=1)
 
     def leeway(self, points: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        """How far each of its coordinates is above its lower bound; 0 on an upper one that this does not imply."""
+        """How far each coordinate is above its lower bound; 0 on an upper one that this does not imply."""
         held = (points >= upper) & ((self.sign > 0) | (upper < self.constant))
         return np.where(held, 0.0, points - lower)[:, self.entries]
 

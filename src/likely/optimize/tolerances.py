@@ -66,7 +66,7 @@ BARRIER_WEIGHTS = 10.0 ** -np.arange(2, 10)
 MARGINS = (1e-2, 1e-5, 1e-8)
 # A slack of a few coordinates that is 0 is computed as up to this. Its barrier is as if it were the second.
 SLACK_ROUNDING, LEAST_SLACK = 1e-14, 1e-12
-# The weight of the penalty on a margin: so heavy that a prior or a constraint beside it leaves nothing outside.
+# The weight of the penalty on a margin: so heavy that a prior or constraint leaves nothing outside.
 MARGIN_PENALTY = 1e6
 # The barrier's share of the curvature from which a row counts as on its edge. Where nothing presses a row
 # against its edge the share tends to 1/2, and elsewhere to 0 or 1.

@@ -6,6 +6,7 @@ import ast
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -128,7 +129,7 @@ class FittedRows:
             if parameter.index is not None and owners[parameter.index] not in (-1, *chosen)
             for name in (parameter.name, parameter.long_name)
         }
-        options = {
+        options: dict[str, Any] = {
             option: {
                 name: value for name, value in getattr(specification, option).items() if name not in dropped
             }

@@ -185,7 +185,7 @@ def predicting_filter(p: int, q: int, gaps: bool, covariances: bool = False) -> 
 @functools.lru_cache(maxsize=64)
 def differentiating_filter(p: int, q: int, gaps: bool, by_step: bool = False) -> Recursion:
     """As `deviance_filter`, in the four parts of `with_two_derivatives`. The second direction may also move
-    the errors, by a column that is picked. With `by_step`, it keeps each step's terms and their second parts."""
+    the errors, by a column that is picked. With `by_step`, it keeps each step's terms and their slopes."""
     size, count = filter_size(p, q), p + q
 
     def step(state: list[Expr], constants: list[Expr], error: list[Expr], move: Expr) -> Step:

@@ -78,7 +78,8 @@ class ArmaModel(SeriesModel):
         near = self.family.p and 1 - total < _ERRORS_FROM_A_UNIT_ROOT * error
         doubt = (
             f"The AR coefficients sum to {total:.4f}, too near 1 to rule out a unit root: the series may "
-            "wander with no level to return to, and its intervals are then too narrow. Consider its differences."
+            "wander with no level to return to, and its intervals are then too narrow. Consider its "
+            "differences."
         )
         return super().notes(estimate, cov_factor) + (doubt,) * bool(near)
 
@@ -99,6 +100,6 @@ class ArmaModel(SeriesModel):
         if not set(names) & set(self.family.ma):
             return super().why_flat(names)
         return (
-            f"A factor of the AR part cancels one of the MA part, so the likelihood is flat along {listed(names)}. "
-            "Lower both orders."
+            f"A factor of the AR part cancels one of the MA part, so the likelihood is flat along "
+            f"{listed(names)}. Lower both orders."
         )

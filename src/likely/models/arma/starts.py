@@ -76,7 +76,7 @@ class _Series:
         self.periodogram = power.reshape(len(values), bands, -1).mean(axis=2) * colour
 
     def fitted(self, p: int, q: int) -> Polynomials:
-        """By regression on past values and on the residuals of a long autoregression (Hannan and Rissanen)."""
+        """By regression on past values and the residuals of a long autoregression (Hannan and Rissanen)."""
         columns = np.concatenate([lagged(self.values, p), lagged(self.innovations, q)], axis=1)
         ar, ma = np.split(regressed(self.values, columns)[0], [p], axis=1)
         return Polynomials(within(-ar, _AR_RADIUS), within(ma, _MA_RADIUS))

@@ -1,4 +1,4 @@
-"""Whittle's (1953) approximate likelihood, from bands of the periodogram. Its cost is the same at any length."""
+"""Whittle's (1953) approximate likelihood, from bands of the periodogram. It costs the same at any length."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ def powers(frequencies: np.ndarray, order: int) -> np.ndarray:
 class Whittle:
     """An `Objective` in the coefficients of the AR polynomial, which are `p`, and then of the MA one.
 
-    `periodogram` is (sets, frequencies), of series with `count` values. `z` has `powers` of those frequencies,
-    up to twice the larger order. The innovations' variance is at its best.
+    `periodogram` is (sets, frequencies), of series with `count` values. `z` has `powers` of those
+    frequencies, up to twice the larger order. The innovations' variance is at its best.
     """
 
     periodogram: np.ndarray

@@ -14,7 +14,7 @@ from likely.models.series.distributions import Filtered, SeriesDistributions
 from likely.models.series.timeline import Timeline
 from likely.regression.rows import Rows
 
-# Paths that stand for the distribution of a later variance; fewer where that many times the rows are too many.
+# Paths that stand for the distribution of a later variance; fewer where the rows are many.
 _PATHS, _MOST_CELLS, _FEWEST_PATHS = 1000, 5_000_000, 4
 
 
@@ -32,14 +32,14 @@ class GarchDistributions(SeriesDistributions):
         before = super().before(theta)
         if before is not None and np.isnan(before).any():
             raise LikelyError(
-                "GARCH starts a variance from the whole of its series, so it cannot go on with one that it was "
-                "not fitted to.",
+                "GARCH starts a variance from the whole of its series, so it cannot go on with one that it "
+                "was not fitted to.",
                 "Fit that series with `fixed=fit.params`.",
             )
         return before
 
     def _moments(self, params: Known, rows: Rows, before: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        """Each step's mean about `mu` and its variance, and the last states. NaN where a row is only given."""
+        """Each step's mean about `mu` and variance, NaN where a row is only given, and the last states."""
         orders, constants, timeline = self.family.orders, self.family.constants(params), Timeline.of(rows)
         values = timeline.in_steps(rows.columns["y"] - params["mu"])
         if before is not None:

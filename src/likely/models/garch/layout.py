@@ -14,7 +14,7 @@ Positions = np.ndarray | slice
 
 @dataclass(frozen=True)
 class Layout:
-    """`rows[lag]` are the rows that lie so many steps before each. Series i has `lengths[i]` from `firsts[i]`."""
+    """`rows[lag]` are the rows so many steps before each. Series i has `lengths[i]` from `firsts[i]`."""
 
     rows: list[Positions]
     firsts: np.ndarray

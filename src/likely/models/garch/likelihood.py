@@ -24,8 +24,8 @@ _ERROR, _VARIANCE = 0, 1
 
 
 class Shock(NamedTuple):
-    """The parameter `name` weighs the squared error so many steps back, times its `share` in each step and its
-    `share_before` the first."""
+    """The parameter `name` weighs the squared error so many steps back, times its `share` in each step and
+    its `share_before` the first."""
 
     name: str
     lag: int
@@ -36,8 +36,8 @@ class Shock(NamedTuple):
 class Path(NamedTuple):
     """The series of one set at one point, step by step.
 
-    `columns` is the design by row. `design` is how fast the errors fall with its coefficients and with the free
-    `ar`, which come first in theta.
+    `columns` is the design by row. `design` is how fast the errors fall with its coefficients and with the
+    free `ar`, which come first in theta.
     """
 
     params: dict[str, float]

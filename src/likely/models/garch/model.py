@@ -54,8 +54,8 @@ class GarchModel(SeriesModel):
         for alpha, gamma in zip(self.family.alphas, self.family.gammas):
             if values[alpha] + values[gamma] < LEAST_SLACK:
                 return (
-                    f"`{alpha}` + `{gamma}` lies on its bound, 0: negative errors add nothing to the variance. "
-                    "The errors take that as fixed, so use profile intervals."
+                    f"`{alpha}` + `{gamma}` lies on its bound, 0: negative errors add nothing to the "
+                    "variance. The errors take that as fixed, so use profile intervals."
                 )
         return ""
 
@@ -131,8 +131,8 @@ class GarchModel(SeriesModel):
         if not (ar := [values[name] for name in self.family.ar]):
             return []
         notes = [
-            f"The likelihood is given the first {counted(len(ar), 'row')} of the series. To compare it with a "
-            "smaller `ar`, fix the extra coefficients at 0."
+            f"The likelihood is given the first {counted(len(ar), 'row')} of the series. To compare it with "
+            "a smaller `ar`, fix the extra coefficients at 0."
         ]
         if lags.radius(-np.array([ar]))[0] >= 1:
             notes.append("The autoregression is not stationary, so `mu` is no mean. Fit the series' changes.")

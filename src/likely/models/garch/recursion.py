@@ -63,8 +63,8 @@ def stepped(
     """Each step's mean about `mu` and its variance, both (paths, steps), and the first path's last states.
 
     `values`, (paths, steps), are the noise if they are `drawn`, and else deviations from `mu`, of which NaN
-    stands for its expectation. `constants` are `ar`, `omega`, the weight of each other entry of the state, and
-    the share of the variance that negative errors have.
+    stands for its expectation. `constants` are `ar`, `omega`, the weight of each other entry of the state,
+    and the share of the variance that negative errors have.
     """
     passed = _recursion(orders, drawn)(
         runs,

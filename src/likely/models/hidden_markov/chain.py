@@ -55,7 +55,7 @@ class Chain:
         return half + half.mT
 
     def paths(self, first: np.ndarray, rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-        """States of the first member, from 0, as (paths, steps). `first` has the chances of the first step's."""
+        """States of the first member, from 0, as (paths, steps). `first` has the first step's chances."""
         edges = np.vstack([self.transitions[0], first]).cumsum(axis=1)[:, :-1]
         firsts = np.arange(shape[0]) * shape[1]
         runs, start = Runs(0 * firsts, firsts, firsts + shape[1]), np.full((1, 1, 1), float(len(first)))

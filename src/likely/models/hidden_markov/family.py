@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from likely.errors import LikelyError
-from likely.families import Family, Mixture, as_family
+from likely.families import Family, Mixture, as_family, register
 from likely.families.components import MAX_COMPONENTS, Components
 from likely.families.parts import Embedding, Known, Shape, Values, probability
 from likely.families.sample import Sample
@@ -67,8 +67,8 @@ class HiddenMarkov(Components):
             )
         return {transition_name(i, j): float(table[i, j]) for i, j in np.argwhere(~np.isnan(table))}
 
-    def as_moves(self, values: dict[str, float], option: str) -> dict[str, float]:
-        """The same values, with any chance of staying turned into that of the one move that it leaves open."""
+    def as_moves(self, values: Mapping[str, float], option: str) -> dict[str, float]:
+        """The same values, with any chance of staying turned into that of the one move it leaves open."""
         values, count = dict(values), len(self.components)
         for state in range(count):
             row, staying = [transition_name(state, j) for j in range(count)], transition_name(state, state)
@@ -84,8 +84,8 @@ class HiddenMarkov(Components):
                 values[unstated[0]] = left
             elif staying in values and unstated:
                 raise LikelyError(
-                    f"`{staying}` is what the other transitions from its state leave of 1, so `{option}` cannot "
-                    "set it alone.",
+                    f"`{staying}` is what the other transitions from its state leave of 1, so `{option}` "
+                    "cannot set it alone.",
                     "Give those instead.",
                 )
             values.pop(staying, None)
@@ -98,7 +98,8 @@ class HiddenMarkov(Components):
 
     def __repr__(self) -> str:
         stated = self._stated_transitions()
-        return f"HiddenMarkov({', '.join([*map(repr, self.components), *[f'transition={stated}'] * bool(stated)])})"
+        transition = [f"transition={stated}"] if stated else []
+        return f"HiddenMarkov({', '.join([*map(repr, self.components), *transition])})"
 
     def constructor_call(self) -> tuple[list[Family], dict[str, object]]:
         stated = self._stated_transitions()
@@ -158,7 +159,7 @@ class HiddenMarkov(Components):
         shares = in_time(np.stack(np.broadcast_arrays(*memberships), axis=1))
         counts = shares[..., :-1] @ shares[..., 1:].mT + 1 / count
         chances = (1 - _EVEN_SHARE) * counts / counts.sum(axis=2, keepdims=True) + _EVEN_SHARE / count
-        values = {}
+        values: dict[str, Numbers] = {}
         for state, row in enumerate(chances.swapaxes(0, 1)):
             names = [transition_name(state, j) for j in range(count)]
             free = [j for j, name in enumerate(names) if name not in known]
@@ -172,4 +173,4 @@ DISCONNECTED = (
     "distribution to start from."
 )
 
-# LATER register(HiddenMarkov)
+register(HiddenMarkov)

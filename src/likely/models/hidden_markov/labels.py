@@ -14,7 +14,7 @@ class StateLabels(ComponentLabels):
     def _sources(self, order: np.ndarray, places: np.ndarray, width: int) -> np.ndarray:
         sources, moving = super()._sources(order, places, width), ~np.eye(len(self.predictors), dtype=bool)
         at = np.zeros(moving.shape, int)
-        at[moving] = places[[self.model.parameters.named(name).index for name in self.family.moves]]
+        at[moving] = places[np.array([self.model.parameters.named(name).index for name in self.family.moves])]
         sources[:, at[moving]] = at[order[:, :, None], order[:, None, :]][:, moving]
         return sources
 

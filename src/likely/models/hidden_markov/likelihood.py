@@ -99,7 +99,7 @@ class Forward(NamedTuple):
 
 
 class MarkovObjective(SeriesObjective):
-    """Its derivatives are taken by each state's coefficients in turn, and then by the chances of all moves."""
+    """Its derivatives are taken by each state's coefficients in turn, then by the chances of all moves."""
 
     def __init__(self, model: Regression, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> None:
         super().__init__(model, rows, cells, multiplier)
@@ -120,7 +120,7 @@ class MarkovObjective(SeriesObjective):
     def forward(
         self, batch: Batch, logs: Sequence[Expr], keep: bool = True, before: np.ndarray | None = None
     ) -> Forward:
-        """The series of a single set may start from the chances `before`. NaN there is the stationary ones."""
+        """The series of a single set may start from the chances `before`. NaN stands for stationary ones."""
         kernel = _density_kernel(tuple(logs), self.model.guard(ZERO), self.rows.weights is not None)
         by_row, level = batch.run(kernel)
         if before is not None:
@@ -147,9 +147,8 @@ class MarkovObjective(SeriesObjective):
     @property
     def unseen(self) -> np.ndarray:
         """The rows of a single set that have no response, as new ones may."""
-        return np.isnan(
-            [values[0] for name, values in self.rows.columns.items() if name in ("y", *CENSORED)]
-        ).all(axis=0)
+        responses = [values[0] for name, values in self.rows.columns.items() if name in ("y", *CENSORED)]
+        return np.logical_and.reduce(np.isnan(responses))
 
     def evaluate(self, batch: Batch, request: Request) -> Evaluation:
         logs = curved = self.logs

@@ -41,13 +41,8 @@ class HiddenMarkovModel(SeriesModel, HiddenStates, Exchangeable):
     """Theta holds the chance of each move, so one of 0 is an ordinary bound. That of staying is the rest."""
 
     family: HiddenMarkov
-    title, remembers, conditionals, stretches, longest_lag = (
-        "HiddenMarkov",
-        "state",
-        MarkovDistributions,
-        8,
-        1,
-    )
+    title, remembers, conditionals = "HiddenMarkov", "state", MarkovDistributions
+    stretches, longest_lag = 8, 1
 
     def __init__(
         self, specification: Specification, design_spec: DesignSpec, columns: Sequence[str] = ()
@@ -61,7 +56,7 @@ class HiddenMarkovModel(SeriesModel, HiddenStates, Exchangeable):
         super().__init__(replace(specification, fixed=fixed, start=start), design_spec, columns)
         if self.parameters.size > MAX_PARAMETERS:
             raise LikelyError(
-                f"A HiddenMarkov has at most {MAX_PARAMETERS} parameters, and this one {self.parameters.size:,}."
+                f"A HiddenMarkov has at most {MAX_PARAMETERS} parameters, not {self.parameters.size:,}."
             )
 
     @classmethod
@@ -103,7 +98,7 @@ class HiddenMarkovModel(SeriesModel, HiddenStates, Exchangeable):
 
     @cached_property
     def inequalities(self) -> Sequence[Inequality]:
-        """No state is cut off. The likelihood of several series can rise towards that: each keeps to a state."""
+        """No state is cut off. The likelihood of several series can rise towards that, if none moves."""
         if self.specification.series is None:
             return ()
         links = {
@@ -150,8 +145,8 @@ class HiddenMarkovModel(SeriesModel, HiddenStates, Exchangeable):
 
     def why_flat(self, names: Sequence[str]) -> str:
         return (
-            f"Some states coincide or are never visited, so the likelihood is flat along {listed(names)}, and the "
-            "errors of those states mean little. Fit fewer states."
+            f"Some states coincide or are never visited, so the likelihood is flat along {listed(names)}, "
+            "and the errors of those states mean little. Fit fewer states."
         )
 
     def notes(self, estimate: Estimate, cov_factor: np.ndarray) -> tuple[str, ...]:

@@ -51,8 +51,8 @@ def backward(count: int) -> Recursion:
 
 @functools.lru_cache(maxsize=64)
 def tangent(count: int, owners: tuple[int, ...], by_step: bool = False) -> Recursion:
-    """The derivative of the forward pass, with its `scale` held. Each lane is a direction: a coefficient of one
-    state, whose score it picks, or a move.
+    """The derivative of the forward pass, with its `scale` held. Each lane is a direction: a coefficient of
+    one state, whose score it picks, or a move.
 
     Score i belongs to the state `owners[i]`. For each score and then each move, it sums the expected product
     with the lane's own score over all earlier steps, and half of that at the same step (Louis 1982).
@@ -86,7 +86,7 @@ def tangent(count: int, owners: tuple[int, ...], by_step: bool = False) -> Recur
 
 @functools.cache
 def likeliest_so_far(count: int) -> Recursion:
-    """All in logarithms, it keeps the chance of the likeliest path to each state, against the best of those."""
+    """All in logarithms, it keeps the chance of the likeliest path to each state, against the best one."""
 
     def step(reaching: list[Expr], transitions: list[Expr], density: list[Expr]) -> Step:
         joint = [a + b for a, b in zip(reaching, density)]

@@ -122,7 +122,7 @@ class SeriesDistributions(RowDistributions, ABC):
         theta, length = self.estimate.theta, self.rows.length
         if level < 0.5:
             raise LikelyError(
-                f"`level` is the chance that the loss is smaller: for the worst {level:g}, give {1 - level:g}."
+                f"`level` is the chance of a smaller loss: for the worst {level:g}, give {1 - level:g}."
             )
         if len(self.timeline.series) > 1:
             raise LikelyError("A loss is summed over the steps of one series, and `newdata` has several.")

@@ -31,7 +31,7 @@ def later_rows(model: Regression, labels: Levels, state: State, table: Table) ->
     time, series = model.specification.time, model.specification.series
     if series not in table and len(labels) > 1:
         raise LikelyError(
-            f"The fit is of {len(labels):,} series, so `newdata` must say which each row follows, in `{series}`."
+            f"The fit is of {len(labels):,} series, so `newdata` needs `{series}`, to say which each follows."
         )
     check_reach(min(table.n_rows, 1))
     time, series = (name if name is not None and name in table else None for name in (time, series))
@@ -51,8 +51,8 @@ def _require_later(time: str, frame: Frame, state: SeriesState) -> None:
     since = frame.timing.times - of_series(state.times, codes)
     if (early := since <= 0).any():
         raise LikelyError(
-            f"By `{time}`, {row_name(None, int(early.argmax()))} of the new rows does not come after the table "
-            "that was fitted, which includes any rows with a missing response.",
+            f"By `{time}`, {row_name(None, int(early.argmax()))} of the new rows does not come after the "
+            "table that was fitted, which includes any rows with a missing response.",
             "Give only later rows. For the fitted ones, use `predict()`.",
             column=time,
             row=int(early.argmax()) + 1,
@@ -61,8 +61,8 @@ def _require_later(time: str, frame: Frame, state: SeriesState) -> None:
     np.fmin.at(soonest, codes, since)
     if (soonest > SKIPS * state.longest_step).any():
         warn(
-            f"By `{time}`, the new rows start well after the fitted ones end, but they count as the very next "
-            "steps. Add the rows between, with no response."
+            f"By `{time}`, the new rows start well after the fitted ones end, but they count as the very "
+            "next steps. Add the rows between, with no response."
         )
 
 

@@ -78,8 +78,8 @@ class SeriesModel(RegressionModel, Forecasts):
             )
         if longest <= self.longest_lag:
             raise LikelyError(
-                f"Each series is too short for {self.name}, which looks {counted(self.longest_lag, 'step')} back: "
-                f"the longest has {counted(longest, 'row')}.",
+                f"Each series is too short for {self.name}, which looks "
+                f"{counted(self.longest_lag, 'step')} back: the longest has {counted(longest, 'row')}.",
                 remedy,
             )
         if not rows.censored and not np.ptp(y := rows.columns["y"]):
@@ -194,7 +194,8 @@ class SeriesModel(RegressionModel, Forecasts):
         check_reach(int(np.bincount(rows.groupings[SERIES][0]).max()) if rows.groupings else rows.length)
         if newdata is not None and (seen := responses_in(newdata, self)):
             warn(
-                f"A forecast is of values not yet seen, so `{seen}` of the new rows is not used. See `filter`."
+                f"A forecast is of values not yet seen, so `{seen}` of the new rows is not used. "
+                "See `filter`."
             )
         unseen = rows.with_columns(1, y=np.full((1, rows.length), np.nan))
         return self.distributions_of(estimate, unseen, new=True)

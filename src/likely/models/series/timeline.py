@@ -96,7 +96,7 @@ class Timeline:
         return self.in_rows(by_step)[0]
 
     def stretches(self) -> Iterator[np.ndarray]:
-        """The steps of the first set, as tables of (series, steps) that are alike in length, padded with -1."""
+        """The steps of the first set, as tables of (series, steps) alike in length, padded with -1."""
         _, first, stop = self.runs_of(FIRST)
         octaves = np.frexp(stop - first)[1]
         for octave in np.unique(octaves):
