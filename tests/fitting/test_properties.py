@@ -25,7 +25,9 @@ def test_the_zoo_has_every_scalar_family():
         "dirichlet",
         "multivariate_normal",
         "mixture",
+        "arma",
         "garch",
+        "hidden_markov",
         "shifted",
         "truncated",
     }

@@ -55,11 +55,11 @@ def test_steps_must_agree_with_several_new_rows(weekly, steps):
 def test_new_responses_are_refused_where_they_would_be_ignored(weekly):
     seen = {"monday": [1, 0, 0], "y": [0.1, -20, 0.1]}
     average = lk.compare([weekly, lk.fit(TABLE, "y", lk.GARCH())]).average()
-    for ask in (weekly.predict, average.predict, lambda rows: weekly.quantile(0.01, rows)):
+    for ask in (average.predict, lambda rows: weekly.quantile(0.01, rows)):
         with pytest.raises(lk.LikelyError, match=r"values of `y`.*`forecast`"):
             ask(seen)
-    with pytest.raises(lk.LikelyError, match="`forecast`"):
+    with pytest.raises(lk.LikelyError, match=r"`forecast`.*`filter`"):
         lk.fit(RETURNS, family=lk.GARCH()).predict([0.1, -20, 0.1])
     with pytest.warns(lk.FitWarning, match="`y` of the new rows is not used"):
         ahead = weekly.forecast(newdata=seen)
-    assert weekly.predict(seen | {"y": [np.nan] * 3}).var().tolist() == ahead.var().tolist()
+    assert weekly.forecast(newdata=seen | {"y": [np.nan] * 3}).var().tolist() == ahead.var().tolist()

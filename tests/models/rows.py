@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import integrate, special, stats
+from scipy import integrate, linalg, signal, special, stats
 
 import likely as lk
 
@@ -68,6 +68,29 @@ def _garch(table, v):
     return total
 
 
+def _arma(table, v):
+    """From the covariance of all the errors."""
+    ar, ma = v["ar[1]"], v["ma[1]"]
+    later = (1 + ar * ma) * (ar + ma) * ar ** np.arange(len(table) - 1)
+    cov = linalg.toeplitz(np.r_[1 + 2 * ar * ma + ma**2, later]) * v["sigma"] ** 2 / (1 - ar**2)
+    return stats.multivariate_normal(_line(table, v), cov).logpdf(table.y)
+
+
+def _draw_states(rng, table):
+    states = np.cumsum(rng.random(len(table)) < 0.15) % 2
+    return {"y": rng.normal(3.0 * states, 1 + 0.5 * states)}
+
+
+def _hidden_markov(table, v):
+    moves = np.array([[v[f"transition[{i},{j}]"] for j in (1, 2)] for i in (1, 2)])
+    densities = stats.norm.pdf(table[["y"]], [v["mu[1]"], v["mu[2]"]], [v["sigma[1]"], v["sigma[2]"]])
+    chances, total = np.linalg.matrix_power(moves, 2000)[0], 0.0
+    for density in densities:
+        total += np.log(chances @ density)
+        chances = chances * density / (chances @ density) @ moves
+    return total
+
+
 def _random_intercept(table, v):
     y, eta = table.y.to_numpy(), _line(table, v)
 
@@ -89,6 +112,7 @@ def _maximized(table):
 
 
 _ROWS = "predict simulate residuals robust"
+_SERIES = f"{_ROWS} forecast volatility filter shortfall"
 ROWS = [
     Row(
         "IndependentModel",
@@ -111,7 +135,21 @@ ROWS = [
         _vectors,
         "predict simulate robust resample",
     ),
-    Row("GarchModel", _draw_garch, lambda t: lk.fit(t, "y", "garch"), _garch, f"{_ROWS} forecast volatility"),
+    Row("GarchModel", _draw_garch, lambda t: lk.fit(t, "y", "garch"), _garch, _SERIES),
+    Row(
+        "ArmaModel",
+        lambda rng, t: {"y": 1 + 0.5 * t.x + signal.lfilter([1, 0.4], [1, -0.6], rng.normal(size=len(t)))},
+        lambda t: lk.fit(t, "y ~ x", lk.ARMA(1, 1)),
+        _arma,
+        _SERIES,
+    ),
+    Row(
+        "HiddenMarkovModel",
+        _draw_states,
+        lambda t: lk.fit(t, "y", lk.HiddenMarkov("normal", "normal")),
+        _hidden_markov,
+        f"{_SERIES} membership states",
+    ),
     Row(
         "MixedModel",
         lambda rng, t: {"y": rng.poisson(np.exp(0.5 + 0.3 * t.x + 0.6 * rng.normal(size=100)[t.g]))},

@@ -21,9 +21,12 @@ ABILITIES = {
     "resample": lambda fit: values(fit.bootstrap(20, method="rows", rng=0).se),
     "gof": lambda fit: values(fit.gof(19, rng=0).pvalue),
     "membership": lambda fit: fit.membership(),
+    "states": lambda fit: fit.states(),
     "effects": lambda fit: values(fit.effects().value),
-    "forecast": lambda fit: fit.forecast(2).std(),
+    "forecast": lambda fit: fit.forecast(2, {"x": 0.5}).std(),
     "volatility": lambda fit: fit.volatility(),
+    "filter": lambda fit: fit.filter({"x": [0.0, 1.0], "y": [0.5, 1.0]}).std(),
+    "shortfall": lambda fit: fit.expected_shortfall(newdata={"x": [0.0, 1.0]}),
 }
 FIRST = np.zeros(1, int)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special, stats
 
 import likely as lk
+from likely.models.abilities import Forecasts
 
 
 @functools.cache
@@ -134,6 +135,9 @@ KINDS = {
     "zero_inflated": lambda: fit("count ~ x", lk.ZeroInflated("poisson", zero="~ dose")),
     "hurdle": lambda: fit("count ~ x", lk.Hurdle("poisson")),
     "random_intercept": lambda: fit("y ~ x + (1 | site)"),
+    "arma": lambda: fit("gappy ~ x", lk.ARMA(1, 1)),
+    "hidden_markov": lambda: fit("two", lk.HiddenMarkov("normal", "normal")),
+    "gjr": lambda: fit("returns", lk.GARCH(noise="skew_t", asymmetric=True, ar=1, nu=8)),
     "garch": lambda: fit("returns", lk.GARCH(p=2, q=1, noise="student_t", nu=8)),
 }
 
@@ -150,6 +154,9 @@ def answers(fitted):
     def described(quantity):
         return [quantity.value, quantity.se, *quantity.confint(method="wald")]
 
+    def distributions():
+        return fitted.forecast(newdata=NEW) if isinstance(fitted.model, Forecasts) else fitted.predict(NEW)
+
     questions = {
         "params": lambda: list(fitted.params.values()),
         "se": lambda: list(fitted.se.values()),
@@ -158,7 +165,7 @@ def answers(fitted):
         "confint": lambda: list(fitted.confint().values()),
         "wald": lambda: list(fitted.confint(0.8, "wald").values()),
         "mean": lambda: described(fitted.mean(NEW)),
-        "quantile": lambda: fitted.predict(NEW).ppf(0.9),
+        "quantile": lambda: distributions().ppf(0.9),
         "derived": lambda: described(fitted.derive(f"2 * `{next(iter(fitted.params), 'p')}`")),
     }
     found = {}

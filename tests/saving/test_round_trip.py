@@ -14,6 +14,8 @@ from likely.display import json_values
 FORMAT_1 = Path(__file__).parent / "format_1"
 # pickle finds a function by its name, and these hold a lambda that must be called again.
 HOLD_LAMBDAS = {"maximized_total", "no_maximum"}
+# The error of a forecast needs the series, and so do profile intervals that a summary has not shown.
+NEED_THE_ROWS = {"arma": ["mean"], "hidden_markov": ["mean", "confint"], "gjr": ["mean", "confint"]}
 
 
 def assert_same(found, expected):
@@ -53,8 +55,9 @@ def test_a_loaded_fit_answers_and_reads_exactly_as_the_live_one(kind, again, tmp
     assert isinstance(loaded, lk.Fit)
     assert loaded.is_loaded
     found = answers(loaded)
-    assert json_values(found) == json_values(answers(live))
-    assert {question for question, answer in found.items() if answer == "refused"} == refusals(kind)
+    lost = dict.fromkeys(NEED_THE_ROWS.get(kind, ()), "refused")
+    assert json_values(found) == json_values(answers(live) | lost)
+    assert {question for question in found if found[question] == "refused"} == refusals(kind) | set(lost)
     assert str(loaded) == str(live)
     assert loaded.to_dict() == live.to_dict()
     loaded.save(tmp_path / "second.json")
@@ -86,7 +89,7 @@ def test_a_file_predicts_what_its_numbers_mean():
     np.testing.assert_allclose(lk.load(FORMAT_1 / "censored.json").quantile(0.1, NEW).value, expected)
 
 
-@pytest.mark.parametrize("name", sorted(set(lk.families.FAMILIES) - {"garch", "mixture"}))
+@pytest.mark.parametrize("name", sorted(set(lk.families.FAMILIES) - {"garch", "hidden_markov", "mixture"}))
 def test_every_family_is_saved(name, again):
     formulas = {"categorical": "g", "ordinal": "grade", "dirichlet": "s1 + s2 + s3", "bernoulli": "answer"}
     formulas |= dict.fromkeys(

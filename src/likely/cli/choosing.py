@@ -99,6 +99,7 @@ Examples:
 )
 @options.parameters
 @options.rows
+@options.timing
 @options.criterion
 @options.c_hat
 @click.option("--nobs", type=float, help="The number of observations, for AICc and BIC.")
@@ -196,6 +197,7 @@ Examples:
 @options.c_hat
 @options.parameters
 @options.rows
+@options.timing
 @_shared
 def subsets(source: str, formula: str, family: str, **given: Any) -> None:
     """Fit every subset of the terms of FORMULA to the data in FILE; rank the models and weigh the terms."""

@@ -36,6 +36,7 @@ Examples:
 @options.family("normal", "The response's distribution; see below.")
 @options.parameters
 @options.rows
+@options.timing
 @options.listing("--by", metavar="COLUMN", help="Fit each group of these columns on its own.")
 @options.level
 @options.method("profile", "wald", help="Of the intervals. By default profile, where that is quick.")

@@ -9,7 +9,7 @@ import click
 from likely.cli import values
 from likely.cli.running import together
 
-MODEL = ("link", "weights", "priors", "start", "fixed", "bounds", "missing")
+MODEL = ("link", "weights", "priors", "start", "fixed", "bounds", "missing", "time", "series")
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 FAMILIES_HELP = """\b
@@ -20,7 +20,8 @@ Families:
   bounded     uniform, beta, von_mises
   counts      bernoulli, binomial(n=), beta_binomial(n=), poisson, negative_binomial,
               negative_binomial1, com_poisson, geometric
-  others      categorical, ordinal(link=), dirichlet, multivariate_normal, garch(p=, q=, noise=)
+  others      categorical, ordinal(link=), dirichlet, multivariate_normal
+  series      arma(p, q), garch(p=, q=, noise=, asymmetric=, ar=), hidden_markov(F, G)
   made of F   shifted(F), truncated(F, lower=, upper=), zero_inflated(F), hurdle(F), mixture(F, G)
 A parameter is free, or is given a number, a column, terms or an expression:
   normal(sigma=2)   binomial(n=trials)   normal(sigma=~ x + g)   normal(mu=a*exp(-b*x))"""
@@ -63,6 +64,11 @@ rows = together(
         type=click.Choice(["drop", "raise"]),
         help="Drop rows with missing values, with a warning (the default), or refuse them.",
     ),
+)
+
+timing = together(
+    click.option("--time", metavar="COLUMN", help="For a series: the column that puts the rows in order."),
+    click.option("--series", metavar="COLUMN", help="Marks separate series, which share the parameters."),
 )
 
 criterion = click.option(

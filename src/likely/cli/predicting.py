@@ -23,7 +23,7 @@ Columns, after those of the new rows:
   prediction_low, prediction_high       where a new response falls, if the estimates are right
   quantile_Q, survival_T                likewise with _se, _low and _high
   p[LEVEL], likeliest                   for categorical and ordinal responses
-  step, mean, volatility                for GARCH, whose rows are the next steps of the series
+  step, mean, volatility                for a series, whose new rows are its next steps
 
 \b
 Examples:
@@ -34,7 +34,7 @@ Examples:
 @click.argument("saved", metavar="FIT.json")
 @click.argument("source", metavar="[FILE]", required=False)
 @options.targets
-@click.option("--steps", type=int, help="For GARCH, how many values to forecast; by default 1, or one a row.")
+@click.option("--steps", type=int, help="How many values of a series to forecast; by default 1.")
 @options.level
 @click.option("-o", "--output", metavar="FILE.csv", help="Write to this file in place of standard output.")
 @options.as_json

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -53,10 +54,10 @@ class GARCH(Family):
         q: int = 1,
         noise: str = "normal",
         asymmetric: bool = False,
-        ar: int | Sequence[float | None] = 0,
+        ar: Any = 0,
         **given: object,
     ) -> None:
-        if isinstance(ar, list | tuple | np.ndarray) and np.ndim(ar) == 1:
+        if lags.is_list(ar):
             given["ar"], ar = ar, len(ar)
         if not all(lags.is_order(order, least, MAX_LAGS) for order, least in ((p, 1), (q, 0), (ar, 0))):
             raise LikelyError(
@@ -64,7 +65,7 @@ class GARCH(Family):
             )
         if noise not in NOISES:
             raise unknown("GARCH noise", noise, NOISES)
-        self.orders = orders = Orders(int(np.asarray(ar).item()), int(p), int(q), bool(asymmetric))
+        self.orders = orders = Orders(int(ar), int(p), int(q), bool(asymmetric))
         self.p, self.q, self.noise, self.shocks = orders.p, orders.q, noise, NOISES[noise]
         self.ar, self.gammas = (
             lags.numbered("ar", orders.ar),

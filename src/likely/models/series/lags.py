@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping, Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -23,7 +24,11 @@ ON_THE_CIRCLE = 1e-7
 
 
 def is_order(value: object, least: int, most: int) -> bool:
-    return isinstance(value, numbers.Real) and value % 1 == 0 and least <= float(value) <= most
+    return isinstance(value, numbers.Real) and value in range(least, most + 1)
+
+
+def is_list(value: object) -> TypeGuard[Sequence[object]]:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 def numbered(name: str, count: int) -> tuple[str, ...]:
@@ -35,11 +40,7 @@ def by_lag(given: Mapping[str, object], lists: Mapping[str, Sequence[str]]) -> d
     entries = dict(given)
     for whole, names in lists.items():
         if (values := entries.pop(whole, None)) is not None:
-            listing = (
-                list(values)
-                if isinstance(values, list | tuple | np.ndarray) and np.ndim(values)
-                else [values]
-            )
+            listing = list(values) if is_list(values) else [values]
             if len(listing) != len(names):
                 raise LikelyError(f"`{whole}` needs one number for each of its {len(names)} lags, in a list.")
             entries |= dict(zip(names, listing))

@@ -31,6 +31,6 @@ def mean_below(outcome: Family | np.ndarray, share: float) -> float:
     from scipy.integrate import tanhsinh
 
     def shortfall(below: np.ndarray) -> np.ndarray:
-        return top - outcome.ppf(share * below)
+        return top - outcome.ppf(share * below).reshape(np.shape(below))
 
     return top - float(tanhsinh(shortfall, 0.0, 1.0).integral)
