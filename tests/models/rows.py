@@ -46,9 +46,22 @@ def _mixture(table, v):
     return np.log(sum(each)).sum()
 
 
-def _vectors(table, v):
+def _normal_vector(v):
     cov = [[v["cov[x,x]"], v["cov[x,y]"]], [v["cov[x,y]"], v["cov[y,y]"]]]
-    return stats.multivariate_normal([v["mu[x]"], v["mu[y]"]], cov).logpdf(table[["x", "y"]]).sum()
+    return stats.multivariate_normal([v["mu[x]"], v["mu[y]"]], cov)
+
+
+def _vector_mixture(table, v):
+    own = [{name.replace(f"[{j}]", "", 1): value for name, value in v.items()} for j in (1, 2)]
+    return np.log(sum(each["weight"] * _normal_vector(each).pdf(table[["x", "y"]]) for each in own)).sum()
+
+
+def _draw_clusters(rng, table):
+    upper = rng.random(len(table)) < 0.4
+    return {
+        "x": table.x + 2 * upper,
+        "y": np.where(upper, 4 - table.x, 0.5 * table.x) + rng.normal(size=len(table)),
+    }
 
 
 def _draw_garch(rng, table):
@@ -132,8 +145,15 @@ ROWS = [
         "MultivariateModel",
         lambda rng, t: {"y": t.x + rng.normal(size=len(t))},
         lambda t: lk.fit(t, "x + y", "multivariate_normal"),
-        _vectors,
-        "predict simulate robust resample",
+        lambda t, v: _normal_vector(v).logpdf(t[["x", "y"]]).sum(),
+        f"{_ROWS} resample",
+    ),
+    Row(
+        "VectorMixtureModel",
+        _draw_clusters,
+        lambda t: lk.fit(t, "x + y", lk.Mixture("multivariate_normal", "multivariate_normal")),
+        _vector_mixture,
+        f"{_ROWS} resample membership",
     ),
     Row("GarchModel", _draw_garch, lambda t: lk.fit(t, "y", "garch"), _garch, _SERIES),
     Row(

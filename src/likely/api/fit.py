@@ -158,7 +158,10 @@ class Fit(Presented, Result):
 
     @checked
     def residuals(self, *, rng: Seed = 0) -> np.ndarray:
-        """Quantile residuals: standard normal if the model is right. Random for counts and censored rows."""
+        """Quantile residuals: standard normal if the model is right. Random for counts and censored rows.
+
+        Normal vectors have one for each column, given the columns before it.
+        """
         from likely.diagnostics.residuals import residuals_of
 
         return residuals_of(self, np.random.default_rng(rng))
@@ -193,7 +196,8 @@ class Fit(Presented, Result):
     def membership(self, newdata: object = None) -> np.ndarray:
         """Each row's chance of each component of a Mixture, or of each state of a HiddenMarkov.
 
-        That is given the row's response, and for a HiddenMarkov those of all its series.
+        That is given the row's response, and for a HiddenMarkov those of all its series. With ZeroInflated or
+        Hurdle, a last column is for the zeros that they add.
         """
         table = None if newdata is None else as_table(newdata)
         return self.require(Membership, "membership").membership(self.estimate, table)

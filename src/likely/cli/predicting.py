@@ -99,7 +99,7 @@ def _predicted(fitted: Any, rows: object, given: dict[str, Any]) -> dict[str, Nu
     distribution, level = fitted.predict(rows), given["level"]
     if distribution.response == "vector":
         means = np.atleast_2d(distribution.mean()).T
-        columns = {f"mean[{name}]": values for name, values in zip(distribution.components, means)}
+        columns = {f"mean[{name}]": values for name, values in zip(distribution.columns, means)}
     elif distribution.response in ("category", "ordered"):
         shares = np.atleast_2d(distribution.probabilities)
         columns = {f"p[{name}]": values for name, values in zip(distribution.levels, shares.T)}

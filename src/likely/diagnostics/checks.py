@@ -10,7 +10,9 @@ from scipy import special
 
 from likely.diagnostics.observed import Observed, is_factor, level_names, thinned
 from likely.diagnostics.residuals import quantile_residuals, residuals_of
+from likely.diagnostics.vectors import has_normal_vectors, residuals_in_turn, some_rows
 from likely.estimation.result import Result
+from likely.models.series.timeline import Timeline
 
 _SAMPLE, _POINTS = 20_000, 1200
 
@@ -80,12 +82,25 @@ def binned(x: np.ndarray, y: np.ndarray, slices: int) -> tuple[np.ndarray, np.nd
     return np.bincount(codes, x) / counts, np.bincount(codes, y) / counts, counts
 
 
+def _by_column(result: Result) -> Residuals:
+    y, fitted = some_rows(result, _SAMPLE // 4, "residuals")
+    values, names = residuals_in_turn(fitted, y), list(map(str, fitted.columns))
+    total = result.require_rows("residuals").length * len(names)
+    return Residuals(
+        values.ravel(), np.indices(y.shape)[1].ravel(), "column, given those before", total, names
+    )
+
+
 def residuals_for(result: Result, x: str | None = None) -> Residuals:
     """Against the column `x`, or the first fitted parameter that differs between rows, or else the row."""
+    if has_normal_vectors(result) and x is None:
+        return _by_column(result)
     observed, rng = Observed.of(result, "residuals"), np.random.default_rng(0)
     varying, levels = {}, []
     if observed.series:
         positions, values = np.arange(observed.rows.length), residuals_of(result, rng)
+        timeline = Timeline.of(observed.rows)
+        varying = {"step": timeline.in_rows(1.0 + np.arange(timeline.steps)[None])[0]}
     else:
         positions = observed.sample(_SAMPLE)
         fitted = observed.fitted(positions)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
-from likely.errors import LikelyError
+from likely.diagnostics.vectors import residuals_in_turn
 from likely.estimation.result import Result
 from likely.families import Family
 from likely.families.parts import Support
@@ -15,10 +15,10 @@ from likely.families.parts import Support
 
 def residuals_of(result: Result, rng: np.random.Generator) -> np.ndarray:
     rows = result.require_rows("residuals")
-    fitted = result.distributions(None, "residuals")
+    fitted = result.require_model("residuals").distributions(result.estimate, None, "y" not in rows.columns)
     distribution = fitted.distribution(result.theta)
     if "y" not in rows.columns:
-        raise LikelyError("Vectors have no order, so they have no quantile residuals.")
+        return residuals_in_turn(distribution, rows.typical_values()[0])
     columns = {name: values[0] for name, values in rows.columns.items()}
     return quantile_residuals(distribution.coded(), fitted.model.family.support, columns, rng)
 

@@ -37,6 +37,7 @@ class Family(Distribution):
     contains: Mapping[str, Mapping[str, Rule]] = MappingProxyType({})
     wraps: ClassVar[bool] = False  # whether its first argument is another family
     response = "number"  # how the data layer reads the response
+    columns: tuple[Hashable, ...] = ()  # of a response that is a vector
     trials: str | None = None  # the parameter that counts a row's observations
 
     shares: Shares | None = None

@@ -94,7 +94,7 @@ class Blend(Family):
             atom=any(support.atom for support in supports),
         )
         self.response, self.levels = first.response, getattr(first, "levels", ())
-        self.components = first.components if isinstance(first, Vectors) else ()
+        self.columns = first.columns
         self._count = sum(part.weights.shape[1] for part in self.parts)
 
     @property
@@ -133,7 +133,7 @@ class Blend(Family):
         """`reduce(values, weights)` of each component's `each(family, params, *arguments)`, by blocks."""
         row, *columns = np.broadcast_arrays(np.asarray(row, np.intp), *arguments)
         rows, flat = row.ravel(), [column.reshape(-1, 1) for column in columns]
-        step = max(1, _CELLS // (self._count * (1 + len(self.levels) + len(self.components) ** 2)))
+        step = max(1, _CELLS // (self._count * (1 + len(self.levels) + len(self.columns) ** 2)))
         blocks = []
         for first in range(0, max(rows.size, 1), step):
             some = slice(first, first + step)
@@ -200,7 +200,7 @@ class Blend(Family):
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...], /, **params: Numbers) -> Numbers:
         rows = np.broadcast_to(self._rows, shape).ravel()
-        draws = np.empty((rows.size, len(self.components)) if self.components else rows.size)
+        draws = np.empty((rows.size, len(self.columns)) if self.columns else rows.size)
         order = np.argsort(rows, kind="stable")
         step = max(1, _CELLS // self._count)
         for lanes in np.split(order, np.searchsorted(rows[order], np.arange(step, self._rows.size, step))):

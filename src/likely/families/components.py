@@ -31,6 +31,13 @@ def numbered(name: str, j: int) -> str:
     return f"{stem}[{j}]{bracket}{entry}"
 
 
+def is_chance_cluster(narrow: np.ndarray, counts: np.ndarray, columns: int = 1) -> np.ndarray:
+    """From a component's width, as a share of the others', and the number of values that it takes."""
+    least = columns + 1  # the fewest that have a spread in every direction
+    few, some = counts < 2 * least + 0.5, counts < 5 * least
+    return (counts > 0.5) & ((narrow < 0.05) & few | (narrow < 1e-3) & some)
+
+
 class Components(Family):
     """A subclass adds the parameters that say how a component is chosen."""
 
@@ -63,7 +70,8 @@ class Components(Family):
         for family in components:
             if family.response not in ("number", "binary") or family.shares or not family.has_row_density:
                 raise LikelyError(
-                    f"A component of a {kind} is a family of single numbers, not {family.name}."
+                    f"A component of a {kind} is a family of single numbers, not {family.name}.",
+                    "Vectors mix only as a Mixture of MultivariateNormal." * (family.response == "vector"),
                 )
             if edges := [p.name for p in family.parameters if p.edge and p.name not in family.params]:
                 raise LikelyError(
@@ -196,9 +204,7 @@ class Components(Family):
         estimated = np.array(
             [[len(family.parameters) - len(family.params) > 1] for family in self.components]
         )
-        return (
-            estimated & (counts > 0.5) & ((narrow < 0.05) & (counts < 4.5) | (narrow < 1e-3) & (counts < 10))
-        ).any(axis=0)
+        return (estimated & is_chance_cluster(narrow, counts)).any(axis=0)
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         return [self.start_from(sample, known, cells) for cells in self.partitions(sample, known)]

@@ -1,10 +1,10 @@
-"""Finite mixtures of scalar families."""
+"""Finite mixtures: of scalar families, or of normal vectors."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,23 @@ from scipy import special
 from likely.errors import LikelyError
 from likely.families.base import Family
 from likely.families.components import MAX_COMPONENTS, Components, numbered
+from likely.families.distribution import checked
 from likely.families.inversion import invert
 from likely.families.parts import (
+    REAL,
     Embedding,
     Known,
     Shape,
     Shares,
     Start,
+    Support,
     Values,
     checked_shares,
     real,
 )
 from likely.families.sample import Sample
 from likely.families.text import as_family
+from likely.families.vectors import MultivariateNormal, Vectors
 from likely.symbolic import ZERO, Expr, ops
 from likely.types import Numbers
 
@@ -38,6 +42,13 @@ class Mixture(Components):
 
     `weight` is a list of fixed shares, or "~ terms" for the log odds of each component against the first.
     A formula's right side drives the first parameter of each component that leaves it out.
+
+    The components are families of single numbers, or are all `MultivariateNormal`, with full covariances.
+
+    Examples
+    --------
+    >>> lk.fit(table, "waiting", lk.Mixture(lk.Normal(), lk.Normal())).membership()
+    >>> lk.fit(table, "length + width", lk.Mixture(*[lk.MultivariateNormal()] * 3)).params["mu[2][width]"]
     """
 
     def __init__(self, *components: Family | str, weight: Sequence[float] | str | None = None) -> None:
@@ -45,7 +56,10 @@ class Mixture(Components):
             raise LikelyError(
                 f"A Mixture has 2 to {MAX_COMPONENTS} components, as in Mixture(Normal(), Normal())."
             )
-        self._take_in(list(map(as_family, components)))
+        families = list(map(as_family, components))
+        if all(isinstance(family, MultivariateNormal) for family in families):
+            self.__class__ = VectorMixture  # users have the one name for both
+        self._take_in(families)
         self._weight = weight
         if weight is not None and not (isinstance(weight, str) and weight.lstrip().startswith("~")):
             self._weight = checked_shares(weight, "`weight` of Mixture", 'Terms are written "~ x".')
@@ -148,6 +162,7 @@ class Mixture(Components):
     def draw(self, rng: np.random.Generator, size: Shape, /, **params: Numbers) -> Numbers:
         chance = rng.random(size)
         chosen = sum(chance > edge for edge in self.long_run_shares(params).cumsum(axis=0)[:-1])
+        chosen = np.expand_dims(chosen, -1) if self.columns else chosen
         return np.choose(chosen, [family.draw(rng, size, **own) for family, own in self.split(params)])
 
     def choice_start(self, sample: Sample, known: Known, memberships: Sequence[np.ndarray]) -> Values:
@@ -161,3 +176,57 @@ class Mixture(Components):
             weights = self.choice_start(sample, known, [(cell == 1) + _LEAST_SHARE for cell in cells])
             starts.append(Start({**self.start_from(sample, known, cells).values, **weights}))
         return starts
+
+
+class VectorMixture(Mixture):
+    """What a `Mixture` of normal vectors is. Samples and draws have the columns along the last axis."""
+
+    response = "vector"
+    components: tuple[MultivariateNormal, ...]
+
+    def _common_support(self) -> Support:
+        if len({len(family.columns) for family in self.components if family.columns}) > 1:
+            raise LikelyError("The components of a Mixture must all have the same number of columns.")
+        self.columns = max((family.columns for family in self.components), key=len)
+        return REAL
+
+    @property
+    def name(self) -> str:
+        return super().name.removeprefix("Vector")
+
+    @property
+    def names_by_component(self) -> list[list[str]]:
+        return [[numbered(name, j) for name in family.names] for j, family in self._numbered]
+
+    def for_response(self, levels: Sequence[Hashable]) -> Mixture:
+        return Mixture(*(family.for_response(levels) for family in self.components), weight=self._weight)
+
+    def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
+        return iter(())
+
+    def weighted(self) -> list[tuple[np.ndarray, MultivariateNormal]]:
+        """The weight and the distribution of each component."""
+        if not all(isinstance(self._given.get(name), float | np.ndarray) for name in self.logits):
+            raise LikelyError("This Mixture is not a distribution until `weight` is given.")
+        return list(zip(self.long_run_shares(self._given), self.components))
+
+    def log_joint(self, y: np.ndarray) -> np.ndarray:
+        """The logarithm of each component's weight times its density, along the first axis."""
+        with np.errstate(divide="ignore"):
+            return np.array([np.log(weight) + family.logpdf(y) for weight, family in self.weighted()])
+
+    @checked
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        return special.logsumexp(self.log_joint(y), axis=0)
+
+    @checked
+    def mean(self) -> np.ndarray:
+        return np.sum([weight[..., None] * family.mean() for weight, family in self.weighted()], axis=0)
+
+    @checked
+    def var(self) -> np.ndarray:
+        mean = self.mean()
+        return np.sum([w[..., None] * (f.var() + (f.mean() - mean) ** 2) for w, f in self.weighted()], axis=0)
+
+    rvs = Vectors.rvs
+    cdf = sf = logcdf = logsf = ppf = isf = Vectors._no_order

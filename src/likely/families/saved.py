@@ -12,6 +12,7 @@ from likely.families import FAMILIES, Family
 from likely.families.custom import Custom, Definition
 from likely.families.foreign import as_distribution
 from likely.families.links import link_named
+from likely.families.mixture import Mixture, VectorMixture
 from likely.families.parts import Parameter, Support
 from likely.strict_json import JsonObject, read_number, spelled
 from likely.symbolic import graph_json
@@ -23,7 +24,8 @@ def family_to(family: Family) -> JsonObject:
     stated = {name: _argument_to(value) for name, value in arguments.items()}
     if type(family) is Custom:
         return {"definition": _definition_to(family.definition), "arguments": stated}
-    names = [name for name, kind in FAMILIES.items() if kind is type(family)]
+    made_by = Mixture if type(family) is VectorMixture else type(family)
+    names = [name for name, kind in FAMILIES.items() if kind is made_by]
     if not names:
         raise LikelyError(
             f"A saved fit holds no code, and {family.name} is a class of your own. Write it with "

@@ -19,7 +19,7 @@ from likely.symbolic import Expr, ops
 from likely.symbolic.special import gammaln
 from likely.types import Numbers, Seed
 
-MAX_COMPONENTS = 40
+MAX_COLUMNS = 40
 
 
 class Vectors(Family):
@@ -51,15 +51,15 @@ class Vectors(Family):
     def freed(self) -> Self:
         return type(self)()
 
-    def entries(self, components: Sequence[Hashable]) -> dict[str, dict[tuple[int, ...], Parameter]]:
+    def entries(self, columns: Sequence[Hashable]) -> dict[str, dict[tuple[int, ...], Parameter]]:
         """For each vector or matrix, the parameter at each of its positions."""
         raise NotImplementedError
 
     def for_response(self, levels: Sequence[Hashable]) -> Self:
-        if not 2 <= len(levels) <= MAX_COMPONENTS:
-            raise LikelyError(f"{self.name} needs 2 to {MAX_COMPONENTS} columns, not {len(levels):,}.")
+        if not 2 <= len(levels) <= MAX_COLUMNS:
+            raise LikelyError(f"{self.name} needs 2 to {MAX_COLUMNS} columns, not {len(levels):,}.")
         family, entries = copy.copy(self), self.entries(levels)
-        family.components = tuple(levels)
+        family.columns = tuple(levels)
         family.parameters = tuple(parameter for whole in entries.values() for parameter in whole.values())
         for name, value in self.stated.items():
             if value.shape != (len(levels),) * len(next(iter(entries[name]))) or not np.allclose(
@@ -74,19 +74,22 @@ class Vectors(Family):
 
     @property
     def main(self) -> tuple[str, ...]:
-        return tuple(parameter.name for parameter in self.parameters[: len(self.components)])
+        return tuple(parameter.name for parameter in self.parameters[: len(self.columns)])
 
     def whole(self, params: Mapping[str, Numbers]) -> dict[str, np.ndarray]:
         """Entries gathered into vectors and symmetric matrices, along the last axes."""
         wholes = {}
-        for name, entries in self.entries(self.components).items():
+        for name, entries in self.entries(self.columns).items():
             if not entries or any(parameter.name not in params for parameter in entries.values()):
                 raise LikelyError(f"This {self.name} is not a distribution until `{name}` is given.")
-            values = np.broadcast_arrays(*(params[parameter.name] for parameter in entries.values()))
-            array: Any = np.zeros(values[0].shape + (len(self.components),) * len(next(iter(entries))))
-            wholes[name] = array
+            given = [np.asarray(params[parameter.name]) for parameter in entries.values()]
+            values = np.broadcast_arrays(*map(unrepeated, given))
+            own = (len(self.columns),) * len(next(iter(entries)))
+            array: Any = np.zeros(values[0].shape + own)
             for at, value in zip(entries, values):
                 array[(..., *at)] = array[(..., *at[::-1])] = value
+            shape = np.broadcast_shapes(*{entry.shape for entry in given}) + own
+            wholes[name] = array if array.shape == shape else np.broadcast_to(array, shape)
         return wholes
 
     @property
@@ -95,10 +98,6 @@ class Vectors(Family):
             isinstance(self._given.get(p.name), float | np.ndarray) for p in self.parameters
         )
         return {**self._given, **self.whole(self._given)} if known else super().params
-
-    @checked
-    def pdf(self, y: np.ndarray) -> np.ndarray:
-        return np.exp(self.logpdf(y))
 
     @checked
     def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
@@ -120,6 +119,11 @@ class Vectors(Family):
         return frozen(*self.whole(self._given).values())
 
 
+def unrepeated(values: np.ndarray) -> np.ndarray:
+    """With length 1 along each axis that was only broadcast, such as the rows that share a covariance."""
+    return values[(..., *(slice(None if stride else 1) for stride in values.strides))]
+
+
 def require_vectors(distribution: Family, y: np.ndarray) -> None:
     *rows, size = np.shape(distribution.mean())
     if y.shape[-1:] != (size,):
@@ -135,8 +139,8 @@ class Dirichlet(Vectors):
     def __init__(self, *, alpha: Sequence[float] | None = None) -> None:
         super().__init__(alpha=alpha)
 
-    def entries(self, components: Sequence[Hashable]) -> dict[str, dict[tuple[int, ...], Parameter]]:
-        return {"alpha": {(j,): positive(f"alpha[{name}]") for j, name in enumerate(components)}}
+    def entries(self, columns: Sequence[Hashable]) -> dict[str, dict[tuple[int, ...], Parameter]]:
+        return {"alpha": {(j,): positive(f"alpha[{name}]") for j, name in enumerate(columns)}}
 
     @property
     def concentration(self) -> np.ndarray:
@@ -151,7 +155,7 @@ class Dirichlet(Vectors):
         yield np.abs(y.sum(axis=-1) - 1) > 1e-6, "shares that sum to 1; divide each row by its total"
 
     def starts(self, sample: Sample, known: Mapping[str, object]) -> list[Start]:
-        shares = [sample.map(lambda y, j=j: y[..., j]) for j in range(len(self.components))]  # type: ignore[misc]
+        shares = [sample.map(lambda y, j=j: y[..., j]) for j in range(len(self.columns))]  # type: ignore[misc]
         total = (
             sum(share.mean * (1 - share.mean) for share in shares) / sum(share.sd**2 for share in shares) - 1
         )
@@ -192,8 +196,8 @@ class MultivariateNormal(Vectors):
         if "cov" in self.stated and np.linalg.eigvalsh(self.stated["cov"])[0] <= 0:
             raise LikelyError("`cov` of MultivariateNormal must be positive definite.")
 
-    def entries(self, components: Sequence[Hashable]) -> dict[str, dict[tuple[int, ...], Parameter]]:
-        names = list(enumerate(components))
+    def entries(self, columns: Sequence[Hashable]) -> dict[str, dict[tuple[int, ...], Parameter]]:
+        names = list(enumerate(columns))
         return {
             "mu": {(j,): real(f"mu[{name}]") for j, name in names},
             "cov": {
@@ -207,10 +211,10 @@ class MultivariateNormal(Vectors):
         return iter(())
 
     def starts(self, sample: Sample, known: Mapping[str, float]) -> list[Start]:
-        columns = [sample.map(lambda y, j=j: y[..., j]) for j in range(len(self.components))]  # type: ignore[misc]
+        columns = [sample.map(lambda y, j=j: y[..., j]) for j in range(len(self.columns))]  # type: ignore[misc]
         centred = [column.values - known.get(name, column.mean) for name, column in zip(self.main, columns)]
         values = {name: column.mean for name, column in zip(self.main, columns)}
-        for (i, j), parameter in self.entries(self.components)["cov"].items():
+        for (i, j), parameter in self.entries(self.columns)["cov"].items():
             # The nudge keeps the start positive definite when the columns are collinear.
             values[parameter.name] = (
                 sample.average(centred[i] * centred[j]) + (i == j) * 1e-13 * columns[i].sd ** 2
@@ -219,22 +223,27 @@ class MultivariateNormal(Vectors):
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...], **params: Numbers) -> np.ndarray:
         mu, cov = self.whole(params).values()
-        return mu + (np.linalg.cholesky(cov) @ rng.standard_normal((*shape, mu.shape[-1], 1)))[..., 0]
+        return (
+            mu
+            + (np.linalg.cholesky(unrepeated(cov)) @ rng.standard_normal((*shape, mu.shape[-1], 1)))[..., 0]
+        )
+
+    def in_turn(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's standard score and log density, given the columns before it."""
+        mu, cov = self.whole(self._given).values()
+        require_vectors(self, y)
+        root = np.linalg.cholesky(unrepeated(cov))
+        z = np.einsum("...ij,...j->...i", np.linalg.inv(root), y - mu)
+        return z, -0.5 * (z * z + math.log(2 * math.pi)) - np.log(root.diagonal(0, -2, -1))
 
     @checked
     def logpdf(self, y: np.ndarray) -> np.ndarray:
-        mu, cov = self.whole(self._given).values()
-        require_vectors(self, y)
-        root = np.linalg.cholesky(cov)
-        z = (np.linalg.inv(root) @ (y - mu)[..., None])[..., 0]
-        return -0.5 * (z * z + math.log(2 * math.pi)).sum(axis=-1) - np.log(root.diagonal(0, -2, -1)).sum(
-            axis=-1
-        )
+        return self.in_turn(y)[1].sum(axis=-1)
 
     @checked
     def mean(self) -> np.ndarray:
-        return self.whole(self._given)["mu"]
+        return self.whole(self._given)["mu"].copy()
 
     @checked
     def var(self) -> np.ndarray:
-        return self.whole(self._given)["cov"].diagonal(0, -2, -1)
+        return self.whole(self._given)["cov"].diagonal(0, -2, -1).copy()

@@ -70,7 +70,7 @@ class GroupEffects(Ability):
 
 
 class Membership(Ability):
-    refusal = "Only a Mixture, a ZeroInflated or a HiddenMarkov has components to belong to."
+    refusal = "Only a Mixture, a ZeroInflated, a Hurdle or a HiddenMarkov has components to belong to."
 
     @abstractmethod
     def membership(self, estimate: Estimate, newdata: Table | None) -> np.ndarray:

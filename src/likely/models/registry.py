@@ -14,6 +14,7 @@ from likely.models.hidden_markov.model import HiddenMarkovModel
 from likely.models.independent.model import IndependentModel
 from likely.models.mixed.model import MixedModel
 from likely.models.mixture.model import MixtureModel
+from likely.models.mixture.vectors import VectorMixtureModel
 from likely.models.multivariate.model import MultivariateModel
 from likely.models.protocols import Model
 from likely.models.regression_model import RegressionModel
@@ -27,6 +28,7 @@ KINDS: list[type[RegressionModel]] = [
     ArmaModel,
     GarchModel,
     HiddenMarkovModel,
+    VectorMixtureModel,
     MixtureModel,
     MultivariateModel,
     IndependentModel,

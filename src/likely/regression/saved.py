@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from likely.families.saved import family_from, family_to, priors_from, priors_to
-from likely.families.vectors import Vectors
 from likely.formula.design_spec import DesignSpec
 from likely.regression.regression import Regression
 from likely.regression.specification import Specification
@@ -16,7 +15,7 @@ from likely.strict_json import JsonObject, spelled
 
 def regression_to(model: Regression) -> JsonObject:
     stated, family = model.specification, model.family
-    levels = family.components if isinstance(family, Vectors) else getattr(family, "levels", ())
+    levels = family.columns or getattr(family, "levels", ())
     return {
         "family": family_to(family),
         "response_levels": [level.item() if isinstance(level, np.generic) else level for level in levels],

@@ -12,7 +12,6 @@ from likely.diagnostics.distributions import Bars, bars_of
 from likely.diagnostics.extremes import return_levels
 from likely.diagnostics.observed import Observed
 from likely.diagnostics.regression import Band, FittedCurves, regression_of
-from likely.diagnostics.series import volatility_path
 from likely.diagnostics.survival import survival_curves
 from likely.display import wording
 from likely.display.numbers import exact, number, percent
@@ -177,11 +176,3 @@ def returns(fit: Result, ax: Axes, *, level: float = 0.95) -> None:
     seen = max(found.levels[-1], found.points[1][0] if found.points else -np.inf)
     ax.set_ylim(bottom, min(top, seen + 1.5 * (seen - bottom)))
     finish(ax, "return period, in observations (years, for annual maxima)", _response(fit), legend=True)
-
-
-def volatility(fit: Result, ax: Axes) -> None:
-    path = volatility_path(fit)
-    ax.vlines(path.rows, path.least, path.most, color=PALE, lw=0.8)
-    ax.plot(path.rows, path.high, color=FITTED, lw=1)
-    ax.plot(path.rows, path.low, color=FITTED, lw=1)
-    finish(ax, "row", _response(fit), "the data, and their mean \u00b1 2 conditional standard deviations")

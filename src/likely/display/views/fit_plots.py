@@ -8,12 +8,13 @@ from functools import partial
 from likely.diagnostics.likelihood import can_draw_profiles
 from likely.diagnostics.observed import Observed
 from likely.diagnostics.regression import explanatory, shows_all
-from likely.display.plots import data, estimates, likelihood
+from likely.diagnostics.vectors import has_normal_vectors
+from likely.display.plots import data, estimates, likelihood, series, vectors
 from likely.display.views import Panel
 from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.families import GEV, Gumbel
-from likely.models.abilities import GroupEffects
+from likely.models.abilities import Forecasts, GroupEffects
 from likely.models.regression_model import RegressionModel
 
 # Each kind of plot, and its caption in a report.
@@ -30,7 +31,14 @@ _KINDS: dict[str, tuple[Callable[..., None], str]] = {
         data.regression,
         "The fitted response. Dots are rows or their means; triangles are censored.",
     ),
-    "volatility": (data.volatility, "The series within its fitted volatility. About 95% should lie inside."),
+    "volatility": (
+        series.volatility,
+        "The series within its fitted volatility. About 95% should lie inside.",
+    ),
+    "series": (series.series, "Each step as predicted from those before. About 95% should lie in the band."),
+    "states": (series.states, "The series, coloured by its likeliest states."),
+    "autocorrelation": (series.autocorrelation, "If the model is right, few bars reach beyond the band."),
+    "ellipses": (vectors.ellipses, "The first two columns, coloured by each row's likeliest component."),
     "return_levels": (data.returns, "The level that is exceeded once in each period, on average."),
     "coefficients": (estimates.coefficients, "Estimates with their intervals. An arrowhead is an open end."),
     "effects": (estimates.effects, "Each group's effect on the link scale."),
@@ -46,6 +54,7 @@ _KINDS: dict[str, tuple[Callable[..., None], str]] = {
     "contour": (likelihood.joint, "The pairs of values that agree with the data."),
     "prior": (likelihood.prior, "The posterior is the likelihood times the prior."),
 }
+_OF_MEMORY = {"mean": "series", "variance": "volatility", "state": "states"}
 # A histogram or a Q-Q plot of fewer rows shows nothing.
 _FEWEST_ROWS = 5
 
@@ -71,6 +80,8 @@ def _suited(fit: Result, quick: bool) -> list[str]:
     except LikelyError:
         observed = None
     kinds = _over_data(observed) if observed and (observed.count >= _FEWEST_ROWS or not count) else []
+    if has_normal_vectors(fit) and fit.estimate.rows is not None:
+        kinds = ["ellipses", "qq"]
     if count and not fit.is_loaded and (quick or (not kinds and count <= 2)):
         kinds += [
             "prior" if fit.logpost is not None else "contour" if count == 2 and not slopes else "profile"
@@ -98,8 +109,8 @@ def _is_simple(observed: Observed) -> bool:
 
 def _over_data(observed: Observed) -> list[str]:
     family = observed.model.family
-    if observed.series:
-        return ["volatility", "qq", "residuals"]
+    if isinstance(observed.model, Forecasts):
+        return [_OF_MEMORY[observed.model.remembers], "autocorrelation", "qq", "residuals"]
     shape = ["survival" if observed.censored else "density"]
     try:
         along = explanatory(observed)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from likely.families import Family
 from likely.formula.plan import Plan
-from likely.models.independent_rows import IndependentRows
+from likely.models.membership import RowMembership
 
 
-class IndependentModel(IndependentRows):
+class IndependentModel(RowMembership):
     @classmethod
     def accepts(cls, family: Family, plan: Plan) -> bool:
         return True

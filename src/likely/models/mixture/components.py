@@ -1,21 +1,20 @@
-"""Which component of a mixture each row belongs to, and where a small one has been missed."""
+"""Where a mixture has missed a small component."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
 
 from likely.families import Mixture
 from likely.kernels import evaluate
-from likely.regression.density import censored_log_likelihood
-from likely.regression.regression import Regression
+from likely.models.membership import membership_expressions
 from likely.regression.row_sum import predictor_inputs
 from likely.regression.standardised import Standardised
 from likely.regression.starts import StartingPoint, candidates_by
-from likely.symbolic import Expr, ops, symbol
+from likely.symbolic import symbol
 
 # Fewer values than this make a chance cluster.
 LEAST_ROWS = 10
@@ -25,19 +24,6 @@ _ABOVE_CHANCE, _ALLOWANCE = 2.0, 4.0
 _WINDOWS = 3
 # The share of every value that a new component takes, so that it never starts on none.
 _TRACE = 1e-9
-
-
-def membership_expressions(model: Regression, family: Mixture, columns: Collection[str]) -> list[Expr]:
-    """The chance that a row came from each component, given its response."""
-    y, joint = symbol("y"), []
-    densities = family.component_densities(y, model.response_scale)
-    for weight, exact, (component, own) in zip(
-        family.log_weights(model.response_scale), densities, family.split(model.response_scale)
-    ):
-        censored = censored_log_likelihood(component, own, columns)
-        joint.append(weight + (exact if censored is None else ops.where(y == y, exact, censored)))
-    total = ops.log_sum_exp(*joint)
-    return [ops.exp(term - total) for term in joint]
 
 
 def split_and_merge(problem: Standardised, family: Mixture, points: np.ndarray) -> list[StartingPoint]:
@@ -58,7 +44,7 @@ def split_and_merge(problem: Standardised, family: Mixture, points: np.ndarray) 
     windows = np.stack([_crowded_windows(*one) for one in zip(np.nan_to_num(probabilities), weights)], axis=1)
     if not windows.any():
         return []
-    expressions = membership_expressions(model, family, rows.columns)
+    expressions = membership_expressions(model, rows.columns)
     memberships = np.nan_to_num([np.broadcast_to(evaluate(e, inputs), shape) for e in expressions])
     trials = [
         _rearranged(memberships, spare, heir, window)

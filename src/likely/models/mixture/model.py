@@ -7,22 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from likely.errors import LikelyError, listed
+from likely.errors import listed
 from likely.families import Family, Mixture
 from likely.formula.plan import Plan
-from likely.kernels import evaluate
-from likely.models.abilities import Exchangeable, Membership
-from likely.models.independent_rows import IndependentRows
-from likely.models.mixture.components import LEAST_ROWS, membership_expressions, split_and_merge
+from likely.models.abilities import Exchangeable
+from likely.models.membership import RowMembership
+from likely.models.mixture.components import LEAST_ROWS, split_and_merge
 from likely.models.mixture.labels import MixtureLabels
-from likely.models.protocols import Estimate
-from likely.regression.distributions import RowDistributions
 from likely.regression.standardised import Standardised
 from likely.regression.starts import StartingPoint
-from likely.tables.table import Table
 
 
-class MixtureModel(IndependentRows, Membership, Exchangeable):
+class MixtureModel(RowMembership, Exchangeable):
     @classmethod
     def accepts(cls, family: Family, plan: Plan) -> bool:
         return isinstance(family.innermost, Mixture)
@@ -48,14 +44,6 @@ class MixtureModel(IndependentRows, Membership, Exchangeable):
             else []
         )
         return self.parameters.values(theta)[:, shares].min(axis=1, initial=1.0) * length >= LEAST_ROWS
-
-    def membership(self, estimate: Estimate, newdata: Table | None) -> np.ndarray:
-        if not isinstance(self.family, Mixture):
-            raise LikelyError(Membership.refusal)
-        rows, theta = self.distributions(estimate, newdata, response=True).rows, estimate.theta
-        inputs = rows.inputs(self) | RowDistributions(self, rows, (rows.length,)).predictors(theta[None])
-        chances = membership_expressions(self, self.family, rows.columns)
-        return np.column_stack([evaluate(chance, inputs)[0] for chance in chances])
 
     def why_flat(self, names: Sequence[str]) -> str:
         return (

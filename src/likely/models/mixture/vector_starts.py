@@ -1,0 +1,193 @@
+"""Where to search a mixture of normal vectors from.
+
+Many seeded trials take a few EM steps, and the best take more (Biernacki, Celeux and Govaert 2003). The best
+is then rearranged, by moving one component into another or onto the worst-fitted rows, while that gains.
+"""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from likely.families.mixture import VectorMixture
+from likely.families.parts import Known, Start
+from likely.kernels import map_blocks
+from likely.models.mixture.em import Cloud, Mixtures
+from likely.models.normals import inverted, triangle
+from likely.regression.rows import Rows
+from likely.regression.specification import MAIN
+
+# Seeded trials for each component, and the fewest in all. Between those, trials times components times rows.
+_TRIALS_EACH, _FEWEST_TRIALS, _TRIAL_CELLS = 40, 12, 300_000
+# The steps of each heat, after which a third of the trials go on.
+_HEATS, _GO_ON = (8, 16, 40), 3
+# Rearranging goes on for so many rounds, while it gains this much.
+_ROUNDS, _GAIN = 6, 0.1
+# So many maxima are handed on, if they are within reach of the best and differ from each other in value.
+_KEPT, _OUT_OF_REACH, _SAME_VALUE = 4, 5.0, 0.02
+# A split moves its halves so many widths apart; a component on the worst-fitted rows starts so narrow.
+_SPLIT, _NARROW = 0.7, 0.5
+
+
+def _drawn(weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """A row for each set and trial, with chances in proportion to `weights`, (sets, trials, rows)."""
+    reach = weights.cumsum(axis=2)
+    return (reach < uniform[:, None] * reach[..., -1:]).sum(axis=2)
+
+
+def _seeded(cloud: Cloud, trials: int, rng: np.random.Generator) -> Mixtures:
+    """Components about rows that are drawn at random, or far from each other as in k-means++.
+
+    Every other trial measures by the columns' spreads, which suits round clusters. The rest measure by their
+    covariance, which finds clusters that lie side by side along a common direction.
+    """
+    pooled, count, sets = cloud.pooled, cloud.count, np.arange(len(cloud.y))[:, None]
+    residuals, trial = cloud.y - pooled.slopes[:, 0, 0].mT @ cloud.x, np.arange(trials)
+    metrics = np.concatenate([pooled.cov * np.eye(cloud.y.shape[1]), pooled.cov], axis=1)
+    scaled = inverted(metrics[:, :, 0])[0] @ residuals[:, None]
+    lengths = (scaled * residuals[:, None]).sum(axis=2)[:, trial % 2]
+    slopes, nearest = np.tile(pooled.slopes, (1, trials, count, 1, 1)), np.ones(lengths.shape)
+    for j in range(count):
+        row = _drawn(
+            np.where(trial[:, None] % 4 < 2, nearest, 1.0) * cloud.weights[:, None], rng.random(trials)
+        )
+        slopes[:, :, j, 0] += (seed := residuals[sets, :, row])
+        products = (seed[:, None] @ scaled)[:, trial % 2, trial]
+        distance = np.maximum(lengths + lengths[sets, trial, row][..., None] - 2 * products, 0.0)
+        nearest = np.minimum(nearest, distance) if j else distance
+    cov = np.repeat(metrics[:, trial % 2], count, axis=2) / count
+    return cloud.holding(Mixtures(np.full(cov.shape[:3], 1 / count), slopes, cov))
+
+
+def _rearranged(cloud: Cloud, best: Mixtures, trials: int, rng: np.random.Generator) -> Mixtures:
+    """With a spare component as one half of another, along its longest axis or at random, or on far rows."""
+    sets, count, size = np.arange(len(cloud.y)), cloud.count, cloud.y.shape[1]
+    shares, slopes, cov = (part[:, 0] for part in best)
+    variances, axes = np.linalg.eigh(np.nan_to_num(cov))
+    roots, joint = axes * np.sqrt(np.abs(variances))[..., None, :], cloud.log_joint(best)[:, 0]
+    worst = np.where(cloud.weights > 0, joint.max(axis=1), np.inf).argmin(axis=1)
+    beyond = cloud.y[sets, :, worst][:, None] - (cloud.x[sets, None, None, :, worst] @ slopes)[:, :, 0]
+    # The smaller components are the first to be spared, and the larger to be split.
+    by_size = np.argsort(shares, axis=1)
+    pairs = [(i, j) for i in range(count) for j in reversed(range(count)) if i != j]
+    moves = [(0, 0), (1, 1), *itertools.islice(itertools.cycle(pairs), trials - 2)]
+    found = best.take(np.zeros((len(sets), trials), int))
+    for trial, (i, j) in enumerate(moves):
+        spare, parent = (sets, trial, by_size[:, i]), (sets, trial, by_size[:, j])
+        if i == j:
+            found.slopes[(*spare, 0)] += beyond[sets, by_size[:, i]]
+            found.cov[spare] = _NARROW**2 * cov.mean(axis=1)
+            continue
+        direction = np.eye(size)[-1] if trial < len(pairs) + 2 else rng.standard_normal(size)
+        step = roots[sets, by_size[:, j]] @ (_SPLIT * direction / np.linalg.norm(direction))
+        found.shares[parent] /= 2
+        found.cov[parent] -= step[:, :, None] * step[:, None]
+        for part in found:
+            part[spare] = part[parent]
+        found.slopes[(*spare, 0)] += step
+        found.slopes[(*parent, 0)] -= step
+    return cloud.holding(found)
+
+
+def _best(trials: Mixtures, values: np.ndarray, count: int) -> tuple[Mixtures, np.ndarray]:
+    """The best first. Those that have come to the same value as another go last, with a value of -inf."""
+    order = np.argsort(-values, axis=1, kind="stable")
+    values = np.take_along_axis(values, order, axis=1)
+    values = np.where(-np.diff(values, axis=1, prepend=np.inf) > _SAME_VALUE, values, -np.inf)
+    distinct = np.argsort(-values, axis=1, kind="stable")[:, :count]
+    return trials.take(np.take_along_axis(order, distinct, axis=1)), np.take_along_axis(
+        values, distinct, axis=1
+    )
+
+
+def _winners(cloud: Cloud, trials: Mixtures) -> tuple[Mixtures, np.ndarray]:
+    for steps in _HEATS:
+        trials, values = cloud.stepped(trials, steps)
+        trials, values = _best(trials, values, max(values.shape[1] // _GO_ON, _KEPT))
+    return trials, values
+
+
+def _maxima(cloud: Cloud, warm: bool) -> tuple[Mixtures, np.ndarray]:
+    """Where a set has fewer than are kept, its best stands for the rest. If it has none, a seed does."""
+    rng, affordable = np.random.default_rng(0), _TRIAL_CELLS // (cloud.count * cloud.y.shape[2])
+    trials = _FEWEST_TRIALS if warm else max(min(affordable, _TRIALS_EACH * cloud.count), _FEWEST_TRIALS)
+    found, values = _winners(cloud, seeded := _seeded(cloud, trials, rng))
+    for _ in range(0 if warm else _ROUNDS):
+        best = Mixtures(*(part[:, :1] for part in found))
+        more, others = _winners(cloud, _rearranged(cloud, best, max(trials // 2, _FEWEST_TRIALS), rng))
+        gained = (others[:, 0] > values[:, 0] + _GAIN).any()
+        found, values = _best(Mixtures.joined([found, more]), np.c_[values, others], _KEPT)
+        if not gained:
+            break
+    worthy = values[:, :_KEPT] > values[:, :1] - _OUT_OF_REACH
+    chosen = np.where(worthy, 1 + np.arange(_KEPT), worthy[:, :1])
+    return Mixtures.joined([seeded.take(np.zeros((len(values), 1), int)), found]).take(chosen), worthy
+
+
+def _standardised(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(sets, columns, rows) less their means and over their spreads, and those."""
+    shares = weights[:, None] / weights.sum(axis=1)[:, None, None]
+    mean = (values * shares).sum(axis=2, keepdims=True)
+    sd = np.sqrt(((values - mean) ** 2 * shares).sum(axis=2, keepdims=True))
+    sd = np.where(sd > 1e-15 * np.abs(mean), sd, 1.0)
+    return (values - mean) / sd, mean, sd
+
+
+class VectorStarts:
+    """The trials run on `some` of the `rows`."""
+
+    def __init__(self, family: VectorMixture, rows: Rows, some: Rows) -> None:
+        self.family, self.rows, self.size = family, rows, len(family.columns)
+        self.names = family.names_by_component
+        self.weights = np.full((rows.sets, some.length), 1.0 if some.weights is None else some.weights)
+        self.y, self.centre, self.sd = _standardised(some.typical_values().mT, self.weights)
+        x, *self._of_terms = _standardised(self._terms(some), self.weights)
+        self.x = np.concatenate([np.ones((rows.sets, 1, some.length)), x], axis=1)
+
+    @staticmethod
+    def _terms(rows: Rows) -> np.ndarray:
+        if (matrix := rows.matrices.get(MAIN)) is None:
+            return np.empty((1, 0, rows.length))
+        return matrix.spread_out()[:, int(matrix.intercept) :]
+
+    def _held(self, known: Known) -> Mixtures:
+        def table(names: list[list[str]]) -> np.ndarray:
+            values = np.full((self.rows.sets, 1, len(names), len(names[0])), np.nan)
+            for (i, j), name in np.ndenumerate(np.array(names, object)):
+                if name in known:
+                    values[:, 0, i, j] = np.atleast_2d(known[name]).mean(axis=1)
+            return values
+
+        values, sd = table(self.names), self.sd.mT[:, None]
+        means = (values[..., : self.size] - self.centre.mT[:, None]) / sd
+        slopes = means[..., None, :] * np.eye(self.x.shape[1], 1)
+        cov = values[..., self.size :][..., triangle(self.size)[2]] / (sd[..., None] * sd[..., None, :])
+        odds = np.exp(np.insert(table([list(self.family.logits)])[:, :, 0], 0, 0.0, axis=2))
+        return Mixtures(odds / odds.sum(axis=2, keepdims=True), slopes, cov)
+
+    def __call__(self, known: Known, warm: bool) -> list[Start]:
+        held, sets = self._held(known), self.rows.sets
+        size = max(1, _TRIAL_CELLS // (_TRIALS_EACH * len(self.names) ** 2 * self.y.shape[2]))
+
+        def search(first: int) -> tuple[Mixtures, np.ndarray]:
+            some = slice(first, first + size)
+            own = Mixtures(*(part[some] for part in held))
+            return _maxima(Cloud(self.x[some], self.y[some], self.weights[some], own), warm)
+
+        parts, worthy = zip(*map_blocks(search, range(0, sets, size)))
+        found = Mixtures(*map(np.concatenate, zip(*parts)))
+        count = max(int(np.concatenate(worthy).any(axis=0).sum()), 1)
+        return [self._start(Mixtures(*(part[:, trial] for part in found))) for trial in range(count)]
+
+    def _start(self, found: Mixtures) -> Start:
+        (a, b, _), (centre, spread) = triangle(self.size), self._of_terms
+        means = found.slopes[:, :, :1].mT
+        if self.x.shape[1] > 1:
+            means = means + found.slopes[:, :, 1:].mT @ ((self._terms(self.rows) - centre) / spread)[:, None]
+        means = self.centre[:, None] + self.sd[:, None] * means
+        cov = found.cov[..., a, b, None] * (self.sd[:, a] * self.sd[:, b])[:, None]
+        values = dict(zip(self.family.logits, np.log(found.shares[:, 1:] / found.shares[:, :1]).T[..., None]))
+        for j, names in enumerate(self.names):
+            values |= zip(names, [*means[:, j].swapaxes(0, 1), *cov[:, j].swapaxes(0, 1)])
+        return Start(values)
