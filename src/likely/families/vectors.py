@@ -20,6 +20,8 @@ from likely.symbolic.special import gammaln
 from likely.types import Numbers, Seed
 
 MAX_COLUMNS = 40
+# This share of each variance, added to it, keeps a start positive definite where the columns are collinear.
+NUDGE = 1e-13
 
 
 class Vectors(Family):
@@ -215,9 +217,8 @@ class MultivariateNormal(Vectors):
         centred = [column.values - known.get(name, column.mean) for name, column in zip(self.main, columns)]
         values = {name: column.mean for name, column in zip(self.main, columns)}
         for (i, j), parameter in self.entries(self.columns)["cov"].items():
-            # The nudge keeps the start positive definite when the columns are collinear.
             values[parameter.name] = (
-                sample.average(centred[i] * centred[j]) + (i == j) * 1e-13 * columns[i].sd ** 2
+                sample.average(centred[i] * centred[j]) + (i == j) * NUDGE * columns[i].sd ** 2
             )
         return [Start(values)]
 

@@ -19,6 +19,7 @@ from likely.tables.column import Column
 from likely.tables.selection import distinct
 from likely.tables.wording import counted, row_name
 
+_BLOCK_ROWS = 8192
 KINDS = ("number", "binary", "category", "declared", "ordered", "vector")
 # Not a column's name, so it cannot collide with the levels of a factor.
 _KEY = "~response"
@@ -76,7 +77,7 @@ def read_response(outcome: ResponseSpec, kind: str, rows: Evaluator) -> Response
     if form == "interval":
         return _interval(outcome, rows)
     if form == "vector":
-        values = np.column_stack([rows.floats(part) for part in parts])
+        values = _side_by_side([rows.floats(part) for part in parts])
         return Response(name, values, components=tuple(part.name for part in parts))
     column = rows.single(parts[0])
     if kind in ("category", "declared", "ordered"):
@@ -84,6 +85,15 @@ def read_response(outcome: ResponseSpec, kind: str, rows: Evaluator) -> Response
     if kind == "binary" and (column.levels is not None or _KEY in rows.learned.levels):
         return _binary(name, column, rows)
     return Response(name, rows.numbers(column))
+
+
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+    """A copy, with each column in one piece. In blocks of rows, an array that holds them all is read once."""
+    values = np.empty((len(columns), len(columns[0])))
+    for first in range(0, values.shape[1], _BLOCK_ROWS):
+        for target, column in zip(values, columns):
+            target[first : first + _BLOCK_ROWS] = column[first : first + _BLOCK_ROWS]
+    return values.T
 
 
 def _categories(name: str, column: Column, kind: str, rows: Evaluator) -> Response:

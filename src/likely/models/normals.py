@@ -9,16 +9,21 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from likely.optimize import Evaluation, pick
+from likely.optimize.tolerances import SINGULAR
 from likely.regression.regression import Regression
 from likely.regression.rows import Rows
+from likely.regression.standardised import Standardised
+from likely.tables.spacing import evenly_spaced
 
 LOG_2PI = math.log(2 * math.pi)
 ALL = slice(None)
+_ROWS_FOR_A_SPREAD = 1000
 
 
 @functools.cache
@@ -130,7 +135,7 @@ class Normals:
     def covariances(self, points: np.ndarray, members: np.ndarray) -> np.ndarray:
         return self._covariances(points, members, slice(1))[..., triangle(self.size)[2], 0]
 
-    def responses(self, members: np.ndarray | slice, block: slice) -> np.ndarray:
+    def responses(self, members: np.ndarray | slice, block: np.ndarray | slice) -> np.ndarray:
         """(members or 1, 1, columns, rows)."""
         columns = (pick(self.rows.columns[f"y[{j}]"][:, block], members) for j in range(self.size))
         return np.stack(np.broadcast_arrays(*columns), axis=1)[:, None]
@@ -196,6 +201,28 @@ class Normals:
             own[:, :, 0] *= 0.5
             first += self.size - j
         return scores
+
+
+def in_own_units(standardised: Standardised) -> Standardised:
+    """With steps measured in the columns' spreads.
+
+    The curvature of one entry of a covariance is no guide to its scale: between columns that are nearly
+    proportional it is huge, though all entries can move far together.
+    """
+    model, rows, space = standardised.model, standardised.rows, standardised.space
+    columns, some = model.family.columns, evenly_spaced(rows.length, _ROWS_FOR_A_SPREAD)
+    sd = np.stack([rows.columns[f"y[{j}]"][:, some].std(axis=1) for j in range(len(columns))], axis=1)
+    a, b, _ = triangle(len(columns))
+    own, logits = (
+        np.c_[sd, sd[:, a] * sd[:, b]],
+        len(model.family.shares.logits) if model.family.shares else 0,
+    )
+    each = np.c_[np.tile(own, logits + 1), np.ones((len(own), logits))]
+    places = {name: place for place, name in enumerate(model.family.names)}
+    scale = each[
+        :, [places[p.name] for p in model.predictors for _ in range(p.entries.start, p.entries.stop)]
+    ]
+    return replace(standardised, space=replace(space, smallest_scale=scale, least_pivot=SINGULAR))
 
 
 def places_of(entries: np.ndarray, size: int) -> np.ndarray:

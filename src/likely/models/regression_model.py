@@ -96,7 +96,10 @@ class RegressionModel(Regression, Model, Ability):
 
     def bind(self, data: Data, restrictions: Restrictions, cells: int = 0) -> Likelihood:
         assert isinstance(data, Rows)
-        return RowLikelihood(self, Standardised.of(self, data, restrictions), cells)
+        return RowLikelihood(self, self.standardised(data, restrictions), cells)
+
+    def standardised(self, rows: Rows, restrictions: Restrictions) -> Standardised:
+        return Standardised.of(self, rows, restrictions)
 
     def start_rule(self, rows: Rows, warm: bool = False) -> StartRule:
         """The family's own, unless it needs more of the rows than their responses."""

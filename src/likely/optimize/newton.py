@@ -84,7 +84,7 @@ def _scales(space: Space, point: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     from_curvature = np.sqrt(space.observations[:, None] / np.abs(hessian.diagonal(0, 1, 2)))
     usable = (from_curvature > 0) & (from_curvature < np.inf)
     fallback = np.where(usable, from_curvature, np.where(point != 0, np.abs(point), 1.0))
-    return np.where(space.scale > 0, space.scale, np.minimum(fallback, space.largest_scale))
+    return np.where(space.scale > 0, space.scale, fallback.clip(space.smallest_scale, space.largest_scale))
 
 
 def _usable(value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
@@ -124,13 +124,13 @@ def _propose_in_box(now: Iterate, space: Space) -> Step:
     information = now.hessian * (-scale[:, :, None] * scale[:, None, :])
     if space.lower is None and space.kink_rate is None:
         gradient = now.gradient * scale
-        step, plain = newton_step(gradient, information, now.radius)
+        step, plain = newton_step(gradient, information, now.radius, space.least_pivot)
         target, active = point + step * scale, np.zeros(point.shape, bool)
         departing = np.zeros(len(point), bool)
     else:
         gradient, lower, upper = space.smooth_piece(point, now.gradient)
         gradient, least, most = gradient * scale, (lower - point) / scale, (upper - point) / scale
-        step, plain, active = bounded_step(gradient, information, now.radius, least, most)
+        step, plain, active = bounded_step(gradient, information, now.radius, least, most, space.least_pivot)
         target = np.where(step <= least, lower, np.where(step >= most, upper, point + step * scale))
         departing = (np.where(step > 0, -least, most) < 2 * np.abs(step)).any(axis=1)
     slope = np.vecdot(gradient, step)

@@ -8,7 +8,7 @@ import numpy as np
 
 from likely.optimize.objective import pick
 from likely.optimize.sum_bounds import SumBound
-from likely.optimize.tolerances import FIRST_RADIUS
+from likely.optimize.tolerances import FIRST_RADIUS, WELL_CONDITIONED
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Space:
     does. With `inequalities`, a row's parameter can leave its range, and the objective offers a barrier
     there. With `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
     `sums` are bounds on several coordinates together, at which the objective offers a barrier too.
+    With a `smallest_scale`, a curvature that is weak shows by its size, so `least_pivot` may be lowered.
     """
 
     observations: np.ndarray
@@ -30,10 +31,12 @@ class Space:
     kink_at: np.ndarray | None = None
     kink_rate: np.ndarray | None = None
     largest_scale: np.ndarray | float = np.inf
+    smallest_scale: np.ndarray | float = 0.0
     inequalities: bool = False
     far_rows: bool = False
     first_radius: float = FIRST_RADIUS
     sums: tuple[SumBound, ...] = ()
+    least_pivot: float = WELL_CONDITIONED
 
     def take(self, members: np.ndarray) -> Space:
         taken = {name: pick(v, members) if isinstance(v, np.ndarray) else v for name, v in vars(self).items()}

@@ -9,15 +9,16 @@ from likely.optimize.tolerances import SINGULAR, WELL_CONDITIONED
 
 
 def newton_step(
-    gradient: np.ndarray, information: np.ndarray, radius: np.ndarray
+    gradient: np.ndarray, information: np.ndarray, radius: np.ndarray, least_pivot: float = WELL_CONDITIONED
 ) -> tuple[np.ndarray, np.ndarray]:
     """An uphill step of at most `radius` in any coordinate, and whether it is a plain, sound Newton step."""
     try:
         pivots = np.linalg.cholesky(information).diagonal(0, 1, 2)
         step = np.linalg.solve(information, gradient[:, :, None])[:, :, 0]
     except np.linalg.LinAlgError:
-        return _careful_step(gradient, information, radius)
-    sound = pivots * pivots > WELL_CONDITIONED * information.diagonal(0, 1, 2)
+        step, smallest = _careful_step(gradient, information, radius)
+        return step, smallest > least_pivot
+    sound = pivots * pivots > least_pivot * information.diagonal(0, 1, 2)
     plain = (sound & (np.abs(step) <= radius[:, None])).all(axis=1)
     if not plain.all():
         hard = ~plain
@@ -28,6 +29,7 @@ def newton_step(
 def _careful_step(
     gradient: np.ndarray, information: np.ndarray, radius: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Also gives the smallest scaled eigenvalue, or 0 where the step had to be cut."""
     step, smallest = _uphill(gradient, information)
     long = ~(np.abs(step).max(axis=1) <= radius)
     if long.any():
@@ -35,7 +37,7 @@ def _careful_step(
         damping = np.abs(gradient[long]) / radius[long, None]
         damped, _ = _uphill(gradient[long], information[long], damping)
         step[long] = damped * np.minimum(1.0, radius[long] / np.abs(damped).max(axis=1))[:, None]
-    return step, ~long & (smallest > WELL_CONDITIONED)
+    return step, np.where(long, 0.0, smallest)
 
 
 def _uphill(
@@ -73,7 +75,12 @@ def without(information: np.ndarray, is_fixed: np.ndarray) -> np.ndarray:
 
 
 def bounded_step(
-    gradient: np.ndarray, information: np.ndarray, radius: np.ndarray, least: np.ndarray, most: np.ndarray
+    gradient: np.ndarray,
+    information: np.ndarray,
+    radius: np.ndarray,
+    least: np.ndarray,
+    most: np.ndarray,
+    least_pivot: float = WELL_CONDITIONED,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The same between `least` and `most`, by an active set. Also gives the coordinates that are pressed
     against a bound where they stand."""
@@ -84,7 +91,7 @@ def bounded_step(
     while len(moving):
         so_far, curvature, stays = step[moving], information[moving], is_fixed[moving]
         slope = np.where(stays, 0.0, gradient[moving] - apply(curvature, so_far))
-        more, sound = newton_step(slope, without(curvature, stays), radius[moving])
+        more, sound = newton_step(slope, without(curvature, stays), radius[moving], least_pivot)
         more[stays] = 0.0
         wall = np.where(more > 0, most[moving], least[moving])
         room = np.where(more != 0, (wall - so_far) / more, np.inf)

@@ -66,7 +66,11 @@ class Rows:
                 design = frame.designs[predictor.design]
                 intercept = design.intercept and not predictor.parameter.no_intercept
                 matrices[predictor.design] = Matrix.of(design, frame.n_rows, intercept)
-        copies = {name: np.array(values, np.float64, ndmin=2) for name, values in columns.items()}
+        copies = {
+            # The columns of a vector were copied as they were put together.
+            name: np.array(values, np.float64, ndmin=2, copy=None if name.startswith("y[") else True)
+            for name, values in columns.items()
+        }
         groupings = {} if frame.random is None else {frame.random.name: frame.random.codes[None]}
         rare = None if frame.response is None else rare_rows(frame.designs.values(), frame.n_rows)
         return cls(1, frame.n_rows, copies, matrices, groupings, rare).timed(frame.timing)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from likely.errors import LikelyError
+from likely.tables.column import Column
 from likely.tables.table import Table, from_schema, index_of, refuse_other_order, stored_index
 
 
@@ -87,7 +88,13 @@ def _from_array(array: np.ndarray) -> Table:
         array = np.asarray(array)
     if array.shape[1] == 1:
         return _sample(array[:, 0])
-    return Table(range(1, array.shape[1] + 1), len(array), lambda i: array[:, i], is_sample=True)
+    # One look at all values is quicker than one down each column, as those are strided.
+    is_clean = type(array) is np.ndarray and array.dtype == np.float64 and np.isfinite(array).all()
+
+    def column(i: int) -> object:
+        return Column(str(i + 1), "float", array[:, i]) if is_clean else array[:, i]
+
+    return Table(range(1, array.shape[1] + 1), len(array), column, is_sample=True)
 
 
 def _from_list(items: Sequence[Any]) -> Table:

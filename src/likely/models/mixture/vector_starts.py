@@ -177,6 +177,9 @@ class VectorStarts:
 
         parts, worthy = zip(*map_blocks(search, range(0, sets, size)))
         found = Mixtures(*map(np.concatenate, zip(*parts)))
+        if not known:  # in the order that is reported, which spares the search a second one
+            order = np.argsort(found.slopes[..., 0, 0], axis=2)
+            found = Mixtures(*(part[(*np.indices(order.shape)[:2], order)] for part in found))
         count = max(int(np.concatenate(worthy).any(axis=0).sum()), 1)
         return [self._start(Mixtures(*(part[:, trial] for part in found))) for trial in range(count)]
 

@@ -17,8 +17,9 @@ from likely.models.mixture.em import is_spurious
 from likely.models.mixture.model import MixtureModel
 from likely.models.mixture.vector_likelihood import NormalMixture
 from likely.models.mixture.vector_starts import VectorStarts
-from likely.models.normals import inverted
+from likely.models.normals import in_own_units, inverted
 from likely.models.protocols import Estimate
+from likely.regression.coordinates import Restrictions
 from likely.regression.rare_levels import RareRows
 from likely.regression.row_sum import RowObjective
 from likely.regression.rows import Rows
@@ -62,6 +63,9 @@ class VectorMixtureModel(MixtureModel):
     @classmethod
     def accepts(cls, family: Family, plan: Plan) -> bool:
         return isinstance(family, VectorMixture)
+
+    def standardised(self, rows: Rows, restrictions: Restrictions) -> Standardised:
+        return in_own_units(super().standardised(rows, restrictions))
 
     def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> RowObjective:
         return NormalMixture(self, rows, cells, multiplier)

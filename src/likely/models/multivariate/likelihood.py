@@ -7,11 +7,12 @@ import functools
 import numpy as np
 
 from likely.kernels import map_blocks
-from likely.models.normals import LOG_2PI, Moments, Normals, by_entry, inverted, places_of
+from likely.models.normals import ALL, LOG_2PI, Moments, Normals, by_entry, inverted, places_of
 from likely.optimize import FULL, Evaluation, Request, pick
 from likely.regression.regression import Regression
 from likely.regression.row_sum import Scores
 from likely.regression.rows import Rows
+from likely.tables.spacing import evenly_spaced
 
 # Members times rows times columns in one block of work: few enough to stay in cache.
 _BLOCK_CELLS = 100_000
@@ -37,19 +38,19 @@ class GaussianVectors:
     def sample_moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each set's total weight, mean and sum of squares about it: all that matters of a sample."""
         normals, sets = self.normals, np.arange(self.rows.sets)
+        # About a middle value, so that taking out the mean cancels few digits.
+        middle = np.sort(normals.responses(ALL, evenly_spaced(self.rows.length, 101)))
+        middle = middle[..., middle.shape[3] // 2, None]
 
-        def about_its_own_mean(block: slice) -> tuple[np.ndarray, ...]:
-            y, weights = normals.responses(slice(None), block), normals.weights(slice(None), block)
-            each = np.ones((1, 1, y.shape[3])) if weights is None else weights
-            mean = np.nan_to_num(y @ each[..., None] / each.sum(axis=2)[..., None, None])
-            n, _, left, squares = normals.moments(y - mean, weights, sets, block)
-            return n[..., None, None], mean + np.nan_to_num(left / n[..., None, None]), squares
+        def of(block: slice) -> Moments:
+            y = normals.responses(ALL, block)
+            y -= middle
+            y = np.broadcast_to(y, (len(sets), *y.shape[1:]))
+            return normals.moments(y, normals.weights(ALL, block), sets, block)
 
-        parts = map_blocks(about_its_own_mean, self._blocks(len(sets) * normals.size))
-        counts, means, squares = map(np.array, zip(*parts))
-        mean = (counts * means).sum(axis=0) / counts.sum(axis=0)
-        between = counts * (means - mean) @ (means - mean).mT
-        return counts.sum(axis=0), mean, (squares + between).sum(axis=0)
+        blocks = self._blocks(len(sets) * normals.size)
+        _, n, sums, squares = functools.reduce(Moments.plus, map_blocks(of, blocks))
+        return n, middle + sums / n, squares - sums @ sums.mT / n
 
     def _moments(self, points: np.ndarray, members: np.ndarray) -> Moments:
         normals = self.normals
@@ -65,7 +66,7 @@ class GaussianVectors:
 
         width = len(points) * normals.size
         wide = normals.means.matrix is not None and normals.means.matrix.factors
-        blocks = [slice(None)] if wide else self._blocks(width)
+        blocks = [ALL] if wide else self._blocks(width)
         return functools.reduce(Moments.plus, map_blocks(of, blocks))
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
