@@ -117,7 +117,7 @@ MODEL = ["link", "priors", "start", "fixed", "bounds"]
 SHOWN = ["rows", "level", "method", "ml"]
 OPTIONS = {
     "confint": ["reps", "rng"],
-    "plot": ["level", "levels", "method", "name", "names", "x", "by", "bins", "log", "criterion"],
+    "plot": ["level", "levels", "method", "name", "names", "x", "by", "bins", "log", "criterion", "per_year"],
     **dict.fromkeys(["summary", "to_frame", "to_dict", "report"], SHOWN),
     **dict.fromkeys(["fit_groups", "subsets", "study"], MODEL),
 }
@@ -136,6 +136,7 @@ def functions():
         (lk.lrt, {"simple": plain, "complex": sloped}),
         (lk.choose, {"fits": [plain, sloped]}),
         (lk.compare, {"fits": [plain, sloped]}),
+        (lk.cross_validate, {"fits": [plain, sloped]}),
         (lk.power, {"simple": plain, "complex": sloped, "reps": 5}),
         (lk.selection_rates, {"truth": truth, "models": ["normal", "logistic"], "n": 9, "reps": 5}),
         (lk.study, {"truth": truth, "n": 9, "reps": 5}),

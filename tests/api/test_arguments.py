@@ -131,7 +131,7 @@ def hint(call):
 
 @pytest.mark.parametrize(
     "name",
-    """quasipoisson quasibinomial quasi_poisson halfnormal logit_normal truncnorm loggamma inverse_gamma
+    """quasi_gamma halfnormal logit_normal truncnorm loggamma inverse_gamma
     generalized_beta beta_prime hypergeometric skew_cauchy logit probit egarch arch garchx ged gumbel_l
     weibull3 negative_binomial3 negative_multinomial double_poisson log_laplace""".split(),  # noqa: SIM905
 )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,13 +37,16 @@ from likely.arguments import (
 from likely.estimation.result import Result
 from likely.families import Family, as_family
 from likely.families.custom import Definition
-from likely.inference.quantities import Derived
+from likely.formula.weights import WEIGHTINGS
+from likely.inference.derived import Derived
+from likely.inference.references import SIDES
 from likely.tables.sources import as_table
 
 MAX_REPLICATES, MAX_SAMPLE, MAX_DRAWS = 10_000_000, 50_000_000, 1_000_000
 
 # The keywords of `fit` that say what the model is, and those of the bootstrap.
-MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds", "time", "series")
+MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds", "reml", "time", "series")
+WEIGHTED_OPTIONS = (*MODEL_OPTIONS, "weighting")
 BOOTSTRAP_OPTIONS = ("reps", "cluster", "rng", "executor")
 
 
@@ -71,6 +74,11 @@ def _pair(value: object) -> tuple[float | None, float | None]:
     return low, high
 
 
+def one_of(words: Sequence[str]) -> Kind:
+    *others, last = (f'"{word}"' for word in words)
+    return such_that(f"{', '.join(others)} or {last}", lambda word: isinstance(word, str) and word in words)
+
+
 def _one_or_many(needs: str, kind: Kind) -> Kind:
     return either(
         needs, Kind("", lambda value: [kind.convert(value)]), by_name("", kind, object), several("", kind)
@@ -80,6 +88,7 @@ def _one_or_many(needs: str, kind: Kind) -> Kind:
 _NUMBER = number("a number", lambda value: not math.isnan(value))
 _NAMES = either("a name, or a list of names", TEXT, several("", TEXT))
 _COLUMN = Kind("a column's name, or one value for each row", _column)
+LABELS = _COLUMN.or_none
 _SIZE = whole(1, MAX_SAMPLE)
 _COUNT = whole(1, MAX_REPLICATES)
 _TABLE = Kind("a table, a dict of columns or the path of a file", lambda value: as_table(_data(value)))
@@ -102,6 +111,8 @@ checked = Door(
     family=FAMILY,
     link=either("a link's name, or such names by parameter", TEXT, by_name("", TEXT)).or_none,
     weights=_COLUMN,
+    weighting=one_of(WEIGHTINGS).or_none,
+    reml=FLAG.or_none,
     priors=either(
         'a mapping such as {"shape": lk.Gamma(mean=2, shape=4)}, or "jeffreys"', TEXT, by_name("", ANYTHING)
     ).or_none,
@@ -118,6 +129,7 @@ checked = Door(
     nobs=POSITIVE,
     # Intervals and quantities.
     level=SHARE,
+    side=one_of(SIDES),
     method=TEXT.worded("the name of a method").or_none,
     q=array("a share between 0 and 1, such as 0.99, or an array of them", lambda q: (q > 0) & (q < 1)),
     t=array("a number or an array of numbers, with none missing", lambda t: ~np.isnan(t)),
@@ -134,6 +146,7 @@ checked = Door(
     steps=whole(1),
     conditional=FLAG,
     # Tests, comparisons and simulations.
+    hypotheses=TEXT.worded('text such as "a = b"; give several as several arguments'),
     simple=ANYTHING,
     complex=ANYTHING,
     fits=ANYTHING,
@@ -148,6 +161,11 @@ checked = Door(
     c_hat=POSITIVE.worded("a positive number, the factor of overdispersion"),
     keep=_NAMES,
     max_terms=whole(0),
+    folds=either(
+        'a whole number from 2 up, or "loo"',
+        whole(2),
+        such_that("", lambda text: isinstance(text, str) and text == "loo"),
+    ),
     max_rows=_COUNT.or_none,
     n=either(
         f"a whole number from 1 to {MAX_SAMPLE:,}, or a list of up to 100", _SIZE, several("", _SIZE, 1, 100)
@@ -171,6 +189,7 @@ checked = Door(
     lags=whole(1, 2000).or_none,
     last=whole(2),
     log=FLAG,
+    per_year=POSITIVE.worded("a positive number of observations in a year").or_none,
     levels=either("a share between 0 and 1, or a list of them", SHARE, several("", SHARE, least=1)),
     path=PATH,
     command=TEXT,

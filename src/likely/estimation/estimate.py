@@ -10,6 +10,7 @@ import numpy as np
 from likely.estimation.modes import find_mode
 from likely.estimation.problem import Problem
 from likely.estimation.range_ends import with_ends_tried
+from likely.estimation.residual_df import with_residual_df
 from likely.estimation.solutions import Solutions, Status
 from likely.estimation.subsamples import shows_the_same_peak, warm_starts
 from likely.optimize import VALUE
@@ -22,9 +23,29 @@ _REARRANGEMENTS = 4
 def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
     """`near` is a theta close to every set's maximum, such as the fit that replicates come from."""
     with np.errstate(all="ignore"):
-        if near is None and (exact := problem.likelihood.exact()) is not None:
-            return find_mode(replace(problem, log_likelihood=exact), problem.likelihood.starts(exact))
-        return with_ends_tried(problem, _from_subsamples(problem, near))
+        return with_residual_df(problem, _maximum(problem, near))
+
+
+def _maximum(problem: Problem, near: np.ndarray | None) -> Solutions:
+    if near is None and (exact := problem.likelihood.exact()) is not None:
+        return find_mode(replace(problem, log_likelihood=exact), problem.likelihood.starts(exact))
+    return with_ends_tried(problem, _from_subsamples(problem, near))
+
+
+def estimate_from(problem: Problem, close: np.ndarray) -> Solutions:
+    """`close` is nearer to each set's maximum than that of any subsample is."""
+    with np.errstate(all="ignore"):
+        samples = problem.likelihood.subsamples()
+        if samples and len(starts := _starts(problem.on(samples[0]), close)) == 1:
+            found = find_mode(problem, [StartingPoint(_located(problem, close), origin=starts[0].cold)])
+            if (found.status == Status.converged).all():
+                return with_residual_df(problem, with_ends_tried(problem, found))
+    return estimate(problem, close)
+
+
+def _located(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    whole = np.broadcast_to(theta, (problem.sets, theta.shape[-1]))
+    return problem.space.clip(problem.coordinates.locate(whole, np.arange(problem.sets)))
 
 
 def _starts(problem: Problem, near: np.ndarray | None) -> Sequence[StartingPoint]:
@@ -79,9 +100,7 @@ def _stands(problem: Problem, sample: Problem, found: Solutions) -> np.ndarray:
 def _with_warm_start(
     problem: Problem, starts: Sequence[StartingPoint], near: np.ndarray
 ) -> list[StartingPoint]:
-    sets = np.arange(problem.sets)
-    warm = problem.space.clip(problem.coordinates.locate(np.broadcast_to(near, starts[0].points.shape), sets))
-    cold = starts[0].cold
+    sets, warm, cold = np.arange(problem.sets), _located(problem, near), starts[0].cold
     if len(starts) > 1:
         return [StartingPoint(warm, origin=cold), *starts]
     warm_value, cold_value = (problem.objective(points, sets, VALUE).value for points in (warm, cold))

@@ -21,6 +21,7 @@ from likely.families.gompertz import Gompertz
 from likely.families.mixture import Mixture
 from likely.families.names import FAMILIES, family_class, register
 from likely.families.positive import Exponential, Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
+from likely.families.quasi import QuasiBinomial, QuasiPoisson
 from likely.families.real_line import Cauchy, Laplace, Logistic, Normal, StudentT
 from likely.families.skew_normal import SkewNormal
 from likely.families.skew_t import SkewT
@@ -63,6 +64,8 @@ __all__ = [
     "Ordinal",
     "Pareto",
     "Poisson",
+    "QuasiBinomial",
+    "QuasiPoisson",
     "Shifted",
     "SkewNormal",
     "SkewT",
@@ -83,5 +86,6 @@ register(Gompertz, GeneralizedGamma, Burr)
 register(Uniform, Beta, VonMises)
 register(Bernoulli, Binomial, BetaBinomial)
 register(Poisson, NegativeBinomial, NegativeBinomial1, COMPoisson, Geometric)
+register(QuasiPoisson, QuasiBinomial)
 register(Categorical, Ordinal, Dirichlet, MultivariateNormal)
 register(Shifted, Truncated, ZeroInflated, Hurdle, Mixture)

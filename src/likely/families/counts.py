@@ -36,10 +36,11 @@ from likely.families.parts import (
 from likely.families.real_line import signed
 from likely.families.sample import Sample
 from likely.families.tails import SumOdds
-from likely.symbolic import Expr
+from likely.symbolic import Expr, constant
 from likely.symbolic.ops import expit, log, log1mexp, log1p, logit, where, xlog1py, xlogy
 from likely.symbolic.stable import (
     factorial_remainder,
+    generalized_log,
     log1pmx,
     log_quotient,
     log_ratio,
@@ -148,6 +149,7 @@ class Bernoulli(Family):
     parameters = (probability("p"),)
     support = BINARY
     response = "binary"
+    linear_in_y = True
 
     def log_density(self, y: Expr, p: Expr) -> Expr:
         return where(y == 0, log1p(-p), log(p))
@@ -207,6 +209,7 @@ class Binomial(_Successes):
 
     parameters = (probability("p"), _TRIALS)
     contains = {"Bernoulli": {"n": 1.0}}
+    linear_in_y = True
 
     def log_density(self, y: Expr, p: Expr, n: Expr) -> Expr:
         return where(y > n, -math.inf, _log_binomial(y, p, n) + _log_choose_remainder(y, n))
@@ -268,6 +271,7 @@ class Poisson(Family):
 
     parameters = (positive("mean", role="scale", closed=True),)
     support = COUNTS
+    linear_in_y = True
 
     def log_density(self, y: Expr, mean: Expr) -> Expr:
         return negative_deviance(y, mean - y, log(mean) - log(y)) - factorial_remainder(y)
@@ -355,7 +359,9 @@ class NegativeBinomial1(Family):
     _by_size = NegativeBinomial()
 
     def log_density(self, y: Expr, mean: Expr, dispersion: Expr) -> Expr:
-        return self._by_size.log_density(y, mean, mean / dispersion)
+        # At 0 the general form's slopes cancel only to rounding, which a tiny mean would be lost in.
+        at_zero = -mean * generalized_log(constant(1.0), dispersion)
+        return where(y == 0, at_zero, self._by_size.log_density(y, mean, mean / dispersion))
 
     def log_odds(self, y: Expr, mean: Expr, dispersion: Expr) -> Expr:
         return self._by_size.log_odds(y, mean, mean / dispersion)
@@ -385,6 +391,7 @@ class Geometric(Family):
 
     parameters = (probability("p"),)
     support = COUNTS
+    linear_in_y = True
 
     def log_density(self, y: Expr, p: Expr) -> Expr:
         return log(p) + xlog1py(y, -p)

@@ -17,6 +17,7 @@ from likely.models.mixture.model import MixtureModel
 from likely.models.mixture.vectors import VectorMixtureModel
 from likely.models.multivariate.model import MultivariateModel
 from likely.models.protocols import Model
+from likely.models.quasi.model import QuasiModel
 from likely.models.regression_model import RegressionModel
 from likely.regression.saved import regression_from
 from likely.regression.specification import Specification
@@ -24,6 +25,7 @@ from likely.strict_json import JsonObject
 
 # A model is of the first kind that accepts it.
 KINDS: list[type[RegressionModel]] = [
+    QuasiModel,
     MixedModel,
     ArmaModel,
     GarchModel,
