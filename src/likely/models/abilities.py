@@ -12,6 +12,7 @@ import numpy as np
 from likely.errors import LikelyError
 from likely.families import Family
 from likely.models.protocols import Data, Estimate, Model, State
+from likely.regression.rows import Rows
 from likely.tables.table import Table
 
 

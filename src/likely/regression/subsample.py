@@ -31,6 +31,21 @@ def subsample_of(model: Regression, rows: Rows, size: int) -> Rows:
     return some.with_columns(some.sets, weight=weights if some.weights is None else weights * some.weights)
 
 
+def by_rank(rows: Rows, size: int) -> Rows:
+    """For a plain sample: the mean of each of `size` runs of its sorted values, weighted as a subsample is.
+
+    Its likelihood has next to none of a random subsample's noise. The runs shorten towards both ends, where a
+    few values may be a component of their own.
+    """
+    y, weights = rows.columns["y"][0], rows.weights
+    order = None if weights is None else np.argsort(y)
+    y, each = (np.sort(y), 1.0) if weights is None else (y[order], weights[0, order])
+    firsts = np.unique((rows.length * np.sin(np.pi / 2 * np.arange(size) / size) ** 2).astype(np.intp))
+    totals = np.diff(firsts, append=len(y)) if weights is None else np.add.reduceat(each, firsts)
+    means = np.add.reduceat(y * each, firsts) / totals
+    return Rows(1, len(firsts), {"y": means[None], "weight": totals[None] * (size / rows.length)})
+
+
 def _extremes(model: Regression, rows: Rows, drawn: np.ndarray) -> RareRows | None:
     """Responses beyond all that were drawn. They hold a support that moves, and may be a component."""
     y = rows.columns.get("y")
