@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import integrate, special, stats
+from scipy import integrate, linalg, signal, special, stats
 
 import likely as lk
 
@@ -46,9 +46,22 @@ def _mixture(table, v):
     return np.log(sum(each)).sum()
 
 
-def _vectors(table, v):
+def _normal_vector(v):
     cov = [[v["cov[x,x]"], v["cov[x,y]"]], [v["cov[x,y]"], v["cov[y,y]"]]]
-    return stats.multivariate_normal([v["mu[x]"], v["mu[y]"]], cov).logpdf(table[["x", "y"]]).sum()
+    return stats.multivariate_normal([v["mu[x]"], v["mu[y]"]], cov)
+
+
+def _vector_mixture(table, v):
+    own = [{name.replace(f"[{j}]", "", 1): value for name, value in v.items()} for j in (1, 2)]
+    return np.log(sum(each["weight"] * _normal_vector(each).pdf(table[["x", "y"]]) for each in own)).sum()
+
+
+def _draw_clusters(rng, table):
+    upper = rng.random(len(table)) < 0.4
+    return {
+        "x": table.x + 2 * upper,
+        "y": np.where(upper, 4 - table.x, 0.5 * table.x) + rng.normal(size=len(table)),
+    }
 
 
 def _draw_garch(rng, table):
@@ -65,6 +78,29 @@ def _garch(table, v):
     for error in errors:
         variance = v["omega"] + v["alpha"] * square + v["beta"] * variance
         total, square = total - 0.5 * (np.log(2 * np.pi * variance) + error**2 / variance), error**2
+    return total
+
+
+def _arma(table, v):
+    """From the covariance of all the errors."""
+    ar, ma = v["ar[1]"], v["ma[1]"]
+    later = (1 + ar * ma) * (ar + ma) * ar ** np.arange(len(table) - 1)
+    cov = linalg.toeplitz(np.r_[1 + 2 * ar * ma + ma**2, later]) * v["sigma"] ** 2 / (1 - ar**2)
+    return stats.multivariate_normal(_line(table, v), cov).logpdf(table.y)
+
+
+def _draw_states(rng, table):
+    states = np.cumsum(rng.random(len(table)) < 0.15) % 2
+    return {"y": rng.normal(3.0 * states, 1 + 0.5 * states)}
+
+
+def _hidden_markov(table, v):
+    moves = np.array([[v[f"transition[{i},{j}]"] for j in (1, 2)] for i in (1, 2)])
+    densities = stats.norm.pdf(table[["y"]], [v["mu[1]"], v["mu[2]"]], [v["sigma[1]"], v["sigma[2]"]])
+    chances, total = np.linalg.matrix_power(moves, 2000)[0], 0.0
+    for density in densities:
+        total += np.log(chances @ density)
+        chances = chances * density / (chances @ density) @ moves
     return total
 
 
@@ -94,6 +130,7 @@ def _maximized(table):
 
 
 _ROWS = "predict simulate residuals robust"
+_SERIES = f"{_ROWS} forecast volatility filter shortfall"
 ROWS = [
     Row(
         "IndependentModel",
@@ -113,10 +150,31 @@ ROWS = [
         "MultivariateModel",
         lambda rng, t: {"y": t.x + rng.normal(size=len(t))},
         lambda t: lk.fit(t, "x + y", "multivariate_normal"),
-        _vectors,
-        "predict simulate robust resample",
+        lambda t, v: _normal_vector(v).logpdf(t[["x", "y"]]).sum(),
+        f"{_ROWS} resample",
     ),
-    Row("GarchModel", _draw_garch, lambda t: lk.fit(t, "y", "garch"), _garch, f"{_ROWS} forecast volatility"),
+    Row(
+        "VectorMixtureModel",
+        _draw_clusters,
+        lambda t: lk.fit(t, "x + y", lk.Mixture("multivariate_normal", "multivariate_normal")),
+        _vector_mixture,
+        f"{_ROWS} resample membership",
+    ),
+    Row("GarchModel", _draw_garch, lambda t: lk.fit(t, "y", "garch"), _garch, _SERIES),
+    Row(
+        "ArmaModel",
+        lambda rng, t: {"y": 1 + 0.5 * t.x + signal.lfilter([1, 0.4], [1, -0.6], rng.normal(size=len(t)))},
+        lambda t: lk.fit(t, "y ~ x", lk.ARMA(1, 1)),
+        _arma,
+        _SERIES,
+    ),
+    Row(
+        "HiddenMarkovModel",
+        _draw_states,
+        lambda t: lk.fit(t, "y", lk.HiddenMarkov("normal", "normal")),
+        _hidden_markov,
+        f"{_SERIES} membership states",
+    ),
     Row(
         "MixedModel",
         lambda rng, t: {"y": rng.poisson(np.exp(0.5 + 0.3 * t.x + 0.6 * rng.normal(size=100)[t.g]))},

@@ -207,7 +207,7 @@ def subsets(
 
     Every model has the terms in `keep`, and at most `max_terms` in all. It is named "a + b", or "1".
     The terms of other parameters are searched too, and named as their coefficients are: "zero.a".
-    `options` are the `link`, `weighting`, `start`, `fixed` and `bounds` of `fit`.
+    `options` are the `link`, `weighting`, `start`, `fixed`, `bounds`, `time` and `series` of `fit`.
     """
     specification = Specification.checked(as_family(family), **options)
     found = all_subsets.subsets(

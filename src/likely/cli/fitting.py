@@ -36,6 +36,7 @@ Examples:
 @options.family("normal", "The response's distribution; see below.")
 @options.parameters
 @options.rows
+@options.timing
 @options.listing("--by", metavar="COLUMN", help="Fit each group of these columns on its own.")
 @options.level
 @options.method(

@@ -38,6 +38,7 @@ class Family(Distribution):
     contains: Mapping[str, Mapping[str, Rule]] = MappingProxyType({})
     wraps: ClassVar[bool] = False  # whether its first argument is another family
     response = "number"  # how the data layer reads the response
+    columns: tuple[Hashable, ...] = ()  # of a response that is a vector
     trials: str | None = None  # the parameter that counts a row's observations
 
     shares: Shares | None = None
@@ -86,7 +87,8 @@ class Family(Distribution):
     @property
     def shared(self) -> Family | None:
         """If its class alone settles its mathematics: one instance for all, on which to cache expressions."""
-        return _blank(self.__class__) if vars(self).keys() <= {"_given", "_expressions"} else None
+        kind: Any = type(self)
+        return _blank(kind) if vars(self).keys() <= {"_given", "_expressions"} else None
 
     def for_response(self, levels: Sequence[Hashable]) -> Family:
         """The family once the response's levels or components are known, where its parameters need them."""

@@ -206,6 +206,15 @@ class Model(Protocol):
         """Whether some values within the parameters' own ranges are no model together, as unordered cuts."""
         return False
 
+    @property
+    def has_joint_bounds(self) -> bool:
+        """Whether its edges bound a few plain parameters together, where others bound each row's."""
+        return False
+
+    def joint_bound_reached(self, values: Mapping[str, float]) -> str:
+        """In words, the one that these values are on, if any."""
+        return ""
+
     def may_be_on_bound(self, name: str) -> bool:
         """Whether an end of this parameter's range is a model too."""
         return True

@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from likely.families import Family
 from likely.formula.design_spec import DesignSpec
 from likely.formula.plan import Plan
+from likely.models.arma.model import ArmaModel
 from likely.models.function.model import FunctionModel
 from likely.models.garch.model import GarchModel
+from likely.models.hidden_markov.model import HiddenMarkovModel
 from likely.models.independent.model import IndependentModel
 from likely.models.mixed.model import MixedModel
 from likely.models.mixture.model import MixtureModel
+from likely.models.mixture.vectors import VectorMixtureModel
 from likely.models.multivariate.model import MultivariateModel
 from likely.models.protocols import Model
 from likely.models.quasi.model import QuasiModel
@@ -24,7 +27,10 @@ from likely.strict_json import JsonObject
 KINDS: list[type[RegressionModel]] = [
     QuasiModel,
     MixedModel,
+    ArmaModel,
     GarchModel,
+    HiddenMarkovModel,
+    VectorMixtureModel,
     MixtureModel,
     MultivariateModel,
     IndependentModel,

@@ -34,8 +34,11 @@ def maximise(
     else:
         passes = min(max_passes, tol.PASSES_BEFORE_A_BARRIER) if space.inequalities else max_passes
         found = newton(objective, starts, members, space, FULL, precision, passes)
+    for bound in space.sums:
+        found.on_edge |= found.settled & (bound.slack(found.point) < tol.LEAST_SLACK)
     if space.inequalities:
-        blocked = np.flatnonzero((found.outcome >= Outcome.STUCK) | _on_edge(objective, found, members))
+        unnoticed = _on_edge(objective, found, members) & ~found.on_edge
+        blocked = np.flatnonzero((found.outcome >= Outcome.STUCK) | unnoticed)
         if len(blocked):
             inside = replace(space.take(blocked), inequalities=False)
             along_edges = _interior_point(

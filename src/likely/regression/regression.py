@@ -83,7 +83,7 @@ class Regression:
         if specification.weighting == "precision" and family.precision is not None:
             name, power = family.precision
             self.response_scale[name] = self.response_scale[name] * symbol(PRECISION) ** power
-        self.blocks = self._joined_blocks()
+        self.blocks = self.joined_blocks()
         self.parameters = parameter_space(self.blocks)
         for option in ("start", "bounds", "fixed"):
             for name in getattr(specification, option):
@@ -229,7 +229,7 @@ class Regression:
             if (parameter.lower, parameter.upper) != (-math.inf, math.inf):
                 self.guarded = (*self.guarded, parameter)
 
-    def _joined_blocks(self) -> list[Block]:
+    def joined_blocks(self) -> list[Block]:
         """Log odds that are all free become the shares that they stand for, and cuts an ordered block."""
         blocks, shares = list(self._blocks), self.family.shares
         names = [block.name if isinstance(block, Scalar) else None for block in blocks]

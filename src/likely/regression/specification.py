@@ -35,11 +35,13 @@ class Options:
 
 @dataclass(frozen=True)
 class Specification(Options):
-    """`links` is by parameter, or under MAIN for the first."""
+    """`links` is by parameter, or under MAIN for the first. `time` and `series` name columns."""
 
     family: Family
     links: Mapping[str, str] = field(default_factory=dict)
     weighting: str | None = None
+    time: str | None = field(default=None, kw_only=True)
+    series: str | None = field(default=None, kw_only=True)
 
     @classmethod
     def checked(
@@ -52,6 +54,8 @@ class Specification(Options):
         priors: Mapping[str, object] | str | None = None,
         weighting: str | None = None,
         reml: bool | None = None,
+        time: str | None = None,
+        series: str | None = None,
     ) -> Specification:
         functions = {
             name: trace(given, relative=True)
@@ -70,7 +74,15 @@ class Specification(Options):
             fixed=numbers_by_name("fixed", fixed),
             bounds=bounds_by_name(bounds),
             priors=dict(priors) if isinstance(priors, Mapping) else priors,
+            time=time,
+            series=series,
         )
+
+    @property
+    def timing(self) -> dict[str, str]:
+        """Those of `time` and `series` that were given."""
+        given = {"time": self.time, "series": self.series}
+        return {option: column for option, column in given.items() if column is not None}
 
     @property
     def response(self) -> str:

@@ -11,7 +11,6 @@ from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.inference.censoring import Censoring
 from likely.models.regression_model import RegressionModel
-from likely.regression.distributions import RowDistributions
 from likely.regression.rows import CENSORED, STATED, Rows
 from likely.tables.spacing import evenly_spaced
 from likely.types import Seed
@@ -73,7 +72,7 @@ class Parametric:
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Uncensored responses as rows hold them, (count, length)."""
         with np.errstate(all="ignore"):
-            return RowDistributions(self.model, self.rows, (self.length,)).draw(self.theta, rng, count)
+            return self.model.generator_of(self.rows).draw(self.theta, rng, count)
 
     def responses(self, rng: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         y = self.draw(rng, count)

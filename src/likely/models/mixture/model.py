@@ -7,35 +7,44 @@ from functools import cached_property
 
 import numpy as np
 
-from likely.errors import LikelyError, listed
+from likely.errors import listed
 from likely.families import Family, Mixture
 from likely.formula.plan import Plan
-from likely.kernels import evaluate
-from likely.models.abilities import Exchangeable, Membership
-from likely.models.independent_rows import IndependentRows
-from likely.models.mixture.components import LEAST_ROWS, membership_expressions, split_and_merge
-from likely.models.mixture.labels import ComponentLabels
-from likely.regression.distributions import RowDistributions
+from likely.models.abilities import Exchangeable
+from likely.models.membership import RowMembership
+from likely.models.mixture.components import LEAST_ROWS, split_and_merge
+from likely.models.mixture.labels import MixtureLabels
+from likely.regression.row_sum import RowObjective
 from likely.regression.rows import Rows
 from likely.regression.standardised import Standardised
 from likely.regression.starts import StartingPoint
+from likely.regression.subsample import by_rank
+
+# About how many starts are searched from, which makes compiling pay so much sooner.
+_STARTS = 10
 
 
-class MixtureModel(IndependentRows, Membership, Exchangeable):
+class MixtureModel(RowMembership, Exchangeable):
     @classmethod
     def accepts(cls, family: Family, plan: Plan) -> bool:
         return isinstance(family.innermost, Mixture)
 
     @cached_property
-    def labels(self) -> ComponentLabels | None:
-        return ComponentLabels.of(self)
+    def labels(self) -> MixtureLabels | None:
+        return MixtureLabels.of(self)
 
     def canonical(self, theta: np.ndarray) -> np.ndarray:
-        """Like components are sorted by location, unless the user has addressed one by name."""
         theta = super().canonical(theta)
-        if self.labels is None or not self.labels.sorted:
-            return theta
-        return self.labels.relabelled(theta, self.labels.by_location(theta))
+        return theta if self.labels is None else self.labels.in_order(theta)
+
+    def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> RowObjective:
+        return super().row_objective(rows, _STARTS * max(cells, rows.sets * rows.length), multiplier)
+
+    def subsample(self, rows: Rows, size: int) -> Rows:
+        is_plain = rows.sets == 1 and not rows.matrices and rows.columns.keys() <= {"y", "weight"}
+        if not is_plain or self.family.support.discrete or self.family.support.atom:
+            return super().subsample(rows, size)
+        return by_rank(rows, size)
 
     def starts_beyond(self, standardised: Standardised, points: np.ndarray) -> Sequence[StartingPoint]:
         return split_and_merge(standardised, self.family, points) if isinstance(self.family, Mixture) else ()
@@ -50,13 +59,6 @@ class MixtureModel(IndependentRows, Membership, Exchangeable):
             else []
         )
         return self.parameters.values(theta)[:, shares].min(axis=1, initial=1.0) * length >= LEAST_ROWS
-
-    def membership(self, rows: Rows, theta: np.ndarray) -> np.ndarray:
-        if not isinstance(self.family, Mixture):
-            raise LikelyError(Membership.refusal)
-        inputs = rows.inputs(self) | RowDistributions(self, rows, (rows.length,)).predictors(theta[None])
-        chances = membership_expressions(self, self.family, rows.columns)
-        return np.column_stack([evaluate(chance, inputs)[0] for chance in chances])
 
     def why_flat(self, names: Sequence[str]) -> str:
         return (
