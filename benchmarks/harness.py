@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 JOBS: dict[str, Job] = {}
 
@@ -129,3 +130,10 @@ def table(rng: np.random.Generator, rows: int, count: int) -> tuple[Any, list[st
     values, predictor = columns(rng, rows, count)
     names = [f"x{j}" for j in range(count)]
     return pd.DataFrame(values, columns=names, copy=False), names, predictor
+
+
+def logistic_table(rows, count):
+    rng = np.random.default_rng(0)
+    frame, names, predictor = table(rng, rows, count)
+    frame["y"] = (rng.random(rows) < special.expit(predictor)) * 1.0
+    return frame, names

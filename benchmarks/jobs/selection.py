@@ -4,17 +4,9 @@ import itertools
 import warnings
 
 import numpy as np
-from harness import Entrant, Race, clock, job, peak_megabytes, table, timed
-from scipy import special
+from harness import Entrant, Race, clock, job, logistic_table, peak_megabytes, timed
 
 import likely as lk
-
-
-def logistic_table(rows, count):
-    rng = np.random.default_rng(0)
-    frame, names, predictor = table(rng, rows, count)
-    frame["y"] = (rng.random(rows) < special.expit(predictor)) * 1.0
-    return frame, names
 
 
 @job("all 4,096 subsets of a 400-row logistic regression", target=10)

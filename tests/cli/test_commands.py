@@ -292,3 +292,23 @@ def test_a_cluster_gives_the_same_results(values, run, monkeypatch):
             assert cluster.scheduler.n_tasks > before
         with pytest.raises(ValueError, match="No clients"):
             default_client()
+
+
+def test_means_and_their_pairs_are_those_of_the_library(run, values):
+    command = (
+        "fit example:warpbreaks 'breaks ~ wool * tension' -f gamma --means tension --pairs --scale ratio"
+    )
+    found = values(f"{command} --within wool --against L --slopes --ratios --anova --test 'wool[T.B] = 0'")
+    fit = lk.fit(lk.example("warpbreaks"), "breaks ~ wool * tension", "gamma")
+    pairs = fit.means(["tension", "wool"]).pairs("ratio", against="L", by="wool")
+    assert found["pairs"]["pvalue"] == pytest.approx(pairs.pvalue)
+    assert found["slopes"]["value"] == pytest.approx(fit.slopes(by="wool").value)
+    assert found["ratios"]["value"] == pytest.approx(fit.ratios().value)
+    assert found["anova"]["pvalue"] == pytest.approx(dict(fit.anova().pvalue))
+    assert found["test"]["pvalue"] == pytest.approx(fit.pvalues["wool[T.B]"], rel=1e-3)
+    run(f"{command} --at wool=A --table pairs.csv --report pairs.html")
+    assert list(pd.read_csv("pairs.csv").value) == pytest.approx(
+        fit.means("tension", {"wool": "A"}).pairs("ratio").value
+    )
+    page = Path("pairs.html").read_text()
+    assert page.index("Ratio of mean breaks") < page.index("<h2>Results")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ from likely.inference.references import SIDES
 from likely.tables.sources import as_table
 
 MAX_REPLICATES, MAX_SAMPLE, MAX_DRAWS = 10_000_000, 50_000_000, 1_000_000
+REPLICATES = 2000  # of a bootstrap, by default
 
 # The keywords of `fit` that say what the model is, and those of the bootstrap.
 MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds", "reml", "time", "series")
@@ -74,6 +75,10 @@ def _pair(value: object) -> tuple[float | None, float | None]:
     return low, high
 
 
+def names_in(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
 def one_of(words: Sequence[str]) -> Kind:
     *others, last = (f'"{word}"' for word in words)
     return such_that(f"{', '.join(others)} or {last}", lambda word: isinstance(word, str) and word in words)
@@ -98,7 +103,13 @@ SOME_ROWS = Kind(
 FORMULA = TEXT.worded('text, such as "y ~ x" (a family is given as `family=`)')
 FAMILY = Kind("a family", as_family)
 STARTS = by_name("a number or an array for each name, as in {'a': 1.0}", NUMBERS)
-DERIVABLE = either('text such as "a / b", or a function of the parameters', TEXT, FUNCTION)
+_ONE_FORMULA = either("", TEXT, FUNCTION)
+DERIVABLE = either(
+    'text such as "a / b", a function of the parameters, or a list or mapping of them',
+    _ONE_FORMULA,
+    Kind("", lambda given: such_that("", len).convert(by_name("", _ONE_FORMULA, object).convert(given))),
+    several("", _ONE_FORMULA, least=1),
+)
 SOME_NAMES = either("a name, or a list of names", TEXT, several("", TEXT, least=1))
 _FAMILY_AS_GIVEN = instance("", str, Family, Definition, type)
 MODEL = either("a fit, a family or a formula", instance("", Result), _FAMILY_AS_GIVEN)
@@ -145,6 +156,10 @@ checked = Door(
     ratio=number("a number above 1, such as 8", lambda ratio: 1 < ratio < math.inf),
     steps=whole(1),
     conditional=FLAG,
+    at=by_name("a value or a list of values for each column, as in {'x': 2}", ANYTHING).or_none,
+    over=one_of(("rows", "grid")),
+    columns=SOME_NAMES.or_none,
+    against=instance("one of the keys", Hashable),
     # Tests, comparisons and simulations.
     hypotheses=TEXT.worded('text such as "a = b"; give several as several arguments'),
     simple=ANYTHING,

@@ -4,29 +4,44 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from likely.api.arguments import BOOTSTRAP_OPTIONS, DERIVABLE, SOME_ROWS, checked
+from likely.api.arguments import (
+    BOOTSTRAP_OPTIONS,
+    DERIVABLE,
+    REPLICATES,
+    SOME_NAMES,
+    SOME_ROWS,
+    checked,
+    names_in,
+)
 from likely.api.presented import Presented
-from likely.arguments import TEXT
+from likely.api.quantity import Quantity
+from likely.arguments import TEXT, such_that
 from likely.diagnostics.labels import labels_for
 from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.families import Family
 from likely.inference import intervals, profiles
-from likely.inference.derived import Derived, derived
+from likely.inference.derived import Formula, derived
+from likely.inference.means import means
 from likely.inference.methods import Method, checked_method
+from likely.inference.population import Population
 from likely.inference.prediction import prediction_interval
 from likely.inference.profile_grids import ProfileGrid, profile_grid
 from likely.inference.quantities import functional_of
+from likely.inference.ratios import ratios
 from likely.inference.references import Confidence
 from likely.inference.robust import robust
+from likely.inference.slopes import slopes
 from likely.models.abilities import Forecast, Forecasts, GroupEffects, HiddenStates, Membership
+from likely.regression.mean_columns import with_idle_columns
 from likely.tables.sources import as_table
+from likely.tables.table import Table
 from likely.tables.writing import write_atomically
 from likely.types import Executor, Labels, Numbers, Seed
 
@@ -48,21 +63,6 @@ class Profile(Presented, ProfileGrid):
 
     support = checked(ProfileGrid.support)
     cutoff = checked(ProfileGrid.cutoff)
-
-
-class Quantity(Presented, Derived):
-    """A function of the parameters, with `value`, `se` and `confint`."""
-
-    @checked(options=BOOTSTRAP_OPTIONS)
-    def confint(
-        self, level: float = 0.95, method: str | None = None, *, side: str = "both", **options: Any
-    ) -> tuple[Numbers, Numbers]:
-        """(low, high). `method` and `side` are as in `Fit.confint`."""
-        chosen, confidence = self.checked_method(method, options), Confidence(level, side)
-        if chosen == Method.BOOTSTRAP and self.functional.profiled:
-            return Fit.like(self.result).bootstrap(**options).interval_of(self, confidence, "bca")
-        low, high = self.ends(confidence, Method.PROFILE if chosen == Method.BOOTSTRAP else chosen)
-        return self.shaped(low), self.shaped(high)
 
 
 class Fit(Presented, Result):
@@ -145,18 +145,24 @@ class Fit(Presented, Result):
     def _of_rows(
         self, name: str, newdata: object, method: str, argument: np.ndarray | None = None
     ) -> Quantity:
-        distributions = self.distributions(newdata, name)
+        rows = newdata
+        if method == "mean" and newdata is not None:
+            rows = with_idle_columns(self.require_model(name), as_table(newdata))
+        distributions = self.distributions(rows, name)
         functional = functional_of(self, distributions, method, argument)
         return Quantity(
             self,
             functional,
             name,
-            labels_for(distributions, newdata, {"ppf": "q", "sf": "t"}.get(method), argument),
+            labels_for(distributions, newdata, {"ppf": "q", "sf": "t", "hazard": "t"}.get(method), argument),
         )
 
     @checked
     def mean(self, newdata: object = None) -> Quantity:
-        """The expected response of each row."""
+        """The expected response of each row. New rows need only the columns that it depends on.
+
+        Without the column of a binomial's trials, it is the chance of success.
+        """
         return self._of_rows("mean", newdata, "mean")
 
     @checked
@@ -169,10 +175,69 @@ class Fit(Presented, Result):
         """The chance that the response exceeds `t`."""
         return self._of_rows("survival", newdata, "sf", t)
 
+    @checked
+    def hazard(self, t: np.ndarray, newdata: object = None) -> Quantity:
+        """The rate of failure at `t` among those that have lasted so long: density over survival."""
+        return self._of_rows("hazard", newdata, "hazard", t)
+
     @checked(formula=DERIVABLE)
-    def derive(self, formula: str | Callable[..., object]) -> Quantity:
-        """Any function of the parameters, as text such as "-Intercept / dose" or as a Python function."""
+    def derive(self, formula: Formula | Sequence[Formula] | Mapping[Hashable, Formula]) -> Quantity:
+        """Any function of the parameters, as text such as "-Intercept / dose" or as a Python function.
+
+        A list gives several, under their texts, and a mapping under its keys.
+        """
         return Quantity.like(derived(self, formula))
+
+    @checked(by=SOME_NAMES.or_none, newdata=SOME_ROWS.or_none)
+    def means(
+        self,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, object] | None = None,
+        over: str = "rows",
+        *,
+        newdata: Table | None = None,
+    ) -> Quantity:
+        """The expected response, with every row set to each level of the columns `by` in turn.
+
+        Parameters
+        ----------
+        at
+            Values to which columns are set, as in {"x": 2}. Each of a list of values gets its own mean.
+        over
+            "rows" averages over the fitted rows, or those of `newdata`. "grid" weights the other factors'
+            levels equally and puts numbers at their means, on the link scale, as emmeans does.
+
+        Examples
+        --------
+        >>> fit.means("tension").pairs()
+        """
+        return Quantity.like(means(Population(self, newdata, "means"), names_in(by), at or {}, over))
+
+    @checked(by=SOME_NAMES.or_none, newdata=SOME_ROWS.or_none)
+    def slopes(
+        self,
+        columns: str | Sequence[str] | None = None,
+        at: Mapping[str, object] | None = None,
+        by: str | Sequence[str] | None = None,
+        *,
+        newdata: Table | None = None,
+    ) -> Quantity:
+        """Average marginal effects on the expected response, through every parameter and transform.
+
+        A factor gives differences from its baseline. `by` averages within subgroups; `at` and `newdata` are
+        as in `means`.
+        """
+        return Quantity.like(
+            slopes(Population(self, newdata, "slopes"), names_in(columns), at or {}, names_in(by))
+        )
+
+    @checked(kind=such_that('"hazard", or left out', lambda kind: kind is None or str(kind) == "hazard"))
+    def ratios(self, kind: str | None = None) -> Quantity:
+        """The exponential of each coefficient but the intercept: an odds, rate or time ratio.
+
+        With "hazard", the hazard ratios of a model whose hazards are proportional.
+        """
+        return Quantity.like(ratios(self, kind))
 
     @checked(kind=TEXT.worded('the name of a kind, such as "HC3"').or_none)
     def robust(self, cluster: Labels | Sequence[Labels] | None = None, kind: str | None = None) -> Fit:
@@ -208,7 +273,7 @@ class Fit(Presented, Result):
     @checked
     def bootstrap(
         self,
-        reps: int = 2000,
+        reps: int = REPLICATES,
         *,
         method: str | None = None,
         cluster: Labels | None = None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import likely as lk
-from likely.cli import inputs, options, outputs, purposes
+from likely.cli import inputs, meanings, options, outputs, purposes
 from likely.cli.outputs import Shown
 from likely.cli.running import taken
 
@@ -24,7 +24,8 @@ _MOST_GROUPS = 200
 \b
 Examples:
   likely fit example:portpirie sea_level --family gev --quantile 0.99 --report sea.html
-  likely fit example:warpbreaks 'breaks ~ wool + tension' --family negative_binomial --drop1
+  likely fit example:warpbreaks 'breaks ~ wool + tension' --family negative_binomial --anova \\
+      --means tension --pairs --scale ratio
   likely fit example:leukemia 'surv(weeks, relapsed) ~ treatment' --family weibull --survival 12 \\
       --at treatment=control --at treatment=6-MP
   likely fit example:cars dist --family 'normal(mu=a * speed**b)' --start a=1,b=1 --save cars.json
@@ -53,6 +54,7 @@ Examples:
 @click.option(
     "--robust-kind", metavar="KIND", help="HC0 to HC3, or with --cluster CR0 to CR2. By default HC2 or CR2."
 )
+@meanings.declared
 @options.mean
 @options.targets
 @click.option(
@@ -76,6 +78,7 @@ def fit(source: str, formula: str | None, family: str, by: list[str], **given: A
     is 'surv(time, event)' or 'interval(low, high)'. Put `backticks` round a name with spaces.
     """
     _check(given, by)
+    meanings.check(given)
     outputs.check_paths([source], given)
     executor = inputs.cluster(given["scheduler"])
     data, stated = inputs.data_for_fitting(source, given), taken(given, options.MODEL)
@@ -88,7 +91,8 @@ def fit(source: str, formula: str | None, family: str, by: list[str], **given: A
     if fitted.usable and (given["robust"] or given["cluster"] or given["robust_kind"]):
         fitted = fitted.robust(list(given["cluster"]) or None, given["robust_kind"])
     extras = _extras(fitted, given, executor) if fitted.usable else {}
-    outputs.finish(Shown(fitted, **_intervals(given)), extras, given, fitted, fitted.usable)
+    table = next((extras[name] for name in meanings.ASKED if name in extras), None)
+    outputs.finish(Shown(fitted, **_intervals(given)), extras, given, fitted, fitted.usable, table)
 
 
 def _check(given: dict[str, Any], by: list[str]) -> None:
@@ -108,9 +112,9 @@ def _intervals(given: dict[str, object]) -> dict[str, float]:
 
 
 def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> dict[str, object]:
-    extras: dict[str, object] = {}
+    extras: dict[str, object] = {**meanings.of(fitted, given, **_intervals(given))}
     level, reps = given["level"], taken(given, ["reps"])
-    if purposes.asks_of_rows(given):
+    if purposes.asks_of_rows(given | {"at": None} if meanings.uses_at(given) else given):
         purposes.check_at([fitted], given["at"], "Say where, with")
         extras |= purposes.of_rows(fitted, given, **_intervals(given))
     if given["derive"]:
@@ -133,7 +137,7 @@ def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> di
 
 def _of_groups(groups: Any, given: dict[str, object], executor: Executor | None) -> dict[str, object]:
     asked = [name for name in ("derive", "drop1", "gof", "bootstrap", "posterior") if given[name]]
-    if not asked and not purposes.asks_of_rows(given):
+    if not asked and not meanings.are_asked(given) and not purposes.asks_of_rows(given):
         return {}
     if given["report"]:
         raise click.UsageError(

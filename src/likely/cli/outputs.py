@@ -78,9 +78,17 @@ def _holds(source: str, target: Path) -> bool:
 
 
 def finish(
-    main: Shown, extras: Extras, options: dict[str, Any], saved: Any = None, usable: bool = True
+    main: Shown,
+    extras: Extras,
+    options: dict[str, Any],
+    saved: Any = None,
+    usable: bool = True,
+    table: Any = None,
 ) -> None:
-    """Files come first: a reader that closes the pipe early must not cost them."""
+    """Files come first: a reader that closes the pipe early must not cost them.
+
+    `table` is what --table writes, if that is not the main result.
+    """
     from likely.display import write_table
 
     if options["as_json"]:
@@ -90,7 +98,8 @@ def finish(
     if options.get("save"):
         saved.save(options["save"])
     if options["table"]:
-        write_table(main.result.to_frame(**main.options), options["table"])
+        table = table or main
+        write_table(table.result.to_frame(**table.options), options["table"])
     if options["report"]:
         also = [(shown.result, shown.options) for shown in _each(extras)]
         main.result.report(options["report"], command=typed_command(), also=also, **main.options)

@@ -171,7 +171,9 @@ def quantity_ends(quantity: Derived, confidence: Confidence, method: str | None)
         return quantity.ends(confidence, chosen), chosen
     if not quantity.functional.smooth:
         return np.full((2, count), np.nan), chosen
-    if chosen.profiles and not (0 < count <= _FEW and not result.is_loaded and has_quick_profiles(result)):
+    if result.is_loaded and quantity.is_of_parameters:
+        chosen = _summary_method(result, confidence)
+    elif chosen.profiles and not (0 < count <= _FEW and not result.is_loaded and has_quick_profiles(result)):
         chosen = quantity.quick_method
     return _or_quickly(lambda way: (quantity.ends(confidence, way), way), chosen, result)
 

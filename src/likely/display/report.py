@@ -43,28 +43,32 @@ _SVG = {"svg.fonttype": "none", "svg.hashsalt": "likely", "font.size": 11}
 def write_report(
     path: str | os.PathLike[str], shown: Sequence[tuple[View[object], Mapping[str, Any]]], command: str | None
 ) -> None:
-    """`shown` are results with the options of their summaries. The page is of the first."""
+    """`shown` are results with the options of their summaries. The page is of the first, and leads with the
+    others, which were asked for."""
     style = matplotlib_module("matplotlib.style")
     for each, options in shown:
         check_options(each.document, options, "report")
     (view, options), *also = shown
     document, others = view.full_document(**options), [other.document(**own) for other, own in also]
-    panels = [(view, panel) for panel in view.panels()]
-    panels += [(other, panel) for other, _ in also for panel in other.panels()[:1]][:_FURTHER_PLOTS]
     with style.context(_SVG, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser has its own fonts
-        figures = [_figure(panel.view or owner, panel) for owner, panel in panels]
+        figures = _figures(view, view.panels())
+        drawn = [i for i, (other, _) in enumerate(also) if other.panels()][:_FURTHER_PLOTS]
+        further = [
+            _further(others[i]) + _figures(other, other.panels()[: i in drawn])
+            for i, (other, _) in enumerate(also)
+        ]
     doubts = list(dict.fromkeys(doubt for each in (document, *others) for doubt in each.doubts))
     notes = dict.fromkeys(note for each in (document, *others) for note in each.notes)
     caution = '<p class="doubt">Read the <a href="#doubts">doubts</a> before you rely on this.</p>' * bool(
         doubts
     )
+    conclusion = markup.paragraphs(document.conclusion.split("\n"), "" if also else "lead")
     body = [
         f"<h1>{markup.escaped(document.title)}</h1>",
-        markup.paragraphs(document.conclusion.split("\n"), "lead") + caution,
-        _section("Results", markup.results(document)),
-        *map(_further, others),
-        _section("Plots", f'<div class="plots">{"".join(figures)}</div>' if figures else ""),
+        *([caution, *further] if also else [conclusion + caution]),
+        _section("Results", conclusion * bool(also) + markup.results(document)),
+        _section("Plots", figures),
         '<h2 id="doubts">Doubts</h2>',
         markup.paragraphs(doubts, "doubt") or markup.paragraphs(["The checks that were run raise none."]),
         markup.paragraphs(notes),
@@ -101,6 +105,11 @@ def _repeat(view: View[object], command: str | None) -> str:
         )
     lines = "\n".join(map(markup.escaped, (code or "").split("\n")))
     return (lines and f"<pre>{lines}</pre>") + markup.paragraphs([made])
+
+
+def _figures(view: View[object], panels: Sequence[Panel]) -> str:
+    figures = "".join(_figure(panel.view or view, panel) for panel in panels)
+    return figures and f'<div class="plots">{figures}</div>'
 
 
 def _figure(view: View[object], panel: Panel) -> str:

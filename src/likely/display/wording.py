@@ -165,6 +165,12 @@ def distinct_names(names: Iterable[str], taken: Container[str], mark: str) -> li
     return [f"{name} ({mark})" if name in taken else name for name in names]
 
 
+def are_numbers(values: np.ndarray) -> bool:
+    return values.dtype.kind in "iuf" or (
+        values.dtype == object and all(type(v) in (int, float) for v in values)
+    )
+
+
 def cell_text(value: object) -> str:
     """A value of the user's table."""
     return f"{value:.10g}" if isinstance(value, float) else str(value)

@@ -125,6 +125,12 @@ class Distribution:
         """P(Y > y)."""
         return np.exp(self.logsf(y))
 
+    @checked
+    def hazard(self, y: ArrayLike) -> np.ndarray:
+        """The density over P(Y > y). For counts, the probability over P(Y >= y)."""
+        with np.errstate(all="ignore"):
+            return np.exp(self.logpdf(y) - self.logsf(np.subtract(y, self.support.discrete * 1.0)))
+
     def _inverse(self, q: np.ndarray, above: bool) -> np.ndarray:
         params, shape = self._fixed(q)
         with np.errstate(all="ignore"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,9 +14,11 @@ import numpy as np
 from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.estimation.solutions import undetermined
-from likely.inference.intervals import ParameterInference, wald_ends, wald_pvalues
+from likely.inference.composites import Exponentials, Stacked
+from likely.inference.intervals import ParameterInference, may_be_zero, wald_ends, wald_pvalues
 from likely.inference.many_profiles import ends_of_many
 from likely.inference.methods import Method, checked_method, default_method, quick_method, why_uncorrected
+from likely.inference.multiplicity import Adjustment, LargestOfMany
 from likely.inference.quantities import Functional, OfParameters
 from likely.inference.quantity_profiles import QuantityProfiles
 from likely.inference.references import Confidence
@@ -31,12 +33,19 @@ _STRAIGHT = 1e-7
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Derived:
-    """A quantity at the estimates. `value` and `se` are numbers, or arrays for several rows."""
+    """A quantity at the estimates. `value` and `se` are numbers, or arrays for several rows.
+
+    `null` is the value that means no difference, if it is a comparison.
+    """
 
     result: Result
     functional: Functional
     name: str
     labels: Mapping[str, np.ndarray] = field(default_factory=dict)  # what tells its values apart
+    keys: tuple[Hashable, ...] = ()
+    null: float | None = None
+    notes: tuple[str, ...] = ()
+    adjustment: Adjustment | None = None
 
     def shaped(self, values: np.ndarray) -> Numbers:
         return values.reshape(self.functional.shape).copy() if self.functional.shape else float(values.item())
@@ -57,6 +66,8 @@ class Derived:
     @cached_property
     def _values(self) -> np.ndarray:
         with np.errstate(all="ignore"):
+            if (positions := self._exponentials) is not None:
+                return np.where(self._undetermined, np.nan, np.exp(self.result.estimates[positions]))
             return np.where(self._undetermined, np.nan, self.functional.values(self.result.theta[None])[0])
 
     def _in_chunks(self, work: Callable[[Functional], np.ndarray]) -> np.ndarray:
@@ -112,6 +123,18 @@ class Derived:
         reported = enumerate(self.result.parameters.reported)
         return next((i for i, parameter in reported if parameter.response_scale is expression), None)
 
+    @property
+    def _exponentials(self) -> np.ndarray | None:
+        """The positions of the reported parameters whose exponentials these are, if they are."""
+        return self.functional.positions if isinstance(self.functional, Exponentials) else None
+
+    @property
+    def is_of_parameters(self) -> bool:
+        """Whether its intervals are those of reported parameters, which a saved fit remembers."""
+        return self.adjustment is None and (
+            self._parameter in self.result.free or self._exponentials is not None
+        )
+
     def _along(self, direction: np.ndarray, steps: Sequence[float]) -> np.ndarray:
         """The changes on the link scale, (steps, targets), at these multiples of a direction of theta."""
         with np.errstate(all="ignore"):
@@ -137,7 +160,11 @@ class Derived:
         result, default = self.result, default_method(self.result)
         if not (self.functional.profiled and self.functional.smooth):
             return self.quick_method
-        if default not in (Method.EXACT, Method.PROFILE_T) or self._parameter is not None:
+        if (
+            default not in (Method.EXACT, Method.PROFILE_T)
+            or self._parameter is not None
+            or self._exponentials is not None
+        ):
             return default
         if self._depends_on_variance:
             best = Method.PROFILE if why_uncorrected(result) else Method.CORRECTED
@@ -157,6 +184,8 @@ class Derived:
 
     def ends(self, confidence: Confidence, method: Method) -> np.ndarray:
         """(2, targets) on the response scale."""
+        if self.adjustment is not None:
+            return replace(self, adjustment=None).ends(self.adjustment.confidence(confidence, method), method)
         result = self.result
         if not self.functional.smooth:
             raise LikelyError(
@@ -168,6 +197,9 @@ class Derived:
             )
         if self._parameter is not None and self._parameter in result.free and method != Method.WALD:
             return ParameterInference(result, method, [self._parameter]).intervals(confidence).T
+        if (positions := self._exponentials) is not None:
+            with np.errstate(over="ignore"):
+                return np.exp(ParameterInference(result, method, positions.tolist()).intervals(confidence).T)
         if method == Method.WALD and (result.ml is not None or np.isfinite(result.reported_df).any()):
             return replace(self, result=result.large_sample).ends(confidence, method)
         with np.errstate(all="ignore"):
@@ -189,24 +221,59 @@ class Derived:
             )
         return ends
 
-    def pvalues(self, null: float, method: Method) -> np.ndarray:
-        """Of each value against `null`, by the same theory as its interval."""
-        if method == Method.WALD and (
-            self.result.ml is not None or np.isfinite(self.result.reported_df).any()
-        ):
-            return replace(self, result=self.result.large_sample).pvalues(null, method)
+    def pvalues(self, method: Method) -> np.ndarray:
+        """Of each value against `null`, or 0, by the same theory as its interval."""
+        result, null = self.result, self.null or 0.0
+        if self.adjustment is not None:
+            return self.adjustment.pvalues(lambda: replace(self, adjustment=None).pvalues(method), method)
+        positions = self._exponentials if null == 1 else None
+        positions = np.array([self._parameter]) if self._parameter in result.free and not null else positions
+        if positions is not None:
+            return ParameterInference(result, method, positions.tolist()).pvalues(may_be_zero(result))
+        if method == Method.WALD and (result.ml is not None or np.isfinite(result.reported_df).any()):
+            return replace(self, result=result.large_sample).pvalues(method)
         with np.errstate(all="ignore"):
             at = self.functional.link.forward(np.float64(null))
-            if not np.isfinite(at) or not self.functional.smooth or self.result.logpost is not None:
+            if not np.isfinite(at) or not self.functional.smooth or result.logpost is not None:
                 return np.full(len(self._values), np.nan)
             if not method.profiles:
                 return wald_pvalues(self._linked - at, self._link_errors, self._df)
-            found = QuantityProfiles(self.result, self.functional, method, self.name).pvalues(null)
+            found = QuantityProfiles(result, self.functional, method, self.name).pvalues(null)
         return np.where(self._undetermined, np.nan, found)
 
+    # What an adjustment needs to know of them together.
 
-def derived(result: Result, formula: str | Callable[..., object]) -> Derived:
+    @property
+    def count(self) -> int:
+        return int((~self._undetermined).sum())
+
+    @cached_property
+    def largest(self) -> LargestOfMany:
+        with np.errstate(all="ignore"):
+            spread = np.nan_to_num(self.functional.changes(self.result.theta, self.result.cov_factor))
+        # Those that have no error, as on the way to infinity, count as independent of the others.
+        regular = np.isfinite(self._link_errors)
+        apart = np.eye(len(spread))[:, ~regular] if not regular.all() else np.zeros((len(spread), 0))
+        return LargestOfMany(np.c_[spread * regular[:, None], apart][~self._undetermined])
+
+    def typical_df(self, method: Method) -> float:
+        if method not in (Method.EXACT, Method.T, Method.PROFILE_T):
+            return math.inf
+        df = np.broadcast_to(self._df, len(self._values))[np.isfinite(self._link_errors)]
+        return float(np.quantile(df, 0.5, method="lower")) if len(df) else math.inf
+
+
+Formula = str | Callable[..., object]
+
+
+def derived(result: Result, formula: Formula | Sequence[Formula] | Mapping[Hashable, Formula]) -> Derived:
     result.require_maximum("derived quantities")
-    return Derived(
-        result, OfParameters.parsed(result, formula), formula if isinstance(formula, str) else "derived"
-    )
+    if isinstance(formula, str) or callable(formula):
+        return Derived(
+            result, OfParameters.parsed(result, formula), formula if isinstance(formula, str) else "derived"
+        )
+    if not isinstance(formula, Mapping):
+        formula = {one if isinstance(one, str) else f"derived {i + 1}": one for i, one in enumerate(formula)}
+    functional = Stacked([OfParameters.parsed(result, one) for one in formula.values()])
+    labels = {"quantity": np.fromiter(formula, object, len(formula))}
+    return Derived(result, functional, "Derived quantities", labels, tuple(formula))

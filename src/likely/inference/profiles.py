@@ -59,6 +59,11 @@ def _clear_of_spikes(problem: Problem, space: Space) -> Space:
 def only_surface(result: Result, purpose: str, likelihood: bool = False) -> tuple[Problem, Surface]:
     """The fit's objective; with `likelihood`, that without the prior, and its own maximum."""
     result.require_likelihood(purpose)
+    if result.is_loaded and result.usable and purpose == "profile intervals":
+        raise LikelyError(
+            f"A loaded fit holds no rows, so it gives no {purpose} but the summary's.",
+            'Give method="wald", or fit the model to the data again.',
+        )
     problem, solutions = result.require_source(purpose).solved
     surface = surface_of(problem, solutions, np.zeros(1, int))
     if likelihood and problem.prior is not None:

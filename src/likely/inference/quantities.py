@@ -14,6 +14,7 @@ from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.families.distribution import common_shape
 from likely.families.links import LINKS, Link
+from likely.families.parts import Support
 from likely.optimize import Evaluation
 from likely.regression.distributions import RowDistributions
 from likely.regression.parameters import IDENTITY, function_of_theta
@@ -60,12 +61,16 @@ class Functional(Protocol):
         """These targets alone, as a flat array."""
         return Selected(self, targets)
 
+    def only(self, target: int) -> Functional:
+        """This target alone, as one number."""
+        return Selected(self, np.array(target)) if self.shape else self
+
 
 class Selected(Functional):
     """Some targets of a `whole`, which are not worth working out apart."""
 
     def __init__(self, whole: Functional, targets: np.ndarray) -> None:
-        self.whole, self.targets, self.shape = whole, targets, targets.shape
+        self.whole, self.targets, self.shape = whole, targets.ravel(), targets.shape
         self.link, self.smooth, self.profiled = whole.link, whole.smooth, whole.profiled
 
     @property
@@ -77,6 +82,9 @@ class Selected(Functional):
 
     def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
         return self.whole.changes(theta, directions)[self.targets]
+
+    def take(self, targets: np.ndarray) -> Functional:
+        return self.whole.take(self.targets[targets])
 
     def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
         return self.whole(theta, self.targets[targets])
@@ -113,6 +121,13 @@ class OfParameters(Functional):
         return function_of_theta(self.expression)(theta)
 
 
+def link_for(support: Support) -> Link:
+    """That on which a value of the response, or its mean, has an interval that stays in its range."""
+    return LINKS[
+        "logit" if (support.lower, support.upper) == (0, 1) else "log" if support.lower == 0 else "identity"
+    ]
+
+
 class OfRows(Functional):
     """A feature of each row's distribution: `method` of the fitted family, at `argument` if it takes one.
 
@@ -141,8 +156,9 @@ class OfRows(Functional):
         ).ravel()
         self._argument = None if argument is None else np.broadcast_to(argument, self.shape).ravel()
         self._require_in_range(result.theta)
-        unit_range = method == "sf" or (support.lower, support.upper) == (0, 1)
-        self.link = LINKS["logit" if unit_range else "log" if support.lower == 0 else "identity"]
+        self.link = LINKS[{"sf": "logit", "hazard": "log"}.get(method) or link_for(support).name]
+        if method == "mean" and model.family.trials and np.all(distributions.rows.trials(model) == 1):
+            self.link = LINKS["logit"]
         self.smooth = not (method == "ppf" and support.discrete)
         self._result = result
         self.profiled = not distributions.conditional
@@ -156,6 +172,9 @@ class OfRows(Functional):
         some._row = np.arange(len(rows)) if self.distributions.shape else rows
         some._argument = None if self._argument is None else self._argument[targets]
         return some
+
+    def only(self, target: int) -> Functional:
+        return Selected(self.take(np.array([target])), np.array(0)) if self.shape else self
 
     def each_at(self, theta: np.ndarray) -> np.ndarray:
         predictors = list(np.einsum("tps,bts->pbt", self._forms, theta))

@@ -18,6 +18,7 @@ from likely.estimation.solutions import Status
 from likely.estimation.tally import status_counts, warn_of
 from likely.estimation.undetermined import blank_undetermined, long_probe, moved, probes
 from likely.inference.derived import Derived
+from likely.inference.methods import Method
 from likely.inference.references import ChiSquare, Confidence
 from likely.inference.robust import moved_by, unjudged
 from likely.models.abilities import labels_of
@@ -173,6 +174,8 @@ class Resampled:
 
     def interval_of(self, quantity: Derived, confidence: Confidence, method: str) -> tuple[Numbers, Numbers]:
         result = self.result
+        if quantity.adjustment is not None:
+            confidence = quantity.adjustment.confidence(confidence, Method.BOOTSTRAP)
         with np.errstate(all="ignore"):
             changes = quantity.functional.changes(result.theta, self.cov_factor)
         if any(parameter.edge for parameter in result.parameters.reported) and not changes.any(axis=1).all():

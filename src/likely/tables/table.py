@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,20 @@ class Table:
             row_labels=self.row_labels,
             numeric_names=self.numeric_names,
         )
+
+    def with_values(self, values: Mapping[str, object]) -> Table:
+        """With these columns added or replaced, each by an array or by one value for all rows."""
+        names = tuple(dict.fromkeys((*self.names, *values)))
+
+        def fetch(position: int) -> object:
+            if (name := names[position]) not in values:
+                return self.column(name)
+            if isinstance(given := values[name], np.ndarray) and given.ndim:
+                return given
+            one = np.array([given]) if isinstance(given, np.generic) else [given]
+            return as_column(name, one).take(np.zeros(self.n_rows, np.intp))
+
+        return Table(names, self.n_rows, fetch, any_case=bool(self._folded))
 
     def keys(self) -> tuple[str, ...]:
         return self.names

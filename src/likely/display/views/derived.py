@@ -12,17 +12,24 @@ import numpy as np
 from likely.diagnostics.estimates import precision, quantity_ends, quietly
 from likely.display import wording
 from likely.display.document import Column, Document, Excerpt, Grid
-from likely.display.numbers import decimals, measured, percent
+from likely.display.numbers import decimals, measured, percent, pvalue
 from likely.display.views import ROWS, Panel, View
 from likely.errors import LikelyError
 from likely.inference.derived import Derived
+from likely.inference.methods import Method
 from likely.inference.profile_grids import ProfileGrid
 from likely.inference.references import Confidence
+from likely.tables.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TITLES = {"mean": "Mean", "quantile": "Quantile", "survival": "Chance of exceeding t"}
+_TITLES = {"mean": "Mean", "quantile": "Quantile", "survival": "Chance of exceeding t", "hazard": "Hazard"}
+
+_ADJUSTED = {
+    "simultaneous": ("which hold together", "for {}, by their joint distribution"),
+    "holm": ("by Bonferroni", "for {}: p-values by Holm, and intervals by Bonferroni"),
+}
 
 
 class _ValuesView(View[Any]):
@@ -34,6 +41,10 @@ class _ValuesView(View[Any]):
     def _described(self) -> Document:
         """The document without its table."""
         raise NotImplementedError
+
+    def _pvalues(self, method: str) -> np.ndarray | None:
+        """Of comparisons, by the method of their intervals."""
+        return None
 
     @property
     def _labels(self) -> dict[str, np.ndarray]:
@@ -56,7 +67,7 @@ class _ValuesView(View[Any]):
         for name, at in self._labels.items():
             cells = map(wording.cell_text, shown(at))
             columns.append(
-                Column.of_numbers(name, cells) if at.dtype.kind in "iuf" else Column.of_text(name, cells)
+                Column.of_numbers(name, cells) if wording.are_numbers(at) else Column.of_text(name, cells)
             )
         header = wording.interval_header(Confidence(level, side), method)
         columns += [
@@ -64,19 +75,23 @@ class _ValuesView(View[Any]):
             Column.of_measured("std. error", shown(errors), scales),
             Column.of_intervals(header, shown(low), shown(high), scales, least),
         ]
+        if (pvalues := quietly(lambda: self._pvalues(method))[0]) is not None:
+            columns.append(Column.of_numbers("p", map(pvalue, shown(pvalues))))
         document = self._described()
         return replace(document, tables=[Grid(columns, shown)], doubts=[*document.doubts, *doubts])
 
     def columns(
         self, *, level: float = 0.95, method: str | None = None, side: str = "both"
     ) -> Mapping[str, np.ndarray]:
-        (low, high), _ = self._ends(Confidence(level, side), method)
+        (low, high), method = self._ends(Confidence(level, side), method)
         found = {
             "value": np.ravel(self.record.value),
             "se": np.ravel(self.record.se),
             "low": low,
             "high": high,
         }
+        if (pvalues := self._pvalues(method)) is not None:
+            found["pvalue"] = pvalues
         labels = self._labels
         return dict(zip(wording.distinct_names(labels, found, "column"), labels.values())) | found
 
@@ -85,8 +100,10 @@ class _ValuesView(View[Any]):
     ) -> Mapping[str, object]:
         (low, high), method = self._ends(Confidence(level, side), method)
         ends = [np.reshape(end, np.shape(self.record.value)) for end in (low, high)]
+        pvalues = self._pvalues(method)
         return self.named("name labels value se") | {
             "confint": ends,
+            **({} if pvalues is None else {"pvalue": pvalues.reshape(np.shape(self.record.value))}),
             "level": level,
             "side": side,
             "interval_method": str(method),
@@ -114,13 +131,47 @@ class QuantityView(_ValuesView):
     def _ends(self, confidence: Confidence, method: str | None) -> tuple[np.ndarray, str]:
         return quantity_ends(self.record, confidence, method)
 
-    def _described(self) -> Document:
+    def _pvalues(self, method: str) -> np.ndarray | None:
         quantity = self.record
+        return (
+            None
+            if quantity.null is None or not quantity.functional.smooth
+            else quantity.pvalues(Method(method))
+        )
+
+    def _draw(self, ax: Axes, *, level: float = 0.95, method: str | None = None, side: str = "both") -> None:
+        from likely.display.plots.comparisons import by_key
+
+        quantity, confidence = self.record, Confidence(level, side)
+        if not quantity.keys:
+            return super()._draw(ax, level=level, method=method, side=side)
+        ends, method = self._ends(confidence, method)
+        title = wording.interval_header(confidence, method, plural=True)
+        title += f", {_ADJUSTED[quantity.adjustment.kind][0]}" if quantity.adjustment else ""
+        return by_key(ax, quantity, np.array([quantity.value, *ends]), title)
+
+    def panels(self) -> list[Panel]:
+        return (
+            [Panel("values", f"{self.record.name}, with intervals.")]
+            if self.record.keys
+            else super().panels()
+        )
+
+    def _described(self) -> Document:
+        quantity, adjustment = self.record, self.record.adjustment
+        undetermined = ["The data do not determine the values that are blank, as with an empty cell."] * bool(
+            quantity.count < np.size(quantity.value)
+        )
         steps = 'A quantile of counts moves in steps: `confint(method="bootstrap")` gives its interval.'
         return Document(
             f"{_TITLES.get(quantity.name, quantity.name)}, from the {wording.model_title(quantity.result)}",
             doubts=wording.fit_doubts(quantity.result),
-            notes=[] if quantity.functional.smooth else [steps],
+            facts=[
+                ("Adjusted", _ADJUSTED[adjustment.kind][1].format(counted(adjustment.count, "comparison")))
+            ]
+            if adjustment
+            else [],
+            notes=[*quantity.notes, *[steps] * (not quantity.functional.smooth), *undetermined],
         )
 
 

@@ -201,6 +201,13 @@ class JointTestView(View[JointlyTested]):
     def attributes(self) -> Mapping[str, object]:
         return self.named("hypotheses kind statistic df pvalue reference notes")
 
+    def plots(self) -> Mapping[str, Callable[..., None]]:
+        from likely.display.plots import selection
+
+        return {
+            "pvalues": partial(selection.pvalues, self.columns()["hypothesis"], [self.record.pvalue], 0.05)
+        }
+
     def call(self) -> str:
         return f"fit.test({', '.join(map(repr, self.record.hypotheses))})"
 
