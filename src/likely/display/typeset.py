@@ -74,7 +74,7 @@ def latex(sheet: Sheet, caption: str | None, label: str | None) -> str:
     lines += [r"\bottomrule", r"\end{tabular}"]
     lines += [rf"\par{{\footnotesize {_latex_text(note)}\par}}" for note in sheet.notes]
     if caption is not None or label is not None:
-        head = [r"\begin{table}", r"\centering", rf"\caption{{{_latex_text(caption or '')}}}"]
+        head = [r"\begin{table}", r"\centering", rf"\caption{{{_latex_text(caption or '')}}}\smallskip"]
         lines = [*head, *[rf"\label{{{label}}}"] * bool(label), *lines, r"\end{table}"]
     return "\n".join(lines) + "\n"
 

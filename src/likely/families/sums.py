@@ -93,7 +93,7 @@ class LogSum:
         self._operations = {
             by: Operation(
                 "_".join([name, *map(str, by)]),
-                functools.partial(self._entry, by),
+                functools.partial(self.entry, by),
                 functools.partial(self.partials, by),
             )
             for by in self.entries
@@ -112,7 +112,7 @@ class LogSum:
         slopes = [self._operations[tuple(sorted((*by, i)))](*arguments) for i in range(self.free)]
         return slopes + [0] * (len(arguments) - self.free)
 
-    def _entry(self, by: tuple[int, ...], *arguments: Numbers) -> np.ndarray:
+    def entry(self, by: tuple[int, ...], *arguments: Numbers) -> np.ndarray:
         arrays = [np.asarray(argument, np.float64) for argument in arguments]
         if not by:
             return self._on_valid_lanes(arrays, False)[0]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,16 @@ from likely.families.links import excess_over
 from likely.families.parts import Known, Limit, Shape, Start, Support, positive, real
 from likely.families.sample import Sample
 from likely.families.sums import Arrays, LogSum, whole_numbers
+from likely.families.tabulated import Places, stretch_of_table
 from likely.symbolic import Expr
 from likely.symbolic.ops import exp, expm1, log, log1mexp, softplus, where
 from likely.symbolic.special import digamma, trigamma
 from likely.symbolic.stable import factorial_remainder, log1pmx, log_quotient, relative_gap
 from likely.types import Numbers
+
+# From so many rows with one shape, the series is interpolated in a table. It covers rates within this factor
+# of 1, wherever it errs by less than these in the value, the slopes and the curvatures.
+_WORTH_A_TABLE, _TABLE_REACH, _TABLE_ERRORS = 2000, math.exp(15), (1e-13, 1e-11, 1e-9)
 
 
 def _window(centre: np.ndarray, shape: Numbers, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,6 +44,51 @@ class _Series(LogSum):
         first, stride = _window(rate, shape, np.sqrt(rate / (1 + shape)))
         result, settled = self.total(np.maximum(first, 1.0), stride, whole_numbers()[:5], arguments, slopes)
         return np.where(settled, result, np.nan)
+
+    def entry(self, by: tuple[int, ...], rate: Numbers, shape: Numbers) -> np.ndarray:
+        """Rows that share their shape are points of one curve, which is summed at far fewer."""
+        rate, shape = np.asarray(rate, np.float64), np.asarray(shape, np.float64)
+        if rate.ndim != 2 or rate.shape[1] < _WORTH_A_TABLE or shape.shape not in ((), (1, 1), (len(rate), 1)):
+            return super().entry(by, rate, shape)
+        found, shapes = np.full(rate.shape, np.nan), np.broadcast_to(shape, (len(rate), 1))[:, 0].tolist()
+        for own, places, one in zip(found, _latest.places_of(rate), shapes):
+            if one > 0:
+                values = places.interpolated(functools.partial(_table, self.entries.index(by), one))
+                own[places.covered] = values / places.values ** by.count(0) if 0 in by else values
+        if (left := np.isnan(found) != np.isnan(rate)).any():
+            found[left] = super().entry(by, rate[left], np.broadcast_to(shape, rate.shape)[left])
+        return found
+
+
+class _Latest(threading.local):
+    """A graph asks for one entry after another at the very same rates."""
+
+    rate: np.ndarray | None = None
+
+    def places_of(self, rate: np.ndarray) -> list[Places]:
+        if rate is not self.rate:
+            self.rate, self.places = rate, [Places(own, _TABLE_REACH) for own in rate]
+        return self.places
+
+
+_latest = _Latest()
+
+
+def _table(entry: int, shape: float, stretch: int) -> np.ndarray:
+    return _tables(shape, stretch)[entry]
+
+
+@functools.lru_cache(maxsize=128)
+def _tables(shape: float, stretch: int) -> np.ndarray:
+    """Of each entry, with the derivatives by the rate made free of its unit."""
+    orders = np.array([[by.count(0)] for by in _series.entries])
+    relative = np.array([_TABLE_ERRORS[len(by)] for by in _series.entries])[:, None, None]
+
+    def entries(rate: np.ndarray) -> np.ndarray:
+        return _series.compute([rate, np.array(shape)], len(rate), True) * rate**orders
+
+    with np.errstate(all="ignore"):
+        return stretch_of_table(entries, stretch, lambda values: relative * (1 + np.abs(values)))
 
 
 class _Odds(LogSum):

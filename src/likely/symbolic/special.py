@@ -36,11 +36,21 @@ def _polynomial_partials(_: Expr, x: Expr, *coefficients: Any) -> list[Value]:
 # polynomial(x, c0, c1, ...) with constant coefficients, lowest power first.
 polynomial = define("polynomial", _polynomial, _polynomial_partials, expansion=_horner)
 
+
+def _zeta(order: int, x: Numbers) -> Any:
+    """SciPy's is slowest at NaN, which marks the rows that another branch serves."""
+    if np.ndim(x) == 0 or not (unused := np.isnan(x)).any():
+        return special.zeta(order, x)
+    found = np.full(np.shape(x), np.nan)
+    found[~unused] = special.zeta(order, np.asarray(x)[~unused])
+    return found
+
+
 gammaln = define("gammaln", special.gammaln, lambda _, x: (digamma(x),))
 digamma: Operation = define("digamma", special.digamma, lambda _, x: (trigamma(x),))
-trigamma: Operation = define("trigamma", lambda x: special.zeta(2, x), lambda _, x: (tetragamma(x),))
-tetragamma: Operation = define("tetragamma", lambda x: -2 * special.zeta(3, x), lambda _, x: (pentagamma(x),))
-pentagamma: Operation = define("pentagamma", lambda x: 6 * special.zeta(4, x))
+trigamma: Operation = define("trigamma", lambda x: _zeta(2, x), lambda _, x: (tetragamma(x),))
+tetragamma: Operation = define("tetragamma", lambda x: -2 * _zeta(3, x), lambda _, x: (pentagamma(x),))
+pentagamma: Operation = define("pentagamma", lambda x: 6 * _zeta(4, x))
 
 erfcx = define("erfcx", special.erfcx, lambda r, x: (2 * x * r - 2 / math.sqrt(math.pi),))
 ndtr = define("ndtr", special.ndtr, lambda _, x: (exp(-0.5 * x * x - LOG_SQRT_2PI),))
