@@ -3,8 +3,8 @@
 import warnings
 
 import numpy as np
-from jobs.fits import logistic_race
 from harness import Entrant, Race, clock, job, loglik, peak_megabytes, table
+from jobs.fits import logistic_race
 from scipy import special, stats
 
 import likely as lk
@@ -17,7 +17,11 @@ def tweedie():
     rng = np.random.default_rng(7)
     df, names, predictor = table(rng, 200_000, 6)
     df["y"] = lk.Tweedie(mean=np.exp(0.5 * predictor), dispersion=2, power=1.5).rvs(rng=rng)
-    x, y, peer = df[names], df["y"], glum.GeneralizedLinearRegressor(family=glum.TweedieDistribution(1.5), alpha=0)
+    x, y, peer = (
+        df[names],
+        df["y"],
+        glum.GeneralizedLinearRegressor(family=glum.TweedieDistribution(1.5), alpha=0),
+    )
     ours = Entrant(
         lambda: lk.fit(df, "y ~ " + " + ".join(names), lk.Tweedie(power=1.5)),
         lambda fit: fit.predict(df[::1000]).mean(),
@@ -47,7 +51,9 @@ def von_mises():
 
 @job("shifted Weibull, 200 values", 1)
 def shifted_weibull():
-    return sample_race("shifted(weibull)", 10 + 3 * np.random.default_rng(8).weibull(2.5, 200), stats.weibull_min)
+    return sample_race(
+        "shifted(weibull)", 10 + 3 * np.random.default_rng(8).weibull(2.5, 200), stats.weibull_min
+    )
 
 
 @job("shifted gamma, 200 values", 1)
@@ -57,7 +63,9 @@ def shifted_gamma():
 
 @job("shifted log-normal, 200 values", 1)
 def shifted_log_normal():
-    return sample_race("shifted(log_normal)", 10 + np.random.default_rng(8).lognormal(1, 0.5, 200), stats.lognorm)
+    return sample_race(
+        "shifted(log_normal)", 10 + np.random.default_rng(8).lognormal(1, 0.5, 200), stats.lognorm
+    )
 
 
 def regression_race(family, draw, peer):

@@ -10,6 +10,7 @@ from scipy import stats
 
 from likely import families as f
 from likely.errors import LikelyError
+from likely.families.incomplete import student_odds
 
 
 @pytest.mark.parametrize(
@@ -109,3 +110,19 @@ def test_an_arc_may_pass_the_cut():
 def test_refusals(action, words):
     with pytest.raises(LikelyError, match=words):
         action()
+
+
+def test_the_slopes_of_students_tails_by_nu():
+    def odds(log_nu, z):
+        nu = mp.exp(log_nu)
+        tail = mp.betainc(nu / 2, 0.5, 0, nu / (nu + z * z), regularized=True) / 2
+        return mp.log((1 - tail) / tail)
+
+    rng = np.random.default_rng(0)
+    for nu, z in zip(10 ** rng.uniform(-1.5, 4, 40), 10 ** rng.uniform(-2, 1.3, 40)):
+        value, slope, bend = (student_odds.entry(by, nu, np.arcsinh(z)) for by in student_odds.entries)
+        with mp.workdps(60):
+            exact = [float(mp.diff(odds, (mp.log(nu), mp.mpf(z)), (k, 0), h=1e-12)) for k in range(3)]
+        assert [value, nu * slope, nu * slope + nu * nu * bend] == pytest.approx(
+            exact, abs=1e-8 * abs(exact[1])
+        )

@@ -169,6 +169,14 @@ class Family(Distribution):
         """
         raise NotImplementedError
 
+    def statistics(self, y: np.ndarray, centre: float) -> tuple[np.ndarray, ...]:
+        """Each value's share in the sufficient statistics, if there are any. `centre` is a typical value."""
+        raise NotImplementedError
+
+    def stand_ins(self, centre: float, *means: float) -> np.ndarray | None:
+        """A few values whose `statistics` have these means; None if rounding would spoil that."""
+        raise NotImplementedError
+
     def violations(self, y: np.ndarray, known: Mapping[str, Numbers]) -> Iterator[tuple[np.ndarray, str]]:
         """Masks of impossible values, each with what the family needs. NaN (a censored row) passes."""
         support = self.support

@@ -1,12 +1,13 @@
 """The gamma, beta, Student and negative binomial densities in steady forms, and their tail integrals.
 
-SciPy gives a tail's value where it is accurate. The far tails and the derivatives by shape come from
+SciPy gives a tail's value where it is accurate. The far tails and most derivatives by shape come from
 quadrature. Each integral is taken at a fixed mean, so that large shapes cause no cancellation.
 """
 
 from __future__ import annotations
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy import special
 
 from likely.families.tails import IntegralOdds
@@ -24,6 +25,14 @@ from likely.symbolic.stable import (
 from likely.types import Numbers
 
 LARGE_SHAPE = 1e5  # beyond it SciPy's series for the incomplete gamma function stops too soon
+# Student's odds are interpolated within this share of 1 / nu, or this much over 1 + z^2 if that is more. The
+# nearest singularity is then so far off that the slopes keep 9 digits, beyond a z of `_OFF_CENTRE`.
+_SHARE_OF_INVERSE, _NEAR_THE_NORMAL, _OFF_CENTRE = 0.15, 0.02, 0.01
+_NODES = chebyshev.chebpts1(13)
+# From values at the nodes to the Chebyshev series of the polynomial and of its first two derivatives.
+_TO_SERIES = np.array(
+    [np.pad(chebyshev.chebder(np.eye(len(_NODES)), order), ((0, order), (0, 0))) for order in range(3)]
+) @ np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
 
 
 def log_gamma_constant(shape: Expr) -> Expr:
@@ -113,6 +122,22 @@ def _quick_student(nu: Numbers, end: np.ndarray) -> np.ndarray:
     return np.where(tail > 1e-250, np.sign(end) * (np.log1p(-tail) - np.log(tail)), np.nan)
 
 
+def _quick_student_slopes(nu: Numbers, end: np.ndarray) -> np.ndarray:
+    """From a polynomial in 1 / nu, in which the odds are smooth right up to the normal distribution."""
+    inverse, z = np.broadcast_to(1 / nu, end.shape), np.sinh(end)
+    reach = np.maximum(_SHARE_OF_INVERSE * inverse, _NEAR_THE_NORMAL / (1 + z * z))
+    middle = np.maximum(inverse, reach)
+    odds = _quick_student(1 / (middle + reach * _NODES[:, None]), end)
+    # Near the centre the odds vanish, and their rounding does not.
+    odds = np.where(np.abs(z) > _OFF_CENTRE, odds, np.nan)
+    level, at = odds[len(_NODES) // 2], (inverse - middle) / reach
+    value, slope, bend = np.vecdot(
+        chebyshev.chebvander(at, len(_NODES) - 1), (_TO_SERIES @ (odds - level)).mT
+    )
+    slope, bend = slope / reach, bend / reach**2
+    return np.array([level + value, -(inverse**2) * slope, inverse**3 * (inverse * bend + 2 * slope)])
+
+
 def _quick_negative_binomial(size: Numbers, y: Numbers, end: np.ndarray) -> np.ndarray:
     return _quick_incomplete_beta(y + 1, size, end + np.log((y + 1) / size))
 
@@ -140,7 +165,9 @@ gamma_odds = IntegralOdds("gamma_odds", _gamma_term, 1, shortcut=quick_gamma)
 # log(cdf / sf) of (logit(mean), precision, logit(y)).
 beta_odds = IntegralOdds("beta_odds", _beta_term, 2, shortcut=_quick_beta)
 # log(cdf / sf) of (nu, arcsinh(z)).
-student_odds = IntegralOdds("student_odds", _student_term, 1, shortcut=_quick_student)
+student_odds = IntegralOdds(
+    "student_odds", _student_term, 1, shortcut=_quick_student, quick_slopes=_quick_student_slopes
+)
 # log(sf / cdf) of (size, y, log(mean / (y + 1))).
 negative_binomial_odds = IntegralOdds(
     "negative_binomial_odds", _negative_binomial_term, 2, free=1, shortcut=_quick_negative_binomial

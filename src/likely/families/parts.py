@@ -17,6 +17,8 @@ Shape = tuple[int, ...]
 OBSERVATIONS = "@observations"
 # On a link's scale, as good as infinitely far.
 FAR_ON_A_LINK = 25.0
+# Two values that stand in for a sample keep 12 digits of its spread if that is this share of their size.
+RESOLVED = 1e-4
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from likely.families.base import Family
 from likely.families.extremes import gamma_spread, hazard_at, log_cdf_of_hazard, smallest_extreme_estimates
 from likely.families.incomplete import LARGE_SHAPE, gamma_odds, log_gamma_constant
 from likely.families.inversion import invert
-from likely.families.parts import NONNEGATIVE, POSITIVE, Known, Limit, Shape, Start, positive, real
-from likely.families.real_line import median_and_deviation, normal_estimates, signed
+from likely.families.parts import NONNEGATIVE, POSITIVE, RESOLVED, Known, Limit, Shape, Start, positive, real
+from likely.families.real_line import either_side, median_and_deviation, normal_estimates, signed
 from likely.families.sample import Sample
 from likely.symbolic import Expr
 from likely.symbolic.ops import exp, log, log1p, softplus, sqrt
@@ -66,6 +66,12 @@ class Exponential(Family):
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         return [Start({"mean": np.where(sample.mean > 0, sample.mean, sample.sd)})]
 
+    def statistics(self, y: np.ndarray, centre: float) -> tuple[np.ndarray, ...]:
+        return (y,)
+
+    def stand_ins(self, centre: float, mean: float) -> np.ndarray | None:
+        return np.array([mean])
+
 
 class Gamma(Family):
     """The gamma distribution, with variance `mean` ** 2 / `shape`."""
@@ -105,6 +111,18 @@ class Gamma(Family):
         s = 1 / _inverse_of(-sample.average(gaps))
         # Minka's (2002) solution of log(shape) - digamma(shape) = s, within 1.5%.
         return [Start({"mean": sample.mean, "shape": (3 - s + np.sqrt((s - 3) ** 2 + 24 * s)) / (12 * s)})]
+
+    def statistics(self, y: np.ndarray, centre: float) -> tuple[np.ndarray, ...]:
+        ratios = y * (1 / centre)
+        return ratios, np.log(ratios)
+
+    def stand_ins(self, centre: float, ratio: float, log_ratio: float) -> np.ndarray | None:
+        """The mean times 1 + d and 1 - d, whose product is that of two geometric means."""
+        log_product = 2 * (log_ratio - np.log(ratio))
+        d = np.sqrt(-np.expm1(log_product))
+        values = centre * ratio * np.array([np.exp(log_product) / (1 + d), 1 + d])
+        # The sums have rounding of 1e-16, beside a difference of d squared.
+        return values if d * d > RESOLVED and values[0] > 1e-290 else None
 
 
 class Weibull(Family):
@@ -184,6 +202,14 @@ class LogNormal(Family):
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         return [Start(normal_estimates(sample.map(np.log), known))]
+
+    def statistics(self, y: np.ndarray, centre: float) -> tuple[np.ndarray, ...]:
+        gaps = np.log(y) - np.log(centre)
+        return gaps, gaps * gaps
+
+    def stand_ins(self, centre: float, mean: float, square: float) -> np.ndarray | None:
+        logs = either_side(np.log(centre), mean, square, unit=1.0)
+        return None if logs is None else np.exp(logs)
 
 
 class LogLogistic(Family):

@@ -14,7 +14,7 @@ from scipy import special
 from likely.families.base import Family
 from likely.families.incomplete import log_student, student_odds
 from likely.families.inversion import invert
-from likely.families.parts import Known, Limit, Shape, Start, location, positive
+from likely.families.parts import RESOLVED, Known, Limit, Shape, Start, location, positive
 from likely.families.sample import Sample
 from likely.symbolic import Expr, ops
 from likely.symbolic.ops import log, softplus, where
@@ -35,6 +35,13 @@ def normal_estimates(sample: Sample, known: Known) -> dict[str, Numbers]:
         return {"mu": sample.mean, "sigma": sample.sd}
     sigma = sample.nonzero(np.sqrt(sample.average((sample.values - known["mu"]) ** 2)))
     return {"mu": sample.typical(known["mu"]), "sigma": sigma}
+
+
+def either_side(centre: float, mean: float, square: float, unit: float = 0.0) -> np.ndarray | None:
+    """Two values with this mean and mean square about the `centre`. They round as finely as a `unit`."""
+    sd = np.sqrt(square - mean**2)
+    is_resolved = sd > RESOLVED * max(abs(centre), unit) and sd > abs(mean) / 10 and sd > 1e-140
+    return centre + mean + np.array([-sd, sd]) if is_resolved else None
 
 
 def median_and_deviation(sample: Sample, mu: Numbers | None) -> tuple[Numbers, Numbers]:
@@ -97,6 +104,13 @@ class Normal(Family):
 
     def starts(self, sample: Sample, known: Known) -> list[Start]:
         return [Start(normal_estimates(sample, known))]
+
+    def statistics(self, y: np.ndarray, centre: float) -> tuple[np.ndarray, ...]:
+        gaps = y - centre
+        return gaps, gaps * gaps
+
+    def stand_ins(self, centre: float, mean: float, square: float) -> np.ndarray | None:
+        return either_side(centre, mean, square)
 
 
 class StudentT(Family):

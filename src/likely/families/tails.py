@@ -16,13 +16,14 @@ from likely.symbolic import Expr, as_expr, differentiate, ops, substitute, symbo
 from likely.symbolic.expr import Value
 
 _MOST = math.log(0.99)  # the complement of a larger tail has lost digits
+_MANY_LANES = 5000  # from which a compiled quadrature is the quicker way to slopes
 
 
 class IntegralOdds(LogSum):
     """The log odds that a variable with the log-density `term`, on the whole line, is below an end.
 
     Called as (*parameters, end). A `shortcut` with the same arguments gives the value quickly, or a
-    non-finite number where it cannot be trusted.
+    non-finite number where it cannot be trusted. `quick_slopes` does the same for all the `entries`.
     """
 
     def __init__(
@@ -32,9 +33,10 @@ class IntegralOdds(LogSum):
         count: int,
         free: int | None = None,
         shortcut: Any = None,
+        quick_slopes: Any = None,
     ) -> None:
         super().__init__(name, term, count, free)
-        self.shortcut = shortcut
+        self.shortcut, self.quick_slopes = shortcut, quick_slopes
 
     def partials(self, by: tuple[int, ...], result: Expr, *arguments: Expr) -> list[Value]:
         partials = super().partials(by, result, *arguments)
@@ -49,7 +51,12 @@ class IntegralOdds(LogSum):
     def compute(self, arguments: Arrays, lanes: int, slopes: bool) -> np.ndarray:
         end = np.broadcast_to(arguments[-1], lanes)
         result = np.zeros((len(self.entries) if slopes else 1, lanes))
-        result[0] = self.shortcut(*arguments[:-1], end) if self.shortcut and not slopes else np.nan
+        if slopes and self.quick_slopes and lanes < _MANY_LANES:
+            quick = self.quick_slopes(*arguments[:-1], end)
+            sound = np.isfinite(quick).all(axis=0)
+            result[:, sound], result[0, ~sound] = quick[:, sound], np.nan
+        else:
+            result[0] = self.shortcut(*arguments[:-1], end) if self.shortcut and not slopes else np.nan
         if np.isfinite(result[0]).all():
             return result
         result[0] = np.where(np.isinf(end), end, result[0])

@@ -48,7 +48,11 @@ class _Series(LogSum):
     def entry(self, by: tuple[int, ...], rate: Numbers, shape: Numbers) -> np.ndarray:
         """Rows that share their shape are points of one curve, which is summed at far fewer."""
         rate, shape = np.asarray(rate, np.float64), np.asarray(shape, np.float64)
-        if rate.ndim != 2 or rate.shape[1] < _WORTH_A_TABLE or shape.shape not in ((), (1, 1), (len(rate), 1)):
+        if (
+            rate.ndim != 2
+            or rate.shape[1] < _WORTH_A_TABLE
+            or shape.shape not in ((), (1, 1), (len(rate), 1))
+        ):
             return super().entry(by, rate, shape)
         found, shapes = np.full(rate.shape, np.nan), np.broadcast_to(shape, (len(rate), 1))[:, 0].tolist()
         for own, places, one in zip(found, _latest.places_of(rate), shapes):

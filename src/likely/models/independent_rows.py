@@ -14,6 +14,7 @@ from likely.regression.coordinates import Restrictions
 from likely.regression.row_sum import RowObjective, RowSum
 from likely.regression.rows import Rows
 from likely.regression.subsample import subsample_of
+from likely.regression.sufficient import condensed
 from likely.symbolic import symbol
 
 
@@ -25,7 +26,7 @@ class IndependentRows(RegressionModel):
     splits: ClassVar[bool] = True  # over the parts of a table
 
     def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> RowObjective:
-        return RowSum(self, rows.tallied() if self.family.support.discrete else rows, cells, multiplier)
+        return RowSum(self, condensed(self.family, rows), cells, multiplier)
 
     def subsample(self, rows: Rows, size: int) -> Rows:
         return subsample_of(self, rows, size)

@@ -201,7 +201,10 @@ class RowLikelihood(Likelihood):
         return DataSummary.of(self.model, self.rows)
 
     def starts(self, objective: Objective, warm: bool = False) -> list[StartingPoint]:
-        found = candidates(self.standardised)
+        is_condensed = isinstance(self.centred, RowSum) and self.centred.rows.length < self.length
+        found = candidates(
+            replace(self.standardised, rows=self.centred.rows) if is_condensed else self.standardised
+        )
         if self.model.nonlinear and not warm:
             found += [
                 c for start in refined_starts(self.standardised) for c in candidates(self.standardised, start)
@@ -219,7 +222,7 @@ class RowLikelihood(Likelihood):
         return self.model.starts_beyond(self.standardised, points)
 
     def subsamples(self) -> list[Likelihood]:
-        # A tally of counts is shorter than the table already.
+        # Condensed rows are shorter than the table already.
         length, least = self.centred.rows.length, max(SMALLEST_SUBSAMPLE, 60 * self.model.parameters.size)
         sizes = [least] * (length > 5 * least) + [length // 16] * (length > 100 * least)
         drawn = ((size, self.model.subsample(self.rows, size)) for size in sizes)
