@@ -45,7 +45,7 @@ from likely.tables.sources import as_table
 MAX_REPLICATES, MAX_SAMPLE, MAX_DRAWS = 10_000_000, 50_000_000, 1_000_000
 
 # The keywords of `fit` that say what the model is, and those of the bootstrap.
-MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds", "reml")
+MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds", "reml", "time", "series")
 WEIGHTED_OPTIONS = (*MODEL_OPTIONS, "weighting")
 BOOTSTRAP_OPTIONS = ("reps", "cluster", "rng", "executor")
 
@@ -120,6 +120,8 @@ checked = Door(
     fixed=by_name("a mapping of names to numbers, as in {'a': 1.0}", _NUMBER).or_none,
     bounds=by_name("a mapping of names to (low, high), with None for an open end", Kind("", _pair)).or_none,
     missing=TEXT.worded('"drop" or "raise"'),
+    time=TEXT.worded("a column's name").or_none,
+    series=TEXT.worded("a column's name").or_none,
     by=SOME_NAMES,
     cluster=_COLUMN.or_none,
     loglik=FUNCTION,
@@ -182,7 +184,10 @@ checked = Door(
     ax=such_that("one pair of matplotlib axes", _is_axes),
     name=TEXT.or_none,
     x=TEXT.worded("a column's name").or_none,
+    y=TEXT.worded("a column's name").or_none,
     bins=whole(1, 2000).or_none,
+    lags=whole(1, 2000).or_none,
+    last=whole(2),
     log=FLAG,
     per_year=POSITIVE.worded("a positive number of observations in a year").or_none,
     levels=either("a share between 0 and 1, or a list of them", SHARE, several("", SHARE, least=1)),

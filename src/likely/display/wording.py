@@ -114,6 +114,8 @@ def model_facts(model: RegressionModel, weighted: bool = False) -> list[tuple[st
         links = [f"{model.family.link} P(Y <= j) = cut[j] - terms"]
     facts = {
         "Links" if len(links) > 1 else "Link": some(links),
+        "Time": specification.time or "",
+        "Series": specification.series or "",
         "Weights": weights_text(model, weighted),
         "Bounds": some(
             [f"{exact(a)} <= {name} <= {exact(b)}" for name, (a, b) in specification.bounds.items()]
@@ -194,6 +196,7 @@ def fit_options(model: RegressionModel) -> list[str]:
         options.append(f"link={links.get(MAIN, links)!r}")
     if model.design_spec.request.weights:
         options.append(f"weights={model.design_spec.request.weights!r}")
+    options += [f"{option}={column!r}" for option, column in specification.timing.items()]
     options += [
         f"{name}={given!r}" for name in ("weighting", "reml") if (given := getattr(specification, name))
     ]

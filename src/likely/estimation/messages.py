@@ -39,7 +39,11 @@ def explain(status: Status, model: Model, estimates: np.ndarray, parameter_statu
         )
     if others := [(p, value) for p, value in running if p.column is None]:
         sentences.append(_in_a_limit(model, others))
-    sentences += [_on_a_bound(p, value) for p, value in concerned(ParameterStatus.BOUND)[:8]]
+    if status == Status.boundary and (
+        joint := model.joint_bound_reached(dict(zip(model.parameters.names, estimates)))
+    ):
+        sentences.append(joint)
+    sentences += _on_bounds(concerned(ParameterStatus.BOUND))
     open_names = [p.name for p, _ in concerned(ParameterStatus.LOOSE) if p.name not in undetermined]
     on_edge = [p.name for p, _ in concerned(ParameterStatus.ON_EDGE)]
     if not model.guarded:  # the edge is an end of the support that a limit has made
@@ -102,6 +106,15 @@ def _in_a_limit(model: Model, running: list[tuple[Reported, float]]) -> str:
         f"The maximum is in the limit as {_values(running, 'goes to')}{becomes}; there is no standard error "
         f"there. {advice} the profile interval, which still holds."
     )
+
+
+def _on_bounds(found: list[tuple[Reported, float]]) -> list[str]:
+    if len(found) < 2 or any(p.edge for p, _ in found):
+        return [_on_a_bound(p, value) for p, value in found[:8]]
+    return [
+        f"Some parameters lie on their bounds: {_values(found, '=')}. They have no standard error, and the "
+        "others take them as fixed. Use profile intervals, or widen a bound if you set it."
+    ]
 
 
 def _on_a_bound(parameter: Reported, value: float) -> str:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from likely.optimize import tolerances as tol
-from likely.optimize.objective import Objective, Request, apply
+from likely.optimize.objective import Evaluation, Objective, Request, apply
 from likely.optimize.space import Space
 from likely.optimize.state import Iterate, Outcome, SearchEnd, Step
 from likely.optimize.steps import bounded_step, newton_step
 from likely.optimize.stopping import GO_ON, outcomes
+from likely.optimize.sum_bounds import with_slacks
 
 
 def newton(
@@ -81,7 +84,7 @@ def _scales(space: Space, point: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     from_curvature = np.sqrt(space.observations[:, None] / np.abs(hessian.diagonal(0, 1, 2)))
     usable = (from_curvature > 0) & (from_curvature < np.inf)
     fallback = np.where(usable, from_curvature, np.where(point != 0, np.abs(point), 1.0))
-    return np.where(space.scale > 0, space.scale, np.minimum(fallback, space.largest_scale))
+    return np.where(space.scale > 0, space.scale, fallback.clip(space.smallest_scale, space.largest_scale))
 
 
 def _usable(value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
@@ -103,17 +106,31 @@ def _ended(now: Iterate, outcome: np.ndarray, last: Step | None = None) -> Searc
 
 
 def _propose(now: Iterate, space: Space) -> Step:
+    if not space.sums:
+        return _propose_in_box(now, space)
+    # Where a slack is a coordinate, its bound is an ordinary one.
+    lower, upper = space.box()
+    basis, is_slack, slacks = with_slacks(space.sums, now.point, lower, upper)
+    _, gradient, hessian = Evaluation(now.value, now.gradient, now.hessian).through(basis)
+    turned = replace(now, point=np.where(is_slack, slacks, now.point), gradient=gradient, hessian=hessian)
+    box = replace(space, lower=np.where(is_slack, 0.0, lower), upper=np.where(is_slack, np.inf, upper))
+    step = _propose_in_box(turned, box)
+    target = np.where(is_slack, now.point + apply(basis, step.target - turned.point), step.target)
+    return replace(step, target=space.clip(target), active=step.active & ~is_slack)
+
+
+def _propose_in_box(now: Iterate, space: Space) -> Step:
     scale, point = now.scale, now.point
     information = now.hessian * (-scale[:, :, None] * scale[:, None, :])
     if space.lower is None and space.kink_rate is None:
         gradient = now.gradient * scale
-        step, plain = newton_step(gradient, information, now.radius)
+        step, plain = newton_step(gradient, information, now.radius, space.least_pivot)
         target, active = point + step * scale, np.zeros(point.shape, bool)
         departing = np.zeros(len(point), bool)
     else:
         gradient, lower, upper = space.smooth_piece(point, now.gradient)
         gradient, least, most = gradient * scale, (lower - point) / scale, (upper - point) / scale
-        step, plain, active = bounded_step(gradient, information, now.radius, least, most)
+        step, plain, active = bounded_step(gradient, information, now.radius, least, most, space.least_pivot)
         target = np.where(step <= least, lower, np.where(step >= most, upper, point + step * scale))
         departing = (np.where(step > 0, -least, most) < 2 * np.abs(step)).any(axis=1)
     slope = np.vecdot(gradient, step)

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from likely.families.saved import family_from, family_to, priors_from, priors_to
-from likely.families.vectors import Vectors
 from likely.formula.design_spec import DesignSpec
 from likely.regression.regression import Regression
 from likely.regression.specification import Specification
@@ -16,7 +15,7 @@ from likely.strict_json import JsonObject, spelled
 
 def regression_to(model: Regression) -> JsonObject:
     stated, family = model.specification, model.family
-    levels = family.components if isinstance(family, Vectors) else getattr(family, "levels", ())
+    levels = family.columns or getattr(family, "levels", ())
     return {
         "family": family_to(family),
         "response_levels": [level.item() if isinstance(level, np.generic) else level for level in levels],
@@ -27,6 +26,7 @@ def regression_to(model: Regression) -> JsonObject:
         "bounds": {name: spelled(ends) for name, ends in stated.bounds.items()},
         "priors": priors_to(stated.priors),
         "reml": stated.reml,
+        **stated.timing,
         "data": _ungrouped(model.design_spec).to_json(),
     }
 
@@ -42,6 +42,8 @@ def regression_from(saved: JsonObject) -> tuple[Specification, DesignSpec]:
         priors_from(saved["priors"]),
         design_spec.request.weighting,
         saved["reml"],
+        time=saved.get("time"),
+        series=saved.get("series"),
     )
     return specification, design_spec
 

@@ -12,7 +12,6 @@ from likely.diagnostics.distributions import Bars, bars_of
 from likely.diagnostics.extremes import return_levels
 from likely.diagnostics.observed import Observed
 from likely.diagnostics.regression import Band, FittedCurves, regression_of
-from likely.diagnostics.series import volatility_path
 from likely.diagnostics.survival import survival_curves
 from likely.display import wording
 from likely.display.numbers import exact, number, percent
@@ -184,11 +183,3 @@ def returns(
     unit = "years" if per_year else "observations (years, for annual maxima)"
     title = f"with {percent(level)} {wording.INTERVALS[found.method]} limits"
     finish(ax, f"return period, in {unit}", _response(fit), title, legend=True)
-
-
-def volatility(fit: Result, ax: Axes) -> None:
-    path = volatility_path(fit)
-    ax.vlines(path.rows, path.least, path.most, color=PALE, lw=0.8)
-    ax.plot(path.rows, path.high, color=FITTED, lw=1)
-    ax.plot(path.rows, path.low, color=FITTED, lw=1)
-    finish(ax, "row", _response(fit), "the data, and their mean \u00b1 2 conditional standard deviations")

@@ -2,121 +2,147 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from likely.errors import LikelyError, warn
+from likely.errors import LikelyError
 from likely.families import Family
-from likely.formula.chronology import require_oldest_first
+from likely.families.parts import Known, Start
+from likely.families.sample import Sample
 from likely.formula.frame import Frame
 from likely.formula.plan import Plan
-from likely.models.abilities import Forecasts
 from likely.models.garch.family import GARCH
-from likely.models.garch.forecasts import (
-    GarchState,
-    SeriesDistributions,
-    check_reach,
-    last_values,
-    responses_in,
-)
+from likely.models.garch.forecasts import GarchDistributions
+from likely.models.garch.layout import Layout
 from likely.models.garch.likelihood import GarchObjective
-from likely.models.protocols import Data, Estimate, State
-from likely.models.regression_model import RegressionModel
-from likely.regression.checks import new_rows_of
+from likely.models.protocols import Estimate, State
+from likely.models.series import lags
+from likely.models.series.distributions import SeriesState
+from likely.models.series.model import SeriesModel
+from likely.models.series.timeline import Timeline
+from likely.optimize.sum_bounds import SumBound
+from likely.optimize.tolerances import LEAST_SLACK
 from likely.regression.row_sum import RowObjective
-from likely.regression.rows import Rows
+from likely.regression.rows import COUNTED, GAPS, Rows
+from likely.regression.starts import StartRule
 from likely.tables.table import Table
+from likely.tables.wording import counted, row_name
 
 
-class GarchModel(RegressionModel, Forecasts):
+class GarchModel(SeriesModel):
     family: GARCH
-    title = "GARCH"
-    varies_by_row = True
+    title, remembers, conditionals = "GARCH", "variance", GarchDistributions
 
     @classmethod
     def accepts(cls, family: Family, plan: Plan) -> bool:
         return isinstance(family, GARCH)
 
-    def check_table(self, table: Table, frame: Frame) -> None:
-        require_oldest_first(table, frame, self.design_spec.uses)
+    @property
+    def longest_lag(self) -> int:
+        return self.family.orders.ar + max(self.family.p, self.family.q)
 
-    def rows_of(self, frame: Frame) -> Rows:
+    @cached_property
+    def sum_bounds(self) -> Sequence[SumBound]:
+        """A negative error cannot lower the variance."""
+        sums = map(self.held_and_free, zip(self.family.alphas, self.family.gammas))
+        return [SumBound(free, 1.0, held) for held, free in sums if free]
+
+    def joint_bound_reached(self, values: Mapping[str, float]) -> str:
+        values = self.fixed | dict(values)
+        for alpha, gamma in zip(self.family.alphas, self.family.gammas):
+            if values[alpha] + values[gamma] < LEAST_SLACK:
+                return (
+                    f"`{alpha}` + `{gamma}` lies on its bound, 0: negative errors add nothing to the "
+                    "variance. The errors take that as fixed, so use profile intervals."
+                )
+        return ""
+
+    # Its rows.
+
+    def usable_rows(self, rows: Rows, frame: Frame) -> Rows:
         """Missing values before the first value or after the last are harmless; one in between is not."""
-        rows = super().rows_of(frame)
-        if rows.censored or frame.weights is not None or self.specification.links:
+        if rows.censored or self.specification.links:
             raise LikelyError(f"{self.name} takes a plain series: no censoring, weights or links.")
-        if frame.kept is not None and (gaps := np.flatnonzero(np.diff(frame.kept) > 1)).size:
-            row = int(frame.kept[gaps[0]]) + 2
-            raise LikelyError(
-                f"The series has a gap: row {row} has a missing value. Closing it up would join rows that "
-                "were not neighbours.",
-                "Fill it, drop the row yourself, or fit one unbroken stretch.",
-                row=row,
-            )
+        self.family.require_positive(self.fixed)
+        plain = rows.without(GAPS)
+        timeline = Timeline.of_groups(plain, frame)
+        if GAPS in rows.columns and (gaps := timeline.inside(rows.columns[GAPS][0] > 0)).any():
+            last = int(gaps.argmax() if frame.kept is None else frame.kept[gaps.argmax()])
+            if frame.groupings or self.specification.timing:
+                raise _gap(f"the step after {row_name(None, last)}", last + 1)
+            raise _gap(row_name(None, last + 1), last + 2)
+        if not self.family.ar:
+            return plain
+        is_counted = np.zeros((1, rows.length))
+        is_counted[0, Layout.of(timeline, 0, len(self.family.ar)).rows[0]] = 1.0
+        return plain.with_columns(1, **{COUNTED: is_counted})
+
+    def seen_rows(self, estimate: Estimate, table: Table) -> Rows:
+        rows = super().seen_rows(estimate, table)
+        if (gaps := Timeline.of(rows).inside(np.isnan(rows.columns["y"][0]))).any():
+            raise _gap(f"{row_name(None, int(gaps.argmax()))} of the new rows", int(gaps.argmax()) + 1)
         return rows
 
     def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> RowObjective:
         return GarchObjective(self, rows, cells, multiplier)
 
-    def subsample(self, rows: Rows, size: int) -> Rows:
-        first = (rows.length - size) // 2
-        return rows.at(slice(first, first + size))
+    def start_rule(self, rows: Rows, warm: bool = False) -> StartRule:
+        def after_autoregression(sample: Sample, known: Known) -> list[Start]:
+            timeline, sets = Timeline.of(rows), np.arange(rows.sets)
+            steps = timeline.in_steps((sample.values - sample.mean) / sample.sd, sets)
+            ar, errors = lags.regressed(steps, lags.lagged(steps, len(self.family.ar)))
+            left = Sample(sample.mean + sample.sd * timeline.in_rows(errors, sets), sample.weights)
+            own = dict(zip(self.family.ar, ar.T[..., None]))
+            return [Start({**start.values, **own}) for start in self.family.starts(left, known)]
 
-    def condition(self, data: Data, theta: np.ndarray) -> GarchState:
-        assert isinstance(data, Rows)
-        return last_values(self, data, theta)
+        return after_autoregression if self.family.ar else self.family.starts
+
+    # What it has learned besides theta.
 
     def state_from(self, saved: Mapping[str, np.ndarray]) -> State:
-        return GarchState(**saved) if saved else State()
+        """Format 1 has the squared errors and the variances of one series, the latest last."""
+        if "squares" not in saved:
+            return super().state_from(saved)
+        last = np.r_[saved["squares"][::-1], saved["variances"][::-1]]
+        return SeriesState(last[None], np.full(1, np.nan), np.full(1, np.nan))
 
     def notes(self, estimate: Estimate, cov_factor: np.ndarray) -> tuple[str, ...]:
-        family, parameters = self.family, self.parameters
-        values = self.fixed | dict(zip(parameters.names, parameters.values(estimate.theta[None])[0]))
-        lags = [p.index or 0 for p in parameters.reported if p.name in (*family.alphas, *family.betas)]
-        persistence, error = family.persistence(values), np.linalg.norm(cov_factor[lags].sum(axis=0))
-        opening = f"The persistence, the sum of alpha and beta, is {persistence:.4f}"
+        values = self.values_at(estimate.theta)
+        return self._persistence(values, estimate.theta, cov_factor), *self._of_autoregression(values)
+
+    def _persistence(self, values: Mapping[str, float], theta: np.ndarray, cov_factor: np.ndarray) -> str:
+        persistence, error = self.sum_of(self.family.persistence_factors(values), theta, cov_factor)
+        parts = "alpha and beta"
+        if self.family.gammas:
+            parts = f"alpha, beta and {self.family.negative_share(values):.2g} times gamma"
+        opening = f"The persistence, the sum of {parts}, is {persistence:.4f}"
         if abs(persistence - 1) < 2 * error:
             return (
-                f"{opening}, within two errors of 1: the data do not say whether the variance is stationary.",
+                f"{opening}, within two errors of 1: the data do not say whether the variance is stationary."
             )
         if persistence >= 1:
-            return (f"{opening}: the variance is not stationary, and long forecasts grow without limit.",)
+            return f"{opening}: the variance is not stationary, and long forecasts grow without limit."
         volatility = np.sqrt(values["omega"] / (1 - persistence))
-        return (f"{opening}: the variance is stationary, with a long-run volatility of {volatility:.4g}.",)
+        return f"{opening}: the variance is stationary, with a long-run volatility of {volatility:.4g}."
 
-    def distributions_of(self, estimate: Estimate, rows: Rows, new: bool) -> SeriesDistributions:
-        return SeriesDistributions(self, rows, (rows.length,), estimate, future=new)
+    def _of_autoregression(self, values: Mapping[str, float]) -> list[str]:
+        if not (ar := [values[name] for name in self.family.ar]):
+            return []
+        notes = [
+            f"The likelihood is given the first {counted(len(ar), 'row')} of the series. To compare it with "
+            "a smaller `ar`, fix the extra coefficients at 0."
+        ]
+        if lags.radius(-np.array([ar]))[0] >= 1:
+            notes.append("The autoregression is not stationary, so `mu` is no mean. Fit the series' changes.")
+        return notes
 
-    def check_new_rows(self, table: Table) -> None:
-        check_reach(table.n_rows)
-        if seen := responses_in(table, self):
-            raise LikelyError(
-                f"The new rows have values of `{seen}`, which would change the distributions of the rows "
-                "after them, and they cannot be used.",
-                "For the unseen future, leave them out or use `forecast`. For the fitted rows, "
-                "give no `newdata`.",
-                column=seen,
-            )
 
-    def forecast(self, estimate: Estimate, steps: int | None, newdata: Table | None) -> SeriesDistributions:
-        """One step for each row of `newdata`. A single row holds for all `steps`."""
-        if newdata is None and self.design_spec.needs:
-            raise LikelyError(
-                "The mean has terms, so a forecast needs `newdata`, with one row for each step."
-            )
-        check_reach(steps or 1)
-        if newdata is None:
-            return self.distributions_of(estimate, Rows(1, steps or 1, {}), new=True)
-        rows = new_rows_of(self, newdata)
-        if steps is not None and rows.length == 1:
-            rows = rows.at(np.zeros(steps, int))
-        elif steps not in (None, rows.length):
-            raise LikelyError(
-                f"`steps` is {steps:,}, but `newdata` has {rows.length:,} rows.",
-                "Give one row for each step, or one row for them all.",
-            )
-        check_reach(rows.length)
-        if seen := responses_in(newdata, self):
-            warn(f"A forecast is of values not yet seen, so `{seen}` of the new rows is not used.")
-        return self.distributions_of(estimate, rows, new=True)
+def _gap(place: str, row: int) -> LikelyError:
+    return LikelyError(
+        f"The series has a gap: {place} has a missing value. Closing it up would join rows that were not "
+        "neighbours.",
+        "Fill it, drop the row yourself, or fit one unbroken stretch.",
+        row=row,
+    )
