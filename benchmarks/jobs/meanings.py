@@ -1,9 +1,10 @@
 """Marginal effects, means, and intervals in small samples and for many rows."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
-from harness import Entrant, Race, clock, job, logistic_table, table, timed
+from harness import Entrant, Race, job, logistic_table, table, timed
 
 import likely as lk
 
@@ -39,17 +40,17 @@ def means_memory():
     return " and ".join(peaks)
 
 
+def seconds(function, *arguments, **options):
+    return timed(Entrant(partial(function, *arguments, **options)))[1]
+
+
 @job("default intervals of every row's mean, over the time of the logistic fit")
 def intervals_of_rows():
     lines = []
     for rows in (500, 5000, 100_000, 1_000_000):
-        frame, _ = logistic_table(rows, 5)
-        fit = lk.fit(frame, "y ~ .", "bernoulli")
-        fitting, ends = (
-            timed(lambda: lk.fit(frame, "y ~ .", "bernoulli"))[0],
-            timed(lambda: fit.mean().confint())[0],
-        )
-        lines.append(f"{rows:,} rows: {clock(ends)}, {ends / fitting:.0f} times")
+        model = logistic_table(rows, 5)[0], "y ~ .", "bernoulli"
+        ends = seconds(lambda fit: fit.mean().confint(), lk.fit(*model))
+        lines.append(f"{rows:,} rows: {ends / seconds(lk.fit, *model):.0f}x")
     return "; ".join(lines)
 
 
@@ -65,6 +66,6 @@ def corrected_intervals():
             frame["y"] = {"bernoulli": life > 1, "negative_binomial": rng.poisson(5 * life)}.get(family, life)
             response = "surv(minimum(y, 2), y < 2)" if " " in family else "y"
             fit = lk.fit(frame, f"{response} ~ {' + '.join(frame.columns[:3])}", family.split()[-1])
-            ratios.append(timed(fit.confint)[0] / timed(lambda fit=fit: fit.confint(method="profile"))[0])
+            ratios.append(seconds(fit.confint) / seconds(fit.confint, method="profile"))
         lines.append(f"{family} {', '.join(f'{ratio:.1f}' for ratio in ratios)}")
     return "for 30, 300 and 1,900 rows: " + "; ".join(lines)

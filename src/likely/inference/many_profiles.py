@@ -7,6 +7,7 @@ prediction missed for those is interpolated, until it is right for values that i
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,24 +94,43 @@ def _interpolated(profiles: QuantityProfiles, confidence: Confidence, targets: n
     sound = np.isfinite(guess.features).all(axis=1) & np.isfinite(guess.ends).all(axis=1)
     if not sound.any():
         return np.full(guess.ends.shape, np.nan)
-    spread, misses = _Spread(guess.features[sound]), np.zeros((0, bounded.sum()))
-    guess, targets = guess.take(sound), targets[sound]
-    # A correction has a trend along each parameter, which takes as many values to see.
-    count = _FEW // 2 + len(profiles.result.theta) * bool(profiles.theory.corrects[0])
-    while len(new := spread.furthest(count)):
-        found = profiles.ends(confidence, targets[new]).T
-        missed = ((found - guess.ends[new]) / guess.errors[new, None])[:, bounded]
-        surprise = np.abs(missed - spread.interpolate(misses, guess.features[new]))
-        tested, misses = len(misses) > 0, np.r_[misses, missed]
-        if tested and not (surprise > _TOLERANCE * 2 * max(np.abs(roots[bounded]).max(), 1.0)).any():
-            break
-        count = max(_FEW // 2, len(misses) // 2)
-    ends = np.where(bounded, guess.ends, roots)
-    ends[:, bounded] += guess.errors[:, None] * spread.interpolate(misses, guess.features)
-    ends[~np.isfinite(misses[spread.nearest]).all(axis=1)] = np.nan
+    if not sound.all():
+        guess, targets = guess.take(sound), targets[sound]
+    ends, tolerance = (
+        np.where(bounded, guess.ends, roots),
+        _TOLERANCE * 2 * max(np.abs(roots[bounded]).max(), 1.0),
+    )
+
+    def missed(some: np.ndarray) -> np.ndarray:
+        """In standard errors."""
+        found = profiles.ends(confidence, targets[some]).T
+        return ((found - guess.ends[some]) / guess.errors[some, None])[:, bounded]
+
+    # In a large table the predictions need no mending, not even where they are most strained.
+    corrects, strained = profiles.theory.corrects[0], np.unique(np.abs(guess.features[:, -2:]).argmax(axis=0))
+    if corrects or not (np.abs(missed(strained)) < tolerance / 4).all():
+        # A correction has a trend along each parameter, which takes as many values to see.
+        first = _FEW // 2 + len(profiles.result.theta) * bool(corrects)
+        ends[:, bounded] += guess.errors[:, None] * _misses(guess.features, missed, first, tolerance)
+    if sound.all():
+        return ends
     every = np.full((len(sound), 2), np.nan)
     every[sound] = ends
     return every
+
+
+def _misses(
+    features: np.ndarray, missed: Callable[[np.ndarray], np.ndarray], count: int, tolerance: float
+) -> np.ndarray:
+    """Of all values, from those of ever more unlike ones, until the latest bring no surprise."""
+    spread = _Spread(features)
+    misses = missed(spread.furthest(count))
+    while len(new := spread.furthest(max(_FEW // 2, len(misses) // 2))):
+        expected, misses = spread.interpolate(misses, features[new]), np.r_[misses, missed(new)]
+        if not (np.abs(misses[-len(new) :] - expected) > tolerance).any():
+            break
+    known = np.isfinite(misses[spread.nearest]).all(axis=1, keepdims=True)
+    return np.where(known, spread.interpolate(misses, features), np.nan)
 
 
 class _Spread:

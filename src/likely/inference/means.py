@@ -18,8 +18,9 @@ from likely.inference.arithmetic import position_of
 from likely.inference.averages import Averages
 from likely.inference.composites import Combined
 from likely.inference.derived import Derived
+from likely.inference.labels import keyed, response_of, subject_of
 from likely.inference.multiplicity import Adjustment
-from likely.inference.population import OF_SUCCESSES, Population, Values, keyed, response_of
+from likely.inference.population import OF_SUCCESSES, Population, Values
 from likely.inference.quantities import Functional, Selected, link_for
 from likely.models.regression_model import RegressionModel
 from likely.regression.parameters import IDENTITY
@@ -35,16 +36,17 @@ def means(population: Population, by: Sequence[str], at: Values, over: str) -> D
     cases = list(itertools.product(settings, population.levels_of_response))
     averages = Averages(result, [[functools.partial(make, values, level)] for values, level in cases])
     columns = {name: [values[name] for values, _ in cases] for name in names}
-    name, link = f"Mean {response_of(model)}", link_for(model.family.support)
+    link = link_for(model.family.support)
     if isinstance(model.family, Categorical):
         columns[response_of(model)] = [model.family.levels[level or 0] for _, level in cases]
-        name, link = f"Chance of each {response_of(model)}", LINKS["logit"]
+        link = LINKS["logit"]
     notes = _how_averaged(population, settings[0], over)
     if model.family.trials and (trials := _trials(population, settings, over)) is not None:
         link = LINKS["logit"] if trials == 1 else link
         notes += (OF_SUCCESSES,) * (trials != 1)
     functional: Functional = Combined(lambda mean: mean, [averages], link)
-    labels, keys = keyed(columns)
+    (labels, keys), subject = keyed(columns), subject_of(model)
+    name = subject[:1].upper() + subject[1:]
     return Derived(result, functional if keys else functional.only(0), name, labels, keys, notes=notes)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,6 @@ from likely.estimation.source import Source
 from likely.families import Categorical
 from likely.inference.averages import Setting
 from likely.models.abilities import Forecasts, GroupEffects
-from likely.models.regression_model import RegressionModel
 from likely.regression.checks import new_rows_of
 from likely.regression.distributions import RowDistributions
 from likely.regression.mean_columns import factor_key, mean_columns, with_idle_columns
@@ -209,15 +208,3 @@ def _as_list(name: str, given: Any) -> list[object]:
     if not values or isinstance(given, set | Mapping) or any(map(_is_several, values)):
         raise LikelyError(f"`at` needs one value for `{name}`, or a list of them.")
     return [value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value for value in values]
-
-
-def keyed(columns: Mapping[str, Collection[Any]]) -> tuple[dict[str, np.ndarray], tuple[Hashable, ...]]:
-    """A quantity's labels and keys. The key is the label itself, if there is only one."""
-    labels = {name: np.fromiter(values, object, len(values)) for name, values in columns.items()}
-    rows = tuple(zip(*columns.values()))
-    return labels, tuple(row[0] for row in rows) if len(columns) == 1 else rows
-
-
-def response_of(model: RegressionModel) -> str:
-    outcome = model.design_spec.plan.outcome
-    return outcome.parts[0].name if outcome.form == "surv" else outcome.name

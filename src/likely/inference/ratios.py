@@ -13,7 +13,7 @@ from likely.families.links import LINKS
 from likely.families.quasi import Quasi
 from likely.inference.composites import Combined, Exponentials, Stacked
 from likely.inference.derived import Derived
-from likely.inference.population import keyed
+from likely.inference.labels import keyed
 from likely.inference.quantities import OfParameters
 from likely.regression.parameters import IDENTITY
 from likely.regression.regression import LinearPredictor

@@ -18,7 +18,8 @@ from likely.formula.frames import grouping
 from likely.inference.averages import Averages, Setting, Sum
 from likely.inference.composites import Combined, Stacked
 from likely.inference.derived import Derived
-from likely.inference.population import OF_SUCCESSES, Population, Values, keyed, response_of
+from likely.inference.labels import keyed, response_of, subject_of
+from likely.inference.population import OF_SUCCESSES, Population, Values
 from likely.inference.quantities import Functional, OfParameters
 from likely.regression.mean_columns import factor_key, mean_columns, mean_inputs, mean_operands
 from likely.regression.symbols import theta_input
@@ -64,16 +65,20 @@ def slopes(population: Population, columns: Sequence[str] | None, at: Values, by
     shown |= {
         f"at {name}" if name in shown else name: [labelled[i][0][name] for _, i, _ in found] for name in names
     }
-    what = f"mean {response_of(model)}"
     if isinstance(model.family, Categorical):
         shown[response_of(model)] = [model.family.levels[labelled[i][1] or 0] for _, i, _ in found]
-        what = f"the chance of each {response_of(model)}"
     if model.family.trials and np.any(cases[0].setting({}, 1.0).distributions.rows.trials(model) != 1):
         notes.append(OF_SUCCESSES)
     labels, keys = keyed(shown)
     functional = Stacked([part for _, _, part in found])
     return Derived(
-        population.result, functional, f"Average effect on {what}", labels, keys, 0.0, tuple(notes)
+        population.result,
+        functional,
+        f"Average effect on {subject_of(model)}",
+        labels,
+        keys,
+        0.0,
+        tuple(notes),
     )
 
 

@@ -205,7 +205,9 @@ class JointTestView(View[JointlyTested]):
         from likely.display.plots import selection
 
         return {
-            "pvalues": partial(selection.pvalues, self.columns()["hypothesis"], [self.record.pvalue], 0.05)
+            "pvalues": partial(
+                selection.pvalues, ["; ".join(self.record.hypotheses)], [self.record.pvalue], 0.05
+            )
         }
 
     def call(self) -> str:
