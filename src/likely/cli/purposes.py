@@ -25,7 +25,8 @@ def check_at(fits: Iterable[Any], rows: Any, remedy: str) -> None:
     if rows is None and needs:
         example = ",".join(f"{name}=VALUE" for name in needs[:3])
         raise LikelyError(f"The answer depends on {listed(needs)}. {remedy} --at {example}")
-    used = {name.casefold() for name in (*needs, *(design_spec.random or "" for design_spec in records))}
+    groupings = [name for design_spec in records for name in design_spec.plan.random_columns]
+    used = {name.casefold() for name in (*needs, *groupings)}
     if idle := [name for name in (() if rows is None else rows.names) if name.casefold() not in used]:
         warn(f"The model does not use {listed(idle)}, so its value in --at changes nothing.")
 

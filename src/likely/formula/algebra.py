@@ -75,7 +75,7 @@ class Expansion:
     def _whole(self, phrase: Phrase) -> Node:
         if phrase.has("|", "||"):
             raise LikelyError(
-                f"Cannot use `{brief(phrase.text)}`: a random intercept is a term of its own, `+ (1 | "
+                f"Cannot use `{brief(phrase.text)}`: a random effect is a term of its own, `+ (1 | "
                 "g)`, and "
                 'the terms of another parameter go to the family, as in `zero="~ x"`.'
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -11,6 +12,7 @@ from likely.formula.design import build_design
 from likely.formula.evaluate import Evaluator, Learned
 from likely.formula.frame import Frame, Grouping
 from likely.formula.plan import DesignRequest, Plan
+from likely.formula.random_effects import random_columns
 from likely.formula.response import open_at_both_ends, read_response
 from likely.tables.column import Column
 from likely.tables.selection import Selection, distinct
@@ -33,8 +35,8 @@ def observed_rows(
             )
     response = read_response(plan.outcome, request.response, rows)
     groupings = {name: _grouping(f"~by {name}", name, rows) for name in request.groupings}
-    random = None if plan.random is None else _grouping("~random", plan.random, rows)
     designs = {name: build_design(term_list, rows) for name, term_list in plan.term_lists.items()}
+    random, slopes = random_columns(plan, rows)
     columns = {name: rows.numbers(rows.column(name)) for name in request.columns}
     if n_missing and rows.learning:
         warn(
@@ -45,7 +47,7 @@ def observed_rows(
     frame = Frame(
         rows.n_rows, response, designs, columns, rows.frequencies, random, groupings, kept, n_missing, notes
     )
-    return frame, rows.learned
+    return replace(frame, slopes=slopes) if slopes else frame, rows.learned
 
 
 def usable_rows(
@@ -71,18 +73,14 @@ def kept_values(values: np.ndarray | None, kept: np.ndarray | None) -> np.ndarra
 
 def new_rows(table: Table, request: DesignRequest, plan: Plan, learned: Learned) -> Frame:
     """Rows to predict for. None is dropped, since the results must line up with the table."""
-    group = [plan.random] if plan.random is not None and plan.random in table else []
+    group = [name for name in plan.random_columns if name in table]
     if gaps := _gaps([table.column(name) for name in (*plan.needs, *group)]):
         raise _missing_error(gaps, "A prediction needs every value: fill them in, or leave those rows out.")
     rows = Evaluator(table, None, learned)
-    random = None
-    if group:
-        random = _grouping("~random", group[0], rows)
-    elif plan.random is not None:
-        random = Grouping(plan.random, np.full(table.n_rows, -1), learned.levels["~random"])
+    random, slopes = random_columns(plan, rows)
     designs = {name: build_design(term_list, rows) for name, term_list in plan.term_lists.items()}
     columns = {name: rows.numbers(rows.column(name)) for name in request.columns}
-    return Frame(table.n_rows, None, designs, columns, random=random)
+    return Frame(table.n_rows, None, designs, columns, random=random, slopes=slopes)
 
 
 def _gaps(columns: list[Column]) -> dict[str, np.ndarray]:

@@ -38,22 +38,13 @@ class DesignSpec:
 
     @property
     def needs(self) -> tuple[str, ...]:
-        """The columns that new rows must have. The grouping of a random intercept is optional."""
+        """The columns that new rows must have. The groupings of random terms are optional."""
         return self.plan.needs
 
     @property
     def uses(self) -> tuple[str, ...]:
         """The columns that `replay(..., response=True)` reads."""
         return self.plan.uses
-
-    @property
-    def random(self) -> str | None:
-        """The grouping of the random intercept."""
-        return self.plan.random
-
-    @property
-    def random_levels(self) -> tuple[Any, ...]:
-        return self.learned.levels["~random"]
 
     def has_offset(self, design: str) -> bool:
         return bool(self.plan.term_lists[design].offsets)

@@ -98,7 +98,8 @@ class Frame:
     designs: Mapping[str, Design] = field(default_factory=dict)
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     weights: np.ndarray | None = None
-    random: Grouping | None = None
+    # Of random terms: each row's group, by grouping. A new row's is negative if it was not fitted.
+    random: Mapping[str, np.ndarray] = field(default_factory=dict)
     groupings: Mapping[str, Grouping] = field(default_factory=dict)
     # Positions in the table of the rows that were kept; None when all were.
     kept: np.ndarray | None = None
@@ -106,3 +107,4 @@ class Frame:
     notes: tuple[str, ...] = ()
     is_sample: bool = False  # of a larger table, so that its rows' numbers mean nothing to the user
     timing: Timing = UNTIMED
+    slopes: Mapping[str, np.ndarray] = field(default_factory=dict)  # the columns of random terms

@@ -44,7 +44,8 @@ def take(frame: Frame, positions: object) -> Frame:
         designs={key: pick_design(design) for key, design in frame.designs.items()},
         columns={name: pick(values) for name, values in frame.columns.items()},
         weights=pick(frame.weights),
-        random=frame.random and pick_groups(frame.random),
+        random={name: pick(codes) for name, codes in frame.random.items()},
+        slopes={name: pick(values) for name, values in frame.slopes.items()},
         groupings={name: pick_groups(groups) for name, groups in frame.groupings.items()},
         kept=index if frame.kept is None else frame.kept[index],
     )

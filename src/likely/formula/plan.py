@@ -7,10 +7,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from likely.errors import LikelyError, unknown
+from likely.formula.algebra import key_of
 from likely.formula.expression import plain
 from likely.formula.response import KINDS, ResponseSpec, parse_outcome
 from likely.formula.sides import parse_formula, phrase_of
-from likely.formula.terms import TermList, parse_terms
+from likely.formula.terms import RandomTerm, TermList, parse_terms
 
 
 class DesignRequest(NamedTuple):
@@ -33,11 +34,20 @@ class DesignRequest(NamedTuple):
 class Plan(NamedTuple):
     outcome: ResponseSpec
     term_lists: dict[str, TermList]
-    random: str | None
+    random: tuple[tuple[str, RandomTerm], ...]  # each with the key of its design
     # The columns that new rows need; those that a fitted row cannot miss; all that are read.
     needs: tuple[str, ...]
     complete: tuple[str, ...]
     uses: tuple[str, ...]
+
+    @property
+    def random_groupings(self) -> dict[str, tuple[str, ...]]:
+        """The columns of each grouping of a random term, by its name."""
+        return {":".join(term.grouping): term.grouping for _, term in self.random}
+
+    @property
+    def random_columns(self) -> tuple[str, ...]:
+        return _once(name for _, term in self.random for name in term.grouping)
 
 
 @lru_cache(maxsize=256)
@@ -66,12 +76,12 @@ def make_plan(request: DesignRequest) -> Plan:
     taken = {*outcome.columns, *request.columns, *extras}
     others = tuple(name for name in request.available if name not in taken)
     term_lists = {name: parse_terms(text, others) for name, text in sides.items()}
-    random = _only_random_intercept(term_lists, request.main)
+    random = _random_terms(term_lists)
     needs = _once(
         [*(name for term_list in term_lists.values() for name in term_list.columns), *request.columns]
     )
     response = [] if outcome.form == "interval" else outcome.columns
-    complete = _once([*response, *needs, *([] if random is None else [random]), *extras])
+    complete = _once([*response, *needs, *(name for _, term in random for name in term.grouping), *extras])
     return Plan(outcome, term_lists, random, needs, complete, _once([*outcome.columns, *complete]))
 
 
@@ -86,30 +96,15 @@ def _right_side(name: str, text: str) -> str:
     return parts[1]
 
 
-def _only_random_intercept(term_lists: Mapping[str, TermList], main: str) -> str | None:
-    found = [(name, term) for name, term_list in term_lists.items() for term in term_list.random]
-    for name, term in found:
-        if term.slopes or not term.intercept:
-            raise LikelyError(
-                f"Random slopes, as in `{term.written}`, are not supported: only a random intercept, `(1 "
-                "| g)`."
+def _random_terms(term_lists: Mapping[str, TermList]) -> tuple[tuple[str, RandomTerm], ...]:
+    """`b:a` is spelled `a:b` if that came first, and a term that is written twice counts once."""
+    spellings: dict[frozenset[str], tuple[str, ...]] = {}
+    found: dict[object, tuple[str, RandomTerm]] = {}
+    for design, term_list in term_lists.items():
+        for term in term_list.random:
+            grouping = spellings.setdefault(frozenset(term.grouping), term.grouping)
+            effects = (term.effects.intercept, *map(key_of, term.effects.terms))
+            found.setdefault(
+                (design, grouping, effects, term.correlated), (design, term._replace(grouping=grouping))
             )
-        if len(term.grouping) > 1 or any(
-            other.written == term.written and other != term for _, other in found
-        ):
-            raise LikelyError(
-                f"Nested or crossed groupings, as in `{term.written}`, are not supported: only `(1 | g)` "
-                "with one column."
-            )
-        if name != main:
-            raise LikelyError(
-                f"The random intercept `{term.written}` is in the terms of `{name}`; it is supported only "
-                "in the main formula."
-            )
-    groupings = [term.grouping[0] for _, term in found]
-    if len(groupings) > 1:
-        raise LikelyError(
-            f"Only one random intercept is supported, but there is a second grouping: `{groupings[1]}` "
-            f"beside `{groupings[0]}`. Make one of them a fixed factor, `C({groupings[1]})`."
-        )
-    return groupings[0] if groupings else None
+    return tuple(found.values())

@@ -18,8 +18,7 @@ class RandomTerm(NamedTuple):
     """Effects for each combination of the levels of the columns in `grouping`. `(x | a/b)` is two of
     these."""
 
-    intercept: bool
-    slopes: tuple[Product, ...]
+    effects: TermList
     grouping: tuple[str, ...]
     correlated: bool
     written: str
@@ -38,7 +37,8 @@ class TermList(NamedTuple):
     @property
     def columns(self) -> list[str]:
         operands = [*(factor for term in self.terms for factor in term), *self.offsets]
-        return [name for operand in operands for name in operand.columns]
+        slopes = [name for term in self.random for name in term.effects.columns]
+        return [name for operand in operands for name in operand.columns] + slopes
 
 
 def has_dot(text: str) -> bool:
@@ -129,10 +129,7 @@ def _random_terms(inside: Phrase, written: str, misreadings: list[Misreading]) -
         )
     misreadings += effects.misreadings
     groupings = Expansion(())(right).terms.values()
-    return [
-        RandomTerm(effects.intercept, effects.terms, _columns(grouping, written), bar == "|", written)
-        for grouping in groupings
-    ]
+    return [RandomTerm(effects, _columns(grouping, written), bar == "|", written) for grouping in groupings]
 
 
 def _columns(grouping: Product, written: str) -> tuple[str, ...]:

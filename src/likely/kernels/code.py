@@ -161,6 +161,13 @@ class Pointer(Register):
             Vector, f"call {function}({addresses} {places.name}, i32 1, {every}, {Vector.llvm} poison)"
         )
 
+    def scatter(self, value: Vector, offsets: Bits, mask: Mask) -> None:
+        """The reverse of `gather`, for the lanes of the mask."""
+        addresses, function = f"<{LANES} x ptr>", f"void @llvm.masked.scatter.v{LANES}f64.v{LANES}p0"
+        self.code.declarations[f"declare {function}({Vector.llvm}, {addresses}, i32, {Mask.llvm})"] = None
+        places = self.code.pure(Register, f"getelementptr double, {self}, {offsets}")
+        self.code.lines.append(f"call {function}({value}, {addresses} {places.name}, i32 1, {mask})")
+
     def write_one(self, value: Vector) -> None:
         """The number in the first lane."""
         number = self.code.pure(Register, f"extractelement {value}, i32 0")

@@ -16,7 +16,7 @@ from likely.optimize import pick
 from likely.regression.centred_design import Matrix
 from likely.regression.rare_levels import RareRows, rare_rows
 from likely.regression.regression import Regression
-from likely.regression.symbols import column_input, fixed_input, offset_input
+from likely.regression.symbols import column_input, fixed_input, offset_input, slope_input
 from likely.types import Numbers
 
 # Each kind of censored row has its own columns, which are NaN in all other rows, as "y" is in these.
@@ -50,6 +50,7 @@ class Rows:
         """Copies: a fit must not change when its caller later edits the table."""
         columns = {column_input(name): values for name, values in frame.columns.items()}
         columns |= {offset_input(key): d.offset for key, d in frame.designs.items() if d.offset is not None}
+        columns |= {slope_input(name): values for name, values in frame.slopes.items()}
         columns |= _arrays_given(model, frame)
         if frame.weights is not None:
             columns["weight"] = frame.weights
@@ -57,17 +58,12 @@ class Rows:
             columns |= response_columns(frame.response, model.family.support)
         matrices = {}
         for predictor in model.predictors:
-            if (
-                predictor.by_row
-                and predictor.parameter
-                and predictor.design
-                and predictor.design not in matrices
-            ):
+            if predictor.by_row and predictor.design and predictor.design not in matrices:
                 design = frame.designs[predictor.design]
-                intercept = design.intercept and not predictor.parameter.no_intercept
+                intercept = design.intercept and not (predictor.parameter and predictor.parameter.no_intercept)
                 matrices[predictor.design] = Matrix.of(design, frame.n_rows, intercept)
         copies = {name: np.array(values, np.float64, ndmin=2) for name, values in columns.items()}
-        groupings = {} if frame.random is None else {frame.random.name: frame.random.codes[None]}
+        groupings = {name: np.array(codes, ndmin=2) for name, codes in frame.random.items()}
         rare = None if frame.response is None else rare_rows(frame.designs.values(), frame.n_rows)
         return cls(1, frame.n_rows, copies, matrices, groupings, rare).timed(frame.timing)
 

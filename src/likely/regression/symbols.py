@@ -27,6 +27,11 @@ def column_input(column: str) -> str:
     return _COLUMN + column
 
 
+def slope_input(column: str) -> str:
+    """A column of a random term."""
+    return f"{_COLUMN}|{column}"
+
+
 def offset_input(design: str | None) -> str:
     return f"{_OFFSET}{design}"
 

@@ -5,6 +5,8 @@ EXPRESSION_LENGTH = 2_000
 NESTING = 50
 DESIGN_COLUMNS = 5_000
 FACTORS_IN_TERM = 10
+# Random effects of one term, in each group.
+EFFECTS_IN_TERM = 20
 # Products that `(a + b + ...)**k` forms before the repeated ones are merged.
 PRODUCTS = 50_000
 DEGREE = 30

@@ -1,277 +1,168 @@
-"""Random intercepts: each group's likelihood, integrated over its effect by adaptive quadrature.
-
-The effect is `sd * z` for a standard normal z. Nodes are centred on each group's mode and scaled by its
-curvature. Derivatives are moments over the nodes (Louis 1982): the gradient is the mean of the complete
-score, and the Hessian is the mean complete Hessian plus the variance of that score.
-"""
+"""The likelihood of any family with its effects integrated out, part by part."""
 
 from __future__ import annotations
 
-import functools
-import itertools
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from likely.families import Normal
 from likely.kernels import map_blocks, worth_compiling
-from likely.optimize import FULL, Evaluation, Request, pick
-from likely.regression.density import kinks, rounded, row_kernel, row_log_likelihood
+from likely.models.mixed import laplace
+from likely.models.mixed.engine import Call, Engine
+from likely.models.mixed.integrand import Density, Integrand
+from likely.models.mixed.layout import is_shared
+from likely.models.mixed.modes import EXACTLY, ROUGHLY, Anchor, Mode, find_mode
+from likely.models.mixed.parts import Part, parts_of
+from likely.models.mixed.quadrature import Quadrature
+from likely.models.mixed.rules import FOR_A_KINK, LADDER, MOST_NODES
+from likely.models.mixed.structure import Structure
+from likely.optimize import Evaluation, apply, pick
 from likely.regression.regression import Regression
-from likely.regression.row_sum import Scores, chain, predictor_inputs
 from likely.regression.rows import Rows
-from likely.symbolic import Expr, substitute
 
-EFFECT = "effect"  # the input that holds each row's own
-# Rules are tried in turn until two agree. Past Gauss-Hermite come even grids, for integrands far from normal.
-_LADDER = (7, 13, 25, 51, 201, 801)
-_MOST_HERMITE = 51
-_AGREEMENT = 2e-6  # in the log-likelihood of an average group; the finer rule is far closer than that
-_BLOCK_ROWS = 8192
-# A kink defeats quadrature, so it is rounded off this little, and the density normalised again.
-_KINK, _KINK_LADDER = 0.01, (1601,)
-
-
-@functools.cache
-def _rule(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes t and log weights for the integral of a function near exp(-t^2 / 2)."""
-    if count > _MOST_HERMITE:
-        # Spread by sinh, so that it reaches as far as the prior when the mode is much narrower.
-        even = np.linspace(-3, 3, count)
-        return 3 * np.sinh(even), np.log(3 * np.cosh(even) * (even[1] - even[0]))
-    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-    return nodes, np.log(weights) + nodes**2 / 2
+# The rows of a part: for Laplace's method, and for quadrature over one, two or more effects.
+_PART_ROWS = (32_768, 12_288, 2048, 512)
+# Rows times nodes of one part. Each of several arrays then takes 0.3 GB.
+_MOST_CELLS = 40_000_000
+# Nodes are added until an average group's `errors` are below this. Its log-likelihood is closer still. Up to
+# `_CHEAP` rows times nodes, more digits cost next to nothing.
+_TOLERANCE, _TOLERANCE_IF_CHEAP, _CHEAP = 1e-5, 1e-7, 30_000
+# Rows times parameters up to which a Hessian is worth central differences.
+_CENTRAL_UP_TO = 50_000
 
 
-class Moments(NamedTuple):
-    """By group. `score` is (members, groups, size), and `pull` the slope of the mean effect, likewise."""
+class Integrated(NamedTuple):
+    """`values` are by member and unit. `error` is that of an average group, if more nodes were needed."""
 
     total: Evaluation
-    score: np.ndarray
-    mode: np.ndarray
-    spread: np.ndarray
-    pull: np.ndarray
+    values: np.ndarray
+    error: float = 0.0
+    nodes: tuple[int, ...] = ()
+    anchor: Anchor | None = None
 
 
-@dataclass(frozen=True)
-class _Block:
-    """Whole groups, with their rows in order. `owners` gives each row's group within the block."""
+class Marginal(Engine):
+    """`quadrature` is the least number of nodes for each effect: 1 is Laplace's method, and None chooses.
 
-    rows: Rows
-    codes: np.ndarray
-    firsts: np.ndarray
-    owners: np.ndarray
+    The centred coefficients are `origin + basis @ u`.
+    """
 
-    def totals(self, values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, self.firsts, axis=-1)
-
-
-def _groups(rows: Rows) -> np.ndarray:
-    (codes,) = rows.groupings.values()
-    return codes
-
-
-def _blocks(rows: Rows) -> list[_Block]:
-    order = np.argsort(_groups(rows)[0], kind="stable")
-    codes, firsts, sizes = np.unique(_groups(rows)[0][order], return_index=True, return_counts=True)
-    cuts = np.flatnonzero(np.diff(firsts // _BLOCK_ROWS, prepend=-1, append=-1))
-    return [
-        _Block(
-            rows.at(order[firsts[a] : firsts[a] + sizes[a:b].sum()]),
-            codes[a:b],
-            firsts[a:b] - firsts[a],
-            np.repeat(np.arange(b - a), sizes[a:b]),
+    def __init__(
+        self,
+        model: Regression,
+        structure: Structure,
+        rows: Rows,
+        to_centred: tuple[np.ndarray, np.ndarray],
+        quadrature: int | None,
+        cells: int = 0,
+    ) -> None:
+        self.rows, self._least = rows, quadrature or 1
+        dimensions = sum(map(len, structure.effects))
+        wanted = quadrature != 1 and LADDER[0] ** dimensions <= MOST_NODES
+        self._part_rows = _PART_ROWS[min(dimensions, 3) * wanted]
+        self._shared = is_shared(structure, rows)
+        sets = [rows] if self._shared else [rows.take(np.array([s])) for s in range(rows.sets)]
+        self.parts = [parts_of(structure, own, self._part_rows) for own in sets]
+        every = [part for own in self.parts for part in own]
+        self.accurate = wanted and all(
+            part.layout.nested and _is_affordable(part, [LADDER[0]] * len(part.layout.tiers)) for part in every
         )
-        for a, b in itertools.pairwise(cuts)
-    ]
+        self._cells = max(cells, rows.sets * rows.length)
+        passes = 10 * LADDER[1] ** (dimensions - 1) if self.accurate else 10
+        self.density = Density(model, structure, rows, worth_compiling(passes * self._cells))
+        self.first = self.density.size
+        size = self.first + len(structure.entries)
+        self._origin = np.pad(to_centred[0], ((0, 0), (0, size - self.first)))
+        self._basis = np.tile(np.eye(size), (len(to_centred[1]), 1, 1))
+        self._basis[:, : self.first, : self.first] = to_centred[1]
+        self._central = rows.length * size <= _CENTRAL_UP_TO
+        self._best = np.full(rows.sets, -np.inf)
+        self.differenced = self.density.is_differenced or not self.accurate
+        self.cost = 5.0 * passes * rows.length + 20_000
+        self.noise = 10 * _TOLERANCE * self.accurate
+        for part in every:
+            first = next(count for count in LADDER if count >= min(self._least, LADDER[-1]))
+            part.nodes = (FOR_A_KINK if self.density.kinked else first,) * len(part.layout.tiers)
 
-
-class Marginal:
-    """An `Objective` in the coefficients of the centred columns; its members are the sets of `rows`."""
-
-    kinked = False
-
-    def __init__(self, model: Regression, effect_sd: Expr, rows: Rows, cells: int = 0) -> None:
-        self.model, self.rows, self._effect_sd = model, rows, effect_sd
-        self.differenced, self.cost = bool(model.obstacles), 50.0 * rows.length + 20_000
-        self.compiled = worth_compiling(20 * max(cells, rows.sets * rows.length))
-        self._expression, self._ladder = _integrand(model, rows)
-        self._predictors = [
-            predictor for predictor in model.predictors if predictor.symbol not in effect_sd.symbols
-        ]
-        self._free_sd = len(self._predictors) < len(model.predictors)
-        shared = len(_groups(rows)) == 1
-        self._layouts = (
-            [_blocks(rows)] if shared else [_blocks(rows.take(np.array([s]))) for s in range(rows.sets)]
-        )
-
-    def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
-        shared = len(self._layouts) == 1
-        step = max(1, _BLOCK_ROWS // self.rows.length) if shared else 1
-        tasks = [
-            (first, block)
-            for first in range(0, len(points), step)
-            for block in self._layouts[0 if shared else members[first]]
-        ]
-
-        def integrate(task: tuple[int, _Block]) -> Evaluation:
-            some = slice(task[0], task[0] + step)
-            return self._integrate(task[1], points[some], members[some], request.order).total
-
+    def __call__(self, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation:
+        tasks, found = self.integrated(points, members, call)
         count, size = points.shape
         total = Evaluation(np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size)))
-        for (first, _), found in zip(tasks, map_blocks(integrate, tasks)):
-            for whole, part in zip(total, found):
-                whole[first : first + step] += part
+        for (some, _), own in zip(tasks, found):
+            for whole, part in zip(total, own.total):
+                whole[some] += part
+        if call.searching:
+            self._learn(tasks, found, members, total.value)
         return total
 
-    def _terms(
-        self,
-        block: _Block,
-        inputs: dict[str, np.ndarray],
-        effects: np.ndarray,
-        by: tuple[str, ...],
-        order: int,
-        outer: bool = False,
-    ) -> Any:
-        """Row terms by label, (members, nodes, rows), at effects of shape (members, nodes, groups)."""
-        count, nodes, _ = effects.shape
-        kernel = row_kernel(self._expression, by, None, order, block.rows.weights is not None, outer)
-        repeated = {
-            name: np.repeat(v, nodes, axis=0) if v.ndim and len(v) > 1 else v for name, v in inputs.items()
-        }
-        repeated[EFFECT] = effects.take(block.owners, axis=2).reshape(count * nodes, -1)
-        outputs = kernel.kernel(repeated, repeated[EFFECT].shape, self.compiled)[0]
-        return dict(zip(kernel.kept, outputs.reshape(len(outputs), count, nodes, -1)))
+    def integrated(
+        self, points: np.ndarray, members: np.ndarray, call: Call
+    ) -> tuple[list[tuple[slice, Part]], list[Integrated]]:
+        step = max(1, self._part_rows // self.rows.length) if self._shared else 1
+        tasks = [
+            (slice(first, first + step), part)
+            for first in range(0, len(points), step)
+            for part in self.parts[0 if self._shared else members[first]]
+        ]
+        return tasks, map_blocks(lambda task: self._part(task[1], points[task[0]], members[task[0]], call), tasks)
 
-    def _modes(
-        self, block: _Block, inputs: dict[str, np.ndarray], sd: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's most likely z and the width there, (members, 1, groups), by damped Newton steps."""
+    def _learn(
+        self, tasks: list[tuple[slice, Part]], found: list[Integrated], members: np.ndarray, values: np.ndarray
+    ) -> None:
+        """Later calls start from the modes and the nodes of each set's best point."""
+        np.fmax.at(self._best, members, values)
+        best = np.isfinite(values) & (values > self._best[members] - 1.0)
+        for (some, part), own in zip(tasks, found):
+            if len(chosen := np.flatnonzero(best[some])) and own.anchor is not None:
+                part.remember(own.anchor, chosen, members[some][chosen])
+                part.nodes = own.nodes or part.nodes
 
-        # The curvature of a rounded kink says nothing of the width, but the squared slopes do.
-        def at(z: np.ndarray) -> np.ndarray:
-            terms = self._terms(block, inputs, sd * z, (EFFECT,), 2, outer=self._ladder == _KINK_LADDER)
-            value, slope = block.totals(terms[()]) - z * z / 2, sd * block.totals(terms[(0,)]) - z
-            bend = sd * sd * block.totals(terms[(0, 0)]) if (0, 0) in terms else 0 * z
-            return np.array([z, value, slope, np.maximum(1 - bend, 1.0)])
+    def forget_best(self) -> None:
+        """The values of Laplace's method say nothing of those of a quadrature."""
+        self._best[:] = -np.inf
 
-        now = at(np.zeros((len(sd), 1, len(block.codes))))
-        reach = np.full(now[0].shape, 3.0)
-        for _ in range(100):
-            step = np.clip(np.nan_to_num(now[2] / now[3]), -reach, reach)
-            if (np.abs(step) * np.sqrt(now[3]) < 0.02).all() or not np.isfinite(now[1]).any():
-                break
-            trial = at(now[0] + step)
-            better = trial[1] >= now[1]
-            now, reach = (
-                np.where(better, trial, now),
-                np.where(better, np.maximum(reach, 2 * np.abs(step)), np.abs(step) / 3),
+    def integrand(self, part: Part, points: np.ndarray, members: np.ndarray, call: Call) -> Integrand:
+        centred = pick(self._origin, members) + apply(pick(self._basis, members), points)
+        return Integrand(self.density, part.rows, part.layout, centred, members, call.entries)
+
+    def _part(self, part: Part, points: np.ndarray, members: np.ndarray, call: Call) -> Integrated:
+        accurate, basis = self.accurate and not call.roughly, pick(self._basis, members)
+        integrand = self.integrand(part, points, members, call)
+        mode = find_mode(integrand, part.anchor_of(members), ROUGHLY if accurate else EXACTLY)
+        anchor = mode.anchor() if call.searching else None
+        if not accurate:
+            total = laplace.evaluate(mode, basis, call.order, self._central)
+            return Integrated(total, laplace.values_by_unit(mode), anchor=anchor)
+        quadrature, nodes, error = self._refined(part, mode, call.order)
+        return Integrated(quadrature.evaluation().through(basis), quadrature.values, error, nodes, anchor)
+
+    def _refined(self, part: Part, mode: Mode, order: int) -> tuple[Quadrature, tuple[int, ...], float]:
+        """Refine the finest tier that needs it, as its errors pass on to those above."""
+        nodes = list(part.nodes)
+        while True:
+            quadrature = Quadrature(mode, nodes, order)
+            if self.density.kinked:
+                return quadrature, tuple(nodes), 0.0
+            errors = quadrature.errors().max(axis=1)
+            cheap = self.rows.length * _count(part, nodes) < _CHEAP
+            failing = np.flatnonzero(~(errors < (_TOLERANCE_IF_CHEAP if cheap else _TOLERANCE)))
+            finer = (
+                [*nodes[:s], LADDER[LADDER.index(nodes[s]) + 1], *nodes[s + 1 :]]
+                for s in failing
+                if nodes[s] < LADDER[-1]
             )
-        return now[0] + step, now[3] ** -0.5
-
-    def _integrate(self, block: _Block, points: np.ndarray, members: np.ndarray, order: int) -> Moments:
-        model, (count, size) = self.model, points.shape
-        matrices = {key: matrix.block(members, slice(None)) for key, matrix in block.rows.matrices.items()}
-        inputs = {name: pick(v, members) if v.ndim else v for name, v in block.rows.inputs(model).items()}
-        inputs |= predictor_inputs(self._predictors, matrices, points, self.compiled)
-        sd = np.exp(points[:, -1]) if self._free_sd else np.full(count, inputs[str(self._effect_sd.name)])
-        sd = sd[:, None, None]
-        mode, width = self._modes(block, inputs, sd)
-
-        coarse: Any = np.nan
-        for nodes in self._ladder:
-            t, log_weights = _rule(nodes)
-            z = mode + width * t[:, None]
-            joint = (
-                block.totals(self._terms(block, inputs, sd * z, (), 0)[()]) - z * z / 2 + log_weights[:, None]
-            )
-            # At a node far out in the tails, a ratio of probabilities can underflow to nonsense.
-            joint = np.where(joint < np.inf, joint, -np.inf)
-            top = joint.max(axis=1, keepdims=True)
-            chance = np.exp(joint - top)
-            mass = chance.sum(axis=1, keepdims=True)
-            each = (top + np.log(mass * width / math.sqrt(2 * math.pi)))[:, 0]
-            if ((np.abs(each - coarse).mean(axis=1) < _AGREEMENT) | ~np.isfinite(each.sum(axis=1))).all():
-                break
-            coarse = each
-        value, chance = each.sum(axis=1), chance / mass
-        if not order:
-            nothing = np.zeros(0)
-            return Moments(
-                Evaluation(value, np.zeros((count, size)), np.zeros((count, size, size))), *[nothing] * 4
-            )
-
-        terms = self._terms(
-            block, inputs, sd * z, tuple(predictor.symbol for predictor in self._predictors), 2
-        )
-        if not (chance > 0).all():  # a node of no weight may have infinite slopes
-            terms = {
-                label: np.where((chance > 0).take(block.owners, axis=2), term, 0.0)
-                for label, term in terms.items()
-            }
-        scores = self._node_scores(block, matrices, terms, z, size)
-        score = np.einsum("bkg,bikg->big", chance, scores)
-        centred = (scores - score[:, :, None]) * np.sqrt(chance)[:, None]
-        flat, by_row = centred.reshape(count, size, chance[0].size), chance.take(block.owners, axis=2)
-        expected = {
-            label: np.einsum("bkn,bkn->bn", by_row, term) for label, term in terms.items() if len(label) == 2
-        }
-        hessian = (
-            flat @ flat.mT
-            + chain(self._predictors, matrices, {(): value, **expected}, size, self.compiled).hessian
-        )
-        if self._free_sd:
-            hessian[:, -1, -1] -= 2 * (chance * z * z).sum(axis=(1, 2))
-        pull = np.einsum("bikg,bkg->bgi", centred, np.sqrt(chance) * sd * z)
-        return Moments(
-            Evaluation(value, score.sum(axis=2), hessian),
-            score.mT,
-            (sd * mode)[:, 0],
-            (sd * width)[:, 0],
-            pull,
-        )
-
-    def _node_scores(self, block: _Block, matrices: Any, terms: Any, z: np.ndarray, size: int) -> np.ndarray:
-        """The complete-data score of each group at each node: (members, size, nodes, groups)."""
-        scores = np.empty((len(z), size, *z.shape[1:]))
-        for a, predictor in enumerate(self._predictors):
-            if predictor.by_row:
-                scores[:, predictor.entries] = matrices[predictor.design].by_group(
-                    terms[(a,)], block.firsts, block.owners
-                )
-            else:
-                scores[:, predictor.entries.start] = block.totals(terms[(a,)])
-        if self._free_sd:
-            scores[:, -1] = z * z - 1
-        return scores
-
-    def by_group(self, point: np.ndarray) -> tuple[np.ndarray, ...]:
-        """For a single set: the groups' codes, then each one's score, mode, spread and pull."""
-        blocks = self._layouts[0]
-        found = map_blocks(lambda block: self._integrate(block, point[None], np.zeros(1, int), 2)[1:], blocks)
-        return np.concatenate([block.codes for block in blocks]), *(
-            np.concatenate(part, axis=1)[0] for part in zip(*found)
-        )
-
-    def scores(self, point: np.ndarray, directions: np.ndarray, rows: Rows) -> Scores:
-        codes, score, *_ = self.by_group(point)
-        return Scores(score @ directions, 1.0, np.searchsorted(codes, _groups(rows)[0]))
+            affordable = next((own for own in finer if _is_affordable(part, own, len(mode.found))), None)
+            if affordable is None:
+                return quadrature, tuple(nodes), float(errors[failing].sum())
+            nodes = affordable
 
 
-def _integrand(model: Regression, rows: Rows) -> tuple[Expr, tuple[int, ...]]:
-    """A row's log-likelihood given its effect, and the rules to try on it."""
-    expression = row_log_likelihood(model, rows.columns)
-    if count := len(kinks(expression)):
-        normaliser = count * (_KINK + math.log(_KINK * special.k1(_KINK)))
-        return substitute(rounded(expression), {"smoothing": _KINK}) - normaliser, _KINK_LADDER
-    main = next(
-        (predictor.link.name for predictor in model.predictors if predictor.name in model.family.main), None
-    )
-    # For a normal response every moment that is needed is a polynomial of degree 4, which 3 nodes get
-    # exactly.
-    exact = type(model.family) is Normal and main == "identity" and not rows.censored
-    return expression, (3,) if exact else _LADDER
+def _count(part: Part, nodes: Sequence[int]) -> int:
+    return math.prod(count**tier.size for count, tier in zip(nodes, part.layout.tiers))
+
+
+def _is_affordable(part: Part, nodes: Sequence[int], members: int = 1) -> bool:
+    count = _count(part, nodes)
+    return count <= MOST_NODES and count * members * part.rows.length <= _MOST_CELLS
