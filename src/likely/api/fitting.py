@@ -45,6 +45,8 @@ def fit(
     missing: str = "drop",
     time: str | None = None,
     series: str | None = None,
+    terms: Mapping[str, str] | None = None,
+    quadrature: int | None = None,
 ) -> Fit:
     """Fit a model by maximum likelihood or, with `priors`, at the posterior's mode.
 
@@ -69,9 +71,23 @@ def fit(
     time, series
         For `ARMA`, `GARCH` and `HiddenMarkov`: the column that puts the rows in order, and the one that
         marks separate series, which share the parameters.
+    terms
+        "~ terms" by free name of an expression. Its `start` is then the intercept's, on the link scale.
+    quadrature
+        The least number of nodes for each random effect; 1 is Laplace's method. By default the integral is
+        accurate where the groupings allow it.
     """
     specification = Specification.checked(
-        as_family(family), link, start, fixed, bounds, priors, time=time, series=series
+        as_family(family),
+        link,
+        start,
+        fixed,
+        bounds,
+        priors,
+        time=time,
+        series=series,
+        terms=terms,
+        quadrature=quadrature,
     )
     return announced(fit_data(Fit, data, formula, specification, weights, missing))
 

@@ -18,7 +18,9 @@ def labels_for(
     labels: dict[str, np.ndarray] = {}
     if newdata is not None:
         design_spec, table = distributions.model.design_spec, as_table(newdata)
-        used = [column for column in (*design_spec.needs, *design_spec.plan.random_columns) if column in table]
+        used = [
+            column for column in (*design_spec.needs, *design_spec.plan.random_columns) if column in table
+        ]
         labels = {column: table[column] for column in used} if len(used) <= _MOST_COLUMNS else {}
     if distributions.shape and not labels:
         labels["row"] = np.arange(1, distributions.rows.length + 1)

@@ -29,7 +29,11 @@ def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
 
 def _starts(problem: Problem, near: np.ndarray | None) -> Sequence[StartingPoint]:
     starts = problem.likelihood.starts(problem.objective, warm=near is not None)
-    return starts if near is None else _with_warm_start(problem, starts, near)
+    return (
+        starts
+        if near is None or problem.likelihood.has_own_search
+        else _with_warm_start(problem, starts, near)
+    )
 
 
 def _from_subsamples(problem: Problem, near: np.ndarray | None) -> Solutions:

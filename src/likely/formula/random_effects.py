@@ -58,7 +58,9 @@ def group_labels(plan: Plan, learned: Learned, grouping: str) -> Sequence[Hashab
     levels = [learned.levels[_key(plan, column)] for column in plan.random_groupings[grouping]]
     if len(levels) == 1:
         return levels[0]
-    return list(zip(*([own[i] for i in codes] for own, codes in zip(levels, _cells(learned, grouping).tolist()))))
+    return list(
+        zip(*([own[i] for i in codes] for own, codes in zip(levels, _cells(learned, grouping).tolist())))
+    )
 
 
 def group_count(plan: Plan, learned: Learned, grouping: str) -> int:

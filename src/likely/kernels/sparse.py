@@ -39,7 +39,11 @@ class Pattern:
 
     def _run(self, function: Function, values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         ordered, found = np.ascontiguousarray(values[self._order], np.float64), np.zeros(len(values))
-        if matrix.shape != (self.shape[1],) * 2 or not matrix.flags.c_contiguous or matrix.dtype != np.float64:
+        if (
+            matrix.shape != (self.shape[1],) * 2
+            or not matrix.flags.c_contiguous
+            or matrix.dtype != np.float64
+        ):
             raise ValueError("the matrix does not suit the pattern")
         function([*self.shape, *map(id, (self._ends, self._columns, ordered, matrix, found))])
         return found
@@ -82,7 +86,9 @@ def _mirrored(upper: np.ndarray) -> np.ndarray:
 class _Row:
     """One place of a row of A, and the row of the symmetric matrix that its column picks."""
 
-    def __init__(self, code: Code, place: Integer, stop: Integer, arrays: list[Pointer], size: Integer) -> None:
+    def __init__(
+        self, code: Code, place: Integer, stop: Integer, arrays: list[Pointer], size: Integer
+    ) -> None:
         self.code, self.place, self.stop = code, place, stop
         self.columns, self.values, matrix, self.found = arrays
         self.value = (self.values + place).read_one()

@@ -4,7 +4,7 @@ refusal."""
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -56,6 +56,7 @@ class EffectsByLevel(NamedTuple):
     """Each level's most likely effect, and its standard deviation given the estimates. NaN if it had no
     rows."""
 
+    name: str
     grouping: str
     levels: Sequence[Hashable]
     values: np.ndarray
@@ -63,10 +64,19 @@ class EffectsByLevel(NamedTuple):
 
 
 class GroupEffects(Ability):
-    refusal = "Only a model with a random intercept, `(1 | group)`, has effects."
+    refusal = "Only a model with a random term, such as `(1 | group)`, has effects."
+
+    @property
+    @abstractmethod
+    def group_counts(self) -> Mapping[str, int]: ...
+
+    @property
+    @abstractmethod
+    def effect_names(self) -> Sequence[str]: ...
 
     @abstractmethod
-    def effects(self, state: State) -> EffectsByLevel: ...
+    def effects(self, state: State, term: str | None = None) -> EffectsByLevel:
+        """`term` is one of the `effect_names`. It can be left out if there is no other."""
 
 
 class Membership(Ability):

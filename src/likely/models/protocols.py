@@ -57,6 +57,7 @@ class Estimate:
     theta: np.ndarray
     state: State
     rows: Rows | None
+    effects: str = "known"  # what stands for the effects of groups: or "average", or "zero"
 
 
 class Likelihood(Objective, Protocol):
@@ -72,6 +73,7 @@ class Likelihood(Objective, Protocol):
     # Whether a step that is short for the whole table is short for every row. Not so with rare levels.
     evenly_informed: bool = False
     has_starts_given: bool = False
+    has_own_search: bool = False  # whether its starts are maxima already, which no warm start betters
 
     def starts(self, objective: Objective, warm: bool = False) -> Sequence[StartingPoint]:
         """Where to search `objective` from, best guess first. Beside a `warm` start, costly ones can be
@@ -105,6 +107,10 @@ class Likelihood(Objective, Protocol):
     def for_many_passes(self, passes: int) -> Likelihood:
         """The same, made ready for so many evaluations."""
         return self
+
+    def restricted(self) -> Likelihood | None:
+        """REML's, in the same coordinates, if the model has one."""
+        return None
 
     def summary(self) -> DataSummary | None:
         """Counts and digests of the data, if the model sees them."""

@@ -171,8 +171,8 @@ def _required_rise(now: Iterate, step: Step, space: Space) -> np.ndarray:
     """Armijo's condition, less the noise in the values."""
     noise = 0.1 * tol.SUM_ROUNDING * (np.abs(now.value) + space.observations) + np.sqrt(step.rounding)
     # So close to a maximum, the gradient is a better guide than a value from quadrature or a solver.
-    nearly_there = step.plain & (step.gain < tol.VALUE_NOISE / 100) & (step.length < 1e-3)
-    return 1e-4 * now.share * step.slope - noise - nearly_there * (tol.VALUE_NOISE / 10)
+    nearly_there = step.plain & (step.gain < space.value_noise / 100) & (step.length**2 < space.value_noise)
+    return 1e-4 * now.share * step.slope - noise - nearly_there * (space.value_noise / 10)
 
 
 def _next_radius(now: Iterate, step: Step, rise: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from likely.optimize.objective import pick
 from likely.optimize.sum_bounds import SumBound
-from likely.optimize.tolerances import FIRST_RADIUS
+from likely.optimize.tolerances import FIRST_RADIUS, VALUE_NOISE
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Space:
     equal is held. `kink_rate` subtracts `rate * |u - kink_at|` from the objective, exactly, as the lasso
     does. With `inequalities`, a row's parameter can leave its range, and the objective offers a barrier
     there. With `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
-    `sums` are bounds on several coordinates together, at which the objective offers a barrier too.
+    `sums` are bounds on several coordinates together, at which the objective offers a barrier too. Values may
+    stray by `value_noise` from what the gradient implies.
     """
 
     observations: np.ndarray
@@ -34,6 +35,7 @@ class Space:
     far_rows: bool = False
     first_radius: float = FIRST_RADIUS
     sums: tuple[SumBound, ...] = ()
+    value_noise: float = VALUE_NOISE
 
     def take(self, members: np.ndarray) -> Space:
         taken = {name: pick(v, members) if isinstance(v, np.ndarray) else v for name, v in vars(self).items()}

@@ -191,19 +191,6 @@ class Matrix:
                 products[:, mine.at, theirs.at] = _crossed(mine, theirs, weights)
         return products
 
-    def by_group(self, values: np.ndarray, firsts: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        """`project` within runs of rows: (members, nodes, rows) to (members, size, nodes, groups)."""
-        products = np.empty((len(values), self.size, values.shape[1], len(firsts)))
-        for position, column in zip(self.dense_at, self.dense.swapaxes(0, 1)):
-            products[:, position] = np.add.reduceat(values * column[:, None], firsts, axis=2)
-        for factor in self.factors:
-            for node, part in enumerate(values.swapaxes(0, 1)):
-                totals = _totals(
-                    factor.codes * len(firsts) + owners, factor.weigh(part), (factor.count + 1) * len(firsts)
-                )
-                products[:, factor.at, node] = totals.reshape(len(values), -1, len(firsts))[:, 1:]
-        return products
-
     def rows_times(self, directions: np.ndarray) -> np.ndarray:
         """Each row of a single set times the (size, m) matrix of centred coefficients: (rows, m)."""
         return self.times(np.ascontiguousarray(directions.T)).T

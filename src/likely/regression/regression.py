@@ -74,6 +74,7 @@ class Regression:
         self.own: dict[str, Expr] = {}  # as `response_scale`, for the `own_parameters`
         self._blocks: list[Block] = []
         self._expressions = specification.expressions(self.columns)
+        self._check_name_terms()
         self._check_links()
         for parameter in family.parameters:
             self._add(parameter)
@@ -83,7 +84,8 @@ class Regression:
         self.parameters = parameter_space(self.blocks)
         for option in ("start", "bounds", "fixed"):
             for name in getattr(specification, option):
-                if name not in self.parameters.positions and name not in self.constants:
+                has_terms = option == "start" and name in specification.name_terms
+                if name not in self.parameters.positions and name not in self.constants and not has_terms:
                     raise unknown(f"parameter, for `{option}`,", name, self.parameters.names)
 
     def __reduce__(self) -> tuple[type[Self], tuple[Specification, DesignSpec, tuple[str, ...]]]:
@@ -102,6 +104,12 @@ class Regression:
         """What is added to a linear predictor, but is no data and no parameter."""
         return ZERO
 
+    @property
+    def nothing_unseen(self) -> dict[str, np.float64]:
+        """The inputs of every `unseen_term`, at 0."""
+        terms = map(self.unseen_term, self.design_spec.layouts)
+        return {name: np.float64(0.0) for term in terms for name in term.symbols}
+
     def draw_unseen(
         self, groupings: Mapping[str, np.ndarray], known: Inputs, rng: np.random.Generator, count: int
     ) -> dict[str, np.ndarray]:
@@ -112,9 +120,35 @@ class Regression:
     def _size(self) -> int:
         return self.predictors[-1].entries.stop if self.predictors else 0
 
+    def _check_name_terms(self) -> None:
+        stated = self.specification
+        used = {name for expression in self._expressions.values() for name in expression.symbols}
+        for name in stated.name_terms:
+            if any(parameter.name == name for parameter in self.family.parameters):
+                raise LikelyError(
+                    f"`terms` is for the free names of an expression, and `{name}` is the family's own.",
+                    f"Write {self.family.name}({name}={stated.name_terms[name]!r}).",
+                )
+            if name in stated.fixed:
+                raise LikelyError(
+                    f"`{name}` has terms, so `fixed` takes its coefficients, as in `{name}.Intercept`."
+                )
+            if name not in used or name not in stated.start:
+                raise unknown(
+                    "free name of an expression, for `terms`,", name, sorted(used & stated.start.keys())
+                )
+        if plain := [
+            name for name in stated.links if name in used & stated.start.keys() - stated.terms.keys()
+        ]:
+            raise LikelyError(
+                f"`{plain[0]}` has no terms, so it takes no link.", f'Give it terms={{"{plain[0]}": "~ 1"}}.'
+            )
+
     def _check_links(self) -> None:
         names = [parameter.name for parameter in self.family.parameters]
         for name, link in self.specification.links.items():
+            if name in self.specification.name_terms:
+                continue
             if self.family.response in ("category", "vector"):
                 raise LikelyError(
                     f"{self.family.name} has its link built in, so it cannot take link={link!r}."
@@ -181,25 +215,33 @@ class Regression:
             raise LikelyError(f"`{name}` of {self.family.name} is {kind}, so it cannot have terms.")
         stated = links.get(name) or (name in self.family.main and links.get(MAIN))
         link = link_named(stated or parameter.link_of_terms or parameter.link)
-        owner = parameter.label or name
+        self.response_scale[name] = self._add_terms(name, link, design, parameter)
+        ends = (parameter.lower, parameter.upper)
+        if link.name not in _INSIDE.get(ends, {parameter.link}) and ends != (-math.inf, math.inf):
+            self.guarded = (*self.guarded, parameter)
+
+    def _add_terms(self, name: str, link: Link, design: str, parameter: Parameter | None) -> Expr:
         columns = self.design_spec.names(design)
-        if parameter.no_intercept:
+        if parameter and parameter.no_intercept:
             columns = columns[1:]
         short = design == MAIN and len(self.family.main) == 1 and not self.family.shares
         eta = symbol(offset_input(design)) if self.design_spec.has_offset(design) else ZERO
         if columns:
             first = self._size
-            self._blocks.append(Coefficients(owner, columns, short))
+            self._blocks.append(Coefficients((parameter and parameter.label) or name, columns, short))
             predictor = LinearPredictor(
                 name, link, slice(first, first + len(columns)), parameter, design, columns != ("Intercept",)
             )
             self.predictors = (*self.predictors, predictor)
             eta = eta + symbol(predictor.symbol)
-        eta = eta + self.unseen_term(design)
-        self.response_scale[name], self.linked[name] = link.inverse(eta), (link, eta)
-        ends = (parameter.lower, parameter.upper)
-        if link.name not in _INSIDE.get(ends, {parameter.link}) and ends != (-math.inf, math.inf):
-            self.guarded = (*self.guarded, parameter)
+        self.linked[name] = link, eta + self.unseen_term(design)
+        return link.inverse(self.linked[name][1])
+
+    def _name_with_terms(self, name: str) -> Expr:
+        if name in self.linked:
+            link, eta = self.linked[name]
+            return link.inverse(eta)
+        return self._add_terms(name, link_named(self.specification.links.get(name, "identity")), name, None)
 
     def _add_computed(self, parameter: Parameter) -> None:
         specification, expression = self.specification, self._expressions[parameter.name]
@@ -209,7 +251,9 @@ class Regression:
         meaning: dict[str, Value] = {"pi": math.pi}
         meaning |= {name: symbol(column_input(name)) for name in self.columns}
         for name in (*specification.start, *specification.fixed):
-            if name in expression.symbols:
+            if name in expression.symbols and name in specification.name_terms:
+                meaning[name] = self._name_with_terms(name)
+            elif name in expression.symbols:
                 is_fixed = name in specification.fixed
                 meaning[name] = (
                     self._constant(name, specification.fixed[name])

@@ -60,7 +60,9 @@ class Rows:
         for predictor in model.predictors:
             if predictor.by_row and predictor.design and predictor.design not in matrices:
                 design = frame.designs[predictor.design]
-                intercept = design.intercept and not (predictor.parameter and predictor.parameter.no_intercept)
+                intercept = design.intercept and not (
+                    predictor.parameter and predictor.parameter.no_intercept
+                )
                 matrices[predictor.design] = Matrix.of(design, frame.n_rows, intercept)
         copies = {name: np.array(values, np.float64, ndmin=2) for name, values in columns.items()}
         groupings = {name: np.array(codes, ndmin=2) for name, codes in frame.random.items()}

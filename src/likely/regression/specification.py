@@ -40,6 +40,8 @@ class Specification(Options):
     links: Mapping[str, str] = field(default_factory=dict)
     time: str | None = field(default=None, kw_only=True)
     series: str | None = field(default=None, kw_only=True)
+    name_terms: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # of names in expressions
+    quadrature: int | None = field(default=None, kw_only=True)
 
     @classmethod
     def checked(
@@ -52,6 +54,8 @@ class Specification(Options):
         priors: Mapping[str, object] | str | None = None,
         time: str | None = None,
         series: str | None = None,
+        terms: Mapping[str, str] | None = None,
+        quadrature: int | None = None,
     ) -> Specification:
         functions = {
             name: trace(given, relative=True)
@@ -70,6 +74,8 @@ class Specification(Options):
             priors=dict(priors) if isinstance(priors, Mapping) else priors,
             time=time,
             series=series,
+            name_terms=dict(terms or {}),
+            quadrature=quadrature,
         )
 
     @property
@@ -86,7 +92,8 @@ class Specification(Options):
 
     @property
     def terms(self) -> dict[str, str]:
-        return {name: given for name, given in self.family.params.items() if is_terms(given)}
+        own = {name: given for name, given in self.family.params.items() if is_terms(given)}
+        return {**own, **self.name_terms}
 
     def expressions(self, columns: Collection[str] = ()) -> dict[str, Expr]:
         """The computed parameters. Text that is exactly a column's name needs no quoting."""

@@ -12,6 +12,7 @@ from likely.families.parts import Known, Limit, Start
 from likely.families.sample import Sample
 from likely.optimize import apply
 from likely.regression.regression import LinearPredictor
+from likely.regression.row_sum import predictor_inputs
 from likely.regression.rows import Rows
 from likely.regression.standardised import Standardised
 from likely.regression.symbols import offset_input
@@ -56,13 +57,16 @@ def candidates(
     model = problem.model
     stated = {**model.specification.start, **(expression_start or {})}
     named = {
-        model.parameters.direct(name, "start"): v for name, v in stated.items() if name not in model.fixed
+        model.parameters.direct(name, "start"): value
+        for name, value in stated.items()
+        if name not in model.fixed and name not in model.specification.name_terms
     }
     chosen = {parameter.index or 0: parameter.to_link(value, "start") for parameter, value in named.items()}
     in_expressions = {
-        predictor.entries.start: chosen[predictor.entries.start]
+        entry: chosen[entry]
         for predictor in model.predictors
-        if predictor.parameter is None
+        for entry in range(predictor.entries.start, predictor.entries.stop)
+        if predictor.parameter is None and entry in chosen
     }
     found = _Starter(problem, chosen).candidates(rule)
     if len(chosen) > len(in_expressions) and not model.family.starts_as_written:
@@ -91,8 +95,8 @@ class _Starter:
 
     def __init__(self, problem: Standardised, chosen: dict[int, Numbers]) -> None:
         self.problem, self.model, self.rows, self.chosen = problem, problem.model, problem.rows, chosen
-        self.known = self._known()
         self._regressions: dict[str, _LeastSquares] = {}
+        self.known = self._known()
 
     def _known(self) -> dict[str, Numbers]:
         """The family's parameters that the data, the constants and the user's start determine."""
@@ -101,7 +105,29 @@ class _Starter:
             for predictor in self.model.predictors
             if predictor.design is None and predictor.entries.start in self.chosen
         }
-        return self.rows.known(self.model, predictors)
+        with_terms = (p for p in self.model.predictors if p.parameter is None and p.design is not None)
+        predictors |= {predictor.symbol: self._of_name(predictor) for predictor in with_terms}
+        return self.rows.known(self.model, predictors | self.model.nothing_unseen)
+
+    def _of_name(self, predictor: LinearPredictor) -> Numbers:
+        """The linear predictor with which a name in an expression starts."""
+        points = np.zeros((self.rows.sets, self.model.parameters.size))
+        points[:, predictor.entries] = self._written(predictor)
+        centred = self.problem.centred_point(self._with_chosen(points), np.arange(self.rows.sets))
+        return predictor_inputs([predictor], self.rows.matrices, centred)[predictor.symbol]
+
+    def _written(self, predictor: LinearPredictor) -> np.ndarray:
+        """The coordinates that give every row the name's own start, besides any offset."""
+        return self.model.specification.start[predictor.name] * self.regression(predictor).constant()
+
+    def _with_chosen(self, points: np.ndarray) -> np.ndarray:
+        if not self.chosen:
+            return points
+        sets, coordinates = np.arange(self.rows.sets), self.problem.coordinates
+        theta = coordinates.theta(points, sets)
+        for index, value in self.chosen.items():
+            theta[:, index] = np.ravel(value)
+        return coordinates.locate(theta, sets)
 
     def regression(self, predictor: LinearPredictor) -> _LeastSquares:
         if predictor.name not in self._regressions:
@@ -172,6 +198,7 @@ class _Starter:
         pinned = None
         for predictor in model.predictors:
             if predictor.parameter is None:
+                points[:, predictor.entries] = 0.0 if predictor.design is None else self._written(predictor)
                 continue
             value = (
                 start.values[predictor.name]
@@ -194,12 +221,7 @@ class _Starter:
                 )
         for entry in reversed(problem.coordinates.rising):
             points[:, entry] -= points[:, entry - 1]
-        if self.chosen:
-            sets = np.arange(self.rows.sets)
-            theta = problem.coordinates.theta(points, sets)
-            for index, value in self.chosen.items():
-                theta[:, index] = np.ravel(value)
-            points = problem.coordinates.locate(theta, sets)
+        points = self._with_chosen(points)
         return StartingPoint(points) if pinned is None else StartingPoint(points, start.limit, pinned)
 
 
@@ -244,7 +266,7 @@ class _LeastSquares:
             return coefficients + self.offset + np.zeros((1, self.rows.length))
         return self.matrix.times(apply(self.basis, coefficients)) + self.offset
 
-    def _constant(self) -> np.ndarray:
+    def constant(self) -> np.ndarray:
         """The coordinates that come closest to a predictor of 1."""
         if self.matrix is None:
             return np.ones((1, 1))
@@ -256,10 +278,10 @@ class _LeastSquares:
         eta = np.atleast_2d(eta)
         if eta.shape[1] > 1:
             return self.solve(eta - self.offset) + (
-                0.0 if trend is None else trend[0] - trend[1] * self._constant()
+                0.0 if trend is None else trend[0] - trend[1] * self.constant()
             )
         if trend is not None:
-            return trend[0] + (eta - trend[1]) * self._constant()
+            return trend[0] + (eta - trend[1]) * self.constant()
         if np.ndim(self.offset) == 0:
-            return eta * self._constant()
-        return (eta - self._mean(self.offset)) * self._constant()
+            return eta * self.constant()
+        return (eta - self._mean(self.offset)) * self.constant()

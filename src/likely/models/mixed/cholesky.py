@@ -93,7 +93,9 @@ class Cholesky:
                     found[s, v] -= times(self.regressions[s, t], cells[s, min(t, v)].second.spread(known))
             found[s, s] = times(transposed(root), root)
             for t in later:
-                found[s, s] -= cells[s, t].first.totals(times(found[s, t], transposed(self.regressions[s, t])))
+                found[s, s] -= cells[s, t].first.totals(
+                    times(found[s, t], transposed(self.regressions[s, t]))
+                )
         return found
 
     def determinant_slopes(self) -> list[np.ndarray]:

@@ -43,7 +43,9 @@ class CrossProducts:
     data: np.ndarray
 
     @classmethod
-    def of(cls, layout: Layout, matrix: Matrix, response: np.ndarray, weights: np.ndarray | None) -> CrossProducts:
+    def of(
+        cls, layout: Layout, matrix: Matrix, response: np.ndarray, weights: np.ndarray | None
+    ) -> CrossProducts:
         each = np.ones((1, layout.length)) if weights is None else weights
         weighted = response if weights is None else response * weights
         sets = max(len(weighted), len(matrix.dense))
@@ -58,10 +60,14 @@ class CrossProducts:
         data[:, :-1, :-1] = matrix.gram(weights, matrix)
         data[:, -1, :-1] = data[:, :-1, -1] = matrix.project(weighted)
         data[:, -1, -1] = np.vecdot(weighted, response)
-        return cls(layout, matrix, response, weights, layout.cross_products({(0, 0): each}, len(each)), mixed, data)
+        return cls(
+            layout, matrix, response, weights, layout.cross_products({(0, 0): each}, len(each)), mixed, data
+        )
 
     def factor(self, factors: Sequence[np.ndarray], members: np.ndarray) -> Cholesky:
-        return Cholesky(self.layout, {pair: _members(own, members) for pair, own in self.effects.items()}, factors)
+        return Cholesky(
+            self.layout, {pair: _members(own, members) for pair, own in self.effects.items()}, factors
+        )
 
 
 def _products(left: Vectors, right: Vectors) -> np.ndarray:
@@ -102,7 +108,9 @@ class Forms:
         """From Z'v, both Z' V^-1 v and its product with L'."""
         factors, factor = self.factors, self.factor
         standard = factor.solve(standardised(factors, mixed)) if standard is None else standard
-        left = [a - b for a, b in zip(mixed, self.layout.multiplied(factor.products, scaled(factors, standard)))]
+        left = [
+            a - b for a, b in zip(mixed, self.layout.multiplied(factor.products, scaled(factors, standard)))
+        ]
         if not self._cancelled:
             return left, standard
         # One step of iterative refinement restores the digits.
@@ -121,13 +129,16 @@ class Forms:
     def form_slopes(self) -> np.ndarray:
         """(members, entries, columns, columns)"""
         left, standard = self._residuals
-        half = np.array([left[s][i].swapaxes(0, 1) @ standard[s][j].transpose(1, 2, 0) for s, i, j in self._places])
+        half = np.array(
+            [left[s][i].swapaxes(0, 1) @ standard[s][j].transpose(1, 2, 0) for s, i, j in self._places]
+        )
         return -(half + half.mT).swapaxes(0, 1)
 
     def form_bends(self, columns: np.ndarray) -> np.ndarray:
         """The Hessian of the trace of K' form K, for K of (members, columns, any): (members, entries, entries)."""
         left, standard = (
-            [(columns.mT @ own.swapaxes(1, 2)).swapaxes(1, 2) for own in vectors] for vectors in self._residuals
+            [(columns.mT @ own.swapaxes(1, 2)).swapaxes(1, 2) for own in vectors]
+            for vectors in self._residuals
         )
         # The derivative of V by an entry, times V^-1 D K, is Z times these.
         moves = [np.zeros((len(own), len(self.entries), *own.shape[1:])) for own in left]
@@ -170,7 +181,10 @@ class Forms:
         count, size = self.values.shape
         central = self.layout.length <= _CENTRAL_UP_TO
         units = [
-            np.sqrt((self.factors[s][i, :, :, 0] ** 2).sum(axis=0) + 1 / self.factor.products[s, s][i, i].mean(axis=1))
+            np.sqrt(
+                (self.factors[s][i, :, :, 0] ** 2).sum(axis=0)
+                + 1 / self.factor.products[s, s][i, i].mean(axis=1)
+            )
             for s, i, _ in self._places
         ]
         steps = np.where(np.isfinite(units), units, 1.0)[:, :, None] * (_CENTRAL if central else _FORWARD)

@@ -31,6 +31,7 @@ class Engine(Protocol):
     covariances of whitened effects. Its values may stray by `noise` from what its gradient implies."""
 
     first: int
+    groups: np.ndarray  # how many each grouping has: (sets or 1, groupings)
     cost: float
     differenced: bool
     noise: float = 0.0

@@ -13,6 +13,7 @@ from likely.models.mixed.cholesky import scaled
 from likely.models.mixed.layout import Layout, Vectors
 from likely.models.mixed.structure import Entry, Structure, effect_input
 from likely.optimize import pick
+from likely.regression.centred_design import Matrix
 from likely.regression.density import RowKernel, kinks, rounded, row_kernel, row_log_likelihood
 from likely.regression.regression import Regression
 from likely.regression.row_sum import predictor_inputs
@@ -61,6 +62,17 @@ class Density:
         return row_kernel(self.expression, symbols, None, order, self.weighted, outer_product)
 
 
+def row_inputs(
+    density: Density, rows: Rows, points: np.ndarray, members: np.ndarray
+) -> tuple[dict[str, np.ndarray], dict[str, Matrix]]:
+    """All that the density reads but the effects, at a batch of centred coefficients, and the designs."""
+    matrices = {key: matrix.block(members, slice(None)) for key, matrix in rows.matrices.items()}
+    inputs = {
+        name: pick(own, members) if own.ndim else own for name, own in rows.inputs(density.model).items()
+    }
+    return inputs | predictor_inputs(density.predictors, matrices, points, density.compiled), matrices
+
+
 class Integrand:
     """At a batch of points: the centred coefficients, followed by these `entries` of the factors."""
 
@@ -76,10 +88,7 @@ class Integrand:
         self.density, self.rows, self.layout, self.entries = density, rows, layout, entries
         self.points, self.members, self.shape = points, members, (len(points), rows.length)
         self.factors = layout.factors(points[:, density.size :], entries)
-        self.matrices = {key: matrix.block(members, slice(None)) for key, matrix in rows.matrices.items()}
-        known = rows.inputs(density.model)
-        self.inputs = {name: pick(values, members) if values.ndim else values for name, values in known.items()}
-        self.inputs |= predictor_inputs(density.predictors, self.matrices, points, density.compiled)
+        self.inputs, self.matrices = row_inputs(density, rows, points, members)
 
     def at(self, points: np.ndarray, members: np.ndarray) -> Integrand:
         return Integrand(self.density, self.rows, self.layout, points, members, self.entries)
@@ -91,7 +100,9 @@ class Integrand:
 
     def terms(self, kernel: RowKernel, effects: Mapping[str, np.ndarray]) -> Terms:
         """By label, each (members, rows)."""
-        return dict(zip(kernel.kept, kernel.kernel(self.inputs | effects, self.shape, self.density.compiled)[0]))
+        return dict(
+            zip(kernel.kept, kernel.kernel(self.inputs | effects, self.shape, self.density.compiled)[0])
+        )
 
     @cached_property
     def _end_to_end(self) -> dict[str, np.ndarray]:

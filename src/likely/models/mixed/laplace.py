@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
 from likely.kernels import Kernel
 from likely.models.mixed.cholesky import Cholesky, scaled, standardised
-from likely.models.mixed.integrand import Density, Integrand, Terms
+from likely.models.mixed.integrand import Integrand, Terms
 from likely.models.mixed.modes import Mode, Point
 from likely.models.mixed.small import outer_sums
 from likely.optimize import Evaluation
@@ -40,7 +39,7 @@ def evaluate(mode: Mode, basis: np.ndarray, order: int, central: bool) -> Evalua
     gradient, terms = _gradient(mode.point, mode.factor)
     hessian = np.zeros((count, size, size))
     if order == 2:
-        hessian = _differences(mode, gradient, basis, _units(mode, terms), central) @ basis
+        hessian = _differences(mode, gradient, basis, coordinate_units(mode, terms), central) @ basis
     return Evaluation(value, (gradient[:, None] @ basis)[:, 0], 0.5 * (hessian + hessian.mT))
 
 
@@ -100,20 +99,15 @@ def _gradient(point: Point, factor: Cholesky) -> tuple[np.ndarray, Terms]:
     return gradient, terms
 
 
-def predictor_units(density: Density, slopes: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """For each symbol and member, the step over which a typical row's log-likelihood changes by about 1."""
-    units = []
-    for unitless, own in zip(density.unitless, slopes):
-        unit = np.ones(len(own)) if unitless else (np.vecdot(own, own) / own.shape[1]) ** -0.5
-        units.append(np.where(np.isfinite(unit), unit, 1.0))
-    return units
-
-
-def _units(mode: Mode, terms: Terms) -> np.ndarray:
-    """For each coordinate: (members, size)."""
+def coordinate_units(mode: Mode, terms: Terms | None = None) -> np.ndarray:
+    """The steps, (members, size), over which a typical row's log-likelihood changes by about 1."""
     integrand, layout = mode.point.integrand, mode.point.layout
     density, units = integrand.density, np.empty(integrand.points.shape)
-    by_symbol = predictor_units(density, [terms[a, -1] for a in range(len(density.symbols))])
+    terms, by_symbol = terms or _gradient(mode.point, mode.factor)[1], []
+    for a, unitless in enumerate(density.unitless):
+        slopes = terms[a, -1]
+        unit = np.ones(len(slopes)) if unitless else (np.vecdot(slopes, slopes) / slopes.shape[1]) ** -0.5
+        by_symbol.append(np.where(np.isfinite(unit), unit, 1.0))
     for predictor, unit in zip(density.predictors, by_symbol):
         units[:, predictor.entries] = unit[:, None]
     for position, (grouping, row, _) in enumerate(integrand.entries, density.size):
@@ -136,7 +130,10 @@ def _differences(
         moves = np.concatenate([moves, -moves])
     found = np.empty(moves.shape)
     found[:] = gradient
-    needed, at_once = np.flatnonzero(moves.any(axis=(1, 2))), max(1, _CELLS_AT_ONCE // np.prod(integrand.shape))
+    needed, at_once = (
+        np.flatnonzero(moves.any(axis=(1, 2))),
+        max(1, _CELLS_AT_ONCE // np.prod(integrand.shape)),
+    )
     for first in range(0, len(needed), at_once):
         some = needed[first : first + at_once]
         found[some] = _gradients_nearby(mode, moves[some])

@@ -137,7 +137,9 @@ def with_whitened_slopes(structure: Structure, rows: Rows) -> tuple[Rows, list[n
 def is_shared(structure: Structure, rows: Rows) -> bool:
     """Whether all sets have the same groups and slopes."""
     slopes = (slope_input(e.column) for own in structure.effects for e in own if e.column != INTERCEPT)
-    return all(len(values) == 1 for values in (*rows.groupings.values(), *map(rows.columns.__getitem__, slopes)))
+    return all(
+        len(values) == 1 for values in (*rows.groupings.values(), *map(rows.columns.__getitem__, slopes))
+    )
 
 
 @dataclass(frozen=True)
@@ -202,7 +204,15 @@ class Layout:
         if not self.nested:
             return [Codes(np.zeros(tier.groups.count, np.intp), 1) for tier in self.tiers]
         top = len(self.tiers) - 1
-        return [*(self.cells[s, top].second for s in range(top)), Codes.one_each(self.tiers[top].groups.count)]
+        return [
+            *(self.cells[s, top].second for s in range(top)),
+            Codes.one_each(self.tiers[top].groups.count),
+        ]
+
+    @property
+    def group_counts(self) -> list[int]:
+        """By grouping."""
+        return [self.tiers[s].groups.count for _, s in sorted(self.tier_of.items())]
 
     def dot(self, left: Vectors, right: Vectors) -> np.ndarray:
         """Within each unit."""
@@ -254,7 +264,9 @@ class Layout:
                 if s == t and j < i:
                     block[i, j] = block[j, i]
                 elif pair in weights:
-                    block[i, j] = cells.totals(sloped(sloped(weights[pair], first.slopes[i]), second.slopes[j]))
+                    block[i, j] = cells.totals(
+                        sloped(sloped(weights[pair], first.slopes[i]), second.slopes[j])
+                    )
         return found
 
     def row_covariances(self, covariance: Blocks) -> dict[tuple[int, int], np.ndarray]:

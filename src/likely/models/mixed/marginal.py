@@ -66,8 +66,12 @@ class Marginal(Engine):
         sets = [rows] if self._shared else [rows.take(np.array([s])) for s in range(rows.sets)]
         self.parts = [parts_of(structure, own, self._part_rows) for own in sets]
         every = [part for own in self.parts for part in own]
+        self.groups = np.array(
+            [np.sum([part.layout.group_counts for part in own], axis=0) for own in self.parts]
+        )
         self.accurate = wanted and all(
-            part.layout.nested and _is_affordable(part, [LADDER[0]] * len(part.layout.tiers)) for part in every
+            part.layout.nested and _is_affordable(part, [LADDER[0]] * len(part.layout.tiers))
+            for part in every
         )
         self._cells = max(cells, rows.sets * rows.length)
         passes = 10 * LADDER[1] ** (dimensions - 1) if self.accurate else 10
@@ -106,10 +110,16 @@ class Marginal(Engine):
             for first in range(0, len(points), step)
             for part in self.parts[0 if self._shared else members[first]]
         ]
-        return tasks, map_blocks(lambda task: self._part(task[1], points[task[0]], members[task[0]], call), tasks)
+        return tasks, map_blocks(
+            lambda task: self._part(task[1], points[task[0]], members[task[0]], call), tasks
+        )
 
     def _learn(
-        self, tasks: list[tuple[slice, Part]], found: list[Integrated], members: np.ndarray, values: np.ndarray
+        self,
+        tasks: list[tuple[slice, Part]],
+        found: list[Integrated],
+        members: np.ndarray,
+        values: np.ndarray,
     ) -> None:
         """Later calls start from the modes and the nodes of each set's best point."""
         np.fmax.at(self._best, members, values)

@@ -1,95 +1,104 @@
-"""A random intercept: the rows of a group share a normal effect in the main linear predictor."""
+"""Random effects: the rows of a group share normal effects in their linear predictors."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+import math
+from collections.abc import Mapping
 
 import numpy as np
 
-from likely.errors import LikelyError
+from likely.errors import LikelyError, listed, unknown
 from likely.families import Family
-from likely.families.parts import Parameter, positive
-from likely.families.sample import Sample
+from likely.formula.frame import Frame
 from likely.formula.plan import Plan
+from likely.formula.random_effects import INTERCEPT, group_count, group_labels
 from likely.models.abilities import EffectsByLevel, GroupEffects
-from likely.models.mixed.distributions import GroupDistributions, GroupState
-from likely.models.mixed.marginal import EFFECT, Marginal
-from likely.models.protocols import Data, Estimate, State
-from likely.models.regression_model import RegressionModel
+from likely.models.mixed.base import WithEffects
+from likely.models.mixed.checks import check_rows
+from likely.models.mixed.distributions import GroupDistributions
+from likely.models.mixed.likelihood import MixedLikelihood
+from likely.models.mixed.state import GroupState, known_at, known_from
+from likely.models.protocols import Data, Estimate, Likelihood, State
+from likely.regression.coordinates import Restrictions
 from likely.regression.distributions import RowDistributions
-from likely.regression.regression import LinearPredictor
-from likely.regression.row_sum import centred_coefficients
+from likely.regression.row_sum import RowObjective
 from likely.regression.rows import Rows
-from likely.regression.specification import MAIN
-from likely.regression.symbols import Inputs, evaluated
-from likely.symbolic import ZERO, Expr, symbol
 
 
-class MixedModel(RegressionModel, GroupEffects):
-    title = "A random intercept"
-    varies_by_row = True
+class MixedModel(WithEffects, GroupEffects):
+    title = "A random effect"
 
     @classmethod
     def accepts(cls, family: Family, plan: Plan) -> bool:
-        return plan.random is not None
+        return bool(plan.random)
 
-    @property
-    def grouping(self) -> str:
-        return self.design_spec.random or ""
-
-    @property
+    @functools.cached_property
     def ties(self) -> Mapping[str, str]:
-        return {f"sd({self.grouping})": f"a random intercept by `{self.grouping}`"}
+        found = {}
+        for term in self.structure.terms:
+            where = f"by `{term.grouping}`" + f" in `{self.owner(term.design)}`" * bool(term.prefix)
+            for name, (i, j) in zip(term.names, term.pairs):
+                slope = "intercept" if term.columns[i] == INTERCEPT else f"slope of `{term.columns[i]}`"
+                found[name] = f"a random {slope} {where}" if i == j else f"the correlation `{name}`"
+        return found
 
     @property
-    def effect_sd(self) -> Expr:
-        return self.own[f"sd({self.grouping})"]
+    def reachable_ranges(self) -> Mapping[str, tuple[float, float]]:
+        """The likelihood's own search has tried the zeros, unless something restricts it."""
+        stated = self.specification
+        if not (stated.priors or self.own.keys() & {*stated.fixed, *stated.bounds}):
+            return stated.bounds
+        deviations = (name for term in self.structure.terms for name in term.names[: term.size])
+        return {**dict.fromkeys(deviations, (0.0, math.inf)), **stated.bounds}
 
-    def own_parameters(self) -> Sequence[Parameter]:
-        if len(self.family.main) != 1 or self.family.shares or not self.family.has_row_density:
-            raise LikelyError(
-                f"Random intercepts need a family with one linear predictor, not {self.family.name}."
-            )
-        return [positive(name) for name in self.ties]
+    def rows_of(self, frame: Frame) -> Rows:
+        rows = super().rows_of(frame)
+        check_rows(self, rows)
+        return rows
 
-    def own_start(self, predictor: LinearPredictor, sample: Sample) -> float | np.ndarray:
-        main = next((predictor for predictor in self.predictors if predictor.name in self.family.main), None)
-        if main is None or main.link.unitless:
-            return 0.5
-        return 0.5 * sample.map(lambda y: main.link.forward(y).clip(-1e150, 1e150)).sd
+    def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> RowObjective:
+        raise NotImplementedError("it binds a likelihood of its own")
 
-    def unseen_term(self, design: str) -> Expr:
-        return symbol(EFFECT) if design == MAIN else ZERO
-
-    def draw_unseen(
-        self, groupings: Mapping[str, np.ndarray], known: Inputs, rng: np.random.Generator, count: int
-    ) -> dict[str, np.ndarray]:
-        groups = groupings[self.grouping][0]
-        # A row of no stated group is a group of its own.
-        codes = np.where(groups < 0, groups.max() + 1 + np.arange(len(groups)), groups)
-        return {
-            EFFECT: evaluated(self.effect_sd, known) * rng.standard_normal((count, codes.max() + 1))[:, codes]
-        }
-
-    def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> Marginal:
-        return Marginal(self, self.effect_sd, rows, cells)
+    def bind(self, data: Data, restrictions: Restrictions, cells: int = 0) -> Likelihood:
+        assert isinstance(data, Rows)
+        return MixedLikelihood(self, data, restrictions, cells)
 
     def condition(self, data: Data, theta: np.ndarray) -> GroupState:
         assert isinstance(data, Rows)
-        to_centred = centred_coefficients(self.predictors, data.matrices, np.eye(len(theta)))
-        codes, _, modes, widths, slopes = self.row_objective(data).by_group(theta @ to_centred)
-        count = len(self.design_spec.random_levels)
-        state = GroupState(np.full(count, np.nan), np.full(count, np.nan), np.zeros((count, len(theta))))
-        state.modes[codes], state.sd[codes], state.mode_slopes[codes] = modes, widths, slopes @ to_centred.T
-        return state
+        return GroupState(functools.partial(known_at, self, data, theta))
 
     def state_from(self, saved: Mapping[str, np.ndarray]) -> State:
-        return GroupState(saved["effects"], saved["spreads"], saved["pulls"]) if saved else State()
+        if not saved:
+            return State()
+        known = known_from(self, saved)
+        return GroupState(lambda: known)
 
-    def effects(self, state: State) -> EffectsByLevel:
+    @property
+    def group_counts(self) -> Mapping[str, int]:
+        spec = self.design_spec
+        return {name: group_count(spec.plan, spec.learned, name) for name in self.structure.groupings}
+
+    @property
+    def effect_names(self) -> list[str]:
+        return [effect.name for effects in self.structure.effects for effect in effects]
+
+    def effects(self, state: State, term: str | None = None) -> EffectsByLevel:
         assert isinstance(state, GroupState)
-        return EffectsByLevel(self.grouping, self.design_spec.random_levels, state.modes, state.sd)
+        names, spec = self.effect_names, self.design_spec
+        if term is None and len(names) > 1:
+            raise LikelyError(
+                f"The model has the effects {listed(names)}.", f"Name one, as in effects({names[0]!r})."
+            )
+        spelled = ["".join(name.split()) for name in names]
+        if (wanted := spelled[0] if term is None else "".join(term.split())) not in spelled:
+            raise unknown("random effect", term, names)
+        places = [(g, i) for g, effects in enumerate(self.structure.effects) for i in range(len(effects))]
+        g, i = places[position := spelled.index(wanted)]
+        grouping, own = self.structure.groupings[g], state.known.groupings[g]
+        levels = group_labels(spec.plan, spec.learned, grouping)
+        return EffectsByLevel(names[position], grouping, levels, own.modes[i], np.sqrt(own.covariances[i, i]))
 
     def distributions_of(self, estimate: Estimate, rows: Rows, new: bool) -> RowDistributions:
         assert isinstance(estimate.state, GroupState)
-        return GroupDistributions.on(self, self.effect_sd, rows, estimate.theta, estimate.state)
+        return GroupDistributions.on(self, rows, estimate.theta, estimate.state, estimate.effects)

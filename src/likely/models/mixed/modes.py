@@ -89,7 +89,9 @@ class Mode:
     def anchor(self) -> Anchor:
         effects = scaled(self.factor.factors, self.point.standard)
         information = [self.factor.products[s, s] for s in range(len(effects))]
-        return Anchor(information, [times(a, b) + g for a, b, g in zip(information, effects, self.point.slopes)])
+        return Anchor(
+            information, [times(a, b) + g for a, b, g in zip(information, effects, self.point.slopes)]
+        )
 
 
 def find_mode(integrand: Integrand, anchor: Anchor | None, tolerance: float) -> Mode:

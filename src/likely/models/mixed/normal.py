@@ -49,7 +49,9 @@ class Linear:
         self._padding = np.eye(size) * ~self.is_free[:, None]
         gram = self.matrix.gram(None, self.matrix)
         sides = apply(basis.mT, self.matrix.project(response) - apply(gram, origin))
-        pooled = apply(basis, np.linalg.solve(basis.mT @ gram @ basis + self._padding, sides[:, :, None])[:, :, 0])
+        pooled = apply(
+            basis, np.linalg.solve(basis.mT @ gram @ basis + self._padding, sides[:, :, None])[:, :, 0]
+        )
         self.response = response - self.matrix.times(origin + pooled)
         self.turn = np.zeros((len(pooled), size + 1, size + 1))
         self.turn[:, :-1, :-1], self.turn[:, :-1, -1], self.turn[:, -1, -1] = basis, pooled, 1.0
@@ -75,7 +77,9 @@ class Linear:
         except np.linalg.LinAlgError:
             if len(form) == 1:
                 return np.full(padded.shape, np.nan)
-            return np.concatenate([self.inverse_root(own[None], member[None]) for own, member in zip(form, members)])
+            return np.concatenate(
+                [self.inverse_root(own[None], member[None]) for own, member in zip(form, members)]
+            )
 
 
 class Solved:
@@ -85,7 +89,9 @@ class Solved:
         self.forms, self.restricted, self.turn = forms, restricted, pick(linear.turn, members)
         self.form = self.turn.mT @ forms.form @ self.turn
         self._linear, self._members = linear, members
-        self.left = pick(linear.observations, members) - restricted * pick(linear.is_free, members).sum(axis=1)
+        self.left = pick(linear.observations, members) - restricted * pick(linear.is_free, members).sum(
+            axis=1
+        )
         self._root: np.ndarray | None = None
 
     @property
@@ -127,13 +133,17 @@ class Solved:
             gradient[:, p + 1 :] -= 0.5 * whitened.trace(0, 2, 3)
             flat = whitened.reshape(count, len(forms.entries), -1)
             hessian[:, p + 1 :, p + 1 :] = 0.5 * flat @ flat.mT
-            columns = np.concatenate([columns, np.concatenate([self.root.mT, np.zeros((count, 1, p))], axis=1)], axis=2)
+            columns = np.concatenate(
+                [columns, np.concatenate([self.root.mT, np.zeros((count, 1, p))], axis=1)], axis=2
+            )
         if order == 2:
             hessian[:, :p, :p] = -precision[:, None, None] * self.form[:, :p, :p]
             hessian[:, p, :p], hessian[:, p, p] = -2 * gradient[:, :p], -2 * precision * squares
             hessian[:, p + 1 :, :p], hessian[:, p + 1 :, p] = moved[:, :, :p], of_squares
             hessian[:, :p, p:], hessian[:, p, p + 1 :] = hessian[:, p:, :p].mT, of_squares
-            hessian[:, p + 1 :, p + 1 :] -= 0.5 * (forms.determinant_bends() + forms.form_bends(self.turn @ columns))
+            hessian[:, p + 1 :, p + 1 :] -= 0.5 * (
+                forms.determinant_bends() + forms.form_bends(self.turn @ columns)
+            )
         return Evaluation(value, gradient, hessian)
 
 
@@ -171,6 +181,7 @@ class NormalEngine(Engine):
                 for own in self._linear
             ]
         layout = self._linear[0].layout
+        self.groups = np.array([own.layout.group_counts for own in self._linear])
         self.differenced = self.has_terms or len(layout.tiers) > 1
         effects = [tier.size * tier.groups.count for tier in layout.tiers]
         self.cost = 20_000 + 20.0 * sum(effects) + (0 if layout.nested else sum(effects[1:]) ** 3 / 100)
@@ -197,13 +208,17 @@ class NormalEngine(Engine):
 
     def _plain(self, index: int, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation:
         p, solved = self.mean_size, self._solved(index, points[:, self.first :], members, call)
-        found = solved.evaluation(points[:, :p], points[:, p] if self.relative else np.zeros(len(points)), call.order)
+        found = solved.evaluation(
+            points[:, :p], points[:, p] if self.relative else np.zeros(len(points)), call.order
+        )
         found = found._replace(value=found.value + pick(self._products[index][1], members))
         return found if self.relative else _only(found, np.delete(np.arange(points.shape[1] + 1), p))
 
     def _best(self, solved: Solved) -> tuple[np.ndarray, np.ndarray]:
         mean = solved.best_mean()
-        return mean, 0.5 * np.log(solved.squares(mean)[2] / solved.left) if self.relative else np.zeros(len(mean))
+        return mean, 0.5 * np.log(solved.squares(mean)[2] / solved.left) if self.relative else np.zeros(
+            len(mean)
+        )
 
     def completed(self, values: np.ndarray, members: np.ndarray, call: Call) -> np.ndarray:
         """The best points with these values of the entries, unless sigma has terms."""
@@ -225,7 +240,11 @@ class NormalEngine(Engine):
                 mixed = np.exp(log_sigma)[:, None, None] * solved.root @ hessian[:, :p, p + 1 :]
                 bends = bends + mixed.mT @ mixed
                 if self.relative:
-                    bends -= hessian[:, p + 1 :, p, None] * hessian[:, None, p, p + 1 :] / hessian[:, p, p, None, None]
+                    bends -= (
+                        hessian[:, p + 1 :, p, None]
+                        * hessian[:, None, p, p + 1 :]
+                        / hessian[:, p, p, None, None]
+                    )
             found.append(Evaluation(value + pick(self._products[index][1], own), gradient[:, p + 1 :], bends))
         return found[0] if len(found) == 1 else Evaluation(*map(np.concatenate, zip(*found)))
 
@@ -235,10 +254,19 @@ class NormalEngine(Engine):
         sets = members if self._shared else np.full(count, index)
         centred = pick(self._origin, sets) + apply(pick(self._basis, sets), points[:, : self.first])
         matrices = {key: matrix.block(members, slice(None)) for key, matrix in linear.rows.matrices.items()}
-        inputs = {name: pick(v, members) if v.ndim else v for name, v in linear.rows.inputs(self.model).items()}
+        inputs = {
+            name: pick(v, members) if v.ndim else v for name, v in linear.rows.inputs(self.model).items()
+        }
         sigma = evaluated(self._sigma, inputs | predictor_inputs(self._of_sigma, matrices, centred))
-        products, constant = linear.products(np.where(sigma > 0, sigma, np.nan) + np.zeros((count, 1)), members)
-        solved = Solved(linear, Forms(products, points[:, self.first :], np.arange(count), call.entries), members, call.restricted)
+        products, constant = linear.products(
+            np.where(sigma > 0, sigma, np.nan) + np.zeros((count, 1)), members
+        )
+        solved = Solved(
+            linear,
+            Forms(products, points[:, self.first :], np.arange(count), call.entries),
+            members,
+            call.restricted,
+        )
         found = solved.evaluation(points[:, :p], np.zeros(count), call.order)
         kept = np.delete(np.arange(found.gradient.shape[1]), p)
         return _only(found._replace(value=found.value + constant), kept)
@@ -256,10 +284,14 @@ class NormalEngine(Engine):
             moved[:, :, varied] += _STEP * offsets[:, None]
             step = max(1, _CELLS_AT_ONCE // (count * self.rows.length * (self.first + 1)))
             parts = [
-                self._given_sigma(index, some.reshape(-1, size), np.tile(members, len(some)), call._replace(order=order))
+                self._given_sigma(
+                    index, some.reshape(-1, size), np.tile(members, len(some)), call._replace(order=order)
+                )
                 for some in np.split(moved, range(step, len(moved), step))
             ]
-            return Evaluation(*(np.concatenate(own).reshape(-1, count, *own[0].shape[1:]) for own in zip(*parts)))
+            return Evaluation(
+                *(np.concatenate(own).reshape(-1, count, *own[0].shape[1:]) for own in zip(*parts))
+            )
 
         along = at(offsets[:on_axes], call.order - 1)
         across = np.zeros((len(offsets) - on_axes, count))
@@ -268,6 +300,9 @@ class NormalEngine(Engine):
         slopes, bends = from_stencil(np.concatenate([centre.value[None], along.value, across]), len(varied))
         gradient[:, others], gradient[:, varied] = centre.gradient, slopes.T / _STEP
         mixed = along_lines(along.gradient.reshape(len(varied), 4, count, -1)).swapaxes(0, 1) / _STEP
-        hessian[:, others[:, None], others], hessian[:, varied[:, None], varied] = centre.hessian, bends.T / _STEP**2
+        hessian[:, others[:, None], others], hessian[:, varied[:, None], varied] = (
+            centre.hessian,
+            bends.T / _STEP**2,
+        )
         hessian[:, varied[:, None], others], hessian[:, others[:, None], varied] = mixed, mixed.mT
         return Evaluation(centre.value, gradient, hessian)

@@ -32,7 +32,9 @@ class Part:
         """The `chosen` of a batch are those of these members."""
         if self.anchor is None:
             shape = self.rows.sets
-            self.anchor = Anchor(*([np.zeros((*a.shape[:-2], shape, a.shape[-1])) for a in own] for own in anchor))
+            self.anchor = Anchor(
+                *([np.zeros((*a.shape[:-2], shape, a.shape[-1])) for a in own] for own in anchor)
+            )
         for kept, found in zip(itertools.chain(*self.anchor), itertools.chain(*anchor)):
             kept[..., members % self.rows.sets, :] = found[..., chosen, :]
 
@@ -65,5 +67,7 @@ def parts_of(structure: Structure, rows: Rows, length: int) -> list[Part]:
     if order.nested and (count := round(rows.length / length)) > 1:
         ends = np.cumsum(np.bincount(top))
         cuts = [0, *np.unique(ends[np.searchsorted(ends, np.arange(1, count + 1) * rows.length // count)])]
-    pieces = (rows.at(slice(a, b) if positions is None else positions[a:b]) for a, b in itertools.pairwise(cuts))
+    pieces = (
+        rows.at(slice(a, b) if positions is None else positions[a:b]) for a, b in itertools.pairwise(cuts)
+    )
     return [Part(piece, Layout(structure, piece, order)) for piece in pieces]

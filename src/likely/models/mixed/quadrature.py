@@ -54,7 +54,9 @@ class Quadrature:
 
     def _up(self, tier: int, values: np.ndarray) -> np.ndarray:
         """Totals within the next tier's groups."""
-        return values if tier + 1 == len(self.rules) else self.layout.cells[tier, tier + 1].second.totals(values)
+        return (
+            values if tier + 1 == len(self.rules) else self.layout.cells[tier, tier + 1].second.totals(values)
+        )
 
     def _down(self, tier: int, above: int, values: np.ndarray) -> np.ndarray:
         return values if tier == above else self.layout.cells[tier, above].second.spread(values)
@@ -106,7 +108,12 @@ class Quadrature:
         """Of each finest group's rows, in the effects of each tier."""
         finest, positions = self.layout.tiers[0].groups, self.density.positions
         return [
-            np.array([finest.totals(sloped(self.terms[(positions[k],)], z)) for z, k in zip(t.slopes, t.predictors)])
+            np.array(
+                [
+                    finest.totals(sloped(self.terms[(positions[k],)], z))
+                    for z, k in zip(t.slopes, t.predictors)
+                ]
+            )
             for t in self.layout.tiers
         ]
 
@@ -125,7 +132,9 @@ class Quadrature:
                 error = error * self._down(s, s + 1, self.joint_chances[s + 1])
             information = root.diagonal().min(axis=-1) ** -2
             error = error.reshape(-1, *error.shape[-2:]).sum(axis=0)
-            found.append((error * (information.clip(_INFORMATIVE, _MOST_INFORMATIVE) / _INFORMATIVE)).mean(axis=1))
+            found.append(
+                (error * (information.clip(_INFORMATIVE, _MOST_INFORMATIVE) / _INFORMATIVE)).mean(axis=1)
+            )
         return np.where(np.isfinite(self.values).all(axis=1), found, 0.0)
 
     def _complete_scores(self) -> np.ndarray:
@@ -134,7 +143,9 @@ class Quadrature:
         scores = np.empty((integrand.points.shape[1], *self.joint_chances[0].shape))
         for a, predictor in enumerate(density.predictors):
             if predictor.by_row:
-                scores[predictor.entries] = finest.products(integrand.matrices[predictor.design or ""], self.terms[(a,)])
+                scores[predictor.entries] = finest.products(
+                    integrand.matrices[predictor.design or ""], self.terms[(a,)]
+                )
             else:
                 scores[predictor.entries.start] = finest.totals(self.terms[(a,)])
         for position, (grouping, row, column) in enumerate(integrand.entries, density.size):
@@ -190,7 +201,9 @@ class Quadrature:
         for i, (own, slope, moment) in enumerate(columns, density.size):
             means = ((a, self._expected(a, own, moment)) for a in predictors)
             mixed = chained({(a,): sloped(mean, slope) for a, mean in means if mean is not None}).gradient
-            for j, (other, other_slope, other_moment) in enumerate(columns[: i + 1 - density.size], density.size):
+            for j, (other, other_slope, other_moment) in enumerate(
+                columns[: i + 1 - density.size], density.size
+            ):
                 if (mean := self._expected(own, other, moment, other_moment)) is not None:
                     mixed[:, j] = sloped(sloped(mean, slope), other_slope).sum(axis=1)
             hessian[:, i, : i + 1] = hessian[:, : i + 1, i] = mixed[:, : i + 1]

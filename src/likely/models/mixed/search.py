@@ -1,0 +1,137 @@
+"""The search for a maximum, in the entries of lower triangular factors of whitened effects.
+
+There a singular covariance is an ordinary point, which Newton's method reaches in a few steps and can pass
+through. In standard deviations and correlations it is a limit, and one on the wrong side is a trap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from likely.models.mixed.structure import Structure
+from likely.optimize import FULL, Evaluation, Objective, Request, SearchEnd, Space, maximise, pick
+from likely.optimize.diagnosis import covariance_factors
+from likely.optimize.tolerances import RISE
+
+# The last step is taken too, which leaves about the square of this for the general search to verify.
+PRECISION = 3e-5
+_PASSES = 60
+# A zero more standard errors away than this is too unlikely to hold a competing mode.
+_WITHIN_ERRORS = 6.0
+# A search with a zero is given up once it is lower than the best by this, even if it gains thrice its promise.
+_HOPELESS = 1.0
+# In units. A search that starts nearer to zero would leave it slowly, as there is no slope there.
+_CLEAR_OF_ZERO = 0.05
+
+
+@dataclass(frozen=True)
+class Of:
+    """A function as an `Objective`."""
+
+    function: Callable[[np.ndarray, np.ndarray, int], Evaluation]
+    kinked = False
+
+    def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
+        return self.function(points, members, request.order)
+
+
+def lower_factors(structure: Structure, values: np.ndarray) -> list[np.ndarray]:
+    """Each term's, (batch, size, size), from (batch, entries)."""
+    factors = []
+    for term, span in structure.spans():
+        factors.append(factor := np.zeros((len(values), term.size, term.size)))
+        factor.mT[:, *zip(*term.pairs)] = values[:, span]
+    return factors
+
+
+def lower_entries(structure: Structure, factors: Sequence[np.ndarray]) -> np.ndarray:
+    return np.hstack([factor.mT[:, *zip(*term.pairs)] for term, factor in zip(structure.terms, factors)])
+
+
+class Search:
+    """Points end in the structure's entries. `groups` counts those of each term, for each member."""
+
+    def __init__(self, structure: Structure, members: np.ndarray, space: Space, groups: np.ndarray) -> None:
+        self.structure, self.members, self.space, self.groups = structure, members, space, groups
+        self.first = space.scale.shape[1] - len(structure.entries)
+        self.diagonal = self.first + np.flatnonzero([row == column for _, row, column in structure.entries])
+
+    def by_moments(self, objective: Objective, points: np.ndarray) -> np.ndarray:
+        """One step of EM, which the gradient gives. Where groups are large it goes nearly all the way, and
+        Newton's method would take a dozen."""
+        slopes = objective(points, self.members, Request(order=1)).gradient
+        own = (lower_factors(self.structure, array[:, self.first :]) for array in (points, slopes))
+        factors = []
+        for factor, slope, groups in zip(*own, self.groups.T):
+            half = np.tril(factor.mT @ slope) / groups[:, None, None]
+            moments = np.nan_to_num(
+                np.eye(len(half.T)) + half + np.tril(half, -1).mT, nan=0, posinf=0, neginf=0
+            )
+            values, axes = np.linalg.eigh(moments)
+            factors.append(factor @ np.linalg.cholesky(axes * values.clip(1e-2, 1e4)[:, None] @ axes.mT))
+        return np.hstack([points[:, : self.first], lower_entries(self.structure, factors)])
+
+    def rescaled(self, points: np.ndarray) -> Search:
+        """With units no smaller than the effects' own standard deviations."""
+        scale = self.space.scale + np.zeros(points.shape)
+        for term, span in self.structure.spans():
+            own = slice(self.first + span.start, self.first + span.stop)
+            scale[:, own] = np.fmax(scale[:, own], np.abs(points[:, own][:, [j for _, j in term.pairs]]))
+        return Search(self.structure, self.members, replace(self.space, scale=scale), self.groups)
+
+    def clear_of_zero(self, points: np.ndarray) -> np.ndarray:
+        least = (
+            _CLEAR_OF_ZERO * self.space.scale[:, self.diagonal] / np.sqrt(self.groups.max(axis=1))[:, None]
+        )
+        points, own = points.copy(), points[:, self.diagonal]
+        points[:, self.diagonal] = np.copysign(np.maximum(np.abs(own), least), own)
+        return points
+
+    def maximum(
+        self, objective: Objective, points: np.ndarray, precision: float = PRECISION, passes: int = _PASSES
+    ) -> SearchEnd:
+        return maximise(objective, points, self.members, self.space, precision, passes)
+
+    def with_zeros_tried(self, objective: Objective, ended: SearchEnd, rough: Objective) -> np.ndarray:
+        """The points, or higher ones that a search from a nearby singular covariance finds."""
+        factor, proved = covariance_factors(ended, self.space)
+        errors, own = np.linalg.norm(factor, axis=2)[:, self.diagonal], np.abs(ended.point[:, self.diagonal])
+        owner, which = np.nonzero(proved[:, None] & (own < _WITHIN_ERRORS * errors) & (own > 1e-3 * errors))
+        if not len(owner):
+            return ended.point
+        is_zero = np.arange(ended.point.shape[1]) == self.diagonal[which, None]
+        starts, members = np.where(is_zero, 0.0, ended.point[owner]), self.members[owner]
+        space, tops = self.space.take(owner).fixing(is_zero, 0.0), ended.value[owner]
+        if rough is not objective:
+            tops = rough(ended.point, self.members, Request(order=0)).value[owner]
+        going = np.flatnonzero(_may_reach(rough, starts, members, space, tops))
+        if not len(going):
+            return ended.point
+        on_zero = maximise(objective, starts[going], members[going], space.take(going), 1e-3, _PASSES // 2)
+        points, values = ended.point.copy(), ended.value.copy()
+        if len(higher := np.flatnonzero(on_zero.value > values[owner[going]] + RISE)):
+            owner = owner[going[higher]]
+            search = Search(
+                self.structure, self.members[owner], self.space.take(owner), pick(self.groups, owner)
+            )
+            found = search.maximum(objective, search.clear_of_zero(on_zero.point[higher]))
+            for i, point, value in zip(owner, found.point, found.value):
+                if value > values[i]:
+                    points[i], values[i] = point, value
+        return points
+
+
+def _may_reach(
+    objective: Objective, starts: np.ndarray, members: np.ndarray, space: Space, tops: np.ndarray
+) -> np.ndarray:
+    """Whether a search from each start might get as high as its top, judged by its first Newton step."""
+    value, gradient, hessian = objective(starts, members, FULL)
+    lower, upper = space.box()
+    free = np.broadcast_to(lower < upper, starts.shape)
+    information = np.where(free[:, :, None] & free[:, None, :], -hessian, np.eye(starts.shape[1]))
+    values, axes = np.linalg.eigh(np.nan_to_num(information))
+    promise = 0.5 * ((axes.mT @ (gradient * free)[:, :, None])[:, :, 0] ** 2 / np.abs(values)).sum(axis=1)
+    return np.isfinite(value) & ((values[:, 0] <= 0) | ~(value + 3 * promise < tops - _HOPELESS))
