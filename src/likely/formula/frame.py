@@ -108,3 +108,9 @@ class Frame:
     is_sample: bool = False  # of a larger table, so that its rows' numbers mean nothing to the user
     timing: Timing = UNTIMED
     slopes: Mapping[str, np.ndarray] = field(default_factory=dict)  # the columns of random terms
+    # Precision weights divide a row's variance, where `weights` multiply its log-likelihood.
+    precision: np.ndarray | None = None
+
+    @property
+    def given_weights(self) -> np.ndarray | None:
+        return self.precision if self.weights is None else self.weights

@@ -25,7 +25,10 @@ def regression_to(model: Regression) -> JsonObject:
         "fixed": [[name, value] for name, value in stated.fixed.items()],
         "bounds": {name: spelled(ends) for name, ends in stated.bounds.items()},
         "priors": priors_to(stated.priors),
+        "reml": stated.reml,
         **stated.timing,
+        **({"terms": dict(stated.name_terms)} if stated.name_terms else {}),
+        **({"quadrature": stated.quadrature} if stated.quadrature else {}),
         "data": _ungrouped(model.design_spec).to_json(),
     }
 
@@ -39,8 +42,12 @@ def regression_from(saved: JsonObject) -> tuple[Specification, DesignSpec]:
         dict(saved["fixed"]),
         saved["bounds"],
         priors_from(saved["priors"]),
+        design_spec.request.weighting,
+        saved["reml"],
         time=saved.get("time"),
         series=saved.get("series"),
+        terms=saved.get("terms"),
+        quadrature=saved.get("quadrature"),
     )
     return specification, design_spec
 

@@ -30,6 +30,7 @@ class Options:
     fixed: Mapping[str, float] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     priors: Mapping[str, object] | str | None = None
+    reml: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Specification(Options):
 
     family: Family
     links: Mapping[str, str] = field(default_factory=dict)
+    weighting: str | None = None
     time: str | None = field(default=None, kw_only=True)
     series: str | None = field(default=None, kw_only=True)
     name_terms: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # of names in expressions
@@ -52,6 +54,8 @@ class Specification(Options):
         fixed: Mapping[str, float] | None = None,
         bounds: Mapping[str, object] | None = None,
         priors: Mapping[str, object] | str | None = None,
+        weighting: str | None = None,
+        reml: bool | None = None,
         time: str | None = None,
         series: str | None = None,
         terms: Mapping[str, str] | None = None,
@@ -68,6 +72,8 @@ class Specification(Options):
         return cls(
             family.given(**functions) if functions else family,
             {name: link_named(text).name for name, text in links.items()},
+            weighting,
+            reml=reml,
             start=numbers_by_name("start", start),
             fixed=numbers_by_name("fixed", fixed),
             bounds=bounds_by_name(bounds),

@@ -14,7 +14,7 @@ from likely.models.mixed.rules import LADDER, MOST_NODES
 from likely.models.mixed.structure import Structure, Term
 from likely.regression.density import kinks, row_log_likelihood
 from likely.regression.rows import Rows
-from likely.regression.symbols import slope_input
+from likely.regression.symbols import PRECISION, slope_input
 from likely.syntax.tokens import brief
 
 # What some groups can tell apart, all can. So a large table is first judged by about so many rows.
@@ -128,7 +128,7 @@ def _confounded(model: WithEffects, design: str, rows: Rows, layout: Layout) -> 
     products = [own for term in terms for own in _covariances_times(model.structure, term, layout, probes)]
     owners = [term for term in terms for _ in term.pairs]
     if noise := _own_noise(model, design, rows):
-        products.append(probes / rows.columns.get("precision", 1.0))
+        products.append(probes / rows.columns.get(PRECISION, 1.0))
     matrix = np.array(products).reshape(len(products), -1)
     matrix /= np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-300)
     axes, values, _ = np.linalg.svd(np.linalg.qr(matrix.T, mode="r").T)

@@ -125,7 +125,7 @@ class MixedLikelihood(Likelihood):
         return self._starter.starts(self.call.restricted, warm)
 
     def nobs(self) -> float:
-        return float(self.rows.total(self.rows.trials(self.model))[0])
+        return float(self.rows.total(self.rows.observations(self.model))[0])
 
     def summary(self) -> DataSummary:
         return DataSummary.of(self.model, self.rows)

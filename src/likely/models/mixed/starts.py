@@ -92,10 +92,8 @@ class Starter:
         fit may take them to a limit from which they would not return."""
         points = self._family_space.clip(np.concatenate([candidate.points for candidate in self._candidates]))
         if (
-            isinstance(self.engine, NormalEngine)
-            and not self.engine.has_terms
-            or self._without_effects.kinked
-        ):
+            isinstance(self.engine, NormalEngine) and not self.engine.has_terms
+        ) or self._without_effects.kinked:
             return points
         stays, objective = np.ones(points.shape[1], bool), self._in_coordinates(self._without_effects)
         for predictor in self.model.predictors:
