@@ -156,6 +156,8 @@ checked = Door(
     points=whole(3),
     ratio=number("a number above 1, such as 8", lambda ratio: 1 < ratio < math.inf),
     steps=whole(1),
+    effects=one_of(("known", "average", "zero")),
+    term=TEXT.worded('the name of an effect, such as "g" or "x|g"').or_none,
     conditional=FLAG,
     # Tests, comparisons and simulations.
     hypotheses=TEXT.worded('text such as "a = b"; give several as several arguments'),

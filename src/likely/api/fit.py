@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from likely.api.arguments import BOOTSTRAP_OPTIONS, DERIVABLE, SOME_ROWS, checked
 from likely.api.presented import Presented
 from likely.arguments import TEXT
+from likely.diagnostics.effects import GroupValues, effects_of
 from likely.diagnostics.labels import labels_for
 from likely.errors import LikelyError
 from likely.estimation.result import Result
@@ -25,7 +26,7 @@ from likely.inference.profile_grids import ProfileGrid, profile_grid
 from likely.inference.quantities import functional_of
 from likely.inference.references import Confidence
 from likely.inference.robust import robust
-from likely.models.abilities import Forecast, Forecasts, GroupEffects, HiddenStates, Membership
+from likely.models.abilities import Forecast, Forecasts, HiddenStates, Membership
 from likely.tables.sources import as_table
 from likely.tables.writing import write_atomically
 from likely.types import Executor, Labels, Numbers, Seed
@@ -36,11 +37,8 @@ if TYPE_CHECKING:
     from likely.api.tests import GoodnessOfFit, JointTest, TermTests
 
 
-class Effects(NamedTuple):
-    """By group: the most likely effect, and its standard deviation given the estimates."""
-
-    value: Mapping[Hashable, float]
-    sd: Mapping[Hashable, float]
+class Effects(Presented, GroupValues):
+    """By group: the most likely effect, `value`, and its standard deviation given the estimates, `sd`."""
 
 
 class Profile(Presented, ProfileGrid):
@@ -76,6 +74,8 @@ class Fit(Presented, Result):
         Each parameter's test against 0, and the degrees of freedom of its error.
     loglik, logpost, k, nobs, aic, aicc, bic
         `logpost` adds the log prior, and is None without priors.
+    restricted_loglik
+        REML's, where that estimates the variances of random effects. `loglik` is always the ML maximum.
     status, message
         "converged", "boundary", "separated", "unidentified", "unbounded" or "failed", and what it means here.
     """
@@ -123,29 +123,34 @@ class Fit(Presented, Result):
         return Profile.like(profile_grid(self, names, points))
 
     @checked
-    def predict(self, newdata: object = None) -> Family:
+    def predict(self, newdata: object = None, *, effects: str = "known") -> Family:
         """The fitted distribution of each row of `newdata`, or of each fitted row.
 
         A fitted row of a series has its distribution given the rows before it. For new ones, see `forecast`
         and `filter`.
+
+        Random `effects` are "known" (a group's own, and averaged over for a new group), "average" (always
+        averaged over) or "zero" (the typical group).
         """
         if newdata is not None and isinstance(self.model, Forecasts):
             raise LikelyError(
                 "A new row of a series has no distribution apart from the rows before it.",
                 "Use `forecast` for the future, unseen, or `filter` for later rows with their responses.",
             )
-        return self.distributions(newdata, "predictions").distribution(self.theta)
+        return self.distributions(newdata, "predictions", effects=effects).distribution(self.theta)
 
     @checked
-    def prediction_interval(self, newdata: object = None, level: float = 0.95) -> tuple[Numbers, Numbers]:
+    def prediction_interval(
+        self, newdata: object = None, level: float = 0.95, *, effects: str = "known"
+    ) -> tuple[Numbers, Numbers]:
         """(low, high) for a new response in each row. Unlike `predict`, it allows for the estimates'
         error."""
-        return prediction_interval(self, self.distributions(newdata, "predictions"), level)
+        return prediction_interval(self, self.distributions(newdata, "predictions", effects=effects), level)
 
     def _of_rows(
-        self, name: str, newdata: object, method: str, argument: np.ndarray | None = None
+        self, name: str, newdata: object, effects: str, method: str, argument: np.ndarray | None = None
     ) -> Quantity:
-        distributions = self.distributions(newdata, name)
+        distributions = self.distributions(newdata, name, effects=effects)
         functional = functional_of(self, distributions, method, argument)
         return Quantity(
             self,
@@ -155,19 +160,19 @@ class Fit(Presented, Result):
         )
 
     @checked
-    def mean(self, newdata: object = None) -> Quantity:
+    def mean(self, newdata: object = None, *, effects: str = "known") -> Quantity:
         """The expected response of each row."""
-        return self._of_rows("mean", newdata, "mean")
+        return self._of_rows("mean", newdata, effects, "mean")
 
     @checked
-    def quantile(self, q: np.ndarray, newdata: object = None) -> Quantity:
+    def quantile(self, q: np.ndarray, newdata: object = None, *, effects: str = "known") -> Quantity:
         """The value with a share `q` of responses below it: 0.99 of annual maxima is the 100-year level."""
-        return self._of_rows("quantile", newdata, "ppf", q)
+        return self._of_rows("quantile", newdata, effects, "ppf", q)
 
     @checked
-    def survival(self, t: np.ndarray, newdata: object = None) -> Quantity:
+    def survival(self, t: np.ndarray, newdata: object = None, *, effects: str = "known") -> Quantity:
         """The chance that the response exceeds `t`."""
-        return self._of_rows("survival", newdata, "sf", t)
+        return self._of_rows("survival", newdata, effects, "sf", t)
 
     @checked(formula=DERIVABLE)
     def derive(self, formula: str | Callable[..., object]) -> Quantity:
@@ -191,6 +196,8 @@ class Fit(Presented, Result):
     @checked
     def residuals(self, *, rng: Seed = 0) -> np.ndarray:
         """Quantile residuals: standard normal if the model is right. Random for counts and censored rows.
+
+        With random effects, they are taken at one draw of those given the rows.
 
         Normal vectors have one for each column, given the columns before it.
         """
@@ -241,13 +248,12 @@ class Fit(Presented, Result):
         return self.require(HiddenStates, "states").states(self.estimate, table)
 
     @checked
-    def effects(self) -> Effects:
-        """For a random intercept, each group's most likely effect on the link scale, and its uncertainty."""
-        found = self.require(GroupEffects, "effects").effects(self.state)
-        present = np.flatnonzero(~np.isnan(found.values)).tolist()
-        return Effects(
-            *({found.levels[i]: float(values[i]) for i in present} for values in (found.values, found.sd))
-        )
+    def effects(self, term: str | None = None) -> Effects:
+        """Each group's most likely effect on the link scale, and its uncertainty.
+
+        With several effects, `term` names one as its standard deviation does: "g", "x|g", "a:b" or "zero.g".
+        """
+        return Effects.like(effects_of(self, term))
 
     @checked
     def volatility(self) -> np.ndarray:

@@ -55,6 +55,8 @@ Examples:
 )
 @options.mean
 @options.targets
+@options.effects
+@click.option("--group-effects", is_flag=True, help="List each group's random effects.")
 @click.option(
     "--derive", multiple=True, metavar="TEXT", help="A function of the parameters, such as 'exp(x)'."
 )
@@ -98,7 +100,7 @@ def _check(given: dict[str, Any], by: list[str]) -> None:
         raise click.UsageError("--draws goes with --posterior.")
     if given["bootstrap"] and len(given["cluster"]) > 1:
         raise click.UsageError("--bootstrap resamples the clusters of one column.")
-    for option in ("save", "robust", "cluster", "robust_kind"):
+    for option in ("save", "robust", "cluster", "robust_kind", "effects", "group_effects"):
         if by and given[option]:
             raise click.UsageError(f"--{option.replace('_', '-')} is for one fit, and --by makes many.")
 
@@ -108,6 +110,8 @@ def _intervals(given: dict[str, object]) -> dict[str, float]:
 
 
 def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> dict[str, object]:
+    from likely.models.abilities import GroupEffects
+
     extras: dict[str, object] = {}
     level, reps = given["level"], taken(given, ["reps"])
     if purposes.asks_of_rows(given):
@@ -115,6 +119,9 @@ def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> di
         extras |= purposes.of_rows(fitted, given, **_intervals(given))
     if given["derive"]:
         extras["derive"] = {text: Shown(fitted.derive(text), **_intervals(given)) for text in given["derive"]}
+    if given["group_effects"]:
+        names = fitted.require(GroupEffects, "effects").effect_names
+        extras["effects"] = {name: Shown(fitted.effects(name)) for name in names}
     if given["drop1"]:
         extras["drop1"] = Shown(fitted.drop1(rng=given["seed"], executor=executor))
     if given["gof"]:

@@ -21,6 +21,8 @@ MODEL = (
     "missing",
     "time",
     "series",
+    "terms",
+    "quadrature",
 )
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
@@ -65,6 +67,18 @@ parameters = together(
         help="Starting values, such as a=1,b=0.5. They name the free parameters of an expression.",
     ),
     listing("--fixed", parse=values.named_numbers, metavar="NAME=NUMBER", help="Hold parameters at numbers."),
+    listing(
+        "--terms",
+        parse=values.terms,
+        metavar="NAME=TERMS",
+        help="For a free name of an expression, such as 'a=~ group + (1 | run)'.",
+    ),
+    click.option(
+        "--quadrature",
+        type=int,
+        metavar="NODES",
+        help="The least for each random effect; 1 is Laplace's method.",
+    ),
     click.option("--reml/--ml", default=None, help="Whether a normal model's variances are by REML."),
     listing(
         "--bounds", parse=values.ranges, metavar="NAME=LOW:HIGH", help="Such as xi=-0.5:0.5, or slope=0:"
@@ -129,6 +143,12 @@ targets = together(
     listing(
         "--at", parse=values.rows, metavar="COLUMN=VALUE", help="A new row, such as dose=2,sex=F. Repeatable."
     ),
+)
+
+effects = click.option(
+    "--effects",
+    type=click.Choice(["known", "average", "zero"], case_sensitive=False),
+    help="In predictions: a group's own random effects where known (the default), their average, or 0.",
 )
 
 mean = click.option("--mean", is_flag=True, help="The expected response.")

@@ -34,6 +34,7 @@ Examples:
 @click.argument("saved", metavar="FIT.json")
 @click.argument("source", metavar="[FILE]", required=False)
 @options.targets
+@options.effects
 @click.option("--steps", type=int, help="How many values of a series to forecast; by default 1.")
 @options.level
 @click.option("-o", "--output", metavar="FILE.csv", help="Write to this file in place of standard output.")
@@ -96,7 +97,8 @@ def _copied(rows: Any, fitted: Any, source: str | None, given: dict[str, object]
 def _predicted(fitted: Any, rows: object, given: dict[str, Any]) -> dict[str, Numbers]:
     import numpy as np
 
-    distribution, level = fitted.predict(rows), given["level"]
+    effects = {"effects": given["effects"] or "known"}
+    distribution, level = fitted.predict(rows, **effects), given["level"]
     has_quantiles = distribution.response != "binary" and distribution.has_row_density
     if distribution.response == "vector":
         means = np.atleast_2d(distribution.mean()).T
@@ -106,12 +108,16 @@ def _predicted(fitted: Any, rows: object, given: dict[str, Any]) -> dict[str, Nu
         columns = {f"p[{name}]": values for name, values in zip(distribution.levels, shares.T)}
         columns["likeliest"] = distribution.labelled(shares.argmax(axis=1))
     else:
-        columns = _with_interval("mean", fitted.mean(rows), level)
+        columns = _with_interval("mean", fitted.mean(rows, **effects), level)
         if has_quantiles:
-            columns["prediction_low"], columns["prediction_high"] = fitted.prediction_interval(rows, level)
+            columns["prediction_low"], columns["prediction_high"] = fitted.prediction_interval(
+                rows, level, **effects
+            )
     for name in ("quantile", "survival"):
         for x in given[name]:
-            columns |= _with_interval(f"{name}_{purposes.label(x)}", getattr(fitted, name)(x, rows), level)
+            columns |= _with_interval(
+                f"{name}_{purposes.label(x)}", getattr(fitted, name)(x, rows, **effects), level
+            )
     return {name: np.atleast_1d(values) for name, values in columns.items()}
 
 

@@ -34,9 +34,12 @@ def check_at(fits: Iterable[Any], rows: Any, remedy: str) -> None:
 def of_rows(model: Any, options: dict[str, Any], **shown: float) -> dict[str, Any]:
     """`--at` alone asks for the mean."""
     rows, found = options["at"], {}
+    effects = {"effects": options["effects"]} if options.get("effects") else {}
     for name in ("quantile", "survival"):
         if options[name]:
-            found[name] = {label(x): Shown(getattr(model, name)(x, rows), **shown) for x in options[name]}
+            found[name] = {
+                label(x): Shown(getattr(model, name)(x, rows, **effects), **shown) for x in options[name]
+            }
     if options["mean"] or (rows is not None and not found):
-        return {"mean": Shown(model.mean(rows), **shown), **found}
+        return {"mean": Shown(model.mean(rows, **effects), **shown), **found}
     return found

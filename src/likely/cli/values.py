@@ -77,6 +77,10 @@ def links(texts: Sequence[str]) -> str | dict[str, str]:
     return pairs(texts, "mu=log,sigma=identity")
 
 
+def terms(texts: Sequence[str]) -> dict[str, str]:
+    return pairs(texts, "'a=~ group'")
+
+
 def priors(texts: Sequence[str]) -> str | dict[str, object]:
     if [text.strip().lower() for text in texts] == ["jeffreys"]:
         return "jeffreys"

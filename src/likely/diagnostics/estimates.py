@@ -143,7 +143,8 @@ def _why_not_the_best(result: Result, method: Method) -> tuple[str, ...]:
     if method == default_method(result):
         return ()
     name = "Wald" if method == Method.WALD else "t"
-    return (f"These are {name} intervals. `confint()` gives profile intervals, which take longer.",)
+    some = " for the variances" * (default_method(result) == Method.SATTERTHWAITE)
+    return (f"These are {name} intervals. `confint()` gives profile intervals{some}, which take longer.",)
 
 
 def _summary_method(result: Result, confidence: Confidence) -> Method:

@@ -11,12 +11,26 @@ from likely.diagnostics.vectors import residuals_in_turn
 from likely.estimation.result import Result
 from likely.families import Family
 from likely.families.parts import Support
+from likely.kernels import numerics
+from likely.regression.distributions import RowDistributions
 
 
 def residuals_of(result: Result, rng: np.random.Generator) -> np.ndarray:
     rows = result.require_rows("residuals")
-    fitted = result.require_model("residuals").distributions(result.estimate, None, "y" not in rows.columns)
-    distribution = fitted.distribution(result.theta)
+    model, theta = result.require_model("residuals"), result.theta[None]
+    with numerics(rows.length, len(result.theta)):
+        unseen = model.unseen_given(rows, theta, rng)
+    if unseen:
+        # At their estimates the effects would have absorbed part of each residual. At a draw given the rows,
+        # they are as good as the true ones (Waagepetersen 2006).
+        fitted = RowDistributions(model, rows, (rows.length,))
+        response_scale = fitted.response_scale(fitted.inputs() | fitted.predictors(theta) | unseen)
+        distribution = model.family.given(
+            **{name: np.ravel(values) + np.zeros(rows.length) for name, values in response_scale.items()}
+        )
+    else:
+        fitted = model.distributions(result.estimate, None, "y" not in rows.columns)
+        distribution = fitted.distribution(result.theta)
     if "y" not in rows.columns:
         return residuals_in_turn(distribution, rows.typical_values()[0])
     columns = {name: values[0] for name, values in rows.columns.items()}

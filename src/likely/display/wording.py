@@ -14,6 +14,7 @@ from likely.estimation.result import Result
 from likely.families import FAMILIES, Family, Ordinal
 from likely.formula.plan import make_plan
 from likely.inference.references import Confidence
+from likely.models.abilities import GroupEffects
 from likely.models.regression_model import RegressionModel
 from likely.regression.specification import MAIN
 from likely.symbolic.tracing import Traced
@@ -24,6 +25,8 @@ INTERVALS = {
     "t": "t",
     "profile_t": "profile t",
     "corrected": "corrected profile",
+    "satterthwaite": "t or profile",
+    "few_groups": "profile t",
     "profile": "profile",
     "wald": "Wald",
     "bca": "BCa",
@@ -84,6 +87,10 @@ def response_name(model: RegressionModel) -> str:
     return outcome.parts[0].name if outcome.form == "surv" else outcome.name
 
 
+def group_text(level: object) -> str:
+    return ":".join(map(str, level)) if isinstance(level, tuple) else str(level)
+
+
 def model_title(result: Result) -> str:
     model = result.model
     if isinstance(model, RegressionModel):
@@ -112,8 +119,11 @@ def model_facts(model: RegressionModel, weighted: bool = False) -> list[tuple[st
         links = [f"log odds against {model.family.levels[0]}"] * bool(links)  # type: ignore[attr-defined]
     elif isinstance(model.family, Ordinal):
         links = [f"{model.family.link} P(Y <= j) = cut[j] - terms"]
+    groups = model.group_counts if isinstance(model, GroupEffects) else {}
     facts = {
         "Links" if len(links) > 1 else "Link": some(links),
+        "Groups": some([f"{count:,} of {name}" for name, count in groups.items()]),
+        "Terms": some([f"{name} {terms.strip()}" for name, terms in specification.name_terms.items()], "; "),
         "Time": specification.time or "",
         "Series": specification.series or "",
         "Weights": weights_text(model, weighted),
@@ -198,8 +208,12 @@ def fit_options(model: RegressionModel) -> list[str]:
         options.append(f"weights={model.design_spec.request.weights!r}")
     options += [f"{option}={column!r}" for option, column in specification.timing.items()]
     options += [
-        f"{name}={given!r}" for name in ("weighting", "reml") if (given := getattr(specification, name))
+        f"{name}={given!r}" for name in ("weighting", "quadrature") if (given := getattr(specification, name))
     ]
+    if specification.reml or (specification.reml is False and isinstance(model, GroupEffects)):
+        options.append(f"reml={specification.reml}")
+    if specification.name_terms:
+        options.append(f"terms={dict(specification.name_terms)!r}")
     if isinstance(priors := specification.priors, Mapping) and priors:
         entries = ", ".join(f"{name!r}: {family_code(prior)}" for name, prior in priors.items())
         options.append(f"priors={{{entries}}}")

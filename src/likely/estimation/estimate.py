@@ -11,6 +11,7 @@ from likely.estimation.modes import find_mode
 from likely.estimation.problem import Problem
 from likely.estimation.range_ends import with_ends_tried
 from likely.estimation.residual_df import with_residual_df
+from likely.estimation.satterthwaite import with_errors_given_variances
 from likely.estimation.solutions import Solutions, Status
 from likely.estimation.subsamples import shows_the_same_peak, warm_starts
 from likely.optimize import VALUE
@@ -23,7 +24,44 @@ _REARRANGEMENTS = 4
 def estimate(problem: Problem, near: np.ndarray | None = None) -> Solutions:
     """`near` is a theta close to every set's maximum, such as the fit that replicates come from."""
     with np.errstate(all="ignore"):
-        return with_residual_df(problem, _maximum(problem, near))
+        solutions = _maximum(problem, near)
+        if (restricted := restricted_problem(problem)) is not None:
+            return _by_reml(solutions, with_errors_given_variances(restricted, _maximum(restricted, near)))
+        if has_t_statistics_of_groups(problem):
+            return with_errors_given_variances(problem, solutions)
+        return with_residual_df(problem, solutions)
+
+
+def has_t_statistics_of_groups(problem: Problem) -> bool:
+    linear = problem.likelihood.mean_coordinates is not None and problem.model.has_t_statistics
+    return linear and problem.prior is None and problem.likelihood.restricted() is not None
+
+
+def restricted_problem(problem: Problem) -> Problem | None:
+    """REML's, where that is what estimates the variances of groups."""
+    if problem.model.specification.reml is False or not has_t_statistics_of_groups(problem):
+        return None
+    restricted = problem.likelihood.restricted()
+    return restricted and problem.on(restricted)
+
+
+def restricted_maximum(problem: Problem, solutions: Solutions) -> tuple[Problem, Solutions]:
+    """What the reported variances are the maximum of, and that maximum."""
+    if (restricted := restricted_problem(problem)) is None:
+        return problem, solutions
+    with np.errstate(all="ignore"):
+        return restricted, _maximum(restricted, None)
+
+
+def _by_reml(whole: Solutions, restricted: Solutions) -> Solutions:
+    """What is reported is REML's. The maximum itself stays that of the likelihood, which must have one."""
+    kept = ("point", "scale", "point_factor", "value", "loglik", "k", "ml_theta", "ml_cov_factor")
+    found = replace(
+        restricted, restricted_loglik=restricted.loglik, **{name: getattr(whole, name) for name in kept}
+    )
+    if (lost := ~whole.usable).any():
+        found.put(lost, replace(whole, variance_slopes=found.variance_slopes).take(lost))
+    return found
 
 
 def _maximum(problem: Problem, near: np.ndarray | None) -> Solutions:

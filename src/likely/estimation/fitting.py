@@ -53,7 +53,13 @@ def fit_frame(kind: type[Fitted], model: RegressionModel, frame: Frame, table: T
         problem, solutions = source.solved
         if not solutions.value[0] > -np.inf:
             _refuse_impossible(problem.likelihood, solutions, frame)
+        at_maximum = solutions.point[0], solutions.point_factor[0]
+        cautions = problem.likelihood.cautions(*at_maximum) if solutions.usable[0] else ()
     notes = frame.notes + _tracing_notes(model)
+    for caution in cautions:
+        notes += (caution.text,)
+        if caution.matters:
+            warn(caution.text)
     if isinstance(model.family, Custom) and solutions.usable[0] and isinstance(model, IndependentRows):
         notes += _mass_notes(model, model.family, source.require_rows("fit"), solutions.theta)
     return fit_source(kind, source, notes, frame.n_missing)

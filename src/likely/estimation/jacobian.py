@@ -27,7 +27,9 @@ class Jacobian:
             if parameter.link.name == "identity":
                 continue
             if index is None:
-                terms[parameter.name] = ops.log(response_scale)
+                terms[parameter.name] = (
+                    ops.log(response_scale) if parameter.log_slope is None else parameter.log_slope
+                )
             elif not is_fixed[index]:
                 terms[index] = _log_slope(parameter.link.name, response_scale, index)
         self._links = sum(terms.values(), ZERO)

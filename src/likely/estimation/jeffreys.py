@@ -48,11 +48,15 @@ def _supported(model: Model, likelihood: Likelihood) -> RowLikelihood:
         )
     family = model.family
     if not isinstance(likelihood, RowLikelihood):
-        cause = "a table that is not in memory"
+        cause = (
+            "random effects, whose rows are not independent"
+            if model.ties
+            else "a table that is not in memory"
+        )
     elif likelihood.rows.censored:
         cause = "a censored response, whose expected information depends on how it came to be censored"
     elif not isinstance(model, IndependentRows):
-        cause = "random intercepts or a series, whose rows are not independent"
+        cause = "a series, whose rows are not independent"
     elif edges := [
         predictor.name for predictor in model.predictors if predictor.parameter and predictor.parameter.edge
     ]:

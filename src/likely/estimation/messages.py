@@ -37,7 +37,13 @@ def explain(status: Status, model: Model, estimates: np.ndarray, parameter_statu
         sentences.append(
             _separated([(p, value) for p, value in running if p.column is not None], undetermined)
         )
-    if others := [(p, value) for p, value in running if p.column is None]:
+    others = [(p, value) for p, value in running if p.column is None]
+    if status != Status.converged and (
+        singular := model.singularity(dict(zip(model.parameters.names, estimates)))
+    ):
+        sentences.append(singular)
+        others = [(p, value) for p, value in others if p.name not in model.ties]
+    if others:
         sentences.append(_in_a_limit(model, others))
     if status == Status.boundary and (
         joint := model.joint_bound_reached(dict(zip(model.parameters.names, estimates)))

@@ -15,7 +15,7 @@ def with_residual_df(problem: Problem, solutions: Solutions) -> Solutions:
     if (dispersion := problem.likelihood.dispersion()) is None:
         if reml:
             raise LikelyError(
-                "REML is for a Normal or LogNormal response with one `sigma`, and no censoring or priors.",
+                "REML is for a Normal or LogNormal response with no censoring or priors, and either one `sigma` or a linear mean that has all the random effects.",
                 "Leave `reml` out.",
             )
         return solutions

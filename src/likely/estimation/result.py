@@ -13,9 +13,10 @@ import numpy as np
 from likely.errors import LikelyError, NoMaximum, unknown
 from likely.estimation.degrees import Constant, Degrees
 from likely.estimation.messages import SPIKES_IGNORED, explain
+from likely.estimation.satterthwaite import FewGroups, Satterthwaite
 from likely.estimation.solutions import ParameterStatus, Solutions, Status
 from likely.estimation.source import Fingerprint, Maximum, Remembered, Source
-from likely.models.abilities import Able, require
+from likely.models.abilities import Able, GroupEffects, require
 from likely.models.protocols import Estimate, Model, State
 from likely.models.regression_model import RegressionModel
 from likely.regression.distributions import RowDistributions
@@ -26,6 +27,9 @@ from likely.tables.table import Table
 from likely.types import Numbers
 
 Item = TypeVar("Item")
+
+# A variance may be 0 by ML and not by REML. Its error then shrinks to less than this share: it has none.
+_IN_A_LIMIT = 1e-3
 
 
 class ByName(Mapping[str, Item], Generic[Item]):
@@ -99,6 +103,7 @@ class Result:
     state: State = field(default_factory=State)
     degrees: Degrees = field(default_factory=Constant)
     ml: Maximum | None = None  # that of the likelihood, if the estimates or the errors allow for few rows
+    restricted_loglik: float | None = None
 
     def __post_init__(self) -> None:
         for array in (
@@ -131,6 +136,12 @@ class Result:
             notes += (SPIKES_IGNORED,) if solutions.spiked[member] and source.rows is not None else ()
         residual_df, genuine = float(solutions.residual_df[member]), not model.why_no_likelihood
         ml = Maximum(solutions.ml_theta[member], solutions.ml_cov_factor[member])
+        degrees: Degrees = Constant(residual_df)
+        if by_groups := bool(solutions.variance_slopes.shape[1:] != (0, 0, 0)):
+            degrees = Satterthwaite(cov_factor, solutions.variance_slopes[member])
+        elif isinstance(model, GroupEffects) and status < Status.unbounded and not model.specification.priors:
+            degrees = FewGroups(source.solve)
+        restricted = float(solutions.restricted_loglik[member])
         return cls(
             model=model,
             theta=theta,
@@ -149,8 +160,9 @@ class Result:
             notes=notes,
             n_missing=n_missing,
             state=state,
-            degrees=Constant(residual_df),
-            ml=ml if genuine and residual_df < math.inf else None,
+            degrees=degrees,
+            ml=ml if genuine and (residual_df < math.inf or by_groups) else None,
+            restricted_loglik=None if math.isnan(restricted) else restricted,
         )
 
     @property
@@ -171,7 +183,14 @@ class Result:
         with np.errstate(all="ignore"):
             moved = self.parameters.values(self.ml.theta[None])[0]
         estimates = np.where(np.isnan(self.errors), self.estimates, moved)
-        return replace(plain, theta=self.ml.theta, estimates=estimates).with_factor(self.ml.cov_factor)
+        found = replace(plain, theta=self.ml.theta, estimates=estimates).with_factor(self.ml.cov_factor)
+        sizes = [np.linalg.norm(fit.linked_factor, axis=1) for fit in (found, self)]
+        return replace(found, errors=np.where(sizes[0] < _IN_A_LIMIT * sizes[1], np.nan, found.errors))
+
+    @property
+    def restricted(self) -> Self:
+        """The same fit, whose profiles are of the likelihood that gave its estimates: REML's, if any."""
+        return replace(self, source=self.require_source("profile intervals").restricted)
 
     def with_factor(self, cov_factor: np.ndarray) -> Self:
         """With this factor of the covariance of theta. What has no error still has none."""
@@ -315,7 +334,11 @@ class Result:
     def require_rows(self, purpose: str) -> Rows:
         return self.require_source(purpose).require_rows(purpose)
 
-    def distributions(self, newdata: object, purpose: str, response: bool = False) -> RowDistributions:
+    def distributions(
+        self, newdata: object, purpose: str, response: bool = False, effects: str = "known"
+    ) -> RowDistributions:
         """For each row of `newdata`, or each fitted row. With `response`, the rows have one."""
         table = None if newdata is None else as_table(newdata)
-        return self.require_model(purpose).distributions(self.estimate, table, response)
+        return self.require_model(purpose).distributions(
+            replace(self.estimate, effects=effects), table, response
+        )

@@ -80,6 +80,8 @@ class Solutions(Batch):
     residual_df: np.ndarray  # infinite, unless the errors come from a sum of squares
     ml_theta: np.ndarray  # with `ml_cov_factor`, as they were before any allowance for that
     ml_cov_factor: np.ndarray
+    restricted_loglik: np.ndarray  # NaN, unless variances of groups are by REML
+    variance_slopes: np.ndarray  # as in `Sensitivity`; empty, unless the errors have Satterthwaite's df
 
     @property
     def usable(self) -> np.ndarray:
@@ -124,6 +126,8 @@ def conclude(problem: Problem, found: Found) -> Solutions:
         residual_df=np.full(problem.sets, np.inf),
         ml_theta=theta,
         ml_cov_factor=cov_factor,
+        restricted_loglik=np.full(problem.sets, np.nan),
+        variance_slopes=np.zeros((problem.sets, 0, 0, 0)),
     )
     stopped = coordinates.aliased.any() or (ended.active & ~coordinates.is_fixed).any()
     if (

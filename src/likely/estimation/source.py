@@ -4,14 +4,14 @@ that."""
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from likely.errors import LikelyError
-from likely.estimation.estimate import estimate
+from likely.estimation.estimate import estimate, restricted_maximum
 from likely.estimation.problem import Problem, pose
 from likely.estimation.solutions import Solutions
 from likely.formula.frame import Frame
@@ -82,7 +82,8 @@ class Source:
     def __getstate__(self) -> dict[str, object]:
         """A model is solved again when needed: that repeats exactly, and its kernels need not pickle."""
         data = NoRows() if isinstance(self.data, Partitions) else self.data
-        return vars(self) | {"table": None, "_solved": None, "data": data, "data_summary": self.data_summary}
+        kept = {name: value for name, value in vars(self).items() if name != "restricted"}
+        return kept | {"table": None, "_solved": None, "data": data, "data_summary": self.data_summary}
 
     @property
     def rows(self) -> Rows | None:
@@ -104,6 +105,14 @@ class Source:
             if isinstance(problem.likelihood, RowLikelihood):
                 self.data = problem.likelihood.rows  # the same rows, perhaps on other centred columns
         return self._solved
+
+    def solve(self) -> tuple[Problem, Solutions]:
+        return self.solved
+
+    @cached_property
+    def restricted(self) -> Source:
+        """The same, but solved for REML's likelihood if that gave the estimates."""
+        return replace(self, _solved=restricted_maximum(*self.solved))
 
     @cached_property
     def data_summary(self) -> DataSummary | None:

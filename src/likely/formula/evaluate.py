@@ -278,7 +278,7 @@ def _require_truth_values(name: str, values: np.ndarray) -> None:
     if np.ndim(values) == 0 or ((values != 0) & (values != 1) & ~np.isnan(values)).any():
         raise LikelyError(
             f"Inside an expression, `|`, `&` and `~` are logical, but `{brief(name)}` is not true or false "
-            "by row. Compare it, as in `(x > 0) | (z > 0)`. A random intercept is a term of its own in the "
+            "by row. Compare it, as in `(x > 0) | (z > 0)`. A random effect is a term of its own in the "
             "formula, as in `y ~ x + (1 | g)`."
         )
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from likely.estimation.estimate import restricted_maximum
+from likely.estimation.satterthwaite import satterthwaite_df
 from likely.estimation.solutions import ParameterStatus
-from likely.inference.intervals import variance_ends, wald_ends
+from likely.inference.intervals import has_t_statistic, variance_ends, wald_ends
 from likely.inference.methods import Method
 from likely.inference.profiles import constraint_for, surface_of
 from likely.inference.references import Confidence
@@ -20,10 +22,26 @@ def covers(theory: Theory, targets: np.ndarray, level: float) -> np.ndarray:
     reported = theory.problem.parameters.reported
     linked = np.column_stack([p.link.forward(values) for p, values in zip(reported, targets.T)])
     linked = np.nan_to_num(linked, posinf=_FAR, neginf=-_FAR)
+    if theory.method == Method.SATTERTHWAITE:
+        return _in_two_ways(theory, linked, level)
     if theory.method.profiles:
         return np.column_stack([_passes(theory, i, at, level) for i, at in enumerate(linked.T)])
     low, high = _ends(theory, Confidence(level))
     return (low <= linked) & (linked <= high)
+
+
+def _in_two_ways(theory: Theory, linked: np.ndarray, level: float) -> np.ndarray:
+    """Coefficients by t, and variances by the profile that gave their estimates."""
+    solutions, parameters = theory.solutions, theory.problem.parameters
+    spread = parameters.carry(solutions.theta, solutions.cov_factor)
+    errors = np.where(np.isnan(solutions.se), np.nan, np.linalg.norm(spread, axis=2))
+    df = satterthwaite_df(spread, solutions.variance_slopes)
+    low, high = wald_ends(parameters.linked(solutions.theta), errors, Confidence(level), df)
+    found = (low <= linked) & (linked <= high)
+    restricted = Theory(*restricted_maximum(theory.problem, solutions), Method.PROFILE)
+    for position in np.flatnonzero(~has_t_statistic(parameters)).tolist():
+        found[:, position] = _passes(restricted, position, linked[:, position], level)
+    return found
 
 
 def _ends(theory: Theory, confidence: Confidence) -> np.ndarray:

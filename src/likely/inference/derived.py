@@ -14,7 +14,7 @@ import numpy as np
 from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.estimation.solutions import undetermined
-from likely.inference.intervals import ParameterInference, wald_ends, wald_pvalues
+from likely.inference.intervals import ParameterInference, has_t_statistic, wald_ends, wald_pvalues
 from likely.inference.many_profiles import ends_of_many
 from likely.inference.methods import Method, checked_method, default_method, quick_method, why_uncorrected
 from likely.inference.quantities import Functional, OfParameters
@@ -137,6 +137,8 @@ class Derived:
         result, default = self.result, default_method(self.result)
         if not (self.functional.profiled and self.functional.smooth):
             return self.quick_method
+        if default == Method.SATTERTHWAITE:
+            return self._method_with_groups
         if default not in (Method.EXACT, Method.PROFILE_T) or self._parameter is not None:
             return default
         if self._depends_on_variance:
@@ -144,6 +146,36 @@ class Derived:
         else:
             best = Method.EXACT if default == Method.EXACT and self._is_linear else Method.PROFILE_T
         return Method.T if best.profiles and result.is_loaded else best
+
+    @property
+    def _method_with_groups(self) -> Method:
+        """In a linear normal model."""
+        if self._parameter is not None:
+            return (
+                Method.T if has_t_statistic(self.result.parameters)[self._parameter] else Method.SATTERTHWAITE
+            )
+        if (
+            self._is_linear and not self._follows(~has_t_statistic(self.result.parameters))
+        ) or self.result.is_loaded:
+            return Method.T
+        return (
+            Method.FEW_GROUPS
+            if self._follows(has_t_statistic(self.result.parameters))
+            else Method.SATTERTHWAITE
+        )
+
+    def _follows(self, marked: np.ndarray) -> bool:
+        """Whether it moves with these of the reported parameters."""
+        result = self.result
+        entries = [
+            p.index for p, own in zip(result.parameters.reported, marked) if own and p.index is not None
+        ]
+        direction = np.zeros(len(result.theta))
+        direction[entries] = np.linalg.norm(result.cov_factor[entries], axis=1) * np.sqrt(np.add(entries, 2))
+        # A variance that has run to 0 has no error to step by, and moves nothing there.
+        return bool(
+            (np.abs(self._along(direction, [0.1])) > _STRAIGHT * np.nan_to_num(self._link_errors)).any()
+        )
 
     @property
     def quick_method(self) -> Method:

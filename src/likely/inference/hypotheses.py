@@ -124,6 +124,8 @@ def ratio_reference(theory: Theory, constraint: Constraint, at: np.ndarray) -> R
     """For the hypothesis that each target's quantities are `at`: chi-square, corrected wherever it can be."""
     targets, df = np.arange(len(at)), at.shape[1]
     sets = constraint.surface.of("members", targets)
+    if theory.counts_groups:
+        return theory.of_groups(constraint)
     if not theory.corrects[sets].any():
         return ChiSquare(df)
     with np.errstate(all="ignore"):

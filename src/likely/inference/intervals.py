@@ -18,6 +18,7 @@ from likely.inference.parameter_profiles import ParameterProfiles
 from likely.inference.references import Confidence, FRatio
 from likely.models.partitioned import Partitions
 from likely.models.protocols import NoRows
+from likely.regression.parameters import Parameters
 from likely.types import Numbers
 
 # With more parameters than this, each profile is worked out when it is asked for.
@@ -55,7 +56,24 @@ class ParameterInference:
 
     @cached_property
     def profiles(self) -> ParameterProfiles:
+        if self.method == Method.SATTERTHWAITE:
+            return ParameterProfiles(self.result.restricted, self.positions, Method.PROFILE)
         return ParameterProfiles(self.result, self.positions, self.method)
+
+    def _in_two_ways(self, work: Callable[[ParameterInference], np.ndarray]) -> np.ndarray | None:
+        """With Satterthwaite's method, if there are coefficients: those by t, and the rest by their profiles."""
+        if (
+            self.method != Method.SATTERTHWAITE
+            or not (by_t := has_t_statistic(self.result.parameters)[self.positions]).any()
+        ):
+            return None
+        found, positions = (
+            work(ParameterInference(self.result, Method.T, self.positions)),
+            np.array(self.positions),
+        )
+        if not by_t.all():
+            found[~by_t] = work(ParameterInference(self.result, self.method, positions[~by_t].tolist()))
+        return found
 
     @property
     def uncorrected(self) -> list[str]:
@@ -77,6 +95,8 @@ class ParameterInference:
         result, source = self.result, self.result.source
         if not self.positions:
             return np.zeros((0, 2))
+        if (found := self._in_two_ways(lambda some: some.intervals(confidence))) is not None:
+            return found
         if self.method.profiles:
             if (
                 isinstance(source, Remembered)
@@ -98,6 +118,8 @@ class ParameterInference:
         result, source = self.result, self.result.source
         if not tested[self.positions].any():
             return np.full(len(self.positions), np.nan)
+        if (found := self._in_two_ways(lambda some: some.pvalues(tested))) is not None:
+            return found
         if self.method.profiles:
             if isinstance(source, Remembered) and self.method in source.pvalues:
                 return np.where(tested[self.positions], self._among_free(source.pvalues[self.method]), np.nan)
@@ -129,6 +151,11 @@ def variance_ends(unbiased: Numbers, df: Numbers, power: float, confidence: Conf
     return unbiased + np.log(df / quantiles) / power
 
 
+def has_t_statistic(parameters: Parameters) -> np.ndarray:
+    """Which of the reported parameters Satterthwaite's method judges by their errors."""
+    return np.array([p.owner == "mu" for p in parameters.reported], bool)
+
+
 def may_be_zero(result: Result) -> np.ndarray:
     """Which of the reported parameters have a test against 0. With a prior, none has."""
     inside = np.array([p.lower < 0 < p.upper and not p.edge for p in result.parameters.reported], bool)
@@ -136,15 +163,28 @@ def may_be_zero(result: Result) -> np.ndarray:
 
 
 class _OnDemand(Mapping[str, Item]):
-    def __init__(self, result: Result, work: Callable[[Sequence[int]], list[Item]]) -> None:
-        self._result, self._work = result, work
-        self._found: dict[str, Item] = {}
+    """Positions that are `together` are worked out as one batch."""
+
+    def __init__(
+        self, result: Result, work: Callable[[Sequence[int]], list[Item]], together: Sequence[list[int]] = ()
+    ) -> None:
+        self._result, self._work, self._together = result, work, together
+        self._found: dict[int, Item] = {}
 
     def __getitem__(self, name: str) -> Item:
         self._result.params[name]  # a KeyError with a suggestion
-        if name not in self._found:
-            (self._found[name],) = self._work([self._result.parameters.position(name)])
-        return self._found[name]
+        if name not in self._result.parameters.positions:
+            raise KeyError(name)
+        if (position := self._result.parameters.position(name)) not in self._found:
+            positions = next((some for some in self._together if position in some), [position])
+            self._found |= zip(positions, self._work(positions))
+        return self._found[position]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._result.params
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return dict, (dict(self),)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._result.params)
@@ -153,12 +193,18 @@ class _OnDemand(Mapping[str, Item]):
         return len(self._result.params)
 
     def __repr__(self) -> str:
+        if self._together:
+            return repr(dict(self))
         return f"<{len(self)} values from profiles, each worked out when it is asked for>"
 
 
 def _by_name(
     result: Result, method: Method, work: Callable[[ParameterInference], list[Item]]
 ) -> Mapping[str, Item]:
+    if method == Method.SATTERTHWAITE:
+        by_t = has_t_statistic(result.parameters)[result.free]
+        together = [result.free[by_t].tolist(), result.free[~by_t].tolist()]
+        return _OnDemand(result, lambda some: work(ParameterInference(result, method, some)), together)
     if method.profiles and len(result.free) > _AT_ONCE:
         result.require_source("profile intervals")
         return _OnDemand(result, lambda positions: work(ParameterInference(result, method, positions)))

@@ -123,11 +123,13 @@ def _method_for(result: Result, equations: list[Derived], method: str | None) ->
     if method == "chi2":
         return checked_method(result, "profile")
     methods = {equation.default_method for equation in equations}
+    if {Method.SATTERTHWAITE, Method.T} <= methods:
+        methods = {Method.FEW_GROUPS}
     best = next(m for m in (*_MOST_GENERAL_FIRST, *methods) if m in methods)
     return equations[0].quick_method if best.profiles and result.is_loaded else best
 
 
-_MOST_GENERAL_FIRST = (Method.PROFILE, Method.CORRECTED, Method.PROFILE_T, Method.T)
+_MOST_GENERAL_FIRST = (Method.PROFILE, Method.FEW_GROUPS, Method.CORRECTED, Method.PROFILE_T, Method.T)
 
 
 def _by_wald(test: JointlyTested, result: Result, equations: list[OfParameters]) -> JointlyTested:
@@ -144,8 +146,11 @@ def _by_wald(test: JointlyTested, result: Result, equations: list[OfParameters])
 
 
 def _by_profile(test: JointlyTested, equations: list[OfParameters], method: Method) -> JointlyTested:
-    problem, surface = only_surface(test.result, "likelihood ratio tests")
-    theory, at = Theory(*test.result.require_source("tests").solved, method), np.zeros((1, test.df))
+    result, at = test.result, np.zeros((1, test.df))
+    if method == Method.SATTERTHWAITE:
+        result, method = result.restricted, Method.PROFILE
+    problem, surface = only_surface(result, "likelihood ratio tests")
+    theory = Theory(*result.require_source("tests").solved, method)
     functions = [in_coordinates(problem, surface, equation) for equation in equations]
     constraint = with_competing_modes(PenalisedConstraint(surface, functions, 1), problem)
     with numerics(problem.likelihood.length, problem.parameters.size):

@@ -8,8 +8,10 @@ from enum import StrEnum
 import numpy as np
 
 from likely.errors import LikelyError, listed, unknown
+from likely.estimation.estimate import has_t_statistics_of_groups
 from likely.estimation.problem import Problem
 from likely.estimation.result import Result
+from likely.estimation.satterthwaite import FewGroups, Satterthwaite
 from likely.estimation.solutions import ParameterStatus, Solutions, Status
 from likely.estimation.source import Remembered
 from likely.models.independent_rows import IndependentRows
@@ -30,13 +32,17 @@ class Method(StrEnum):
     T = "t"  # the estimate and its error, with degrees of freedom
     PROFILE_T = "profile_t"  # the profile of a sum of squares, against t
     CORRECTED = "corrected"  # the profile, corrected to second order
+    SATTERTHWAITE = (
+        "satterthwaite"  # t for coefficients; for variances, the profile that gave their estimates
+    )
+    FEW_GROUPS = "few_groups"  # the profile, against t with the degrees of freedom that the groups leave
     PROFILE = "profile"
     WALD = "wald"
     BOOTSTRAP = "bootstrap"
 
     @property
     def profiles(self) -> bool:
-        return self in (Method.PROFILE_T, Method.CORRECTED, Method.PROFILE)
+        return self not in (Method.EXACT, Method.T, Method.WALD, Method.BOOTSTRAP)
 
 
 def checked_method(result: Result, method: str | None, options: Mapping[str, object] | None = None) -> Method:
@@ -60,6 +66,8 @@ def default_method(result: Result) -> Method:
         return Method(result.source.default_method)
     if result.sandwich is not None or result.model.why_no_likelihood:
         return Method.T
+    if isinstance(result.degrees, Satterthwaite | FewGroups):
+        return Method.FEW_GROUPS if result.ml is None else Method.SATTERTHWAITE
     if result.ml is not None:
         return Method.EXACT if result.model.has_t_statistics else Method.PROFILE_T
     return Method.PROFILE if why_uncorrected(result) else Method.CORRECTED
@@ -69,6 +77,8 @@ def method_of_batch(problem: Problem, solutions: Solutions) -> Method:
     """As `default_method`. `Theory` decides for each set whether its profile is corrected."""
     if problem.model.why_no_likelihood:
         return Method.T
+    if has_groups(problem):
+        return Method.SATTERTHWAITE if has_t_statistics_of_groups(problem) else Method.FEW_GROUPS
     if np.isfinite(solutions.residual_df).any():
         return Method.EXACT if problem.model.has_t_statistics else Method.PROFILE_T
     return Method.CORRECTED
@@ -78,7 +88,15 @@ def quick_method(result: Result) -> Method:
     """The best that needs neither rows nor profiles."""
     if not (default := default_method(result)).profiles:
         return default
-    return Method.WALD if result.ml is None else Method.T
+    with_df = result.ml is not None or (
+        default == Method.FEW_GROUPS and np.isfinite(result.reported_df).any()
+    )
+    return Method.T if with_df else Method.WALD
+
+
+def has_groups(problem: Problem) -> bool:
+    """Whether profiles allow for the number of groups that share effects."""
+    return problem.likelihood.mean_coordinates is not None and problem.prior is None
 
 
 def why_uncorrected(result: Result) -> str:

@@ -82,7 +82,7 @@ def _widen(ends: np.ndarray, result: Result, distributions: RowDistributions, le
     tail, size = (1 - level) / 2, factor.shape[1]
     around = _admitted(result, distributions, centre + np.c_[np.zeros(len(centre)), factor, -factor].T)
     matters = np.ones(ends.shape[1], bool)
-    if len(around) == 2 * size + 1 and not distributions.averages:
+    if len(around) == 2 * size + 1 and not (distributions.averages or distributions.conditional):
         here = _outside(distributions, result.theta, ends)
         # The mean of a function over a normal distribution, from its second differences.
         change = sum(_outside(distributions, theta, ends) for theta in around[1:]) / 2

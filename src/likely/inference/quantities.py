@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -187,21 +187,21 @@ class OfRows(Functional):
 
     @property
     def own_error(self) -> Numbers:
-        """A known group's effect, in the first parameter's predictor, is uncertain even if theta is not."""
-        distributions = self.distributions
-        main = [
-            i
-            for i, predictor in enumerate(distributions.model.predictors)
-            if predictor.name in distributions.model.family.main
-        ]
-        if distributions.predictor_errors is None or self.profiled or not main:
-            return 0.0
-        slope = self._slope(self._predictors(self._result.theta[None]), main[0])
-        return slope * distributions.predictor_errors[self._row]
+        """A known group's effects are uncertain even if theta is not."""
+        predictors, total = self._predictors(self._result.theta[None]), np.zeros((1, 1))
+        for name, root in self.distributions.input_errors.items():
+            step = _STEP * np.linalg.norm(root[:, self._row], axis=0)
+            values = self.link.forward(self._at(predictors, slice(None), {name: stencil(1)[1:] * step}))
+            slope = along_lines(np.broadcast_to(values, (4, len(step)))[None])[0] / step
+            total = total + np.where(step > 0, slope, 0.0) * root[:, self._row]
+        return np.linalg.norm(total, axis=0)
 
-    def _at(self, predictors: list[Numbers], targets: Any) -> np.ndarray:
+    def _at(
+        self, predictors: list[Numbers], targets: Any, moves: Mapping[str, np.ndarray] | None = None
+    ) -> np.ndarray:
         distributions, row = self.distributions, self._row[targets]
         inputs = {name: v[:, row] if v.ndim else v for name, v in distributions.inputs().items()}
+        inputs |= {name: inputs[name] + move for name, move in (moves or {}).items()}
         named = {
             predictor.symbol: values for predictor, values in zip(distributions.model.predictors, predictors)
         }

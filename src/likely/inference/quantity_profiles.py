@@ -25,6 +25,8 @@ class QuantityProfiles:
     """Of the targets of a `functional`. `name` is for warnings."""
 
     def __init__(self, result: Result, functional: Functional, method: Method, name: str) -> None:
+        if method == Method.SATTERTHWAITE:
+            result, method = result.restricted, Method.PROFILE
         self.result, self.functional, self.name = result, functional, name
         self.problem, self.surface = only_surface(result, "profile intervals")
         self.theory = Theory(*result.require_source("profile intervals").solved, method)

@@ -51,6 +51,13 @@ class _Scores:
             (solutions.point[0], solutions.point_factor[0]),
             solutions.ml_cov_factor[0],
         )
+        if result.restricted_loglik is not None:
+            # The scores are taken where the estimates are, and weighed as those were.
+            self.cov_factor, first = solutions.cov_factor[0], np.zeros(1, int)
+            points = problem.coordinates.locate(
+                result.theta + np.c_[0 * result.theta, self.cov_factor].T, first
+            )
+            self._at = points[0], (points[1:] - points[0]).T
         self._likelihood, self.k = problem.likelihood, result.k
         self.values, weights, self._of_rows = problem.likelihood.scores(*self._at)
         sampled = isinstance(self.model, RegressionModel) and self.model.specification.weighting == "sampling"

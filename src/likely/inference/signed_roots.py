@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from likely.estimation.problem import Problem
+from likely.estimation.satterthwaite import Sensitivity
 from likely.estimation.solutions import Solutions
 from likely.inference.constrained import Constraint, profile_at
-from likely.inference.methods import Method, is_large, is_regular, why_never_corrected
+from likely.inference.methods import Method, has_groups, is_large, is_regular, why_never_corrected
 from likely.inference.profile_ends import Ends, profile_ends
 from likely.inference.references import ChiSquare, Confidence, Corrected, Reference, SumsOfSquares
 from likely.inference.second_order import Correction, correction_of
@@ -95,12 +96,29 @@ class Theory:
         residual_df = self.solutions.residual_df[sets]
         return SumsOfSquares(df, residual_df, residual_df + self.solutions.k[sets] - 1)
 
+    @property
+    def counts_groups(self) -> bool:
+        return self.method != Method.PROFILE and has_groups(self.problem)
+
+    @cached_property
+    def _sensitivity(self) -> Sensitivity:
+        with np.errstate(all="ignore"):
+            return Sensitivity.of(self.problem, self.solutions)
+
+    def of_groups(self, constraint: Constraint) -> SumsOfSquares:
+        """The reference for holding all of each target's quantities."""
+        sets = constraint.surface.of("members", np.arange(len(constraint.centre)))
+        found = self._sensitivity.of_ratio(sets, constraint.gradient, self.solutions.point_factor[sets])
+        return SumsOfSquares(constraint.gradient.shape[1], *found)
+
     def signed_roots(
         self, constraint: Constraint, end_of_support: np.ndarray | bool = False, of_variance: bool = False
     ) -> SignedRoots:
         """With `of_variance`, the targets depend on the variance of a least squares fit."""
         targets = np.arange(len(constraint.centre))
         sets, ends = constraint.surface.of("members", targets), np.broadcast_to(end_of_support, targets.shape)
+        if self.counts_groups:
+            return SignedRoots(constraint, self.of_groups(constraint), ends)
         if self.method in (Method.EXACT, Method.PROFILE_T) and not of_variance:
             return SignedRoots(constraint, self.sums_of_squares(sets, 1), ends)
         if not self.corrects[sets].any() or self._tangent_model is None:

@@ -57,6 +57,7 @@ class EffectsByLevel(NamedTuple):
     rows."""
 
     name: str
+    sd_name: str
     grouping: str
     levels: Sequence[Hashable]
     values: np.ndarray

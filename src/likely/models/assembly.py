@@ -82,8 +82,9 @@ def _check_logic(specification: Specification, columns: tuple[str, ...], table: 
             if operand.op in (None, ops.add) and not is_flag:
                 raise LikelyError(
                     f"In the expression for `{parameter}`, `|` and `&` are logical, so each side must be "
-                    "true or false by row, as in `(x > 0) | (z > 0)`. A random intercept cannot be "
-                    "part of an expression: it is a term of its own in the formula, as in `y ~ x + (1 | g)`."
+                    "true or false by row, as in `(x > 0) | (z > 0)`. A random effect cannot be "
+                    "part of an expression: it is a term of its own, in the formula as in `y ~ x + (1 | g)`, or "
+                    'for a name as in terms={"a": "~ 1 + (1 | g)"}.'
                 )
 
 

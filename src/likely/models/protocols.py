@@ -74,6 +74,13 @@ class Dispersion(NamedTuple):
     pearson: Callable[[np.ndarray], np.ndarray] | None = None
 
 
+class Caution(NamedTuple):
+    """A note on how exact a likelihood is. One that `matters` is a warning too."""
+
+    text: str
+    matters: bool
+
+
 class Likelihood(Objective, Protocol):
     """A model's log-likelihood on its data, as an objective in its `coordinates`. Its members are the
     sets."""
@@ -87,6 +94,8 @@ class Likelihood(Objective, Protocol):
     # Whether a step that is short for the whole table is short for every row. Not so with rare levels.
     evenly_informed: bool = False
     has_starts_given: bool = False
+    # Where groups share effects, the coordinates whose errors depend on the variances of those.
+    mean_coordinates: np.ndarray | None = None
     has_own_search: bool = False  # whether its starts are maxima already, which no warm start betters
 
     def starts(self, objective: Objective, warm: bool = False) -> Sequence[StartingPoint]:
@@ -134,6 +143,16 @@ class Likelihood(Objective, Protocol):
     def information_roots(self, point: np.ndarray, directions: np.ndarray) -> np.ndarray | None:
         """(units, r, m), whose squares are the information of each unit, if leverage is defined."""
         return None
+
+    def cautions(self, point: np.ndarray, factor: np.ndarray) -> Sequence[Caution]:
+        """For a single set, at its maximum. `factor` is that of the covariance there."""
+        return ()
+
+    def information(
+        self, points: np.ndarray, members: np.ndarray, directions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """That of the `mean_coordinates`, and its slopes along each column of (batch, size, m) directions."""
+        raise NotImplementedError
 
     def restricted(self) -> Likelihood | None:
         """REML's, in the same coordinates, if the model has one."""
@@ -219,6 +238,10 @@ class Model(Protocol):
 
     def joint_bound_reached(self, values: Mapping[str, float]) -> str:
         """In words, the one that these values are on, if any."""
+        return ""
+
+    def singularity(self, values: Mapping[str, float]) -> str:
+        """In words, which of its `ties` these values leave at the end of their range, if any."""
         return ""
 
     def may_be_on_bound(self, name: str) -> bool:

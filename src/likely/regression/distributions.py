@@ -39,9 +39,14 @@ class RowDistributions:
         return False
 
     @property
-    def predictor_errors(self) -> np.ndarray | None:
-        """What is uncertain of each row's main linear predictor even if theta is known."""
-        return None
+    def input_errors(self) -> Mapping[str, np.ndarray]:
+        """What is uncertain of some `inputs` even if theta is known: a factor, (any, rows), of their covariance."""
+        return {}
+
+    @property
+    def remark(self) -> str:
+        """What stands for anything unseen, in words."""
+        return ""
 
     def require_slopes(self, feature: str) -> None:
         """Refuse if the derivatives of a method of the distributions, by theta, cannot be had."""

@@ -42,6 +42,7 @@ class Reported:
     column: str | None = None
     edge: bool = False
     expression: Expr | None = None
+    log_slope: Expr | None = None  # of an expression that is no share: its part in the Jacobian of them all
 
     @property
     def long_name(self) -> str:
@@ -103,9 +104,12 @@ class Parameters:
         """The parameter, which `use` needs to be an entry of theta."""
         parameter = self.named(name)
         if parameter.index is None:
-            raise LikelyError(
-                f"`{name}` is one of several shares that sum to 1, so `{use}` cannot set it alone."
+            kind = (
+                "shares that sum to 1"
+                if parameter.log_slope is None
+                else "correlations that limit each other"
             )
+            raise LikelyError(f"`{name}` is one of several {kind}, so `{use}` cannot set it alone.")
         return parameter
 
     @cached_property

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -113,6 +113,17 @@ class Regression:
         """The inputs of every `unseen_term`, at 0."""
         terms = map(self.unseen_term, self.design_spec.layouts)
         return {name: np.float64(0.0) for term in terms for name in term.symbols}
+
+    def tied_links(self, name: str) -> list[tuple[str, Link]]:
+        """The parameter on whose link scale one of the `own_parameters` is measured, if any."""
+        return []
+
+    def unseen_given(
+        self, rows: Any, theta: np.ndarray, rng: np.random.Generator | None = None
+    ) -> dict[str, np.ndarray]:
+        """The inputs of every `unseen_term` given the responses, for a theta of each set: their most likely
+        values, or with `rng` a draw."""
+        return {}
 
     def draw_unseen(
         self, groupings: Mapping[str, np.ndarray], known: Inputs, rng: np.random.Generator, count: int

@@ -11,8 +11,8 @@ from scipy import special
 
 from likely.errors import LikelyError, listed, unknown, warn
 from likely.estimation.batches import Draws, map_replicates
-from likely.estimation.estimate import estimate
-from likely.estimation.problem import pose
+from likely.estimation.estimate import estimate, restricted_problem
+from likely.estimation.problem import Problem, pose
 from likely.estimation.result import Result
 from likely.estimation.solutions import Status
 from likely.estimation.tally import status_counts, warn_of
@@ -25,6 +25,7 @@ from likely.models.independent_rows import IndependentRows
 from likely.models.protocols import Model
 from likely.models.regression_model import RegressionModel, RowLikelihood
 from likely.optimize import Batch, Request
+from likely.regression.rows import Rows
 from likely.resampling.samplers import Parametric, Resampler, Sampler
 from likely.types import Executor, Labels, Numbers, Seed
 
@@ -48,14 +49,14 @@ class Refits(Batch):
 @dataclass(frozen=True)
 class _Refit:
     """`theta` and `cov_factor` are the original fit's, and `centred_point` and `directions` the same as
-    stored."""
+    stored. A likelihood that is not one of rows has no such point."""
 
     model: RegressionModel
     sampler: Sampler
     warm: bool
     theta: np.ndarray
     cov_factor: np.ndarray
-    centred_point: np.ndarray
+    centred_point: np.ndarray | None
     directions: np.ndarray
 
     def __call__(self, draws: Draws) -> Refits:
@@ -69,11 +70,23 @@ class _Refit:
             order = labels.nearest(theta, solutions.cov_factor, self.theta)
             estimates = labels.reported(estimates, order)
             theta, probe = labels.relabelled(theta, order), labels.relabelled(probe, order)
-        points = np.repeat(self.centred_point, draws.count, axis=0)
-        score = self.model.row_objective(rows, draws.cells)(
-            points, np.arange(draws.count), Request(1)
-        ).gradient
-        return Refits(estimates, theta, solutions.status, score @ self.directions, probe)
+        return Refits(estimates, theta, solutions.status, self._scores(problem, rows, draws), probe)
+
+    def _scores(self, problem: Problem, rows: Rows, draws: Draws) -> np.ndarray:
+        """Of each replicate at the original estimates."""
+        sets = np.arange(draws.count)
+        if self.centred_point is not None:
+            points = np.repeat(self.centred_point, draws.count, axis=0)
+            return (
+                self.model.row_objective(rows, draws.cells)(points, sets, Request(1)).gradient
+                @ self.directions
+            )
+        points, *moved = (
+            problem.coordinates.locate(np.tile(self.theta + step, (draws.count, 1)), sets)
+            for step in (0.0, *self.cov_factor.T)
+        )
+        gradient = (restricted_problem(problem) or problem).likelihood(points, sets, Request(1)).gradient
+        return np.column_stack([np.vecdot(gradient, own - points) for own in moved])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -247,18 +260,19 @@ def bootstrap(
     source = result.require_source("bootstrap")
     problem, solutions = source.solved
     rows, independent = source.require_rows("bootstrap"), isinstance(model, IndependentRows)
-    assert isinstance(problem.likelihood, RowLikelihood)
     if method is None:
         uneven = rows.weights is not None and bool((rows.weights % 1).any())
         doubted = result.sandwich is not None or bool(model.why_no_likelihood)
         distrusted = (rows.censored or uneven or doubted) and independent
         method = "clusters" if cluster is not None else "rows" if distrusted else "parametric"
-    sampler, standardised = _sampler(result, method, cluster, independent), problem.likelihood.standardised
-    point = standardised.centred_point(solutions.point, np.zeros(1, int))
-    directions, cov_factor = (
-        standardised.centred_directions(solutions.point_factor[0]),
-        solutions.ml_cov_factor[0],
+    sampler, point = _sampler(result, method, cluster, independent), None
+    directions = cov_factor = (
+        solutions.ml_cov_factor[0] if result.restricted_loglik is None else solutions.cov_factor[0]
     )
+    if isinstance(problem.likelihood, RowLikelihood):
+        standardised = problem.likelihood.standardised
+        point = standardised.centred_point(solutions.point, np.zeros(1, int))
+        directions = standardised.centred_directions(solutions.point_factor[0])
     refit = _Refit(model, sampler, result.status == "converged", result.theta, cov_factor, point, directions)
     parts = map_replicates(refit, reps, sampler.length, len(result.theta), rng, "bootstrap", executor)
     refits = Refits.join(parts)

@@ -31,6 +31,11 @@ def result_to(result: Result) -> JsonObject:
         "notes": list(result.notes),
         "loglik": spelled(result.loglik),
         **({} if result.logpost is None else {"logpost": spelled(result.logpost)}),
+        **(
+            {}
+            if result.restricted_loglik is None
+            else {"restricted_loglik": spelled(result.restricted_loglik)}
+        ),
         "k": result.k,
         "nobs": spelled(result.nobs),
         "rows": dict(result.source.row_counts),
@@ -74,6 +79,7 @@ def result_from(kind: type[Fitted], saved: JsonObject) -> Fitted:
         parameter_status=np.array([ParameterStatus[entry["trouble"].upper()] for entry in entries], int),
         loglik=read_number(saved["loglik"]),
         logpost=read_number(saved["logpost"]) if "logpost" in saved else None,
+        restricted_loglik=read_number(saved["restricted_loglik"]) if "restricted_loglik" in saved else None,
         k=int(saved["k"]),
         nobs=int(nobs) if nobs.is_integer() else nobs,
         status=Status[saved["status"]].name,
@@ -129,7 +135,13 @@ def _intervals_to(result: Result) -> JsonObject:
 
 
 def _has_plain_profile(result: Result, shown: Method) -> bool:
-    calibrated = shown in (Method.EXACT, Method.PROFILE_T, Method.CORRECTED)
+    calibrated = shown in (
+        Method.EXACT,
+        Method.PROFILE_T,
+        Method.CORRECTED,
+        Method.SATTERTHWAITE,
+        Method.FEW_GROUPS,
+    )
     return calibrated and result.usable and has_quick_profiles(result)
 
 

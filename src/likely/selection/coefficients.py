@@ -120,8 +120,8 @@ def _meaning(model: RegressionModel | None, parameter: Reported) -> str:
                 ]
                 return f"a name in {model.family.params[users[0]]!r}"
             if predictor.name in model.ties:
-                return next(
-                    (_on_link(model, s.name, s.link.name) for s in model.predictors if s.design == "~"), ""
+                return " and ".join(
+                    _on_link(model, name, own.name) for name, own in model.tied_links(predictor.name)
                 )
             if predictor.design is not None:
                 return _on_link(model, predictor.name, predictor.link.name)

@@ -188,7 +188,7 @@ def _pearson_ratio(fit: Fitted) -> float:
     ):
         raise refusal("only counts can show overdispersion")
     if rows.censored or fit.model.ties:
-        raise refusal("censored rows and random intercepts have no Pearson residuals")
+        raise refusal("censored rows and random effects have no Pearson residuals")
     if (left := rows.total()[0] - fit.k) <= 0:
         raise refusal("the largest model leaves no degrees of freedom")
     fitted = fit.distributions(None, "c-hat").distribution(fit.theta)

@@ -15,6 +15,7 @@ from likely.estimation.result import ByName, Result
 from likely.families.parts import REAL
 from likely.inference.references import Simulated
 from likely.inference.rounding import Rounding
+from likely.models.abilities import GroupEffects
 from likely.models.independent_rows import IndependentRows
 from likely.regression.distributions import RowDistributions
 from likely.regression.rows import CENSORED, Rows
@@ -55,7 +56,8 @@ class Goodness:
 def _log_odds(fitted: Contender, rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of the fitted chance of a value below each end of each row's stretch, as `distances` takes them."""
     distributions = RowDistributions(fitted.model, rows, (rows.length,))
-    distribution = distributions.given(distributions.inputs() | distributions.predictors(theta)).coded()
+    known = distributions.inputs() | distributions.predictors(theta) | fitted.model.unseen_given(rows, theta)
+    distribution = distributions.given(known).coded()
 
     def at(end: np.ndarray) -> np.ndarray:
         return distribution.logcdf(end) - distribution.logsf(end)
@@ -122,7 +124,7 @@ def goodness_of_fit(
     model = fitted.model
     if "y" not in fitted.rows.columns:
         raise LikelyError("Vectors have no order, so they have no test of fit.")
-    if not isinstance(model, IndependentRows):
+    if not isinstance(model, IndependentRows | GroupEffects):
         raise LikelyError("These tests need independent rows. Look at `fit.residuals()` instead.")
     if result.nobs < result.k + 2:
         raise LikelyError(
@@ -159,6 +161,10 @@ def goodness_of_fit(
         notes.append(f"{reps - len(draws):,} simulations without a maximum are left out.")
     if rows.censored or model.family.support.discrete or model.family.support.atom:
         notes.append("Counts and censored values are spread evenly over the probability that they stand for.")
+    if isinstance(model, GroupEffects):
+        notes.append(
+            "The tests are of the rows given their groups' estimated effects, and not of the effects."
+        )
     pvalues = [float(Simulated(column).pvalue(value)) for column, value in zip(draws.T, observed[0])]
     return Goodness(
         describe(result), ByName(dict(zip(TESTS, observed[0].tolist()))), ByName(dict(zip(TESTS, pvalues))),

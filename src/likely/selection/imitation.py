@@ -75,7 +75,7 @@ class Curve:
         distributions = RowDistributions(self._model, self._rows if everywhere else self._few, ())
         found, misses = (
             distributions.response_scale(
-                distributions.inputs() | distributions.predictors(theta[None]) | {"effect": 0.0}
+                distributions.inputs() | distributions.predictors(theta[None]) | self._model.nothing_unseen
             ),
             [],
         )

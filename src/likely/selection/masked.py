@@ -34,10 +34,9 @@ class Parent:
         with np.errstate(all="ignore"):
             problem = pose(model, rows)
             found = estimate(problem)
-        assert isinstance(problem.likelihood, RowLikelihood)
         return cls(
             model,
-            problem.likelihood.rows,
+            problem.likelihood.rows if isinstance(problem.likelihood, RowLikelihood) else rows,
             *(() if found.status[0] else (found.theta[0], found.cov_factor[0])),
         )
 

@@ -114,13 +114,7 @@ class _Probe:
             self.theta[np.arange(2 + more) != 1, predictor.entries] = moved
         distributions = RowDistributions(self.model, self.rows, ())
         self.predictors = distributions.predictors(self.theta)
-        unseen = sorted(
-            {
-                name
-                for design in self.model.design_spec.layouts
-                for name in self.model.unseen_term(design).symbols
-            }
-        )
+        unseen = sorted(self.model.nothing_unseen)
         self._unseen = {name: self._rng.random((1, self.rows.length)) for name in unseen}
         self.response_scale = distributions.response_scale(
             distributions.inputs() | self.predictors | self._unseen
@@ -168,7 +162,17 @@ class _Probe:
 
     def named_values(self, member: int) -> dict[str, float]:
         parameters = self.model.parameters
-        return self.model.fixed | dict(zip(parameters.names, parameters.values(self.theta)[member]))
+        found = self.model.fixed | dict(zip(parameters.names, parameters.values(self.theta)[member]))
+        # As `_place` takes them, which for a partial correlation is not as it is reported.
+        ties = (predictor for predictor in self.model.predictors if predictor.name in self.model.ties)
+        return found | {own.name: own.link.inverse(self.theta[member, own.entries.start]) for own in ties}
+
+    def value_of(self, name: str) -> Numbers:
+        """Of a name in an expression, for each member."""
+        if name in self.model.linked:
+            link, eta = self.model.linked[name]
+            return evaluated(link.inverse(eta), self.rows.inputs(self.model) | self.predictors | self._unseen)
+        return np.array([[self.named_values(member).get(name, np.nan)] for member in range(len(self.theta))])
 
 
 def _member(values: Any, member: int) -> np.ndarray:
@@ -203,7 +207,7 @@ class _Search:
                 raise NotNested(
                     f"the complex model holds `{name}` at other values than the simple one gives it"
                 )
-        if computed:
+        if computed and not self._placed_by_name(computed):
             self._place_computed(computed)
         return self._verdict()
 
@@ -253,9 +257,28 @@ class _Search:
             )
         self.theta[:, entries], self.slack[entries] = found, allowed * reach
 
+    def _placed_by_name(self, wanted: Mapping[str, Numbers]) -> bool:
+        """Where the names of one expression have terms in either model, each must match on its own."""
+        small, large = self.probe.model, self.model
+        mine, theirs = (model.specification.expressions(model.columns) for model in (small, large))
+        has_terms = small.specification.name_terms or large.specification.name_terms
+        if not has_terms or any(mine.get(name) is not theirs.get(name) for name in wanted):
+            return False
+        used = {name for parameter in wanted for name in theirs[parameter].symbols}
+        for predictor in large.predictors:
+            if predictor.name in used and predictor.parameter is None:
+                self._place(predictor, self.probe.value_of(predictor.name))
+        for name in used & large.constants.keys():
+            if not agree(large.constants[name], self.probe.value_of(name)):
+                raise NotNested(f"the complex model holds `{name}` at another value")
+        return True
+
     def _place_computed(self, wanted: Mapping[str, Numbers]) -> None:
         predictors = [predictor for predictor in self.model.predictors if predictor.parameter is None]
-        entries = [predictor.entries.start for predictor in predictors]
+        entries = [
+            j for predictor in predictors for j in range(predictor.entries.start, predictor.entries.stop)
+        ]
+        names = {parameter.index: parameter.name for parameter in self.model.parameters.reported}
         estimate = self.estimate[entries]
         for member in range(len(self.theta)):
             named, targets = (
@@ -263,7 +286,7 @@ class _Search:
                 {n: _member(v, member) for n, v in wanted.items()},
             )
             starts = [
-                np.array([named.get(predictor.name, value) for predictor, value in zip(predictors, others)])
+                np.array([named.get(names[j], value) for j, value in zip(entries, others)])
                 for others in (0 * estimate, 1 + 0 * estimate, estimate)
             ]
             curve = Curve(self.model, self.rows, self.theta[member].clip(-1e300, 1e300), entries)

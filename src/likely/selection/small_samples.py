@@ -11,8 +11,8 @@ from likely.estimation.problem import Problem
 from likely.estimation.result import Result
 from likely.estimation.solutions import Solutions
 from likely.inference.hypotheses import LinearHypothesis
-from likely.inference.methods import TOO_LARGE, Method, why_uncorrected
-from likely.inference.references import ChiSquare, Corrected, Reference, SumsOfSquares
+from likely.inference.methods import TOO_LARGE, Method, has_groups, why_uncorrected
+from likely.inference.references import ChiSquare, Reference, SumsOfSquares
 from likely.inference.signed_roots import Theory
 from likely.selection.candidates import Contender
 from likely.selection.comparability import Fitted
@@ -37,20 +37,21 @@ def reference_of_fits(
         return plain, (UNCORRECTED.format("fits by group have no correction"),)
     if residual_df(simple) and (left := residual_df(complex)):
         return SumsOfSquares(df, left, left + complex.k - 1), ()
-    cause = why_uncorrected(complex)
+    by_groups = complex.rows is not None and has_groups(complex.require_source("tests").solved[0])
+    cause = "" if by_groups else why_uncorrected(complex)
     if not cause and (simple.rows is None or not nesting.checked):
         cause = "the simple model's place in the other is not known"
     if not cause:
         probes = nesting_of(Contender.of(simple, "tests"), Contender.of(complex, "tests"), True).probes
         theory = Theory(*complex.require_source("tests").solved, Method.CORRECTED)
-        if isinstance(reference := corrected(theory, probes, df, np.zeros(1, int)), Corrected):
+        if not isinstance(reference := corrected(theory, probes, df, np.zeros(1, int)), ChiSquare):
             return reference, ()
         cause = "the correction could not be formed"
     return plain, (UNCORRECTED.format(cause),) * (cause != TOO_LARGE)
 
 
 def corrected(theory: Theory, probes: np.ndarray | None, df: int, sets: np.ndarray) -> Reference:
-    regular = sets[theory.corrects[sets]]
+    regular = sets if theory.counts_groups else sets[theory.corrects[sets]]
     if probes is None or not len(regular):
         return ChiSquare(df)
     hypothesis = LinearHypothesis.through(probes, theory.solutions, regular[0], df)

@@ -12,8 +12,16 @@ import numpy as np
 from likely.errors import LikelyError, listed, warn
 from likely.estimation.result import ByName, Result
 from likely.estimation.solutions import STATUS_NAMES
-from likely.inference.methods import TOO_LARGE, default_method, why_uncorrected
-from likely.inference.references import ChiSquare, Corrected, FRatio, Reference, Simulated, verdict
+from likely.inference.methods import TOO_LARGE, Method, default_method, why_uncorrected
+from likely.inference.references import (
+    ChiSquare,
+    Corrected,
+    FRatio,
+    Reference,
+    Simulated,
+    SumsOfSquares,
+    verdict,
+)
 from likely.regression.coordinates import Restrictions
 from likely.regression.specification import MAIN
 from likely.selection.comparability import describe, require_comparable
@@ -165,9 +173,9 @@ def _by_ratio(term: _Term, result: Result, calibration: Calibration) -> _Line:
     if method == "bootstrap":
         reference, lost = calibration.simulated(*(one.candidate for one in term.models))
         notes += lost
-    elif method == "calibrated" and term.nesting.is_regular and not why_uncorrected(result):
+    elif method == "calibrated" and term.nesting.is_regular and not _why_uncorrected(result):
         reference = term.reductions.corrected_reference(term.with_containing, term.containing)
-        if not isinstance(reference, Corrected):
+        if isinstance(reference, ChiSquare):
             notes += (UNCORRECTED.format("the correction could not be formed"),)
     return line._replace(reference=reference, notes=notes)
 
@@ -183,7 +191,14 @@ def _route(result: Result, method: str | None) -> str:
         return "wald"
     if result.model.why_no_likelihood or (residual_df(result) and not result.model.has_t_statistics):
         return "deviance"
-    return "ratio" if default_method(result).profiles else "wald"
+    default = default_method(result)
+    return "ratio" if default.profiles and default != Method.SATTERTHWAITE else "wald"
+
+
+def _why_uncorrected(result: Result) -> str:
+    return (
+        "" if default_method(result) in (Method.FEW_GROUPS, Method.SATTERTHWAITE) else why_uncorrected(result)
+    )
 
 
 def test_terms(result: Result, method: str | None, calibration: Calibration, anova: bool) -> Dropped:
@@ -227,6 +242,7 @@ def test_terms(result: Result, method: str | None, calibration: Calibration, ano
 _REFERENCES: dict[type, str] = {
     FRatio: "F",
     Corrected: "chi-square, corrected to second order",
+    SumsOfSquares: "F, with the degrees of freedom that the groups leave",
     Simulated: "bootstrap",
 }
 
@@ -281,6 +297,6 @@ def _doubts(result: Result, route: str, method: str | None) -> list[str]:
         return []
     if result.sandwich is not None:
         return ["The tests assume that the model is right, and take no account of robust errors."]
-    if method in (None, "calibrated") and (cause := why_uncorrected(result)) not in ("", TOO_LARGE):
+    if method in (None, "calibrated") and (cause := _why_uncorrected(result)) not in ("", TOO_LARGE):
         return [UNCORRECTED.format(cause)]
     return []

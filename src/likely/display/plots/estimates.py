@@ -101,10 +101,14 @@ def by_group(groups: Grouped, names: list[str], ax: Axes, *, name: str | None = 
     caterpillar(ax, groups.labels, ends, title, name, ", ".join(groups.by))
 
 
-def effects(fit: Result, ax: Axes) -> None:
-    found = fit.require(GroupEffects, "plot of effects").effects(fit.state)
+def effects(fit: Result, ax: Axes, *, term: str | None = None) -> None:
+    model = fit.require(GroupEffects, "plot of effects")
+    found = model.effects(fit.state, term or model.effect_names[0])
     ends = np.array([found.values, *wald_ends(found.values, found.sd, Confidence(0.95))])
-    caterpillar(ax, found.levels, ends, "95% Wald intervals", "effect", found.grouping)
+    what = "effect" if found.name == found.grouping else f"effect {found.name}"
+    caterpillar(
+        ax, list(map(wording.group_text, found.levels)), ends, "95% Wald intervals", what, found.grouping
+    )
 
 
 def values_along(ax: Axes, name: str, labels: Mapping[str, np.ndarray], ends: np.ndarray, title: str) -> None:

@@ -27,6 +27,7 @@ _HOMES = {
     "Bootstrap": "simulations",
     "Study": "simulations",
     "Posterior": "posterior",
+    "Effects": "effects",
     "Test": "tests",
     "Choice": "tests",
     "TermTests": "tests",

@@ -17,6 +17,7 @@ from likely.display.views import ROWS, Panel, View
 from likely.errors import LikelyError
 from likely.inference.derived import Derived
 from likely.inference.profile_grids import ProfileGrid
+from likely.inference.quantities import OfRows
 from likely.inference.references import Confidence
 
 if TYPE_CHECKING:
@@ -117,10 +118,11 @@ class QuantityView(_ValuesView):
     def _described(self) -> Document:
         quantity = self.record
         steps = 'A quantile of counts moves in steps: `confint(method="bootstrap")` gives its interval.'
+        remark = quantity.functional.distributions.remark if isinstance(quantity.functional, OfRows) else ""
         return Document(
             f"{_TITLES.get(quantity.name, quantity.name)}, from the {wording.model_title(quantity.result)}",
             doubts=wording.fit_doubts(quantity.result),
-            notes=[] if quantity.functional.smooth else [steps],
+            notes=[f"Values are {remark}."] * bool(remark) + [steps] * (not quantity.functional.smooth),
         )
 
 

@@ -17,7 +17,9 @@ from likely.errors import LikelyError, listed
 from likely.estimation.result import Result
 from likely.estimation.solutions import ParameterStatus
 from likely.inference.intervals import near_a_bound
+from likely.inference.methods import Method
 from likely.inference.references import Confidence
+from likely.models.abilities import GroupEffects
 from likely.models.regression_model import RegressionModel
 
 _REMARKS = {
@@ -125,7 +127,7 @@ class FitView(View[Result]):
 
     def _statistic_columns(self, estimates: Estimates, shown: Excerpt) -> list[Column]:
         """A p-value from a profile does not come from the estimate over its error."""
-        if estimates.method.profiles:
+        if estimates.method.profiles and estimates.method != Method.SATTERTHWAITE:
             return []
         df = np.where(np.isnan(estimates.z) | np.isinf(estimates.df), np.nan, estimates.df)
         if np.isnan(df).all():
@@ -143,7 +145,8 @@ class FitView(View[Result]):
         if model.why_no_likelihood:
             sampled = getattr(model.specification, "weighting", None) == "sampling"
             return "weighted likelihood" if sampled else "quasi-likelihood"
-        return "restricted maximum likelihood (REML)" if model.specification.reml else "maximum likelihood"
+        restricted = model.specification.reml or self.record.restricted_loglik is not None
+        return "restricted maximum likelihood (REML)" if restricted else "maximum likelihood"
 
     def _without_priors(self) -> Result:
         from likely.bayes.contrast import without_priors
@@ -182,6 +185,7 @@ class FitView(View[Result]):
         scores = [
             ("log-likelihood", decimals(fit.loglik)),
             ("log-posterior", "" if fit.logpost is None else decimals(fit.logpost)),
+            ("restricted", "" if fit.restricted_loglik is None else decimals(fit.restricted_loglik)),
             ("k", exact(fit.k)),
             ("nobs", exact(fit.nobs)),
         ]
@@ -221,6 +225,8 @@ class FitView(View[Result]):
             "side": found.confidence.side,
             "interval_method": found.method.value,
             "robust_kind": fit.robustness and fit.robustness.kind,
+            **({} if fit.restricted_loglik is None else self.named("restricted_loglik")),
+            **({"groups": dict(model.group_counts)} if isinstance(model, GroupEffects) else {}),
             **self.named("loglik logpost k nobs aic aicc bic n_missing sandwich"),
             "notes": [*fit.notes, *found.notes, *found.warnings],
             "cov": fit.cov,

@@ -45,6 +45,10 @@ class WithEffects(RegressionModel):
     def link_of(self, design: str) -> Link:
         return self.linked[self.owner(design)][0]
 
+    def tied_links(self, name: str) -> list[tuple[str, Link]]:
+        designs = (term.design for term in self.structure.terms if name in term.names)
+        return [(self.owner(design), self.link_of(design)) for design in designs]
+
     def unseen_term(self, design: str) -> Expr:
         return symbol(effect_input(design)) if design in self.structure.designs else ZERO
 
@@ -52,6 +56,11 @@ class WithEffects(RegressionModel):
         family = self.family
         if len(family.main) != 1 or family.shares or not family.has_row_density:
             raise LikelyError(f"Random effects need a family with one linear predictor, not {family.name}.")
+        if self.specification.weighting == "sampling":
+            raise LikelyError(
+                "Sampling weights cannot go with random effects: the variances would depend on their scale.",
+                "Leave out the random terms, and cluster the errors with `robust`.",
+            )
         found = []
         for term in self.structure.terms:
             for name, (i, j) in zip(term.names, term.pairs):
@@ -76,6 +85,18 @@ class WithEffects(RegressionModel):
     def family_size(self) -> int:
         """How many entries of theta come before those of the covariances."""
         return self.parameters.size - sum(predictor.name in self.own for predictor in self.predictors)
+
+    @cached_property
+    def mean_entries(self) -> np.ndarray:
+        """Those of theta that do for all groups what the effects do for one."""
+        shifted = (
+            predictor.entries
+            for predictor in self.predictors
+            if predictor.design in self.structure.designs
+            or predictor.parameter is None
+            or predictor.name in (*self.family.main, *self.family.rising)
+        )
+        return np.r_[np.zeros(0, int), *shifted]
 
     @cached_property
     def factors(self) -> dict[Term, list[Expr]]:

@@ -72,10 +72,21 @@ class Cholesky:
             found[t] = found[t] - second.totals(times(transposed(regression), first.spread(found[s])))
         if self._rest is not None:
             found[1:] = self._rest.solve(found[1:])
+        found[: len(self.roots)] = map(times, self.roots, found)
+        return self._substituted_back(found)
+
+    def draw(self, rng: np.random.Generator) -> Vectors:
+        """From the normal distribution that has this precision."""
+        found = [rng.standard_normal(own.shape) for own in self.layout.zeros(self.factors[0].shape[2])]
+        if self._rest is not None:
+            found[1:] = self._rest.solve(found[1:], half=True)
+        return self._substituted_back(found)
+
+    def _substituted_back(self, found: Vectors) -> Vectors:
         for s, root in reversed(list(enumerate(self.roots))):
-            found[s] = times(transposed(root), times(root, found[s]))
+            found[s] = times(transposed(root), found[s])
             for t in range(s + 1, len(found)):
-                _, first, second = cells[s, t]
+                _, first, second = self.layout.cells[s, t]
                 found[s] = found[s] - first.totals(times(self.regressions[s, t], second.spread(found[t])))
         return found
 

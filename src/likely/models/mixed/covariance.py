@@ -70,7 +70,12 @@ class Correlations:
     def reported(self, first: int) -> list[Reported]:
         size = self.term.size
         pairs, names = self.term.pairs[size:], self.term.names[size:]
-        rows = correlation_factor(size, {pair: theta(index) for index, pair in enumerate(pairs, first)})
+        partials = {pair: theta(index) for index, pair in enumerate(pairs, first)}
+        rows = correlation_factor(size, partials)
+
+        def log_slope(i: int, j: int) -> Expr:
+            later = [partials[row, k] for row in (i, j) for k in range(j + 1, size)]
+            return -sum((ops.log(ops.cosh(own)) for own in [partials[i, j], partials[i, j], *later]), ZERO)
 
         def on_atanh_scale(i: int, j: int) -> Expr:
             # The lengths of the rows' sum and difference give 1 + r and 1 - r with all their digits.
@@ -83,7 +88,9 @@ class Correlations:
         return [
             Reported(name, index, ATANH, -1.0, 1.0)
             if j == size - 1
-            else Reported(name, None, ATANH, -1.0, 1.0, expression=on_atanh_scale(i, j))
+            else Reported(
+                name, None, ATANH, -1.0, 1.0, expression=on_atanh_scale(i, j), log_slope=log_slope(i, j)
+            )
             for index, (name, (i, j)) in enumerate(zip(names, pairs), first)
         ]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
@@ -64,12 +65,14 @@ class Remainder:
                 matrix[:] = np.nan
         self.log_determinant = 2 * np.log(matrices.diagonal(0, 1, 2)).sum(axis=1)
 
-    def solve(self, vectors: Vectors) -> Vectors:
+    def solve(self, vectors: Vectors, half: bool = False) -> Vectors:
+        """With `half`, by the transposed factor alone."""
         # As (members, columns, effects and groups).
         turned = [own.reshape(len(own), -1, *own.shape[-2:]).transpose(2, 1, 0, 3) for own in vectors]
         sides = np.concatenate([own.reshape(*own.shape[:2], -1) for own in turned], axis=2)
         for factor, side in zip(self._factors, sides):
-            side[:] = self._lapack.dpotrs(factor.T, side.T, lower=True)[0].T
+            solver = functools.partial(self._lapack.dtrtrs, trans=1) if half else self._lapack.dpotrs
+            side[:] = solver(factor.T, side.T, lower=True)[0].T
         parts = np.split(sides, self._crossing.ends[:-1], axis=2)
         return [
             part.reshape(own.shape).transpose(2, 1, 0, 3).reshape(given.shape)

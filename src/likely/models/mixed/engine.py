@@ -38,6 +38,10 @@ class Engine(Protocol):
 
     def __call__(self, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation: ...
 
+    def information(self, points: np.ndarray, members: np.ndarray, call: Call, of: np.ndarray) -> np.ndarray:
+        """Minus the Hessian, among these coordinates."""
+        return -self(points, members, call).hessian[:, of[:, None], of]
+
 
 @dataclass(frozen=True)
 class Called:

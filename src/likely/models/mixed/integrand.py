@@ -74,7 +74,10 @@ def row_inputs(
 
 
 class Integrand:
-    """At a batch of points: the centred coefficients, followed by these `entries` of the factors."""
+    """At a batch of points: the centred coefficients, followed by these `entries` of the factors.
+
+    `others` are effects that the layout does not have, as they add to each predictor.
+    """
 
     def __init__(
         self,
@@ -84,7 +87,9 @@ class Integrand:
         points: np.ndarray,
         members: np.ndarray,
         entries: Sequence[Entry],
+        others: Sequence[np.ndarray] = (),
     ) -> None:
+        self._others = others
         self.density, self.rows, self.layout, self.entries = density, rows, layout, entries
         self.points, self.members, self.shape = points, members, (len(points), rows.length)
         self.factors = layout.factors(points[:, density.size :], entries)
@@ -96,7 +101,8 @@ class Integrand:
     def effects(self, standard: Vectors) -> dict[str, np.ndarray]:
         """What the rows see of standardised effects."""
         names = map(effect_input, self.density.structure.designs)
-        return dict(zip(names, self.layout.to_rows(scaled(self.factors, standard))))
+        found = self.layout.to_rows(scaled(self.factors, standard))
+        return dict(zip(names, map(np.add, found, self._others) if self._others else found))
 
     def terms(self, kernel: RowKernel, effects: Mapping[str, np.ndarray]) -> Terms:
         """By label, each (members, rows)."""

@@ -180,7 +180,7 @@ class Layout:
         self.tier_of = {g: s for s, g in enumerate(groupings)}
         self.cells = {
             (s, t): self._cells(self.tiers[s].groups, self.tiers[t].groups)
-            for s, t in itertools.combinations(range(len(codes)), 2)
+            for s, t in itertools.combinations(range(len(groupings)), 2)
         }
 
     def _tier(self, grouping: int, codes: Compact, rows: Rows) -> Tier:
@@ -235,12 +235,12 @@ class Layout:
 
     def to_rows(self, effects: Vectors) -> list[np.ndarray]:
         """Z b, for each predictor: (..., members, rows)."""
-        found: dict[int, np.ndarray] = {}
+        found, nothing = dict[int, np.ndarray](), np.broadcast_to(0.0, (effects[0].shape[-2], self.length))
         for tier, own in zip(self.tiers, effects):
             for values, slope, predictor in zip(own, tier.slopes, tier.predictors):
                 part = sloped(tier.groups.spread(values), slope)
                 found[predictor] = found[predictor] + part if predictor in found else part
-        return [found[predictor] for predictor in range(len(found))]
+        return [found.get(predictor, nothing) for predictor in range(len(self.structure.designs))]
 
     def from_rows(self, values: Sequence[np.ndarray]) -> Vectors:
         """Z' v, where each predictor has its own values."""

@@ -79,8 +79,8 @@ class Marginal(Engine):
         self.first = self.density.size
         size = self.first + len(structure.entries)
         self._origin = np.pad(to_centred[0], ((0, 0), (0, size - self.first)))
-        self._basis = np.tile(np.eye(size), (len(to_centred[1]), 1, 1))
-        self._basis[:, : self.first, : self.first] = to_centred[1]
+        self.basis = np.tile(np.eye(size), (len(to_centred[1]), 1, 1))
+        self.basis[:, : self.first, : self.first] = to_centred[1]
         self._central = rows.length * size <= _CENTRAL_UP_TO
         self._best = np.full(rows.sets, -np.inf)
         self.differenced = self.density.is_differenced or not self.accurate
@@ -114,6 +114,19 @@ class Marginal(Engine):
             lambda task: self._part(task[1], points[task[0]], members[task[0]], call), tasks
         )
 
+    def by_unit(self, points: np.ndarray, call: Call) -> np.ndarray:
+        """The log-likelihood of each unit of a single set: (points, units)."""
+        found = self.integrated(points, np.zeros(len(points), int), call._replace(order=0))[1]
+        count = len(self.parts[0])
+        return np.vstack(
+            [np.hstack([own.values for own in found[i : i + count]]) for i in range(0, len(found), count)]
+        )
+
+    def error(self, point: np.ndarray, call: Call) -> float:
+        """About how far a single set's log-likelihood may be off, for want of nodes."""
+        found = self.integrated(point, np.zeros(1, int), call._replace(order=0))[1]
+        return sum(own.error * own.values.size for own in found)
+
     def _learn(
         self,
         tasks: list[tuple[slice, Part]],
@@ -127,18 +140,18 @@ class Marginal(Engine):
         for (some, part), own in zip(tasks, found):
             if len(chosen := np.flatnonzero(best[some])) and own.anchor is not None:
                 part.remember(own.anchor, chosen, members[some][chosen])
-                part.nodes = own.nodes or part.nodes
+                part.nodes, part.lacks_nodes = own.nodes or part.nodes, own.error > 0
 
     def forget_best(self) -> None:
         """The values of Laplace's method say nothing of those of a quadrature."""
         self._best[:] = -np.inf
 
     def integrand(self, part: Part, points: np.ndarray, members: np.ndarray, call: Call) -> Integrand:
-        centred = pick(self._origin, members) + apply(pick(self._basis, members), points)
+        centred = pick(self._origin, members) + apply(pick(self.basis, members), points)
         return Integrand(self.density, part.rows, part.layout, centred, members, call.entries)
 
     def _part(self, part: Part, points: np.ndarray, members: np.ndarray, call: Call) -> Integrated:
-        accurate, basis = self.accurate and not call.roughly, pick(self._basis, members)
+        accurate, basis = self.accurate and not call.roughly, pick(self.basis, members)
         integrand = self.integrand(part, points, members, call)
         mode = find_mode(integrand, part.anchor_of(members), ROUGHLY if accurate else EXACTLY)
         anchor = mode.anchor() if call.searching else None

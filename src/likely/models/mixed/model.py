@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from likely.errors import LikelyError, listed, unknown
+from likely.errors import LikelyError, joined, listed, unknown
 from likely.families import Family
 from likely.formula.frame import Frame
 from likely.formula.plan import Plan
@@ -18,12 +18,16 @@ from likely.models.mixed.base import WithEffects
 from likely.models.mixed.checks import check_rows
 from likely.models.mixed.distributions import GroupDistributions
 from likely.models.mixed.likelihood import MixedLikelihood
-from likely.models.mixed.state import GroupState, known_at, known_from
+from likely.models.mixed.state import GroupState, effects_given, known_at, known_from
 from likely.models.protocols import Data, Estimate, Likelihood, State
 from likely.regression.coordinates import Restrictions
 from likely.regression.distributions import RowDistributions
 from likely.regression.row_sum import RowObjective
 from likely.regression.rows import Rows
+from likely.syntax.tokens import brief
+
+# An eigenvalue of a matrix of correlations that is the rounding of 0.
+_SINGULAR = 1e-10
 
 
 class MixedModel(WithEffects, GroupEffects):
@@ -52,6 +56,31 @@ class MixedModel(WithEffects, GroupEffects):
         deviations = (name for term in self.structure.terms for name in term.names[: term.size])
         return {**dict.fromkeys(deviations, (0.0, math.inf)), **stated.bounds}
 
+    @property
+    def has_t_statistics(self) -> bool:
+        return self.is_linear_normal and (self.family.name == "Normal" or bool(self.specification.reml))
+
+    def singularity(self, values: Mapping[str, float]) -> str:
+        sentences = []
+        for term in self.structure.terms:
+            own = [{**self.fixed, **values}[name] for name in term.names]
+            correlations = np.eye(term.size)
+            for (i, j), value in zip(term.pairs[term.size :], own[term.size :]):
+                correlations[i, j] = correlations[j, i] = np.nan_to_num(value)
+            if zeros := [
+                name for name, sd in zip(term.names[: term.size], own) if sd == 0 and name in values
+            ]:
+                sentences.append(f"{listed(zeros)} {'is' if len(zeros) == 1 else 'are'} 0")
+            elif np.linalg.eigvalsh(correlations)[0] < _SINGULAR:
+                sentences.append(f"the effects of `{brief(term.written)}` are perfectly correlated")
+        if not sentences:
+            return ""
+        return (
+            f"The fit is singular: {joined(sentences)}. The likelihood is at its maximum there, and the other "
+            "estimates hold. The intervals show how much variance the data allow; to do without it, fit fewer "
+            "effects or use `||`."
+        )
+
     def rows_of(self, frame: Frame) -> Rows:
         rows = super().rows_of(frame)
         check_rows(self, rows)
@@ -67,6 +96,11 @@ class MixedModel(WithEffects, GroupEffects):
     def condition(self, data: Data, theta: np.ndarray) -> GroupState:
         assert isinstance(data, Rows)
         return GroupState(functools.partial(known_at, self, data, theta))
+
+    def unseen_given(
+        self, rows: Rows, theta: np.ndarray, rng: np.random.Generator | None = None
+    ) -> dict[str, np.ndarray]:
+        return effects_given(self, rows, theta, rng)
 
     def state_from(self, saved: Mapping[str, np.ndarray]) -> State:
         if not saved:
@@ -97,7 +131,14 @@ class MixedModel(WithEffects, GroupEffects):
         g, i = places[position := spelled.index(wanted)]
         grouping, own = self.structure.groupings[g], state.known.groupings[g]
         levels = group_labels(spec.plan, spec.learned, grouping)
-        return EffectsByLevel(names[position], grouping, levels, own.modes[i], np.sqrt(own.covariances[i, i]))
+        return EffectsByLevel(
+            names[position],
+            self.structure.effects[g][i].sd_name,
+            grouping,
+            levels,
+            own.modes[i],
+            np.sqrt(own.covariances[i, i]),
+        )
 
     def distributions_of(self, estimate: Estimate, rows: Rows, new: bool) -> RowDistributions:
         assert isinstance(estimate.state, GroupState)

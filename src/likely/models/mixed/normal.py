@@ -248,9 +248,30 @@ class NormalEngine(Engine):
             found.append(Evaluation(value + pick(self._products[index][1], own), gradient[:, p + 1 :], bends))
         return found[0] if len(found) == 1 else Evaluation(*map(np.concatenate, zip(*found)))
 
+    def information(self, points: np.ndarray, members: np.ndarray, call: Call, of: np.ndarray) -> np.ndarray:
+        found = []
+        for index, some, own in self._by_layout(members):
+            if self.has_terms:
+                solved = self._with_sigma(index, points[some], own, call)[0]
+            else:
+                solved = self._solved(index, points[some, self.first :], own, call)
+            found.append(solved.form[:, :-1, :-1])
+        return np.concatenate(found) * (
+            np.exp(-2 * points[:, self.mean_size, None, None]) if self.relative else 1.0
+        )
+
     def _given_sigma(self, index: int, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation:
         """With no derivatives by the coefficients of sigma."""
-        linear, p, count = self._linear[index], self.mean_size, len(points)
+        (solved, constant), p = self._with_sigma(index, points, members, call), self.mean_size
+        found = solved.evaluation(points[:, :p], np.zeros(len(points)), call.order)
+        return _only(
+            found._replace(value=found.value + constant), np.delete(np.arange(found.gradient.shape[1]), p)
+        )
+
+    def _with_sigma(
+        self, index: int, points: np.ndarray, members: np.ndarray, call: Call
+    ) -> tuple[Solved, np.ndarray]:
+        linear, count = self._linear[index], len(points)
         sets = members if self._shared else np.full(count, index)
         centred = pick(self._origin, sets) + apply(pick(self._basis, sets), points[:, : self.first])
         matrices = {key: matrix.block(members, slice(None)) for key, matrix in linear.rows.matrices.items()}
@@ -261,15 +282,8 @@ class NormalEngine(Engine):
         products, constant = linear.products(
             np.where(sigma > 0, sigma, np.nan) + np.zeros((count, 1)), members
         )
-        solved = Solved(
-            linear,
-            Forms(products, points[:, self.first :], np.arange(count), call.entries),
-            members,
-            call.restricted,
-        )
-        found = solved.evaluation(points[:, :p], np.zeros(count), call.order)
-        kept = np.delete(np.arange(found.gradient.shape[1]), p)
-        return _only(found._replace(value=found.value + constant), kept)
+        forms = Forms(products, points[:, self.first :], np.arange(count), call.entries)
+        return Solved(linear, forms, members, call.restricted), constant
 
     def _differenced(self, index: int, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation:
         (count, size), varied = points.shape, np.arange(self.mean_size, self.first)

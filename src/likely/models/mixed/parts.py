@@ -22,6 +22,7 @@ class Part:
     layout: Layout
     nodes: tuple[int, ...] = ()
     anchor: Anchor | None = None
+    lacks_nodes: bool = False
 
     def anchor_of(self, members: np.ndarray) -> Anchor | None:
         if self.anchor is None or self.rows.sets == 1:

@@ -93,22 +93,35 @@ def known_from(model: WithEffects, saved: Mapping[str, np.ndarray]) -> Known:
     return Known(groupings, shared)
 
 
+def effects_given(
+    model: WithEffects, rows: Rows, theta: np.ndarray, rng: np.random.Generator | None
+) -> dict[str, np.ndarray]:
+    """What the rows see of each set's most likely effects, or of a draw given the rows."""
+    mode = _Conditioned(model, rows, theta).mode
+    standard = mode.centre if rng is None else list(map(np.add, mode.centre, mode.factor.draw(rng)))
+    return mode.point.integrand.effects(standard)
+
+
 def known_at(model: WithEffects, rows: Rows, theta: np.ndarray) -> Known:
     with numerics(rows.length, len(theta)):
-        return _Conditioned(model, rows, theta).known()
+        return _Conditioned(model, rows, theta[None]).known()
 
 
 class _Conditioned:
+    """At a theta for each set. All sets have one design."""
+
     def __init__(self, model: WithEffects, rows: Rows, theta: np.ndarray) -> None:
-        self.model, self.theta, structure = model, theta, model.structure
+        self.model, self.theta, structure = model, theta[0], model.structure
         self.rows, self.triangles = with_whitened_slopes(structure, rows)
         self.layout = Layout(structure, self.rows)
         self.factors = WhitenedFactors(model, self.triangles, relative=False)
-        self.to_centred = centred_coefficients(model.predictors, rows.matrices, np.eye(len(theta)))
-        entries, self.entry_slopes, _ = self.factors(theta[None])
-        point = np.hstack([(theta @ self.to_centred)[None, : model.family_size], entries])
+        self.to_centred = centred_coefficients(model.predictors, rows.matrices, np.eye(theta.shape[1]))
+        entries, self.entry_slopes, _ = self.factors(theta)
+        point = np.hstack([(theta @ self.to_centred)[:, : model.family_size], entries])
         density = Density(model, structure, self.rows, False)
-        integrand = Integrand(density, self.rows, self.layout, point, np.zeros(1, int), structure.entries)
+        integrand = Integrand(
+            density, self.rows, self.layout, point, np.arange(len(theta)), structure.entries
+        )
         self.mode = find_mode(integrand, None, EXACTLY)
 
     def _unwhitening(self, grouping: int) -> np.ndarray:

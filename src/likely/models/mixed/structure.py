@@ -80,6 +80,10 @@ class Effect(NamedTuple):
     def name(self) -> str:
         return self.term.prefix + self.term.label(self.column)
 
+    @property
+    def sd_name(self) -> str:
+        return self.term.names[self.term.columns.index(self.column)]
+
 
 @dataclass(frozen=True)
 class Structure:
