@@ -67,7 +67,8 @@ class Search:
     def run(self) -> Found:
         problem = self.problem
         wide = problem.likelihood.length > _LONG and problem.parameters.size > _WIDE
-        ended = self.maximise(_WIDE_PRECISION if wide and problem.likelihood.evenly_informed else PRECISION)
+        costly = problem.likelihood.has_costly_hessian or (wide and problem.likelihood.evenly_informed)
+        ended = self.maximise(_WIDE_PRECISION if costly else PRECISION)
         if (ended.outcome == Outcome.STUCK).any():
             self._retry_stuck(ended)
         chosen, shape = self._choose_and_verify(ended)

@@ -93,6 +93,7 @@ class Likelihood(Objective, Protocol):
     differenced: bool  # whether its derivatives come from differences
     # Whether a step that is short for the whole table is short for every row. Not so with rare levels.
     evenly_informed: bool = False
+    has_costly_hessian: bool = False  # so that errors to four digits are not worth another
     has_starts_given: bool = False
     # Where groups share effects, the coordinates whose errors depend on the variances of those.
     mean_coordinates: np.ndarray | None = None

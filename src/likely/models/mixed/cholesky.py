@@ -61,25 +61,25 @@ class Cholesky:
                 for v in range(t, count):
                     removed = layout.cells[s, t].second.totals(times(transposed(reduced[t]), reduced[v]))
                     left[t, v] = left[t, v] - removed
-        self._rest = None if layout.nested else crossing_of(layout).factor(left, reduced)
-        if self._rest is not None:
-            self.log_determinant = self.log_determinant + self._rest.log_determinant[:, None]
+        self.rest = None if layout.nested else crossing_of(layout).factor(left, reduced)
+        if self.rest is not None:
+            self.log_determinant = self.log_determinant + self.rest.log_determinant[:, None]
 
     def solve(self, vectors: Vectors) -> Vectors:
         cells, found = self.layout.cells, list(vectors)
         for (s, t), regression in self.regressions.items():
             _, first, second = cells[s, t]
             found[t] = found[t] - second.totals(times(transposed(regression), first.spread(found[s])))
-        if self._rest is not None:
-            found[1:] = self._rest.solve(found[1:])
+        if self.rest is not None:
+            found[1:] = self.rest.solve(found[1:])
         found[: len(self.roots)] = map(times, self.roots, found)
         return self._substituted_back(found)
 
     def draw(self, rng: np.random.Generator) -> Vectors:
         """From the normal distribution that has this precision."""
         found = [rng.standard_normal(own.shape) for own in self.layout.zeros(self.factors[0].shape[2])]
-        if self._rest is not None:
-            found[1:] = self._rest.solve(found[1:], half=True)
+        if self.rest is not None:
+            found[1:] = self.rest.solve(found[1:], half=True)
         return self._substituted_back(found)
 
     def _substituted_back(self, found: Vectors) -> Vectors:
@@ -94,10 +94,10 @@ class Cholesky:
     def inverse(self) -> Blocks:
         """Only in the cells that have rows (Takahashi's equations)."""
         cells, count = self.layout.cells, len(self.factors)
-        found = {} if self._rest is None else self._rest.inverse(self.regressions)
+        found = {} if self.rest is None else self.rest.inverse(self.regressions)
         for s, root in reversed(list(enumerate(self.roots))):
             later = range(s + 1, count)
-            for v in later if self._rest is None else ():
+            for v in later if self.rest is None else ():
                 found[s, v] = np.zeros(self.regressions[s, v].shape)
                 for t in later:
                     known = found[t, v] if t <= v else transposed(found[v, t])

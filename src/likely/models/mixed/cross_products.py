@@ -13,17 +13,14 @@ from functools import cached_property
 import numpy as np
 
 from likely.models.mixed.cholesky import Cholesky, scaled, standardised
+from likely.models.mixed.determinant import Determinant
 from likely.models.mixed.layout import Blocks, Layout, Vectors, sloped
-from likely.models.mixed.small import times, transposed
 from likely.models.mixed.structure import Entry
 from likely.optimize import pick
 from likely.regression.centred_design import Matrix
 
 # Where the effects explain all but this share of a column, differences of products have lost too many digits.
 _CANCELLED = 1e-5
-# Steps of differences, as shares of a standard deviation.
-_CENTRAL, _FORWARD = 1e-4, 1e-6
-_CENTRAL_UP_TO = 2000  # rows
 
 
 def _members(array: np.ndarray, members: np.ndarray) -> np.ndarray:
@@ -159,46 +156,9 @@ class Forms:
         found = (np.flatnonzero(tier == s) for s in range(len(self.factors)))
         return [(among, rows[among], columns[among]) for among in found]
 
-    def _determinant_slopes(self, factor: Cholesky) -> np.ndarray:
-        return 2 * self.layout.at_entries(factor.determinant_slopes(), self.entries)
+    def determinant(self) -> Determinant:
+        def factor_at(values: np.ndarray) -> Cholesky:
+            members = np.tile(self.members, len(values) // len(self.members))
+            return self.products.factor(self.layout.factors(values, self.entries), members)
 
-    @cached_property
-    def determinant_slopes(self) -> np.ndarray:
-        return self._determinant_slopes(self.factor)
-
-    def determinant_bends(self) -> np.ndarray:
-        """In closed form for one grouping. With more, that needs all of an inverse, and differences do not."""
-        if len(self.factors) > 1:
-            return self._differenced_bends()
-        products, inverse, (_, i, j) = self.factor.products[0, 0], self.factor.inverse[0, 0], self._by_tier[0]
-        explained = times(products, self.factors[0])
-        slopes = times(explained, inverse)
-        left = products - times(slopes, transposed(explained))
-        first = np.einsum("ijmg,klmg->mijkl", left, inverse)[:, i[:, None], i, j[:, None], j]
-        return 2 * (first - np.einsum("ijmg,klmg->mijkl", slopes, slopes)[:, i[:, None], j, i, j[:, None]])
-
-    def _differenced_bends(self) -> np.ndarray:
-        count, size = self.values.shape
-        central = self.layout.length <= _CENTRAL_UP_TO
-        units = [
-            np.sqrt(
-                (self.factors[s][i, :, :, 0] ** 2).sum(axis=0)
-                + 1 / self.factor.products[s, s][i, i].mean(axis=1)
-            )
-            for s, i, _ in self._places
-        ]
-        steps = np.where(np.isfinite(units), units, 1.0)[:, :, None] * (_CENTRAL if central else _FORWARD)
-        moves = steps * np.eye(size)[:, None]
-
-        def slopes(moves: np.ndarray) -> np.ndarray:
-            factors = self.layout.factors((self.values + moves).reshape(-1, size), self.entries)
-            factor = self.products.factor(factors, np.tile(self.members, len(moves)))
-            return self._determinant_slopes(factor).reshape(-1, count, size)
-
-        if central:
-            ahead, behind = np.split(slopes(np.concatenate([moves, -moves])), 2)
-            bends = ((ahead - behind) / (2 * steps)).swapaxes(0, 1)
-        else:
-            ahead = np.concatenate([slopes(move[None]) for move in moves])
-            bends = ((ahead - self.determinant_slopes) / steps).swapaxes(0, 1)
-        return 0.5 * (bends + bends.mT)
+        return Determinant(self.factor, self.values, self.entries, factor_at)

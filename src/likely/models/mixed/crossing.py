@@ -61,7 +61,7 @@ class Remainder:
         self._crossing, self._lapack, self._factors = crossing, lapack, matrices
         for matrix in matrices:
             # Transposed, it is in Fortran's order, so LAPACK works in place.
-            if lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)[1]:
+            if lapack.dpotrf(matrix.T, lower=True, clean=True, overwrite_a=True)[1]:
                 matrix[:] = np.nan
         self.log_determinant = 2 * np.log(matrices.diagonal(0, 1, 2)).sum(axis=1)
 
@@ -79,11 +79,24 @@ class Remainder:
             for part, own, given in zip(parts, turned, vectors)
         ]
 
-    def inverse(self, regressions: Blocks) -> Blocks:
-        """All blocks of the whole inverse but the first tier's own."""
+    @functools.cached_property
+    def _inverses(self) -> np.ndarray:
+        """Their upper triangles, with zeros below."""
         inverses = self._factors.copy()
         for matrix in inverses:
             self._lapack.dpotri(matrix.T, lower=True, overwrite_c=True)
+        return inverses
+
+    def squares_of_inverse(self, s: int, t: int) -> np.ndarray:
+        """The sum of squares of its whole block for the tiers 0 < s <= t."""
+        ends = [0, *self._crossing.ends]
+        block = self._inverses[:, ends[s - 1] : ends[s], ends[t - 1] : ends[t]]
+        total = np.vecdot(block, block).sum(axis=1)
+        return 2 * total - (block.diagonal(0, 1, 2) ** 2).sum(axis=1) if s == t else total
+
+    def inverse(self, regressions: Blocks) -> Blocks:
+        """All blocks of the whole inverse but the first tier's own, in the cells that have rows."""
+        inverses = self._inverses
         found = {
             pair: np.moveaxis(inverses[:, np.minimum(*places), np.maximum(*places)], 0, 2)
             for pair, places in self._crossing.places.items()

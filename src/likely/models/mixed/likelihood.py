@@ -30,6 +30,8 @@ from likely.symbolic.numeric import along_lines, stencil
 
 # A slope whose mean is this many of its standard deviations from 0 ties the intercept's parameters to its own.
 _OFF_CENTRE = 30.0
+# A table this long, of which one evaluation costs this much, saves its last Hessian.
+_LONG, _COSTLY = 20_000, 1e6
 # Steps of differences, in standard errors: of the information where it is exact and where not, and of scores.
 _FORWARD, _CENTRAL, _SCORE_STEP = 1e-5, 1e-2, 0.05
 # On its link's scale, a parameter whose error is below this is in a limit, and has none.
@@ -50,6 +52,7 @@ class MixedLikelihood(Likelihood):
         self.engine = self._engine(cells)
         self.is_relative = isinstance(self.engine, NormalEngine) and self.engine.relative
         self.cost, self.differenced = self.engine.cost, self.engine.differenced
+        self.has_costly_hessian = self.length > _LONG and self.cost > _COSTLY
         self.space = replace(
             standardised.space, value_noise=max(self.engine.noise, standardised.space.value_noise)
         )
@@ -137,7 +140,7 @@ class MixedLikelihood(Likelihood):
         return found
 
     def starts(self, objective: Objective, warm: bool = False) -> Sequence[StartingPoint]:
-        return self._starter.starts(self.call.restricted, warm)
+        return self._starter.starts(self.call.restricted)
 
     def information(
         self, points: np.ndarray, members: np.ndarray, directions: np.ndarray

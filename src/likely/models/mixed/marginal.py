@@ -29,6 +29,10 @@ _MOST_CELLS = 40_000_000
 # Nodes are added until an average group's `errors` are below this. Its log-likelihood is closer still. Up to
 # `_CHEAP` rows times nodes, more digits cost next to nothing.
 _TOLERANCE, _TOLERANCE_IF_CHEAP, _CHEAP = 1e-5, 1e-7, 30_000
+# Past so many nodes in several dimensions, each digit costs too much: the tolerance grows with their square.
+_MANY_NODES = 200
+# An error below this share of the tolerance suggests that the next coarser rule would do.
+_AMPLE = 3e-3
 # Rows times parameters up to which a Hessian is worth central differences.
 _CENTRAL_UP_TO = 50_000
 
@@ -58,7 +62,7 @@ class Marginal(Engine):
         quadrature: int | None,
         cells: int = 0,
     ) -> None:
-        self.rows, self._least = rows, quadrature or 1
+        self.rows, self._fewest = rows, next(count for count in LADDER if count >= (quadrature or 1))
         dimensions = sum(map(len, structure.effects))
         wanted = quadrature != 1 and LADDER[0] ** dimensions <= MOST_NODES
         self._part_rows = _PART_ROWS[min(dimensions, 3) * wanted]
@@ -85,10 +89,9 @@ class Marginal(Engine):
         self._best = np.full(rows.sets, -np.inf)
         self.differenced = self.density.is_differenced or not self.accurate
         self.cost = 5.0 * passes * rows.length + 20_000
-        self.noise = 10 * _TOLERANCE * self.accurate
+        self.noise = _TOLERANCE * (10 if dimensions == 1 else 100) * self.accurate
         for part in every:
-            first = next(count for count in LADDER if count >= min(self._least, LADDER[-1]))
-            part.nodes = (FOR_A_KINK if self.density.kinked else first,) * len(part.layout.tiers)
+            part.nodes = (FOR_A_KINK if self.density.kinked else self._fewest,) * len(part.layout.tiers)
 
     def __call__(self, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation:
         tasks, found = self.integrated(points, members, call)
@@ -162,7 +165,8 @@ class Marginal(Engine):
         return Integrated(quadrature.evaluation().through(basis), quadrature.values, error, nodes, anchor)
 
     def _refined(self, part: Part, mode: Mode, order: int) -> tuple[Quadrature, tuple[int, ...], float]:
-        """Refine the finest tier that needs it, as its errors pass on to those above."""
+        """Refine the finest tier that needs it, as its errors pass on to those above. Also gives the nodes
+        to begin with next time."""
         nodes = list(part.nodes)
         while True:
             quadrature = Quadrature(mode, nodes, order)
@@ -170,7 +174,10 @@ class Marginal(Engine):
                 return quadrature, tuple(nodes), 0.0
             errors = quadrature.errors().max(axis=1)
             cheap = self.rows.length * _count(part, nodes) < _CHEAP
-            failing = np.flatnonzero(~(errors < (_TOLERANCE_IF_CHEAP if cheap else _TOLERANCE)))
+            tolerance = _TOLERANCE_IF_CHEAP if cheap else _TOLERANCE
+            if len(nodes) > 1 or part.layout.tiers[0].size > 1:
+                tolerance *= max(1.0, _count(part, nodes) / _MANY_NODES) ** 2
+            failing = np.flatnonzero(~(errors < tolerance))
             finer = (
                 [*nodes[:s], LADDER[LADDER.index(nodes[s]) + 1], *nodes[s + 1 :]]
                 for s in failing
@@ -178,7 +185,11 @@ class Marginal(Engine):
             )
             affordable = next((own for own in finer if _is_affordable(part, own, len(mode.found))), None)
             if affordable is None:
-                return quadrature, tuple(nodes), float(errors[failing].sum())
+                ample = errors < _AMPLE * tolerance
+                fewer = (
+                    LADDER[max(LADDER.index(n) - 1, 0)] if spare else n for n, spare in zip(nodes, ample)
+                )
+                return quadrature, tuple(max(n, self._fewest) for n in fewer), float(errors[failing].sum())
             nodes = affordable
 
 

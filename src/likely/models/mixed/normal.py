@@ -111,7 +111,8 @@ class Solved:
         products = apply(self.forms.form, turned)
         return weights, apply(self.turn.mT, products), np.vecdot(turned, products)
 
-    def evaluation(self, mean: np.ndarray, log_sigma: np.ndarray, order: int) -> Evaluation:
+    def evaluation(self, mean: np.ndarray, log_sigma: np.ndarray, call: Call) -> Evaluation:
+        order = call.order
         forms, (count, p), precision = self.forms, mean.shape, np.exp(-2 * log_sigma)
         weights, products, squares = self.squares(mean)
         value = -self.left * log_sigma - 0.5 * (forms.log_determinant + precision * squares)
@@ -121,12 +122,13 @@ class Solved:
         gradient, hessian = np.zeros((count, size)), np.zeros((count, size, size))
         if not order:
             return Evaluation(value, gradient, hessian)
+        determinant = forms.determinant()
         slopes = self.turn.mT[:, None] @ forms.form_slopes() @ self.turn[:, None]
         moved = apply(slopes, weights[:, None]) * precision[:, None, None]
         of_squares = apply(moved, weights)
         gradient[:, :p] = precision[:, None] * products[:, :p]
         gradient[:, p] = precision * squares - self.left
-        gradient[:, p + 1 :] = -0.5 * (forms.determinant_slopes + of_squares)
+        gradient[:, p + 1 :] = -0.5 * (determinant.slopes + of_squares)
         columns = (weights * np.sqrt(precision)[:, None])[:, :, None]
         if self.restricted:
             whitened = self.root[:, None] @ slopes[:, :, :p, :p] @ self.root.mT[:, None]
@@ -142,7 +144,7 @@ class Solved:
             hessian[:, p + 1 :, :p], hessian[:, p + 1 :, p] = moved[:, :, :p], of_squares
             hessian[:, :p, p:], hessian[:, p, p + 1 :] = hessian[:, p:, :p].mT, of_squares
             hessian[:, p + 1 :, p + 1 :] -= 0.5 * (
-                forms.determinant_bends() + forms.form_bends(self.turn @ columns)
+                determinant.bends(call.searching) + forms.form_bends(self.turn @ columns)
             )
         return Evaluation(value, gradient, hessian)
 
@@ -209,7 +211,7 @@ class NormalEngine(Engine):
     def _plain(self, index: int, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation:
         p, solved = self.mean_size, self._solved(index, points[:, self.first :], members, call)
         found = solved.evaluation(
-            points[:, :p], points[:, p] if self.relative else np.zeros(len(points)), call.order
+            points[:, :p], points[:, p] if self.relative else np.zeros(len(points)), call
         )
         found = found._replace(value=found.value + pick(self._products[index][1], members))
         return found if self.relative else _only(found, np.delete(np.arange(points.shape[1] + 1), p))
@@ -234,7 +236,7 @@ class NormalEngine(Engine):
         for index, some, own in self._by_layout(members):
             solved = self._solved(index, values[some], own, call)
             mean, log_sigma = self._best(solved)
-            value, gradient, hessian = solved.evaluation(mean, log_sigma, call.order)
+            value, gradient, hessian = solved.evaluation(mean, log_sigma, call)
             bends = hessian[:, p + 1 :, p + 1 :]
             if call.order == 2:
                 mixed = np.exp(log_sigma)[:, None, None] * solved.root @ hessian[:, :p, p + 1 :]
@@ -263,7 +265,7 @@ class NormalEngine(Engine):
     def _given_sigma(self, index: int, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation:
         """With no derivatives by the coefficients of sigma."""
         (solved, constant), p = self._with_sigma(index, points, members, call), self.mean_size
-        found = solved.evaluation(points[:, :p], np.zeros(len(points)), call.order)
+        found = solved.evaluation(points[:, :p], np.zeros(len(points)), call)
         return _only(
             found._replace(value=found.value + constant), np.delete(np.arange(found.gradient.shape[1]), p)
         )

@@ -12,13 +12,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from likely.models.mixed.structure import Structure
-from likely.optimize import FULL, Evaluation, Objective, Request, SearchEnd, Space, maximise, pick
+from likely.optimize import FULL, Evaluation, Objective, Request, SearchEnd, Space, apply, maximise
 from likely.optimize.diagnosis import covariance_factors
 from likely.optimize.tolerances import RISE
 
-# The last step is taken too, which leaves about the square of this for the general search to verify.
-PRECISION = 3e-5
-_PASSES = 60
+_PASSES, _COARSE, _FINE = 60, 1e-3, 1e-5
 # A zero more standard errors away than this is too unlikely to hold a competing mode.
 _WITHIN_ERRORS = 6.0
 # A search with a zero is given up once it is lower than the best by this, even if it gains thrice its promise.
@@ -59,6 +57,9 @@ class Search:
         self.first = space.scale.shape[1] - len(structure.entries)
         self.diagonal = self.first + np.flatnonzero([row == column for _, row, column in structure.entries])
 
+    def take(self, which: np.ndarray) -> Search:
+        return Search(self.structure, self.members[which], self.space.take(which), self.groups[which])
+
     def by_moments(self, objective: Objective, points: np.ndarray) -> np.ndarray:
         """One step of EM, which the gradient gives. Where groups are large it goes nearly all the way, and
         Newton's method would take a dozen."""
@@ -91,37 +92,42 @@ class Search:
         return points
 
     def maximum(
-        self, objective: Objective, points: np.ndarray, precision: float = PRECISION, passes: int = _PASSES
+        self, objective: Objective, points: np.ndarray, precision: float, passes: int = _PASSES
     ) -> SearchEnd:
         return maximise(objective, points, self.members, self.space, precision, passes)
 
-    def with_zeros_tried(self, objective: Objective, ended: SearchEnd, rough: Objective) -> np.ndarray:
-        """The points, or higher ones that a search from a nearby singular covariance finds."""
+    def with_zeros_tried(
+        self, objective: Objective, ended: SearchEnd, rough: Objective
+    ) -> tuple[np.ndarray, bool]:
+        """The points, or higher ones that a search from a nearby singular covariance finds. Also says whether
+        any such covariance is about as high."""
         factor, proved = covariance_factors(ended, self.space)
         errors, own = np.linalg.norm(factor, axis=2)[:, self.diagonal], np.abs(ended.point[:, self.diagonal])
         owner, which = np.nonzero(proved[:, None] & (own < _WITHIN_ERRORS * errors) & (own > 1e-3 * errors))
+        competes = not (proved[:, None] & (own > 1e-3 * errors)).all()
         if not len(owner):
-            return ended.point
+            return ended.point, competes
         is_zero = np.arange(ended.point.shape[1]) == self.diagonal[which, None]
-        starts, members = np.where(is_zero, 0.0, ended.point[owner]), self.members[owner]
+        # The others follow as they would if the likelihood were quadratic.
+        following = apply(factor[owner], factor[owner, self.diagonal[which]])
+        moved = ended.point[owner] - following * (ended.point[owner][is_zero] / following[is_zero])[:, None]
+        starts, members = np.where(is_zero, 0.0, moved), self.members[owner]
         space, tops = self.space.take(owner).fixing(is_zero, 0.0), ended.value[owner]
         if rough is not objective:
             tops = rough(ended.point, self.members, Request(order=0)).value[owner]
         going = np.flatnonzero(_may_reach(rough, starts, members, space, tops))
         if not len(going):
-            return ended.point
-        on_zero = maximise(objective, starts[going], members[going], space.take(going), 1e-3, _PASSES // 2)
+            return ended.point, competes
+        on_zero = maximise(objective, starts[going], members[going], space.take(going), _COARSE, _PASSES // 2)
         points, values = ended.point.copy(), ended.value.copy()
         if len(higher := np.flatnonzero(on_zero.value > values[owner[going]] + RISE)):
             owner = owner[going[higher]]
-            search = Search(
-                self.structure, self.members[owner], self.space.take(owner), pick(self.groups, owner)
-            )
-            found = search.maximum(objective, search.clear_of_zero(on_zero.point[higher]))
+            search = self.take(owner)
+            found = search.maximum(objective, search.clear_of_zero(on_zero.point[higher]), _FINE)
             for i, point, value in zip(owner, found.point, found.value):
                 if value > values[i]:
                     points[i], values[i] = point, value
-        return points
+        return points, True
 
 
 def _may_reach(
@@ -134,4 +140,4 @@ def _may_reach(
     information = np.where(free[:, :, None] & free[:, None, :], -hessian, np.eye(starts.shape[1]))
     values, axes = np.linalg.eigh(np.nan_to_num(information))
     promise = 0.5 * ((axes.mT @ (gradient * free)[:, :, None])[:, :, 0] ** 2 / np.abs(values)).sum(axis=1)
-    return np.isfinite(value) & ((values[:, 0] <= 0) | ~(value + 3 * promise < tops - _HOPELESS))
+    return np.isfinite(value) & ~(value + 3 * promise < tops - _HOPELESS)

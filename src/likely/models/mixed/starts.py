@@ -17,7 +17,7 @@ from likely.models.mixed.marginal import Marginal
 from likely.models.mixed.normal import NormalEngine
 from likely.models.mixed.search import Of, Search, lower_factors
 from likely.models.mixed.structure import effect_input
-from likely.optimize import Affine, Objective, Space, maximise, pick
+from likely.optimize import Affine, Objective, SearchEnd, Space, maximise, pick
 from likely.regression.least_squares import refined_starts
 from likely.regression.row_sum import RowSum
 from likely.regression.rows import Rows
@@ -29,8 +29,12 @@ _FIRST_GUESS = 0.7
 # A singular covariance is a limit. One that has this many units added to each standard deviation, over the root
 # of the number of rows, is lower by less than any search can see.
 _FLOOR = 1e-6
+# The last step is taken too, which leaves about the square of this for the general search to verify.
+_PRECISION, _COSTLY_PRECISION = 3e-5, 3e-3
 _POOLED_PRECISION, _POOLED_PASSES = 0.05, 8
-_ROUGH_PRECISION, _ROUGH_PASSES = 0.05, 10
+_ROUGH_PRECISION, _ROUGH_PASSES = 0.02, 15
+# A candidate that a rough search leaves this far below another is given up.
+_HOPELESS = 3.0
 
 
 class Searched(Protocol):
@@ -42,6 +46,7 @@ class Searched(Protocol):
     space: Space
     is_free: bool
     is_relative: bool
+    has_costly_hessian: bool
     own_basis: np.ndarray
 
 
@@ -53,8 +58,10 @@ class Starter:
         self.engine, self.triangles, self.space = likelihood.engine, likelihood.triangles, likelihood.space
         self.is_free, self.is_relative = likelihood.is_free, likelihood.is_relative
         self.own_basis = likelihood.own_basis
+        self._precision = _COSTLY_PRECISION if likelihood.has_costly_hessian else _PRECISION
         self.structure, self.first = self.model.structure, self.model.family_size
         self.call = Call([entry.mirrored for entry in self.structure.entries], searching=True)
+        self._zeros_compete = True
         self._found: dict[bool, np.ndarray] = {}
 
     @cached_property
@@ -71,6 +78,11 @@ class Starter:
     @cached_property
     def _members(self) -> np.ndarray:
         return np.arange(len(self._candidates) * self.rows.sets) % self.rows.sets
+
+    @cached_property
+    def _kept(self) -> np.ndarray:
+        """The positions in the batch that are still searched."""
+        return np.arange(len(self._members))
 
     @cached_property
     def _family_space(self) -> Space:
@@ -161,34 +173,75 @@ class Starter:
 
     def _maxima(self, restricted: bool) -> np.ndarray:
         """In the engine's coordinates. REML's are sought from those of the whole likelihood."""
-        if restricted in self._found:
-            return self._found[restricted]
-        engine, call = self.engine, self.call._replace(restricted=restricted)
-        profiled = isinstance(engine, NormalEngine) and not engine.has_terms
-        search, skipped = self._search(profiled), self.first * profiled
-        objective: Objective = Called(engine, call)
-        if isinstance(engine, NormalEngine) and profiled:
-            objective = Of(
-                lambda values, sets, order: engine.profiled(values, sets, call._replace(order=order))
-            )
-        rough = Called(engine, call._replace(roughly=True)) if engine.noise else objective
-        if restricted:
-            points = search.clear_of_zero(self._maxima(False)[:, skipped:])
-        else:
-            points = search.by_moments(rough, self._cold[:, skipped:])
-        search = search.rescaled(points)
-        if isinstance(engine, Marginal) and engine.accurate:
-            if len(self.structure.entries) > 1:
-                ended = search.maximum(rough, points, _ROUGH_PRECISION, _ROUGH_PASSES)
-                points = np.where(
-                    np.isfinite(ended.value)[:, None], search.clear_of_zero(ended.point), points
-                )
-            engine.forget_best()
-        points = search.with_zeros_tried(objective, search.maximum(objective, points), rough)
-        if isinstance(engine, NormalEngine) and profiled:
-            points = engine.completed(points, self._members, call)
-        self._found[restricted] = np.where(np.isfinite(points).all(axis=1)[:, None], points, self._cold)
+        if restricted not in self._found:
+            engine, call = self.engine, self.call._replace(restricted=restricted)
+            if isinstance(engine, NormalEngine) and not engine.has_terms:
+                points = self._of_least_squares(engine, call)
+            else:
+                points = self._of_any_family(call)
+            self._found[restricted] = np.where(np.isfinite(points), points, self._cold[self._kept])
         return self._found[restricted]
+
+    def _first_points(self, search: Search, objective: Objective, restricted: bool) -> np.ndarray:
+        skipped = self.first - search.first
+        if restricted:
+            return search.clear_of_zero(self._maxima(False)[:, skipped:])
+        return search.by_moments(objective, self._cold[:, skipped:])
+
+    def _of_least_squares(self, engine: NormalEngine, call: Call) -> np.ndarray:
+        """The coefficients and sigma are profiled out."""
+        objective = Of(lambda values, sets, order: engine.profiled(values, sets, call._replace(order=order)))
+        search = self._search(profiled=True)
+        search = search.rescaled(points := self._first_points(search, objective, call.restricted))
+        return engine.completed(
+            self._finished(search, objective, objective, points, call), self._members, call
+        )
+
+    def _finished(
+        self, search: Search, objective: Objective, rough: Objective, points: np.ndarray, call: Call
+    ) -> np.ndarray:
+        """REML favours larger variances than ML does, so a zero that ML has ruled out stays so."""
+        ended = search.maximum(objective, points, self._precision)
+        if call.restricted and not self._zeros_compete:
+            return ended.point
+        points, self._zeros_compete = search.with_zeros_tried(objective, ended, rough)
+        return points
+
+    def _of_any_family(self, call: Call) -> np.ndarray:
+        """Laplace's method leads the way, and shows which candidates are worth a quadrature."""
+        engine, search = self.engine, self._search(profiled=False).take(self._kept)
+        objective = rough = Called(engine, call)
+        if accurate := isinstance(engine, Marginal) and engine.accurate:
+            rough = Called(engine, call._replace(roughly=True))
+        search = search.rescaled(points := self._first_points(search, rough, call.restricted))
+        several = len(self._candidates) > 1 and not call.restricted
+        if several or (accurate and len(self.structure.entries) > 1):
+            ended = search.maximum(rough, points, _ROUGH_PRECISION, _ROUGH_PASSES)
+            points = np.where(np.isfinite(ended.value)[:, None], search.clear_of_zero(ended.point), points)
+            if several:
+                self._kept = self._promising(ended)
+                search, points = search.take(self._kept), points[self._kept]
+        if isinstance(engine, Marginal):
+            engine.forget_best()
+        return self._finished(search, objective, rough, points, call)
+
+    def _promising(self, ended: SearchEnd) -> np.ndarray:
+        """The positions in the batch of the candidates that may lead some set to a maximum of their own."""
+        count = len(self._candidates)
+        values = np.nan_to_num(ended.value, nan=-np.inf, neginf=-np.inf).reshape(count, -1)
+        points = (ended.point / ended.scale[: self.rows.sets][self._members]).reshape(
+            count, self.rows.sets, -1
+        )
+        points[:, :, self.first :] = np.abs(points[:, :, self.first :])
+        is_free = [candidate.limit is None for candidate in self._candidates]
+        kept: list[int] = []
+        for i in sorted(range(count), key=lambda i: (not is_free[i], -np.median(values[i]))):
+            wanted = values[i] > values.max(axis=0) - _HOPELESS
+            for other in (other for other in kept if is_free[i]):
+                wanted &= np.abs(points[i] - points[other]).max(axis=1) > _ROUGH_PRECISION
+            if not kept or wanted.any():
+                kept.append(i)
+        return np.arange(len(self._members)).reshape(count, -1)[kept].ravel()
 
     def own_coordinates(self, theta: np.ndarray) -> np.ndarray:
         """From the entries of theta that follow the family's."""
@@ -198,7 +251,7 @@ class Starter:
         """From the engine's coordinates to those of the likelihood, less what is fixed."""
         model, family = self.model, points[:, : self.first]
         sigma = np.exp(family[:, -1, None, None]) if self.is_relative else 1.0
-        floors = _FLOOR * self._units / np.sqrt(self.rows.length)
+        floors = _FLOOR * self._units[self._kept] / np.sqrt(self.rows.length)
         theta = []
         factors = lower_factors(self.structure, points[:, self.first :])
         for (term, span), factor, triangle in zip(self.structure.spans(), factors, self.triangles):
@@ -209,13 +262,13 @@ class Starter:
         is_free = [name not in model.fixed for term in self.structure.terms for name in term.names]
         return np.hstack([family, self.own_coordinates(np.hstack(theta)[:, is_free])])
 
-    def starts(self, restricted: bool, warm: bool) -> Sequence[StartingPoint]:
-        cold = self._in_public(self._cold)
-        points = self._in_public(self._maxima(restricted)) if self.is_free else cold
-        by_candidate = (np.split(own, len(self._candidates)) for own in (points, cold))
-        found = [
-            replace(start, points=own, origin=far) for start, own, far in zip(self._candidates, *by_candidate)
-        ]
+    def starts(self, restricted: bool) -> Sequence[StartingPoint]:
+        maxima = self._maxima(restricted) if self.is_free else None
+        cold = self._in_public(self._cold[self._kept])
+        points = cold if maxima is None else self._in_public(maxima)
+        kept = [self._candidates[position // self.rows.sets] for position in self._kept[:: self.rows.sets]]
+        by_candidate = (np.split(own, len(kept)) for own in (points, cold))
+        found = [replace(start, points=own, origin=far) for start, own, far in zip(kept, *by_candidate)]
         stated = [
             self.model.parameters.named(name).index or 0
             for name in self.model.specification.start
