@@ -15,7 +15,7 @@ from likely.kernels import Kernel
 from likely.models.mixed.cholesky import Cholesky, scaled, standardised
 from likely.models.mixed.integrand import Integrand, Terms
 from likely.models.mixed.modes import Mode, Point
-from likely.models.mixed.small import outer_sums
+from likely.models.mixed.small import outer_sums, times, transposed
 from likely.optimize import Evaluation
 from likely.regression.density import RowKernel
 from likely.regression.row_sum import chain
@@ -147,10 +147,13 @@ def nearby(mode: Mode, moves: np.ndarray) -> tuple[Integrand, list[np.ndarray]]:
     point, own = mode.point, mode.point.integrand
     integrand = own.at((own.points + moves).reshape(-1, moves.shape[2]), np.tile(own.members, len(moves)))
     standard = [np.tile(values, (1, len(moves), 1)) for values in point.standard]
-    changes = [
-        moved.reshape(len(base), len(moves), *base.shape[1:]) - base[:, None]
-        for moved, base in zip(Point(integrand, standard).score, point.score)
-    ]
+    # To first order alone. The product of two changes is large where the rows are very informative.
+    moved, count = Point(integrand, standard).slopes, len(moves)
+    changes = []
+    for base, factor, slopes, slope in zip(own.factors, integrand.factors, moved, point.slopes):
+        factor = factor.reshape(*base.shape[:2], count, -1, 1) - base[:, :, None]
+        slopes = slopes.reshape(len(slope), count, *slope.shape[1:]) - slope[:, None]
+        changes.append(times(transposed(base), slopes) + times(transposed(factor), slope[:, None]))
     return integrand, [u + step.reshape(u.shape) for u, step in zip(standard, mode.factor.solve(changes))]
 
 

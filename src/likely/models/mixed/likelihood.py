@@ -126,6 +126,8 @@ class MixedLikelihood(Likelihood):
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
         (count, size), first = points.shape, self.first
+        if not count:
+            return Evaluation(np.zeros(0), np.zeros((0, size)), np.zeros((0, size, size)))
         inner, slopes, bends = self.engine_points(points)
         value, gradient, hessian = self.engine(inner, members, self.call._replace(order=request.order))
         value, moving = value + pick(self._constant, members), slice(size - len(self._to_theta), size)

@@ -6,7 +6,7 @@ through. In standard deviations and correlations it is a limit, and one on the w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +23,8 @@ _WITHIN_ERRORS = 6.0
 _HOPELESS = 1.0
 # In units. A search that starts nearer to zero would leave it slowly, as there is no slope there.
 _CLEAR_OF_ZERO = 0.05
+# A standard deviation that would shrink to less than this share is on its way to 0, where true curvatures lead.
+_LEAST_RATIO = 0.03
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,6 @@ def lower_factors(structure: Structure, values: np.ndarray) -> list[np.ndarray]:
     return factors
 
 
-def lower_entries(structure: Structure, factors: Sequence[np.ndarray]) -> np.ndarray:
-    return np.hstack([factor.mT[:, *zip(*term.pairs)] for term, factor in zip(structure.terms, factors)])
-
-
 class Search:
     """Points end in the structure's entries. `groups` counts those of each term, for each member."""
 
@@ -60,20 +58,27 @@ class Search:
     def take(self, which: np.ndarray) -> Search:
         return Search(self.structure, self.members[which], self.space.take(which), self.groups[which])
 
-    def by_moments(self, objective: Objective, points: np.ndarray) -> np.ndarray:
-        """One step of EM, which the gradient gives. Where groups are large it goes nearly all the way, and
-        Newton's method would take a dozen."""
-        slopes = objective(points, self.members, Request(order=1)).gradient
-        own = (lower_factors(self.structure, array[:, self.first :]) for array in (points, slopes))
-        factors = []
-        for factor, slope, groups in zip(*own, self.groups.T):
-            half = np.tril(factor.mT @ slope) / groups[:, None, None]
-            moments = np.nan_to_num(
-                np.eye(len(half.T)) + half + np.tril(half, -1).mT, nan=0, posinf=0, neginf=0
-            )
-            values, axes = np.linalg.eigh(moments)
-            factors.append(factor @ np.linalg.cholesky(axes * values.clip(1e-2, 1e4)[:, None] @ axes.mT))
-        return np.hstack([points[:, : self.first], lower_entries(self.structure, factors)])
+    def _steered(self, objective: Objective) -> Objective:
+        """With the curvatures on the diagonal that take Newton's step to the top of a balanced design's
+        likelihood, -groups (log t + s / t) / 2, where t is the variance plus a constant.
+
+        They tend to the true ones. Those would overshoot from above, and creep from below.
+        """
+        sizes = [term.size for term in self.structure.terms]
+        counts = np.zeros((self.members.max() + 1, len(self.diagonal)))
+        counts[self.members] = np.repeat(self.groups, sizes, axis=1)
+
+        def steered(points: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
+            found, own, groups = objective(points, members, Request(order)), self.diagonal, counts[members]
+            sd, slope, bend = points[:, own], found.gradient[:, own], found.hessian[:, own, own]
+            by_variance, twice = slope / (2 * sd), (bend - slope / sd) / (4 * sd * sd)
+            precision = (np.sqrt(4 * by_variance**2 - 2 * groups * twice) - 2 * by_variance) / groups
+            ratio = np.sqrt(1 + 2 * by_variance / (groups * (precision * sd) ** 2))
+            wanted = -groups * (precision * sd) ** 2 * (1 + ratio)
+            found.hessian[:, own, own] = np.where((precision > 0) & (ratio > _LEAST_RATIO), wanted, bend)
+            return found
+
+        return Of(steered)
 
     def rescaled(self, points: np.ndarray) -> Search:
         """With units no smaller than the effects' own standard deviations."""
@@ -94,7 +99,7 @@ class Search:
     def maximum(
         self, objective: Objective, points: np.ndarray, precision: float, passes: int = _PASSES
     ) -> SearchEnd:
-        return maximise(objective, points, self.members, self.space, precision, passes)
+        return maximise(self._steered(objective), points, self.members, self.space, precision, passes)
 
     def with_zeros_tried(
         self, objective: Objective, ended: SearchEnd, rough: Objective

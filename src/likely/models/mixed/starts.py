@@ -182,17 +182,17 @@ class Starter:
             self._found[restricted] = np.where(np.isfinite(points), points, self._cold[self._kept])
         return self._found[restricted]
 
-    def _first_points(self, search: Search, objective: Objective, restricted: bool) -> np.ndarray:
+    def _first_points(self, search: Search, restricted: bool) -> np.ndarray:
         skipped = self.first - search.first
         if restricted:
             return search.clear_of_zero(self._maxima(False)[:, skipped:])
-        return search.by_moments(objective, self._cold[:, skipped:])
+        return self._cold[:, skipped:]
 
     def _of_least_squares(self, engine: NormalEngine, call: Call) -> np.ndarray:
         """The coefficients and sigma are profiled out."""
         objective = Of(lambda values, sets, order: engine.profiled(values, sets, call._replace(order=order)))
         search = self._search(profiled=True)
-        search = search.rescaled(points := self._first_points(search, objective, call.restricted))
+        search = search.rescaled(points := self._first_points(search, call.restricted))
         return engine.completed(
             self._finished(search, objective, objective, points, call), self._members, call
         )
@@ -213,7 +213,7 @@ class Starter:
         objective = rough = Called(engine, call)
         if accurate := isinstance(engine, Marginal) and engine.accurate:
             rough = Called(engine, call._replace(roughly=True))
-        search = search.rescaled(points := self._first_points(search, rough, call.restricted))
+        search = search.rescaled(points := self._first_points(search, call.restricted))
         several = len(self._candidates) > 1 and not call.restricted
         if several or (accurate and len(self.structure.entries) > 1):
             ended = search.maximum(rough, points, _ROUGH_PRECISION, _ROUGH_PASSES)
