@@ -100,7 +100,7 @@ class Truth:
                 f"{family.support.needs}."
             )
         if formula is None and (specification.family is own.family or not self._needs_table(specification)):
-            labels = getattr(true_family, "levels", None) or getattr(true_family, "components", ())
+            labels = getattr(true_family, "levels", None) or true_family.columns
             family = family if family is own.family else family.for_response(labels)
             columns = self.model.columns if family is own.family else ()
             return Scenario(

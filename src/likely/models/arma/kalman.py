@@ -52,18 +52,24 @@ class StateSpace:
         return self._lyapunov((self.loading @ self.loading.mT)[:, None])[:, 0]
 
     @cached_property
-    def _powers(self) -> list[np.ndarray]:
-        """T, its square, the square of that and so on, until they vanish."""
-        powers = [self.transition[:, None]]
-        while len(powers) < _DOUBLINGS and (np.abs(powers[-1]) > _VANISHED).any():
-            powers.append(powers[-1] @ powers[-1])
-        return powers
+    def _powers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """T, its square, the square of that and so on, each for the members in which it has not vanished."""
+        members, power, powers = np.arange(len(self.transition)), self.transition[:, None], []
+        while len(members) and len(powers) < _DOUBLINGS:
+            powers.append((members, power))
+            power = power @ power
+            if not (left := np.abs(power).max(axis=(1, 2, 3)) > _VANISHED).all():
+                members, power = members[left], power[left]
+        return [*powers, (members, power)]
 
     def _lyapunov(self, forcing: np.ndarray) -> np.ndarray:
         """P = T P T' + `forcing`, for (members, any, size, size), by doubling the terms of its series."""
-        for power in self._powers[:-1]:
-            forcing = forcing + power @ forcing @ power.mT
-        return np.where(np.abs(self._powers[-1]).max(axis=(2, 3), keepdims=True) > _VANISHED, np.nan, forcing)
+        total = np.array(forcing)
+        for members, power in self._powers[:-1]:
+            some = members if len(members) < len(total) else slice(None)
+            total[some] += power @ total[some] @ power.mT
+        total[self._powers[-1][0]] = np.nan
+        return total
 
     def fresh(self) -> np.ndarray:
         """The filter's state before any row: (members, filter size)."""

@@ -25,8 +25,8 @@ MAX_LAGS = 30
 _BURN_IN = 300
 # A process whose persistence is nearer to 1 than this is started as if it were not.
 _LEAST_DECAY = 0.02
-# Pairs of the sums of `alpha` and of `beta`: typical of daily returns, quick to forget, and slow to.
-_STARTS, _ARCH_START = ((0.08, 0.88), (0.2, 0.4), (0.02, 0.975)), (0.3, 0.0)
+# Pairs of the sums of `alpha` and of `beta`: typical of daily returns, quick to forget, slow to, and at once.
+_STARTS, _ARCH_START = ((0.08, 0.88), (0.2, 0.4), (0.02, 0.975), (0.1, 0.02)), (0.3, 0.0)
 
 
 class GARCH(Family):

@@ -105,6 +105,7 @@ class MarkovObjective(SeriesObjective):
         super().__init__(model, rows, cells, multiplier)
         assert isinstance(model.family, HiddenMarkov)
         self.family, self.count = model.family, len(model.family.components)
+        self.cost = float(self.count * rows.length + 1000)
         self.logs = state_log_likelihoods(model, rows)
         self.kinked = any(map(kinks, self.logs))
         if self.kinked:

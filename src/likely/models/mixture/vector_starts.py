@@ -1,7 +1,7 @@
 """Where to search a mixture of normal vectors from.
 
 Many seeded trials take a few EM steps, and the best take more (Biernacki, Celeux and Govaert 2003). The best
-is then rearranged, by moving one component into another or onto the worst-fitted rows, while that gains.
+is then rearranged, by moving one component into another or onto a few rows, while that gains.
 """
 
 from __future__ import annotations
@@ -22,12 +22,13 @@ from likely.regression.specification import MAIN
 _TRIALS_EACH, _FEWEST_TRIALS, _TRIAL_CELLS = 40, 12, 300_000
 # The steps of each heat, after which a third of the trials go on.
 _HEATS, _GO_ON = (8, 16, 40), 3
-# Rearranging goes on for so many rounds, while it gains this much.
-_ROUNDS, _GAIN = 6, 0.1
+# Rearranging goes on for so many rounds at most. It ends with the first that gains less than this, if the
+# best maximum has a clear lead. Close rivals are the mark of many more, and it then waits for several.
+_ROUNDS, _GAIN, _CLEAR_LEAD, _PATIENCE = 12, 0.1, 15.0, 4
 # So many maxima are handed on, if they are within reach of the best and differ from each other in value.
 _KEPT, _OUT_OF_REACH, _SAME_VALUE = 4, 5.0, 0.02
-# A split moves its halves so many widths apart; a component on the worst-fitted rows starts so narrow.
-_SPLIT, _NARROW = 0.7, 0.5
+# A split moves its halves so many widths apart; a component about one row starts so narrow.
+_SPLIT, _NARROW = 0.7, 0.4
 
 
 def _drawn(weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
@@ -61,23 +62,26 @@ def _seeded(cloud: Cloud, trials: int, rng: np.random.Generator) -> Mixtures:
 
 
 def _rearranged(cloud: Cloud, best: Mixtures, trials: int, rng: np.random.Generator) -> Mixtures:
-    """With a spare component as one half of another, along its longest axis or at random, or on far rows."""
+    """With a spare component as one half of another, along its longest axis or any, or about one row."""
     sets, count, size = np.arange(len(cloud.y)), cloud.count, cloud.y.shape[1]
-    shares, slopes, cov = (part[:, 0] for part in best)
+    shares, cov = best.shares[:, 0], best.cov[:, 0]
     variances, axes = np.linalg.eigh(np.nan_to_num(cov))
     roots, joint = axes * np.sqrt(np.abs(variances))[..., None, :], cloud.log_joint(best)[:, 0]
     worst = np.where(cloud.weights > 0, joint.max(axis=1), np.inf).argmin(axis=1)
-    beyond = cloud.y[sets, :, worst][:, None] - (cloud.x[sets, None, None, :, worst] @ slopes)[:, :, 0]
+    anywhere = _drawn(cloud.weights[:, None], rng.random(trials))
     # The smaller components are the first to be spared, and the larger to be split.
     by_size = np.argsort(shares, axis=1)
     pairs = [(i, j) for i in range(count) for j in reversed(range(count)) if i != j]
-    moves = [(0, 0), (1, 1), *itertools.islice(itertools.cycle(pairs), trials - 2)]
+    alone = [(i, i) for i in range(count)]
+    moves = itertools.islice(itertools.chain(alone[:2], itertools.cycle(pairs + 2 * alone)), trials)
     found = best.take(np.zeros((len(sets), trials), int))
     for trial, (i, j) in enumerate(moves):
         spare, parent = (sets, trial, by_size[:, i]), (sets, trial, by_size[:, j])
         if i == j:
-            found.slopes[(*spare, 0)] += beyond[sets, by_size[:, i]]
-            found.cov[spare] = _NARROW**2 * cov.mean(axis=1)
+            row = worst if trial < 2 else anywhere[:, trial]
+            fitted = (cloud.x[sets, None, :, row] @ found.slopes[spare])[:, 0]
+            found.slopes[(*spare, 0)] += cloud.y[sets, :, row] - fitted
+            found.cov[spare], found.shares[spare] = _NARROW**2 * cov.mean(axis=1), _NARROW**2 / count
             continue
         direction = np.eye(size)[-1] if trial < len(pairs) + 2 else rng.standard_normal(size)
         step = roots[sets, by_size[:, j]] @ (_SPLIT * direction / np.linalg.norm(direction))
@@ -113,12 +117,16 @@ def _maxima(cloud: Cloud, warm: bool) -> tuple[Mixtures, np.ndarray]:
     rng, affordable = np.random.default_rng(0), _TRIAL_CELLS // (cloud.count * cloud.y.shape[2])
     trials = _FEWEST_TRIALS if warm else max(min(affordable, _TRIALS_EACH * cloud.count), _FEWEST_TRIALS)
     found, values = _winners(cloud, seeded := _seeded(cloud, trials, rng))
+    idle = np.zeros(len(values), int)
     for _ in range(0 if warm else _ROUNDS):
-        best = Mixtures(*(part[:, :1] for part in found))
-        more, others = _winners(cloud, _rearranged(cloud, best, max(trials // 2, _FEWEST_TRIALS), rng))
-        gained = (others[:, 0] > values[:, 0] + _GAIN).any()
+        # After a round without gain, the next best takes its turn, beside new seeds.
+        turn = np.where(values[np.arange(len(idle)), idle % 2] > -np.inf, idle % 2, 0)
+        tried = [_rearranged(cloud, found.take(turn[:, None]), max(trials // 2, _FEWEST_TRIALS), rng)]
+        tried += [_seeded(cloud, trials // 2, rng)] if idle.any() else []
+        more, others = _winners(cloud, Mixtures.joined(tried))
+        idle = np.where(others[:, 0] > values[:, 0] + _GAIN, 0, idle + 1)
         found, values = _best(Mixtures.joined([found, more]), np.c_[values, others], _KEPT)
-        if not gained:
+        if (idle >= np.where(values[:, 0] - values[:, 1] > _CLEAR_LEAD, 1, _PATIENCE)).all():
             break
     worthy = values[:, :_KEPT] > values[:, :1] - _OUT_OF_REACH
     chosen = np.where(worthy, 1 + np.arange(_KEPT), worthy[:, :1])
