@@ -102,7 +102,8 @@ class Linear:
         if self.matrix is None:
             return slopes
         columns = self.matrix.block(members, block).spread_out()[:, None, None]
-        return (slopes[..., None, :] * columns).reshape(*slopes.shape[:2], -1, slopes.shape[3])
+        products = slopes[..., None, :] * columns
+        return products.reshape(*products.shape[:2], -1, products.shape[4])
 
 
 class Moments(NamedTuple):

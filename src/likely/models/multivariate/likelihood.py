@@ -70,11 +70,16 @@ class GaussianVectors:
         return functools.reduce(Moments.plus, map_blocks(of, blocks))
 
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
-        moments, (count, size) = self._moments(points, members), points.shape
+        return self.from_moments(self._moments(points, members), points, members, request.order)
+
+    def from_moments(
+        self, moments: Moments, points: np.ndarray, members: np.ndarray, order: int
+    ) -> Evaluation:
+        count, size = points.shape
         precision, log_determinant = inverted(self.normals.covariances(points, members))
         squares = (precision * moments.rr).sum(axis=(2, 3))
         value = -0.5 * (moments.n * (self.normals.size * LOG_2PI + log_determinant) + squares)[:, 0]
-        if not request.order:
+        if not order:
             return Evaluation(self.multiplier * value, np.zeros((count, size)), np.zeros((count, size, size)))
         gradient, hessian = self.normals.derivatives(moments, precision)
         found = by_entry(Evaluation(value, gradient[:, 0], hessian[:, 0]), self._places)
