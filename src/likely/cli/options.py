@@ -87,6 +87,13 @@ rows = together(
     ),
 )
 
+models = together(
+    listing("-f", "--family", "--families", metavar="FAMILY", help="One or more; by default normal."),
+    click.option(
+        "--model", "models", nargs=2, multiple=True, metavar="FORMULA FAMILY", help="One more model."
+    ),
+)
+
 timing = together(
     click.option("--time", metavar="COLUMN", help="For a series: the column that puts the rows in order."),
     click.option("--series", metavar="COLUMN", help="Marks separate series, which share the parameters."),
@@ -171,6 +178,18 @@ file = together(
     ),
     click.option(
         "--na", multiple=True, metavar="WORD", help="A word or code for a missing value. Repeatable."
+    ),
+    click.option(
+        "--strip",
+        multiple=True,
+        metavar="SIGN",
+        help="A currency sign or a unit to take off numbers. Repeatable.",
+    ),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="CONDITION",
+        help="""Keep only rows such as 'age >= 18' or 'sex == "F"'. Repeatable.""",
     ),
     click.option("--encoding", metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252."),
 )
