@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import optimize, stats
+from support import quiet_fit
 
 import likely as lk
 from likely.cli import main
@@ -292,3 +293,33 @@ def test_a_cluster_gives_the_same_results(values, run, monkeypatch):
             assert cluster.scheduler.n_tasks > before
         with pytest.raises(ValueError, match="No clients"):
             default_client()
+
+
+@pytest.mark.parametrize(
+    ("text", "family"),
+    [
+        ("arma(1, 1)", lk.ARMA(1, 1)),
+        ("garch(asymmetric=True, ar=1)", lk.GARCH(asymmetric=True, ar=1)),
+        ("hidden_markov(normal, normal)", lk.HiddenMarkov("normal", "normal")),
+    ],
+)
+def test_a_series_is_fitted_saved_and_forecast(text, family, values):
+    table = pd.read_csv(lk.example("sp500"))[:600].assign(
+        day=[*range(300)] * 2, fund=["a"] * 300 + ["b"] * 300
+    )
+    table.iloc[::-1].to_csv("rows.csv", index=False)
+    found = values(f"fit rows.csv change -f '{text}' --time day --series fund --method wald --save fit.json")
+    fit = quiet_fit(table, "change", family, series="fund")
+    assert found["loglik"] == pytest.approx(fit.loglik)
+    ahead = values("predict fit.json --at fund=b --at fund=b")
+    assert ahead["volatility"] == pytest.approx(fit.forecast(2, {"fund": "b"}).std(), rel=1e-5)
+
+
+def test_a_mixture_of_vectors_is_fitted_and_reported(values, tmp_path):
+    family = "mixture(multivariate_normal, multivariate_normal)"
+    found = values(
+        f"fit example:cars 'speed + dist' -f '{family}' --method wald --report page.html --save fit.json"
+    )
+    assert found["loglik"] == pytest.approx(lk.fit(CARS, "speed + dist", family).loglik)
+    assert "likeliest component" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert values("predict fit.json")["mean[dist]"] == pytest.approx([CARS.dist.mean()])

@@ -139,6 +139,7 @@ KINDS = {
     "mixture": lambda: fit("two", lk.Mixture(lk.Normal(), lk.Normal())),
     "mixture_terms": lambda: fit("two", lk.Mixture(lk.Normal(sigma=1), lk.Logistic(), weight="~ x")),
     "mixture_fixed": lambda: fit("two", lk.Mixture("normal", "normal", weight=np.array([0.4, 0.6]))),
+    "vector_mixture": lambda: fit("two + y ~ x", lk.Mixture("multivariate_normal", "multivariate_normal")),
     "zero_inflated": lambda: fit("count ~ x", lk.ZeroInflated("poisson", zero="~ dose")),
     "hurdle": lambda: fit("count ~ x", lk.Hurdle("poisson")),
     "random_intercept": lambda: fit("y ~ x + (1 | site)"),

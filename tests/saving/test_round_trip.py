@@ -34,7 +34,7 @@ def refusals(kind):
     """The questions that a fit must refuse. Two refusals alike would otherwise pass for agreement."""
     if not made(kind).usable:
         return {"confint", "wald", "pvalues", "mean", "quantile", "derived", "new"}
-    if kind in ("maximized", "maximized_total", "by_row", "dirichlet", "multivariate"):
+    if kind in ("maximized", "maximized_total", "by_row", "dirichlet", "multivariate", "vector_mixture"):
         return {"mean", "quantile", "new"}  # there is no distribution of one number for a new row
     if kind == "categorical_fixed":
         return {"derived", "new"}

@@ -100,8 +100,8 @@ class Prior:
                 targets = [parameters.named(key)]
             else:
                 targets = [p for p in _group(key, model) if p.name not in named]
-            if targets:
-                prior._add(targets, as_distribution(given, f"The prior of `{key}`"))
+            for some in _by_simplex(targets) if targets else ():
+                prior._add(some, as_distribution(given, f"The prior of `{key}`"))
         return prior
 
     def _add(self, targets: list[Reported], distribution: Family) -> None:
@@ -234,6 +234,15 @@ def _are_shares(targets: list[Reported]) -> bool:
     return len({name for target in targets for name in target.response_scale.symbols}) == len(targets) - 1
 
 
+def _by_simplex(targets: list[Reported]) -> list[list[Reported]]:
+    """A table such as `transition`, row by row if each row's shares sum to 1."""
+    rows: dict[str, list[Reported]] = {}
+    for target in targets:
+        rows.setdefault(target.name.partition(",")[0], []).append(target)
+    several = len(rows) > 1 and all(len(row) > 1 and _are_shares(row) for row in rows.values())
+    return list(rows.values()) if several else [targets]
+
+
 def _group(key: str, model: Model) -> list[Reported]:
     """What "slopes", or the name of a vector such as "p" for `p[a]` and `p[b]`, stands for."""
     reported = model.parameters.reported
@@ -241,7 +250,8 @@ def _group(key: str, model: Model) -> list[Reported]:
         if slopes := [p for p in reported if p.is_slope]:
             return slopes
         raise LikelyError("There is a prior on `slopes`, but the model has no terms besides intercepts.")
-    if members := [p for p in reported if p.name.startswith(f"{key}[") and p.owner is None]:
+    beginnings = (f"{key}[", f"{key.removesuffix(']')},")  # the second is of one row of a table
+    if members := [p for p in reported if p.name.startswith(beginnings) and p.owner is None]:
         return members
     if levels := [p for p in reported if p.column is not None and p.name.startswith(f"{key}[T.")]:
         return levels

@@ -199,7 +199,8 @@ class VectorMixture(Mixture):
         return [[numbered(name, j) for name in family.names] for j, family in self._numbered]
 
     def for_response(self, levels: Sequence[Hashable]) -> Mixture:
-        return Mixture(*(family.for_response(levels) for family in self.components), weight=self._weight)
+        family = Mixture(*(own.for_response(levels) for own in self.components), weight=self._weight)
+        return family.given(**{name: self._given.get(name) for name in self.logits})
 
     def violations(self, y: np.ndarray, known: Known) -> Iterator[tuple[np.ndarray, str]]:
         return iter(())

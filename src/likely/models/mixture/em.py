@@ -17,7 +17,7 @@ from likely.models.normals import inverted, swept, triangle
 
 # A width below this share of the others' is a collapse onto a point, a line or a plane.
 COLLAPSED = 1e-5
-# Added to the moments of standardised columns: above their rounding, and below the square of a collapse.
+# Added to the moments of standardised columns: above their rounding. A collapse ends there.
 _FLOOR = 1e-13
 # Keeps the regression of a component solvable where it has no row of some level.
 _RIDGE = 1e-9
@@ -122,7 +122,8 @@ class Cloud:
             chances, np.where(self.weights > 0, np.maximum(self.weights, 1.0), 0.0)[:, None, None]
         )
         estimated = np.isnan(self.held.cov).any(axis=(3, 4))
-        lost = (is_spurious(now.cov, counts) & estimated).any(axis=2) | ~np.isfinite(value)
+        floored = np.linalg.eigvalsh(np.nan_to_num(now.cov))[..., 0] < 10 * _FLOOR
+        lost = ((is_spurious(now.cov, counts) | floored) & estimated).any(axis=2) | ~np.isfinite(value)
         return now, np.where(lost, -np.inf, value)
 
 

@@ -25,8 +25,9 @@ _HEATS, _GO_ON = (8, 16, 40), 3
 # Rearranging goes on for so many rounds at most. It ends with the first that gains less than this, if the
 # best maximum has a clear lead. Close rivals are the mark of many more, and it then waits for several.
 _ROUNDS, _GAIN, _CLEAR_LEAD, _PATIENCE = 12, 0.1, 15.0, 4
-# So many maxima are handed on, if they are within reach of the best and differ from each other in value.
-_KEPT, _OUT_OF_REACH, _SAME_VALUE = 4, 5.0, 0.02
+# One maximum for so many trials, and at least so many, are handed on: some may yet prove to be spikes. They
+# are within reach of the best, and differ from each other in value.
+_TRIALS_TO_ONE_KEPT, _FEWEST_KEPT, _OUT_OF_REACH, _SAME_VALUE = 6, 4, 8.0, 0.02
 # A split moves its halves so many widths apart; a component about one row starts so narrow.
 _SPLIT, _NARROW = 0.7, 0.4
 
@@ -105,10 +106,10 @@ def _best(trials: Mixtures, values: np.ndarray, count: int) -> tuple[Mixtures, n
     )
 
 
-def _winners(cloud: Cloud, trials: Mixtures) -> tuple[Mixtures, np.ndarray]:
+def _winners(cloud: Cloud, trials: Mixtures, kept: int) -> tuple[Mixtures, np.ndarray]:
     for steps in _HEATS:
         trials, values = cloud.stepped(trials, steps)
-        trials, values = _best(trials, values, max(values.shape[1] // _GO_ON, _KEPT))
+        trials, values = _best(trials, values, max(values.shape[1] // _GO_ON, kept))
     return trials, values
 
 
@@ -116,20 +117,21 @@ def _maxima(cloud: Cloud, warm: bool) -> tuple[Mixtures, np.ndarray]:
     """Where a set has fewer than are kept, its best stands for the rest. If it has none, a seed does."""
     rng, affordable = np.random.default_rng(0), _TRIAL_CELLS // (cloud.count * cloud.y.shape[2])
     trials = _FEWEST_TRIALS if warm else max(min(affordable, _TRIALS_EACH * cloud.count), _FEWEST_TRIALS)
-    found, values = _winners(cloud, seeded := _seeded(cloud, trials, rng))
+    kept = max(trials // _TRIALS_TO_ONE_KEPT, _FEWEST_KEPT)
+    found, values = _winners(cloud, seeded := _seeded(cloud, trials, rng), kept)
     idle = np.zeros(len(values), int)
     for _ in range(0 if warm else _ROUNDS):
         # After a round without gain, the next best takes its turn, beside new seeds.
         turn = np.where(values[np.arange(len(idle)), idle % 2] > -np.inf, idle % 2, 0)
         tried = [_rearranged(cloud, found.take(turn[:, None]), max(trials // 2, _FEWEST_TRIALS), rng)]
         tried += [_seeded(cloud, trials // 2, rng)] if idle.any() else []
-        more, others = _winners(cloud, Mixtures.joined(tried))
+        more, others = _winners(cloud, Mixtures.joined(tried), _FEWEST_KEPT)
         idle = np.where(others[:, 0] > values[:, 0] + _GAIN, 0, idle + 1)
-        found, values = _best(Mixtures.joined([found, more]), np.c_[values, others], _KEPT)
+        found, values = _best(Mixtures.joined([found, more]), np.c_[values, others], kept)
         if (idle >= np.where(values[:, 0] - values[:, 1] > _CLEAR_LEAD, 1, _PATIENCE)).all():
             break
-    worthy = values[:, :_KEPT] > values[:, :1] - _OUT_OF_REACH
-    chosen = np.where(worthy, 1 + np.arange(_KEPT), worthy[:, :1])
+    worthy = values[:, :kept] > values[:, :1] - _OUT_OF_REACH
+    chosen = np.where(worthy, 1 + np.arange(kept), worthy[:, :1])
     return Mixtures.joined([seeded.take(np.zeros((len(values), 1), int)), found]).take(chosen), worthy
 
 
