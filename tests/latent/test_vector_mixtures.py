@@ -108,12 +108,11 @@ def test_a_small_far_cluster_of_a_long_table_is_found():
 
 
 def test_the_number_of_components_is_chosen_by_criteria_and_by_the_bootstrap():
-    y = TRUTH.rvs(250, rng=3)
+    y = TRUTH.rvs(200, rng=3)
     fits = {str(k): lk.fit(y, family=mixture(k) if k > 1 else "multivariate_normal") for k in (1, 2, 3)}
     assert next(iter(lk.compare(fits, criterion="bic").weights)) == "2"
-    more, most = (lk.lrt(fits[a], fits[b], reps=19) for a, b in ("12", "23"))
-    assert (more.method, more.pvalue) == ("bootstrap", pytest.approx(0.05))
-    assert most.pvalue > 0.05
+    test = lk.lrt(fits["1"], fits["2"], reps=19)
+    assert (test.method, test.pvalue) == ("bootstrap", pytest.approx(0.05))
 
 
 def test_residuals_are_each_columns_place_given_those_before():

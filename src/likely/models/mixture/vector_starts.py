@@ -20,8 +20,9 @@ from likely.regression.specification import MAIN
 
 # Seeded trials for each component, and the fewest in all. Between those, trials times components times rows.
 _TRIALS_EACH, _FEWEST_TRIALS, _TRIAL_CELLS = 40, 12, 300_000
-# The steps of each heat, after which a third of the trials go on.
-_HEATS, _GO_ON = (8, 16, 40), 3
+# The steps of each heat, after which a third of the trials go on. Components that overlap part slowly, so
+# the heats are longer among close rivals.
+_HEATS, _LONG_HEATS, _GO_ON = (8, 16, 40), (20, 24, 40), 3
 # Rearranging goes on for so many rounds at most. It ends with the first that gains less than this, if the
 # best maximum has a clear lead. Close rivals are the mark of many more, and it then waits for several.
 _ROUNDS, _GAIN, _CLEAR_LEAD, _PATIENCE = 12, 0.1, 15.0, 4
@@ -106,8 +107,10 @@ def _best(trials: Mixtures, values: np.ndarray, count: int) -> tuple[Mixtures, n
     )
 
 
-def _winners(cloud: Cloud, trials: Mixtures, kept: int) -> tuple[Mixtures, np.ndarray]:
-    for steps in _HEATS:
+def _winners(
+    cloud: Cloud, trials: Mixtures, kept: int, heats: tuple[int, ...] = _HEATS
+) -> tuple[Mixtures, np.ndarray]:
+    for steps in heats:
         trials, values = cloud.stepped(trials, steps)
         trials, values = _best(trials, values, max(values.shape[1] // _GO_ON, kept))
     return trials, values
@@ -125,7 +128,9 @@ def _maxima(cloud: Cloud, warm: bool) -> tuple[Mixtures, np.ndarray]:
         turn = np.where(values[np.arange(len(idle)), idle % 2] > -np.inf, idle % 2, 0)
         tried = [_rearranged(cloud, found.take(turn[:, None]), max(trials // 2, _FEWEST_TRIALS), rng)]
         tried += [_seeded(cloud, trials // 2, rng)] if idle.any() else []
-        more, others = _winners(cloud, Mixtures.joined(tried), _FEWEST_KEPT)
+        more, others = _winners(
+            cloud, Mixtures.joined(tried), _FEWEST_KEPT, _LONG_HEATS if idle.any() else _HEATS
+        )
         idle = np.where(others[:, 0] > values[:, 0] + _GAIN, 0, idle + 1)
         found, values = _best(Mixtures.joined([found, more]), np.c_[values, others], kept)
         if (idle >= np.where(values[:, 0] - values[:, 1] > _CLEAR_LEAD, 1, _PATIENCE)).all():
