@@ -4,10 +4,12 @@ from .api.choosing import (
     Average,
     Choice,
     Comparison,
+    CrossValidation,
     Fork,
     Test,
     choose,
     compare,
+    cross_validate,
     lrt,
     power,
     rank,
@@ -19,6 +21,7 @@ from .api.fit import Fit, Profile, Quantity
 from .api.fitting import fit, fit_groups, maximize
 from .api.many import GroupFits, Study, study
 from .api.saving import load
+from .api.table import FitTable, table
 from .api.tests import GoodnessOfFit, TermTests
 from .errors import FitWarning, LikelyError
 from .families import (
@@ -90,10 +93,12 @@ __all__ = [
     "Cauchy",
     "Choice",
     "Comparison",
+    "CrossValidation",
     "Dirichlet",
     "Exponential",
     "Family",
     "Fit",
+    "FitTable",
     "FitWarning",
     "Fork",
     "Gamma",
@@ -139,6 +144,7 @@ __all__ = [
     "ZeroInflated",
     "choose",
     "compare",
+    "cross_validate",
     "example",
     "family",
     "fit",
@@ -152,4 +158,5 @@ __all__ = [
     "selection_rates",
     "study",
     "subsets",
+    "table",
 ]

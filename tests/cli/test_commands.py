@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import optimize, stats
+from support import quiet_fit
 
 import likely as lk
 from likely.cli import main
@@ -143,6 +144,28 @@ def test_compare_from_standard_input_agrees_with_statsmodels(values):
     assert found["lrt"]["steps"][0]["statistic"] == pytest.approx(large.llr)
 
 
+def test_compare_cross_validates(values):
+    line = "compare example:warpbreaks 'breaks ~ 1' 'breaks ~ wool' -f poisson"
+    fits = {formula: lk.fit(BREAKS, formula, "poisson") for formula in ("breaks ~ 1", "breaks ~ wool")}
+    for typed, stated in [
+        ("--folds 5 --seed 3", (5, None, 3)),
+        ("--folds loo --folds-by tension", ("loo", "tension")),
+    ]:
+        found = values(f"{line} {typed}")["cross_validation"]
+        assert found["loglik"] == pytest.approx(dict(lk.cross_validate(fits, *stated).loglik))
+
+
+def test_table_is_the_librarys(run):
+    fits = [lk.fit(CARS, formula).robust() for formula in ("dist ~ 1", "dist ~ speed")]
+    line = "table example:cars 'dist ~ 1' 'dist ~ speed' --robust --stars --show se,p"
+    table = lk.table(fits, ["se", "p"], stars=True)
+    assert run(f"{line} --format latex").stdout == table.to_latex()
+    assert run(line).stdout.strip() == str(table)
+    fits[1].save("a.json")
+    assert run("table a.json --format markdown").stdout == lk.table({"a.json": fits[1]}).to_markdown()
+    assert "2 different names" in run(f"{line} --names a", 2).stderr
+
+
 def test_compare_takes_saved_fits_pairs_and_groups(values, run):
     run("fit example:warpbreaks breaks -f poisson --save a.json")
     run("fit example:warpbreaks 'breaks ~ tension' -f poisson --save b.json")
@@ -270,3 +293,33 @@ def test_a_cluster_gives_the_same_results(values, run, monkeypatch):
             assert cluster.scheduler.n_tasks > before
         with pytest.raises(ValueError, match="No clients"):
             default_client()
+
+
+@pytest.mark.parametrize(
+    ("text", "family"),
+    [
+        ("arma(1, 1)", lk.ARMA(1, 1)),
+        ("garch(asymmetric=True, ar=1)", lk.GARCH(asymmetric=True, ar=1)),
+        ("hidden_markov(normal, normal)", lk.HiddenMarkov("normal", "normal")),
+    ],
+)
+def test_a_series_is_fitted_saved_and_forecast(text, family, values):
+    table = pd.read_csv(lk.example("sp500"))[:600].assign(
+        day=[*range(300)] * 2, fund=["a"] * 300 + ["b"] * 300
+    )
+    table.iloc[::-1].to_csv("rows.csv", index=False)
+    found = values(f"fit rows.csv change -f '{text}' --time day --series fund --method wald --save fit.json")
+    fit = quiet_fit(table, "change", family, series="fund")
+    assert found["loglik"] == pytest.approx(fit.loglik)
+    ahead = values("predict fit.json --at fund=b --at fund=b")
+    assert ahead["volatility"] == pytest.approx(fit.forecast(2, {"fund": "b"}).std(), rel=1e-5)
+
+
+def test_a_mixture_of_vectors_is_fitted_and_reported(values, tmp_path):
+    family = "mixture(multivariate_normal, multivariate_normal)"
+    found = values(
+        f"fit example:cars 'speed + dist' -f '{family}' --method wald --report page.html --save fit.json"
+    )
+    assert found["loglik"] == pytest.approx(lk.fit(CARS, "speed + dist", family).loglik)
+    assert "likeliest component" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert values("predict fit.json")["mean[dist]"] == pytest.approx([CARS.dist.mean()])

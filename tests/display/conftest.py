@@ -43,6 +43,8 @@ def results(table):
         coin.posterior(rng=0),
         lk.lrt(flat, fit),
         lk.choose({"flat": flat, "slope": fit}),
+        lk.cross_validate({"flat": flat, "slope": fit}),
+        lk.table([flat, fit]),
         fit.drop1(),
         fit.test("x = 0"),
         sample.gof(99, rng=0),

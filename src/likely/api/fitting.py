@@ -118,7 +118,7 @@ def fit_groups(
 ) -> GroupFits:
     """Fit the model to each group of the column or columns `by`, as one batch.
 
-    `options` are those of `fit`, such as `link`, `weighting`, `priors`, `start`, `fixed` and `bounds`. Levels,
+    `options` are those of `fit`, such as `link`, `weighting`, `priors`, `fixed` and `time`. Levels,
     and transforms such as `scale`, are those of the whole table. `executor` is a Dask client or a
     `concurrent.futures` executor.
     """

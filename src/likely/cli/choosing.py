@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -88,15 +88,14 @@ def rank(source: str, formula: str | None, families: list[str], **given: Any) ->
 
 \b
 Examples:
-  likely compare example:cars 'dist ~ speed' 'dist ~ poly(speed, 2)' --lrt
+  likely compare example:cars 'dist ~ speed' 'dist ~ poly(speed, 2)' --lrt --folds loo
   likely compare example:warpbreaks 'breaks ~ 1' 'breaks ~ tension' -f poisson -f negative_binomial
   likely compare example:cars dist -f 'normal(mu=a * speed)' -f 'normal(mu=a * speed**b)' \\
       --start a=1,b=1
   likely compare example:warpbreaks breaks --family poisson --by tension""",
 )
 @click.argument("arguments", metavar="FILE [FORMULA]... | FIT.json...", nargs=-1, required=True)
-@options.listing("-f", "--family", "--families", metavar="FAMILY", help="One or more; by default normal.")
-@click.option("--model", "models", nargs=2, multiple=True, metavar="FORMULA FAMILY", help="One more model.")
+@options.models
 @options.listing(
     "--by", metavar="COLUMN", help="Also fit each model to each group, to ask whether groups differ."
 )
@@ -112,6 +111,13 @@ Examples:
 @options.method("chi2", "bootstrap", "exact", help="Of --lrt. By default it suits the models.")
 @click.option("--alpha", type=options.SHARE, help="The size of the tests of --lrt; by default 0.05.")
 @click.option("--reps", type=int, help="How many replicates, for a bootstrap test.")
+@click.option(
+    "--folds",
+    metavar="COUNT|loo",
+    callback=lambda _context, _parameter, text: int(text) if text and text.isdecimal() else text,
+    help="Also cross-validate, in so many folds or by leaving one out.",
+)
+@click.option("--folds-by", metavar="COLUMN", help="Hold out the groups of this column whole.")
 @options.seed
 @_shared
 def compare(arguments: tuple[str, ...], **given: Any) -> None:
@@ -126,36 +132,41 @@ def compare(arguments: tuple[str, ...], **given: Any) -> None:
     saved = inputs.is_saved(arguments[0])
     outputs.check_paths(arguments if saved else arguments[:1], given)
     executor = inputs.cluster(given["scheduler"])
-    fits = _loaded(arguments, given) if saved else _fitted(arguments[0], arguments[1:], given, executor)
+    fits = loaded(arguments, given) if saved else fitted(arguments[0], arguments[1:], given, executor)
+    if len(fits) < 2:
+        raise click.UsageError(
+            "A comparison needs two models or more: several formulas, families or saved fits."
+        )
     table = lk.compare(fits, **taken(given, ("criterion", "nobs", "c_hat")))
     tests = {}
     if given["lrt"]:
         how = taken(given, ("method", "alpha", "reps")) | {"rng": given["seed"], "executor": executor}
         tests["lrt"] = Shown(lk.choose(fits, **how))
+    if given["folds"] is not None or given["folds_by"]:
+        folds = 10 if given["folds"] is None else given["folds"]
+        tests["cross_validation"] = Shown(
+            lk.cross_validate(fits, folds, given["folds_by"], given["seed"], executor=executor)
+        )
     _finish(table, given, tests)
 
 
-def _loaded(paths: Sequence[str], given: dict[str, object]) -> dict[str, Any]:
+def loaded(paths: Sequence[str], given: dict[str, object]) -> dict[str, Any]:
     if stray := taken(given, ("family", "models", "by", *options.MODEL)):
-        raise click.UsageError(f"Saved fits are compared as they are, so --{next(iter(stray))} has no use.")
-    _require_several(paths)
+        raise click.UsageError(f"Saved fits are taken as they are, so --{next(iter(stray))} has no use.")
+    inputs.refuse_without_a_file(given)
     return {path: lk.load(path) for path in paths}
 
 
-def _require_several(names: Sequence[Hashable]) -> None:
-    if len(set(names)) < 2:
-        raise click.UsageError(
-            "A comparison needs two models or more: several formulas, families or saved fits."
-        )
-
-
-def _fitted(
+def fitted(
     source: str, formulas: Sequence[str], given: dict[str, Any], executor: Executor | None
 ) -> dict[str, Any]:
     none: list[object] = [None]  # a file of one column needs no formula
     crossed = itertools.product([*formulas] or none, given["family"] or ["normal"])
-    models = list(dict.fromkeys([*(crossed if formulas or given["family"] else ()), *given["models"]]))
-    _require_several([*models, *given["by"][:1]])
+    models = list(
+        dict.fromkeys(
+            [*(crossed if formulas or given["family"] or not given["models"] else ()), *given["models"]]
+        )
+    )
     varying = [len(set(side)) > 1 for side in zip(*models)]
     data, fits = inputs.data_for_fitting(source, given), dict[str, Any]()
     for formula, family in models:
@@ -163,7 +174,7 @@ def _fitted(
         stated = _options_for(family, [other for _, other in models], given)
         try:
             fits[name] = lk.fit(data, formula, family, **stated)
-            if by := given["by"]:
+            if by := given.get("by"):
                 grouped = f"{name}, by {', '.join(by)}".removeprefix("pooled, ")
                 fits[grouped] = lk.fit_groups(data, formula, family, by=by, executor=executor, **stated)
         except lk.LikelyError as error:
