@@ -13,7 +13,7 @@ from likely.families import Family
 from likely.formula.frame import Frame
 from likely.formula.plan import Plan
 from likely.formula.random_effects import INTERCEPT, group_count, group_labels
-from likely.models.abilities import EffectsByLevel, GroupEffects
+from likely.models.abilities import EffectsByLevel, GroupEffects, IndependentGroups
 from likely.models.mixed.base import WithEffects
 from likely.models.mixed.checks import check_rows
 from likely.models.mixed.distributions import GroupDistributions
@@ -30,7 +30,7 @@ from likely.syntax.tokens import brief
 _SINGULAR = 1e-10
 
 
-class MixedModel(WithEffects, GroupEffects):
+class MixedModel(WithEffects, GroupEffects, IndependentGroups):
     title = "A random effect"
 
     @classmethod
