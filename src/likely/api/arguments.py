@@ -46,7 +46,18 @@ MAX_REPLICATES, MAX_SAMPLE, MAX_DRAWS = 10_000_000, 50_000_000, 1_000_000
 REPLICATES = 2000  # of a bootstrap, by default
 
 # The keywords of `fit` that say what the model is, and those of the bootstrap.
-MODEL_OPTIONS = ("link", "priors", "start", "fixed", "bounds", "reml", "time", "series")
+MODEL_OPTIONS = (
+    "link",
+    "priors",
+    "start",
+    "fixed",
+    "bounds",
+    "reml",
+    "terms",
+    "quadrature",
+    "time",
+    "series",
+)
 WEIGHTED_OPTIONS = (*MODEL_OPTIONS, "weighting")
 BOOTSTRAP_OPTIONS = ("reps", "cluster", "rng", "executor")
 
@@ -133,6 +144,8 @@ checked = Door(
     missing=TEXT.worded('"drop" or "raise"'),
     time=TEXT.worded("a column's name").or_none,
     series=TEXT.worded("a column's name").or_none,
+    terms=by_name('a mapping of names to terms, as in {"a": "~ x"}', TEXT).or_none,
+    quadrature=whole(1, 801).or_none,
     by=SOME_NAMES,
     cluster=_COLUMN.or_none,
     loglik=FUNCTION,
@@ -155,6 +168,8 @@ checked = Door(
     points=whole(3),
     ratio=number("a number above 1, such as 8", lambda ratio: 1 < ratio < math.inf),
     steps=whole(1),
+    effects=one_of(("known", "average", "zero")),
+    term=TEXT.worded('the name of an effect, such as "g" or "x|g"').or_none,
     conditional=FLAG,
     at=by_name("a value or a list of values for each column, as in {'x': 2}", ANYTHING).or_none,
     over=one_of(("rows", "grid")),

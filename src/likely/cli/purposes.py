@@ -25,7 +25,8 @@ def check_at(fits: Iterable[Any], rows: Any, remedy: str) -> None:
     if rows is None and needs:
         example = ",".join(f"{name}=VALUE" for name in needs[:3])
         raise LikelyError(f"The answer depends on {listed(needs)}. {remedy} --at {example}")
-    used = {name.casefold() for name in (*needs, *(design_spec.random or "" for design_spec in records))}
+    groupings = [name for design_spec in records for name in design_spec.plan.random_columns]
+    used = {name.casefold() for name in (*needs, *groupings)}
     if idle := [name for name in (() if rows is None else rows.names) if name.casefold() not in used]:
         warn(f"The model does not use {listed(idle)}, so its value in --at changes nothing.")
 
@@ -33,9 +34,12 @@ def check_at(fits: Iterable[Any], rows: Any, remedy: str) -> None:
 def of_rows(model: Any, options: dict[str, Any], **shown: float) -> dict[str, Any]:
     """`--at` alone asks for the mean."""
     rows, found = options["at"], {}
+    effects = {"effects": options["effects"]} if options.get("effects") else {}
     for name in ("quantile", "survival"):
         if options[name]:
-            found[name] = {label(x): Shown(getattr(model, name)(x, rows), **shown) for x in options[name]}
+            found[name] = {
+                label(x): Shown(getattr(model, name)(x, rows, **effects), **shown) for x in options[name]
+            }
     if options["mean"] or (rows is not None and not found):
-        return {"mean": Shown(model.mean(rows), **shown), **found}
+        return {"mean": Shown(model.mean(rows, **effects), **shown), **found}
     return found
