@@ -235,8 +235,10 @@ class RowLikelihood(Likelihood):
         return DataSummary.of(self.model, self.rows)
 
     def starts(self, objective: Objective, warm: bool = False) -> list[StartingPoint]:
-        rule = self.model.start_rule(self.rows, warm)
-        found = candidates(self.standardised, rule)
+        is_condensed = isinstance(self.centred, RowSum) and self.centred.rows.length < self.length
+        rows = self.centred.rows if is_condensed else self.rows
+        rule = self.model.start_rule(rows, warm)
+        found = candidates(replace(self.standardised, rows=rows), rule)
         if self.model.nonlinear and not warm:
             found += [
                 c
@@ -256,7 +258,7 @@ class RowLikelihood(Likelihood):
         return self.model.starts_beyond(self.standardised, points)
 
     def subsamples(self) -> list[Likelihood]:
-        # A tally of counts is shorter than the table already.
+        # Condensed rows are shorter than the table already.
         length, least = self.centred.rows.length, max(SMALLEST_SUBSAMPLE, 60 * self.model.parameters.size)
         sizes = [least] * (length > 5 * least) + [length // 16] * (length > 100 * least)
         drawn = ((size, self.model.subsample(self.rows, size)) for size in sizes)
