@@ -247,3 +247,14 @@ def test_a_long_regression_on_the_compiled_path():
 def test_bad_input_names_its_cause(call, words):
     with pytest.raises(lk.LikelyError, match=words):
         call()
+
+
+def test_a_wide_fit_agrees_with_statsmodels():
+    """It comes near its maximum by gradients alone."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40_000, 110)) + rng.normal(size=(40_000, 1))
+    y = rng.poisson(np.exp(x @ rng.normal(0, 0.05, 110)))
+    fit = lk.fit(pd.DataFrame(x).add_prefix("x").assign(y=y), "y ~ .", "poisson")
+    peer = sm.Poisson(y, sm.add_constant(x)).fit(disp=0, tol=1e-12)
+    assert values(fit.params) == pytest.approx(peer.params, abs=1e-8)
+    assert values(fit.se) == pytest.approx(peer.bse, rel=1e-4)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import stats
+from scipy import signal, stats
 from support import regression_table
 
 import likely as lk
@@ -57,6 +57,8 @@ def test_leaving_one_out_of_a_linear_model_has_its_closed_form():
         ("real ~ x", "laplace", {"fixed": {"x": 0.06}}),
         ("positive", lk.Gamma(mean="exp(a + b * x / 50)"), {"start": {"a": 0, "b": 0}}),
         ("real + positive ~ x", "multivariate_normal", {}),
+        ("real", lk.Mixture(lk.Normal(sigma=0.5), lk.Normal(sigma=0.5)), {}),
+        ("real ~ x", "gumbel", {"bounds": {"x": (0, 0.05)}}),
     ],
 )
 def test_groups_are_held_out_as_in_a_loop(formula, family, options):
@@ -89,6 +91,23 @@ def test_a_random_intercept_is_scored_on_new_groups_and_so_is_its_rival():
     assert found.loglik["plain"] == pytest.approx(looped(data, "real ~ x", "normal", data.cluster).sum())
     with pytest.raises(lk.LikelyError, match="`cluster` and `g` cross"):
         lk.cross_validate(fits, by="g")
+
+
+@pytest.mark.parametrize(
+    "family", [lk.ARMA(1, 1), lk.GARCH(1, 0, ar=1), lk.HiddenMarkov("normal", "normal")], ids=lambda f: f.name
+)
+def test_separate_series_are_held_out_whole(family):
+    rng = np.random.default_rng(0)
+    unit = np.repeat(list("abcd"), [90, 120, 100, 110])
+    y = 3 * (np.arange(420) // 15 % 2) + signal.lfilter([1], [1, -0.4], rng.standard_t(5, 420))
+    data = pd.DataFrame({"y": y, "unit": unit, "t": np.arange(420)}).sample(frac=1, random_state=0)
+    how = {"family": family, "time": "t", "series": "unit"}
+    expected = sum(
+        lk.fit(test, "y", fixed=dict(lk.fit(data[data.unit != label], "y", **how).params), **how).loglik
+        for label, test in data.groupby("unit")
+    )
+    found = lk.cross_validate({"m": lk.fit(data, "y", **how)})
+    assert found.grouped_by == ("unit",) and found.loglik["m"] == pytest.approx(expected, 1e-6)
 
 
 @pytest.mark.parametrize("how", [{"folds": 5}, {"folds": "loo"}, {"by": "cluster", "folds": 4}])

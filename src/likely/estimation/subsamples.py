@@ -12,10 +12,13 @@ from likely.estimation.search import Search
 from likely.estimation.solutions import Solutions, Status
 from likely.optimize import Outcome, SearchEnd
 from likely.optimize.diagnosis import Spectrum
+from likely.optimize.quasi_newton import by_gradients
 from likely.regression.starts import StartingPoint
 
 # A warm start needs no more than this.
 _PRECISION, _PASSES = 1e-3, 60
+# With more parameters than this, gradients alone bring a start so close that one Hessian can confirm it.
+_WIDE, _CLOSE, _GRADIENT_PASSES = 100, 3e-5, 8
 # On a subsample, maxima further than this below the best cannot overtake it on all rows.
 _OUT_OF_REACH = 30.0
 # Maxima of a subsample that are nearer than this in value are the same.
@@ -29,7 +32,7 @@ def warm_starts(
     problem: Problem, candidates: Sequence[StartingPoint], samples: Sequence[Problem]
 ) -> list[StartingPoint]:
     """Maximise on each subsample in turn. Gives the distinct maxima that are within reach of the best."""
-    warm = list(candidates)
+    warm, ended = list(candidates), None
     for sample in samples:
         search = Search(sample, warm)
         ended = search.maximise(_PRECISION, _PASSES)
@@ -44,7 +47,25 @@ def warm_starts(
             for candidate, moved, keep in zip(warm, points, kept)
             if keep
         ]
+    if (
+        ended is not None
+        and len(ended.outcome) == 1
+        and ended.outcome[0] == Outcome.PEAK
+        and _is_wide(problem)
+    ):
+        return [replace(warm[0], points=by_gradients(problem.objective, ended, _CLOSE, _GRADIENT_PASSES))]
     return warm
+
+
+def _is_wide(problem: Problem) -> bool:
+    """Whether a Hessian costs several gradients, and steps need no care for bounds, kinks or rare levels."""
+    space, likelihood = problem.space, problem.likelihood
+    is_plain = (
+        space.lower is None
+        and space.kink_rate is None
+        and not (space.inequalities or problem.objective.kinked)
+    )
+    return problem.parameters.size > _WIDE and is_plain and likelihood.evenly_informed
 
 
 def _determined_part(search: Search, ended: SearchEnd) -> np.ndarray:

@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -37,7 +38,8 @@ def _steps(expression: Expr, varying: set[str]) -> int:
     return sum(1 if hasattr(np, operation.name) else 20 for operation in operations)
 
 
-@functools.lru_cache(maxsize=256)
+# Each holds about a megabyte, and only this cache keeps it alive.
+@functools.lru_cache(maxsize=128)
 def _fused_loop(
     kept: tuple[Expr, ...], summed: tuple[Expr, ...], varying: frozenset[str]
 ) -> FusedLoop | None:
@@ -55,7 +57,7 @@ class Kernel:
     def __init__(self, kept: Sequence[Expr], summed: Sequence[Expr]) -> None:
         self.kept, self.summed = tuple(kept), tuple(summed)
         self._names = sorted(frozenset().union(*(node.symbols for node in self.kept + self.summed)))
-        self._loops: dict[tuple[str, ...], FusedLoop | None] = {}
+        self._loops: WeakValueDictionary[tuple[str, ...], FusedLoop] = WeakValueDictionary()
 
     def __reduce__(self) -> tuple[object, ...]:
         return Kernel, (self.kept, self.summed)
@@ -88,10 +90,11 @@ class Kernel:
 
     def _loop(self, varying: tuple[str, ...]) -> FusedLoop | None:
         """None where no machine code can run."""
-        if varying not in self._loops:
+        if (loop := self._loops.get(varying)) is None:
             with building:
-                self._loops[varying] = _fused_loop(self.kept, self.summed, frozenset(varying))
-        return self._loops[varying]
+                if (loop := _fused_loop(self.kept, self.summed, frozenset(varying))) is not None:
+                    self._loops[varying] = loop
+        return loop
 
     def _on_numpy(
         self, values: Mapping[str, Numbers], shape: tuple[int, int]

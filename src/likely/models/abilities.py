@@ -146,6 +146,4 @@ class IndependentGroups(Ability):
 
     def groupings_of(self, rows: Rows) -> dict[str, np.ndarray]:
         """Each row's level, by the name of the grouping."""
-        if not rows.groupings:
-            raise LikelyError(self.refusal.format(purpose="folds"))
         return {name: codes[0] for name, codes in rows.groupings.items()}

@@ -69,13 +69,19 @@ class _Refit:
         """By entry of the folds."""
         with np.errstate(all="ignore"):
             problem = pose(self.model, self._training_rows(folds), cells=self.cells)
-            by_row = type(self.model.row_objective(self.rows.at(slice(1)))) is RowSum
-            held = (_HeldRows if by_row else _HeldGroups)(self.model, self.rows, folds)
+            held = (_HeldRows if self._has_row_kernel else _HeldGroups)(self.model, self.rows, folds)
             if self.cov_factor is None:
                 found = estimate(problem)
             else:
                 found = estimate_from(problem, self.theta - held.pull(self.theta, self.cov_factor))
             return HeldOut(_judged(held.loglik, problem, found, folds), found.status)
+
+    @property
+    def _has_row_kernel(self) -> bool:
+        model = self.model
+        return (
+            isinstance(model, IndependentRows) and type(model.row_objective(self.rows.at(slice(1)))) is RowSum
+        )
 
     def _training_rows(self, folds: Folds) -> Rows:
         weights = folds.training_weights(self.rows.weights, self.rows.length)

@@ -13,7 +13,7 @@ from likely.errors import LikelyError, listed, warn
 from likely.families import Family
 from likely.formula.frame import Frame
 from likely.formula.timing import timed
-from likely.models.abilities import Forecasts
+from likely.models.abilities import Forecasts, IndependentGroups
 from likely.models.protocols import Data, Estimate, State
 from likely.models.regression_model import RegressionModel
 from likely.models.series.distributions import FreshSeries, SeriesDistributions, SeriesState
@@ -28,7 +28,7 @@ from likely.tables.wording import counted
 _ONE_STEP = Table((), 1, lambda _: None)
 
 
-class SeriesModel(RegressionModel, Forecasts):
+class SeriesModel(RegressionModel, Forecasts, IndependentGroups):
     """A kind supplies its `row_objective`, and the class of its `conditionals`."""
 
     varies_by_row = True
@@ -88,6 +88,14 @@ class SeriesModel(RegressionModel, Forecasts):
                 "value follows from those before it.",
                 column=name,
             )
+
+    def groupings_of(self, rows: Rows) -> dict[str, np.ndarray]:
+        if self.specification.series is None:
+            raise LikelyError(
+                "The rows of one series do not split into independent parts.",
+                "Compare such models with `lk.compare`, or score later rows with `filter`.",
+            )
+        return {self.specification.series: rows.groupings[SERIES][0]}
 
     def subsample(self, rows: Rows, size: int) -> Rows | None:
         """Unbroken stretches from all along the series, each as a series of its own."""
