@@ -29,9 +29,9 @@ _MANY = 500.0
 class Sensitivity(NamedTuple):
     """For a batch of fits, in the optimiser's coordinates.
 
-    The columns of `coefficients` are a factor of their covariance given the variances, and those of `variances`
-    of theirs. Along each of the latter, the former covariance changes by `slopes`: (sets, variances,
-    coefficients, coefficients), in terms of its own factor.
+    The columns of `coefficients` are a factor of their covariance given the variances, and those of
+    `variances` of theirs. Along each of the latter, the former covariance changes by `slopes`: (sets,
+    variances, coefficients, coefficients), in terms of its own factor.
     """
 
     coefficients: np.ndarray

@@ -182,7 +182,8 @@ def _roots(covariances: np.ndarray) -> np.ndarray:
 def _estimated(
     model: WithEffects, rows: Rows, known: Known, codes: list[np.ndarray], is_known: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The known effects of each row, by predictor, with their slopes in theta and a root of their covariance."""
+    """The known effects of each row, by predictor, with their slopes in theta and a root of their
+    covariance."""
     structure, count = model.structure, len(model.structure.designs)
     loadings = []
     for effects, own in zip(structure.effects, is_known):

@@ -30,8 +30,8 @@ Terms = Mapping[tuple[int, ...], np.ndarray]
 class Density:
     """One row's log-likelihood, in the `symbols` of the `predictors`, and then of any effects that have none.
 
-    `positions` has the symbol that each of the structure's designs adds its effects to. A model's first `size`
-    entries of theta are the family's.
+    `positions` has the symbol that each of the structure's designs adds its effects to. A model's first
+    `size` entries of theta are the family's.
     """
 
     def __init__(self, model: Regression, structure: Structure, rows: Rows, compiled: bool) -> None:

@@ -28,7 +28,8 @@ from likely.regression.standardised import Standardised
 from likely.regression.starts import StartingPoint
 from likely.symbolic.numeric import along_lines, stencil
 
-# A slope whose mean is this many of its standard deviations from 0 ties the intercept's parameters to its own.
+# A slope whose mean is this many of its standard deviations from 0 ties the intercept's parameters to its
+# own.
 _OFF_CENTRE = 30.0
 # A table this long, of which one evaluation costs this much, saves its last Hessian.
 _LONG, _COSTLY = 20_000, 1e6

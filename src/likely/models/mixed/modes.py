@@ -13,8 +13,8 @@ from likely.models.mixed.integrand import Integrand
 from likely.models.mixed.layout import Vectors
 from likely.models.mixed.small import inverse_root, plus_identity, times, transposed
 
-# Squared lengths of the last Newton step, in standard deviations given the rows. Laplace's determinant changes
-# in proportion to the step, where the nodes of a quadrature only have to be near.
+# Squared lengths of the last Newton step, in standard deviations given the rows. Laplace's determinant
+# changes in proportion to the step, where the nodes of a quadrature only have to be near.
 EXACTLY, ROUGHLY = 1e-17, 1e-3
 # A step this short is taken on trust, as rounding can hide its gain.
 _TRUSTED = 1e-6

@@ -1,8 +1,8 @@
 """Adaptive quadrature over one grouping, or over nested ones from the finest up.
 
-Nodes are centred and scaled by the normal approximation at the mode; a tier's, given the nodes of those above.
-Derivatives are moments over the nodes (Louis 1982): the gradient is the mean of the complete score, and the
-Hessian is the mean complete Hessian plus the variance of that score.
+Nodes are centred and scaled by the normal approximation at the mode; a tier's, given the nodes of those
+above. Derivatives are moments over the nodes (Louis 1982): the gradient is the mean of the complete score,
+and the Hessian is the mean complete Hessian plus the variance of that score.
 
 Arrays are (..., nodes of the top tier, ..., nodes of the finest, members, groups or rows).
 """

@@ -26,8 +26,8 @@ from likely.regression.starts import StartingPoint, candidates
 
 # A first guess at each standard deviation, in units.
 _FIRST_GUESS = 0.7
-# A singular covariance is a limit. One that has this many units added to each standard deviation, over the root
-# of the number of rows, is lower by less than any search can see.
+# A singular covariance is a limit. One that has this many units added to each standard deviation, over the
+# root of the number of rows, is lower by less than any search can see.
 _FLOOR = 1e-6
 # The last step is taken too, which leaves about the square of this for the general search to verify.
 _PRECISION, _COSTLY_PRECISION = 3e-5, 3e-3
@@ -100,8 +100,8 @@ class Starter:
 
     @cached_property
     def _pooled(self) -> np.ndarray:
-        """The candidates, with the coefficients of a fit that has no effects. Other parameters stay, as such a
-        fit may take them to a limit from which they would not return."""
+        """The candidates, with the coefficients of a fit that has no effects. Other parameters stay, as such
+        a fit may take them to a limit from which they would not return."""
         points = self._family_space.clip(np.concatenate([candidate.points for candidate in self._candidates]))
         if (
             isinstance(self.engine, NormalEngine) and not self.engine.has_terms

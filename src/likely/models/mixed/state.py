@@ -28,8 +28,8 @@ _STEP = 1e-4  # in units
 
 
 class GroupingState(NamedTuple):
-    """The most likely effects (effects, groups), their covariances given theta (effects, effects, groups), and
-    their slopes in theta (effects, groups, size). NaN for a group that had no rows."""
+    """The most likely effects (effects, groups), their covariances given theta (effects, effects, groups),
+    and their slopes in theta (effects, groups, size). NaN for a group that had no rows."""
 
     modes: np.ndarray
     covariances: np.ndarray
