@@ -188,7 +188,7 @@ def test_fixed_coefficients_are_outside_the_information():
         ("surv(y, x > 3)", "weibull", "censored"),
         ("y", "uniform", "`lower`, an end"),
         ("y", "tweedie", "Tweedie"),
-        ("y ~ (1 | g)", "normal", "random intercepts"),
+        ("y ~ (1 | g)", "normal", "random effects"),
         ("y", lk.Mixture(lk.Normal(), lk.Normal()), "mixture"),
     ],
 )

@@ -14,6 +14,7 @@ from likely.formula.design_spec import DesignSpec
 from likely.formula.frame import Indicators
 from likely.formula.frames import dense, take
 from likely.formula.preparation import prepare
+from likely.formula.random_effects import group_labels
 
 rng = np.random.default_rng(0)
 N = 80
@@ -93,7 +94,9 @@ def test_offsets_add_and_the_dot_leaves_out_columns_with_another_role():
     frame, record = prepare(table, "y ~ . + offset(log(x)) + offset(2*x) + (1 | a)", main="mu", weights="k")
     assert frame.designs["mu"].names == ("Intercept", "z", "f")
     np.testing.assert_allclose(frame.designs["mu"].offset, np.log(table.x) + 2 * table.x)
-    assert [frame.random.levels[code] for code in frame.random.codes] == list(table.a)
+    assert [group_labels(record.plan, record.learned, "a")[code] for code in frame.random["a"]] == list(
+        table.a
+    )
     assert record.needs == ("z", "f", "x")
 
 
@@ -130,10 +133,6 @@ def test_a_python_keyword_can_be_a_column():
         ("y ~ x ~ z", "more than one"),
         ("y ~ log(x", "without its partner"),
         ("y + x ~ z", r"I\(y \+ x\)"),
-        ("y ~ (x | a)", "Random slopes"),
-        ("y ~ (1 + x || a)", "Random slopes"),
-        ("y ~ (1 | a) + (1 | b)", "second grouping"),
-        ("y ~ (1 | a/b)", "Nested"),
         ("y ~ x | a", "term of its own"),
         ("y ~ x:offset(z)", "stands alone"),
         ("y ~ x - offset(z)", "subtracted"),
@@ -174,8 +173,6 @@ def test_bad_formulas_are_refused_with_the_cause(formula, message):
 
 
 def test_options_that_contradict_the_formula_are_refused():
-    with pytest.raises(LikelyError, match="only in the main formula"):
-        prepare(TABLE, "y ~ x", main="mu", terms={"sigma": "~ (1 | a)"})
     with pytest.raises(LikelyError, match="intercept"):
         prepare(TABLE, "y ~ 0 + x", main="mu", needs_intercept=True)
 
@@ -192,4 +189,4 @@ def test_an_id_column_is_refused_as_a_factor():
     for side in ("C(id)", "name", "C(g):C(h)"):
         with pytest.raises(LikelyError, match="ID column"):
             prepare(table, f"y ~ {side}", main="mu")
-    assert len(prepare(table, "y ~ (1 | id)", main="mu")[0].random.levels) == n
+    assert len(set(prepare(table, "y ~ (1 | id)", main="mu")[0].random["id"])) == n

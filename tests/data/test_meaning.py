@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose
 import likely as lk
 from likely.formula.frames import dense
 from likely.formula.preparation import prepare
+from likely.formula.random_effects import group_labels
 
 rng = np.random.default_rng(0)
 N = 60
@@ -108,7 +109,7 @@ def test_the_algebra_of_terms_holds_where_it_drops_nothing(side, same):
 
 @pytest.mark.parametrize("term", ["(1 | k)", "(1 | a)", "(x | k)", "(1 + x | flag)", "(c | k)", "(1 | flag)"])
 def test_a_random_term_in_an_expression_is_refused(term):
-    with pytest.raises(lk.LikelyError, match="random intercept cannot be part of an expression"):
+    with pytest.raises(lk.LikelyError, match="random effect cannot be part of an expression"):
         lk.fit(TABLE, "y", lk.Normal(mu=f"c + {term}"), start={"c": 1})
 
 
@@ -191,7 +192,7 @@ def test_a_level_is_found_by_what_it_means(fitted, asked):
     table = {"y": [1.0, 1.2, 5, 5.2, 9, 9.2], "g": [label for label in fitted for _ in range(2)]}
     assert lk.fit(table, "y ~ C(g)").mean({"g": [asked]}).value == pytest.approx(5.1)
     record = prepare(table, "y ~ (1 | g)", main="mu")[1]
-    assert record.replay({"g": [asked]}).random.codes.tolist() == [1]
+    assert record.replay({"g": [asked]}).random["g"].tolist() == [1]
 
 
 def test_a_level_in_a_formula_is_found_by_what_it_means():
@@ -204,7 +205,7 @@ def test_a_level_in_a_formula_is_found_by_what_it_means():
 def test_a_doubtful_label_is_refused_and_a_new_one_is_new():
     def code(fitted, asked):
         record = prepare({"y": [1.0, 2], "g": fitted}, "y ~ (1 | g)", main="mu")[1]
-        return record.replay({"g": [asked]}).random.codes[0]
+        return record.replay({"g": [asked]}).random["g"][0]
 
     with pytest.raises(lk.LikelyError, match="`003` and `3`"):
         code(["003", "3"], 3)
@@ -231,8 +232,11 @@ LONG = [10**20 + 1, 10**20 + 2, None, 10**20 + 1]
 def test_whole_numbers_past_64_bits_are_exact_labels_and_still_numbers(column):
     table = {"y": [1.0, 2, 3, 4], "id": column}
     with pytest.warns(lk.FitWarning, match="Dropped 1"):
-        frame, _ = prepare(table, f"y ~ id + I(id == {LONG[1]}) + (1 | id)", main="mu")
-    assert (frame.random.levels, frame.random.codes.tolist()) == (tuple(LONG[:2]), [0, 1, 0])
+        frame, record = prepare(table, f"y ~ id + I(id == {LONG[1]}) + (1 | id)", main="mu")
+    assert (group_labels(record.plan, record.learned, "id"), frame.random["id"].tolist()) == (
+        tuple(LONG[:2]),
+        [0, 1, 0],
+    )
     assert dense(frame.designs["mu"], 3).tolist() == [[1, 1e20, 0], [1, 1e20, 1], [1, 1e20, 0]]
 
 

@@ -116,7 +116,7 @@ def test_categories_keep_their_order_and_lose_unused_levels(column):
 
 def test_long_identifiers_stay_distinct():
     frame = frame_of({"y": [1, 2], "id": [2**60, 2**60 + 1]}, "y ~ (1 | id)")
-    assert frame.random.levels == (2**60, 2**60 + 1)
+    assert frame.random["id"].tolist() == [0, 1]
 
 
 def test_weights_of_zero_are_not_missing_and_empty_groups_are_kept():
@@ -276,8 +276,8 @@ def record():
 def test_new_rows(record):
     frame = record.replay({"x": [3, 5], "g": "b", "site": [9, 1]})
     assert dense(frame.designs["mu"], 2).tolist() == [[1, 1, 0], [1, 1, 2]]
-    assert frame.random.codes.tolist() == [2, -1] and frame.response is None
-    assert record.replay({"x": 3, "g": "a"}).random.codes.tolist() == [-1]
+    assert frame.random["site"].tolist() == [2, -1] and frame.response is None
+    assert record.replay({"x": 3, "g": "a"}).random["site"].tolist() == [-1]
     with pytest.raises(LikelyError, match="`c` in row 2"):
         record.replay({"x": 3, "g": ["a", "c"]})
     with pytest.raises(LikelyError, match="`x` has 1 missing value, first in row 2"):

@@ -46,6 +46,7 @@ def results(table):
         lk.cross_validate({"flat": flat, "slope": fit}),
         lk.table([flat, fit]),
         fit.drop1(),
+        lk.fit(table, "z ~ x + (1 | site)").effects(),
         fit.test("x = 0"),
         sample.gof(99, rng=0),
         subsets,

@@ -104,7 +104,7 @@ def test_extra_zeros_against_pscl():
 
 
 def test_random_intercepts_against_lme4():
-    sleep = lk.fit(public("lme4", "sleepstudy"), "Reaction ~ Days + (1 | Subject)")
+    sleep = lk.fit(public("lme4", "sleepstudy"), "Reaction ~ Days + (1 | Subject)", reml=False)
     assert (sleep.loglik, sleep.params["sd(Subject)"], sleep.se["Days"]) == pytest.approx(
         (-897.0393215, 36.012081865, 0.80173542104)
     )
@@ -152,12 +152,6 @@ def test_quadrature_against_direct_integration(family, tolerance):
     assert fit.loglik == pytest.approx(np.log(integrate.trapezoid(by_group, z, axis=0)).sum(), abs=tolerance)
     if family != "laplace":
         assert_derivatives_match_differences(fit)
-
-
-@pytest.mark.parametrize(("term", "words"), [("(z | g)", "slope"), ("(1 | g) + (1 | cluster)", "second|one")])
-def test_other_random_effects_are_refused(term, words):
-    with pytest.raises(lk.LikelyError, match=words):
-        lk.fit(DF, f"real ~ x + {term}")
 
 
 def test_garch_benchmark_in_any_units():

@@ -120,6 +120,15 @@ def _extended_quasi_likelihood(table, v):
     return -(special.kl_div(y, mean) / v["dispersion"] + np.log(v["dispersion"]) / 2).sum()
 
 
+def _slopes_within_groups(table, v):
+    x, g, a, b = table.x.to_numpy(), table.g.to_numpy(), v["sd(g)"], v["sd(x|g)"]
+    within = a * a + a * b * v["cor(Intercept,x|g)"] * (x[:, None] + x) + b * b * np.outer(x, x)
+    cov = (g[:, None] == g) * within + (g[:, None] // 5 == g // 5) * v["sd(h)"] ** 2
+    cov += v["sigma"] ** 2 * np.eye(len(x))
+    errors = table.y.to_numpy() - _line(table, v)
+    return -0.5 * (np.linalg.slogdet(2 * np.pi * cov)[1] + errors @ np.linalg.solve(cov, errors))
+
+
 def _maximized(table):
     y = table.y.to_numpy()
     return lk.maximize(
@@ -180,7 +189,19 @@ ROWS = [
         lambda rng, t: {"y": rng.poisson(np.exp(0.5 + 0.3 * t.x + 0.6 * rng.normal(size=100)[t.g]))},
         lambda t: lk.fit(t, "y ~ x + (1 | g)", "poisson"),
         _random_intercept,
-        f"{_ROWS} effects",
+        f"{_ROWS} effects gof",
+    ),
+    Row(
+        "MixedModel",
+        lambda rng, t: {
+            "y": t.x * (1 + 0.7 * rng.normal(size=100)[t.g])
+            + rng.normal(size=100)[t.g]
+            + rng.normal(size=20)[t.g // 5]
+            + rng.normal(size=len(t))
+        },
+        lambda t: lk.fit(t.assign(h=t.g // 5), "y ~ x + (x | g) + (1 | h)", reml=False),
+        _slopes_within_groups,
+        f"{_ROWS} gof",
     ),
     Row(
         "QuasiModel",

@@ -122,7 +122,7 @@ def test_statuses_and_missing_values(client, df):
 def test_what_cannot_be_split_is_refused_by_name(df):
     with pytest.raises(lk.LikelyError, match="GARCH ties rows"):
         lk.fit(split(df), "real", "garch")
-    with pytest.raises(lk.LikelyError, match="random intercept ties rows"):
+    with pytest.raises(lk.LikelyError, match="random effect ties rows"):
         lk.fit(split(df), "real ~ x + (1 | cluster)")
     with pytest.raises(lk.LikelyError, match="whole numbers"):
         lk.fit(split(df.assign(count=df["count"].where(df.index != 4321, 0.5))), "count ~ x", "poisson")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -201,6 +201,7 @@ class Fit(Presented, Result):
         over: str = "rows",
         *,
         newdata: Table | None = None,
+        effects: str = "known",
     ) -> Quantity:
         """The expected response, with every row set to each level of the columns `by` in turn.
 
@@ -211,12 +212,14 @@ class Fit(Presented, Result):
         over
             "rows" averages over the fitted rows, or those of `newdata`. "grid" weights the other factors'
             levels equally and puts numbers at their means, on the link scale, as emmeans does.
+        effects
+            As in `predict`. A grid has no groups of its own.
 
         Examples
         --------
         >>> fit.means("tension").pairs()
         """
-        return Quantity.like(means(Population(self, newdata, "means"), names_in(by), at or {}, over))
+        return Quantity.like(means(Population(self, newdata, "means", effects), names_in(by), at or {}, over))
 
     @checked(by=SOME_NAMES.or_none, newdata=SOME_ROWS.or_none)
     def slopes(
@@ -226,14 +229,15 @@ class Fit(Presented, Result):
         by: str | Sequence[str] | None = None,
         *,
         newdata: Table | None = None,
+        effects: str = "known",
     ) -> Quantity:
         """Average marginal effects on the expected response, through every parameter and transform.
 
-        A factor gives differences from its baseline. `by` averages within subgroups; `at` and `newdata` are
-        as in `means`.
+        A factor gives differences from its baseline. `by` averages within subgroups; `at`, `newdata` and
+        `effects` are as in `means`.
         """
         return Quantity.like(
-            slopes(Population(self, newdata, "slopes"), names_in(columns), at or {}, names_in(by))
+            slopes(Population(self, newdata, "slopes", effects), names_in(columns), at or {}, names_in(by))
         )
 
     @checked(kind=such_that('"hazard", or left out', lambda kind: kind is None or str(kind) == "hazard"))

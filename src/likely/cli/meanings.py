@@ -68,16 +68,17 @@ def uses_at(given: dict[str, Any]) -> bool:
 def of(fitted: Any, given: dict[str, Any], **shown: Any) -> dict[str, Shown]:
     rows, within, found = given["at"], given["within"] or None, {}
     at = None if rows is None else {name: list(dict.fromkeys(rows[name].tolist())) for name in rows.names}
+    effects = given["effects"] or "known"
     if given["means"]:
         columns = dict.fromkeys([*given["means"], *(within if within and given["pairs"] else ())])
-        found["means"] = fitted.means(list(columns), at, given["over"] or "rows")
+        found["means"] = fitted.means(list(columns), at, given["over"] or "rows", effects=effects)
     if given["pairs"]:
         adjust = None if given["adjust"] == "none" else given["adjust"] or "simultaneous"
         found["pairs"] = found["means"].pairs(
             given["scale"] or "difference", adjust, against=given["against"], by=within
         )
     if given["slopes"]:
-        found["slopes"] = fitted.slopes(at=at, by=within)
+        found["slopes"] = fitted.slopes(at=at, by=within, effects=effects)
     if given["ratios"]:
         found["ratios"] = fitted.ratios()
     if given["hazard_ratios"]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from likely.estimation.problem import Problem
+from likely.families.parts import FAR_ON_A_LINK
 from likely.optimize import Curvature, Outcome, SearchEnd, Space, examine, maximise, pick
 from likely.optimize.tolerances import FALL, MAX_PASSES, PRECISION, RISE
 from likely.regression.starts import StartingPoint
@@ -126,9 +127,20 @@ class Search:
         self._make_canonical(ended, which)
         differenced = self.problem.likelihood.differenced
         if len(which) == len(self.members):
-            return examine(self.objective, ended, self.members, self.space, self.cold, differenced)
-        part, space = ended.take(which), self.space.take(which)
-        return examine(self.objective, part, self.members[which], space, self.cold[which], differenced)
+            shape = examine(self.objective, ended, self.members, self.space, self.cold, differenced)
+        else:
+            part, space = ended.take(which), self.space.take(which)
+            shape = examine(self.objective, part, self.members[which], space, self.cold[which], differenced)
+        if shape.flat.any():
+            self._find_known_limits(shape, ended.take(which), self.members[which])
+        return shape
+
+    def _find_known_limits(self, shape: Curvature, ended: SearchEnd, members: np.ndarray) -> None:
+        """The way to a limit may gain too little for any probe to see, and so look flat."""
+        sides = self.problem.model.limits_reached(self.problem.coordinates.theta(ended.point, members))
+        level = np.linalg.norm(shape.null_directions, axis=2) > 0.5 * ended.scale
+        way = np.where(level & (shape.flat > 0)[:, None], sides * FAR_ON_A_LINK * ended.scale, 0.0)
+        shape.recession, shape.flat = shape.recession + way, shape.flat * ~way.any(axis=1)
 
     def _go_higher(self, ended: SearchEnd, which: np.ndarray, shape: Curvature) -> np.ndarray:
         if shape.higher.any():

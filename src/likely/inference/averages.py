@@ -53,7 +53,9 @@ class Setting:
     @functools.cached_property
     def moving(self) -> list[int]:
         """The positions of the predictors that the mean depends on."""
-        inputs = mean_inputs(self.distributions.model)
+        model, inputs = self.distributions.model, mean_inputs(self.distributions.model)
+        if self.distributions.averages:
+            inputs |= {name for tie in model.own.values() for name in tie.symbols}
         return [i for i, predictor in enumerate(self._predictors) if predictor.symbol in inputs]
 
     @functools.cached_property

@@ -183,6 +183,8 @@ class Derived:
     @property
     def _method_with_groups(self) -> Method:
         """In a linear normal model."""
+        if self._exponentials is not None:
+            return Method.SATTERTHWAITE
         if self._parameter is not None:
             return (
                 Method.T if has_t_statistic(self.result.parameters)[self._parameter] else Method.SATTERTHWAITE

@@ -39,7 +39,7 @@ def means(population: Population, by: Sequence[str], at: Values, over: str) -> D
     if isinstance(model.family, Categorical):
         columns[response_of(model)] = [model.family.levels[level or 0] for _, level in cases]
         name, link = f"Chance of each {response_of(model)}", LINKS["logit"]
-    notes = _how_averaged(population, settings[0], over)
+    notes = _how_averaged(population, settings[0], over) + population.remarks(over)
     if model.family.trials and (trials := _trials(population, settings, over)) is not None:
         link = LINKS["logit"] if trials == 1 else link
         notes += (OF_SUCCESSES,) * (trials != 1)

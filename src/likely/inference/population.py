@@ -15,7 +15,7 @@ from likely.estimation.result import Result
 from likely.estimation.source import Source
 from likely.families import Categorical
 from likely.inference.averages import Setting
-from likely.models.abilities import Forecasts, GroupEffects
+from likely.models.abilities import Forecasts, GroupEffects, effects_in_words
 from likely.models.regression_model import RegressionModel
 from likely.regression.checks import new_rows_of
 from likely.regression.distributions import RowDistributions
@@ -38,7 +38,8 @@ Values = Mapping[str, object]
 class Population:
     """The fitted rows, or those of `newdata`. Their table is read only if some column is not set."""
 
-    def __init__(self, result: Result, newdata: Table | None, purpose: str) -> None:
+    def __init__(self, result: Result, newdata: Table | None, purpose: str, effects: str = "known") -> None:
+        self.effects = effects
         self.result, self.model, self.purpose = result, result.require_model(purpose), purpose
         self._newdata, self.columns = newdata, mean_columns(self.model)
         if self.model.family.response == "vector":
@@ -53,6 +54,14 @@ class Population:
         """A category has a chance for each level, in place of a mean."""
         family = self.model.family
         return range(len(family.levels)) if isinstance(family, Categorical) else [None]
+
+    def remarks(self, over: str = "rows") -> tuple[str, ...]:
+        """On what stands for any random effects."""
+        if not isinstance(self.model, GroupEffects):
+            return ()
+        columns = self.model.design_spec.plan.random_columns
+        has_groups = over == "rows" and self.has_table and any(name in self.table for name in columns)
+        return (f"Values are {effects_in_words(self.effects, has_groups, self._newdata is not None)}.",)
 
     def named(self, column: str) -> str:
         """A column that the model uses, under the model's own spelling."""
@@ -121,7 +130,10 @@ class Population:
         if alone and not (isinstance(self.model, GroupEffects) and self.has_table):
             return self._on(as_table({"": [0]}).with_values(values), np.ones(1), level)
         if not values and self._newdata is None and self.result.rows is not None:
-            distributions, weights = self.result.distributions(None, self.purpose), self.weights
+            distributions, weights = (
+                self.result.distributions(None, self.purpose, effects=self.effects),
+                self.weights,
+            )
             if rows is not None:
                 distributions, weights = distributions.at(rows), weights[rows]
             return Setting(self.result, distributions, weights / weights.sum(), level)
@@ -140,7 +152,9 @@ class Population:
         return self.columns + [name for name in counted if self.has_table and name in self.table]
 
     def _on(self, table: Table, weights: np.ndarray, level: int | None) -> Setting:
-        distributions = self.result.distributions(with_idle_columns(self.model, table), self.purpose)
+        distributions = self.result.distributions(
+            with_idle_columns(self.model, table), self.purpose, effects=self.effects
+        )
         if self.model.guarded:
             with np.errstate(all="ignore"):
                 distributions.checked_nodes(self.result.theta[None])

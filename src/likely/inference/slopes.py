@@ -70,6 +70,7 @@ def slopes(population: Population, columns: Sequence[str] | None, at: Values, by
         what = f"the chance of each {response_of(model)}"
     if model.family.trials and np.any(cases[0].setting({}, 1.0).distributions.rows.trials(model) != 1):
         notes.append(OF_SUCCESSES)
+    notes += population.remarks()
     labels, keys = keyed(shown)
     functional = Stacked([part for _, _, part in found])
     return Derived(

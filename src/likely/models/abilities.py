@@ -65,6 +65,15 @@ class EffectsByLevel(NamedTuple):
     sd: np.ndarray
 
 
+def effects_in_words(choice: str, any_known: bool, any_new: bool) -> str:
+    """What stands for the effects in a prediction."""
+    if choice == "zero":
+        return "for the typical group, whose effects are 0"
+    if choice == "average" or not any_known:
+        return "averaged over the groups' effects"
+    return "at each group's own effects" + ", and averaged over those of new groups" * any_new
+
+
 class GroupEffects(Ability):
     refusal = "Only a model with a random term, such as `(1 | group)`, has effects."
 

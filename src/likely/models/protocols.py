@@ -277,6 +277,10 @@ class Model(Protocol):
         """Of the values of theta that are the same model, the one to report. Often `theta` itself."""
         return theta
 
+    def limits_reached(self, theta: np.ndarray) -> np.ndarray:
+        """For a batch of theta: 1 or -1 for each entry that is as good as at that end of its range, else 0."""
+        return np.zeros(theta.shape)
+
     def on_spike(self, theta: np.ndarray, observations: np.ndarray) -> np.ndarray:
         """Which of a batch of theta are on the flank of a spike of the likelihood."""
         return np.zeros(len(theta), bool)

@@ -41,6 +41,10 @@ def mean_operands(model: Regression, offsets: bool = True) -> list[Expression]:
     designs = {predictor.design for predictor in model.predictors if predictor.symbol in inputs}
     for design, term_list in model.design_spec.plan.term_lists.items():
         found += [operand for term in term_list.terms for operand in term] * (design in designs)
+        slopes = (term for random in term_list.random for term in random.effects.terms)
+        found += [operand for term in slopes for operand in term] * bool(
+            model.unseen_term(design).symbols & inputs
+        )
         found += term_list.offsets * (offsets and offset_input(design) in inputs)
     return found
 
@@ -60,7 +64,8 @@ def mean_columns(model: Regression, offsets: bool = True) -> list[str]:
 def factor_key(model: Regression, column: str) -> str | None:
     """The name under which the column's levels are known, if it is a factor as it stands or in `C(...)`."""
     for term_list in model.design_spec.plan.term_lists.values():
-        for operand in (operand for term in term_list.terms for operand in term):
+        terms = [*term_list.terms, *(term for random in term_list.random for term in random.effects.terms)]
+        for operand in (operand for term in terms for operand in term):
             tree = operand.tree
             whole = tree is None or (
                 isinstance(tree, ast.Call) and called(tree) == "C" and column_named(tree.args[0]) == column

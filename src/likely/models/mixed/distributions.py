@@ -13,6 +13,7 @@ import numpy as np
 from likely.families import Family
 from likely.families.blend import Blend
 from likely.formula.random_effects import INTERCEPT
+from likely.models.abilities import effects_in_words
 from likely.models.mixed.base import WithEffects
 from likely.models.mixed.state import GroupState, Known
 from likely.models.mixed.structure import effect_input
@@ -102,11 +103,7 @@ class GroupDistributions(RowDistributions):
 
     @property
     def remark(self) -> str:
-        if self.choice == "zero":
-            return "for the typical group, whose effects are 0"
-        if not self.any_known:
-            return "averaged over the groups' effects"
-        return "at each group's own effects" + ", and averaged over those of new groups" * self.averages
+        return effects_in_words(self.choice, self.any_known, self.averages)
 
     @property
     def _names(self) -> list[str]:

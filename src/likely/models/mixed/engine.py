@@ -35,6 +35,7 @@ class Engine(Protocol):
     cost: float
     differenced: bool
     noise: float = 0.0
+    relative: bool = False  # whether the factors are in units of exp of the family's last coordinate
 
     def __call__(self, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation: ...
 

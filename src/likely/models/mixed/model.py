@@ -16,8 +16,10 @@ from likely.formula.random_effects import INTERCEPT, group_count, group_labels
 from likely.models.abilities import EffectsByLevel, GroupEffects, IndependentGroups
 from likely.models.mixed.base import WithEffects
 from likely.models.mixed.checks import check_rows
+from likely.models.mixed.covariance import ATANH
 from likely.models.mixed.distributions import GroupDistributions
 from likely.models.mixed.likelihood import MixedLikelihood
+from likely.models.mixed.objective import MixedObjective
 from likely.models.mixed.state import GroupState, effects_given, known_at, known_from
 from likely.models.protocols import Data, Estimate, Likelihood, State
 from likely.regression.coordinates import Restrictions
@@ -28,6 +30,8 @@ from likely.syntax.tokens import brief
 
 # An eigenvalue of a matrix of correlations that is the rounding of 0.
 _SINGULAR = 1e-10
+# On the atanh scale, a correlation that is within 1e-4 of 1.
+_PERFECT = 5.0
 
 
 class MixedModel(WithEffects, GroupEffects, IndependentGroups):
@@ -60,6 +64,12 @@ class MixedModel(WithEffects, GroupEffects, IndependentGroups):
     def has_t_statistics(self) -> bool:
         return self.is_linear_normal and (self.family.name == "Normal" or bool(self.specification.reml))
 
+    def limits_reached(self, theta: np.ndarray) -> np.ndarray:
+        found = np.zeros(theta.shape)
+        own = [p.entries.start for p in self.predictors if p.name in self.own and p.link is ATANH]
+        found[:, own] = np.sign(theta[:, own]) * (np.abs(theta[:, own]) > _PERFECT)
+        return found
+
     def singularity(self, values: Mapping[str, float]) -> str:
         sentences = []
         for term in self.structure.terms:
@@ -87,7 +97,7 @@ class MixedModel(WithEffects, GroupEffects, IndependentGroups):
         return rows
 
     def row_objective(self, rows: Rows, cells: int = 0, multiplier: float = 1.0) -> RowObjective:
-        raise NotImplementedError("it binds a likelihood of its own")
+        return MixedObjective.centred(self, rows, cells)
 
     def bind(self, data: Data, restrictions: Restrictions, cells: int = 0) -> Likelihood:
         assert isinstance(data, Rows)

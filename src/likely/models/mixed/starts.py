@@ -45,7 +45,6 @@ class Searched(Protocol):
     engine: Engine
     space: Space
     is_free: bool
-    is_relative: bool
     has_costly_hessian: bool
     own_basis: np.ndarray
 
@@ -56,7 +55,7 @@ class Starter:
     def __init__(self, likelihood: Searched) -> None:
         self.model, self.standardised, self.rows = likelihood.model, likelihood.standardised, likelihood.rows
         self.engine, self.triangles, self.space = likelihood.engine, likelihood.triangles, likelihood.space
-        self.is_free, self.is_relative = likelihood.is_free, likelihood.is_relative
+        self.is_free, self.is_relative = likelihood.is_free, likelihood.engine.relative
         self.own_basis = likelihood.own_basis
         self._precision = _COSTLY_PRECISION if likelihood.has_costly_hessian else _PRECISION
         self.structure, self.first = self.model.structure, self.model.family_size
