@@ -206,7 +206,7 @@ def test_what_an_empty_cell_leaves_open_is_blank():
 
 
 def test_a_mean_needs_only_its_own_columns():
-    fit = lk.fit(TABLE, "y ~ x", lk.Normal(sigma="~ h + bs(dose, df=3, degree=1) + log(z)"))
+    fit = lk.fit(TABLE, "y ~ x", lk.Normal(sigma="~ h + bs(dose, df=2, degree=1) + log(z)"))
     assert fit.mean({"x": 1}).value == pytest.approx(fit.params["Intercept"] + fit.params["x"])
     assert fit.slopes().keys == ("x",)
     chance = lk.fit(TABLE, "wins ~ x", lk.Binomial(n="n"))

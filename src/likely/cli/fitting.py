@@ -114,7 +114,7 @@ def _intervals(given: dict[str, object]) -> dict[str, float]:
 
 
 def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> dict[str, object]:
-    from likely.models.abilities import GroupEffects
+    from likely.models.abilities import LevelEffects
 
     extras: dict[str, object] = {**meanings.of(fitted, given, **_intervals(given))}
     level, reps = given["level"], taken(given, ["reps"])
@@ -124,7 +124,7 @@ def _extras(fitted: Any, given: dict[str, Any], executor: Executor | None) -> di
     if given["derive"]:
         extras["derive"] = {text: Shown(fitted.derive(text), **_intervals(given)) for text in given["derive"]}
     if given["group_effects"]:
-        names = fitted.require(GroupEffects, "effects").effect_names
+        names = fitted.require(LevelEffects, "effects").effect_names
         extras["effects"] = {name: Shown(fitted.effects(name)) for name in names}
     if given["drop1"]:
         extras["drop1"] = Shown(fitted.drop1(rng=given["seed"], executor=executor))

@@ -67,7 +67,9 @@ def _by_reml(whole: Solutions, restricted: Solutions) -> Solutions:
 def _maximum(problem: Problem, near: np.ndarray | None) -> Solutions:
     if near is None and (exact := problem.likelihood.exact()) is not None:
         return find_mode(replace(problem, log_likelihood=exact), problem.likelihood.starts(exact))
-    return with_ends_tried(problem, _from_subsamples(problem, near))
+    solutions = with_ends_tried(problem, _from_subsamples(problem, near))
+    solutions.k += problem.likelihood.absorbed
+    return solutions
 
 
 def estimate_from(problem: Problem, close: np.ndarray) -> Solutions:

@@ -33,6 +33,7 @@ class TermList(NamedTuple):
     random: tuple[RandomTerm, ...]
     removed: tuple[str, ...]
     misreadings: tuple[Misreading, ...]
+    absorbed: tuple[tuple[str, ...], ...] = ()  # the columns of each `absorb(...)`
 
     @property
     def columns(self) -> list[str]:
@@ -49,11 +50,15 @@ def parse_terms(text: str, others: tuple[str, ...] = ()) -> TermList:
     """`others` are the columns for `.`, less those that this side uses as an offset or a grouping."""
     offsets: list[Expression] = []
     random: list[RandomTerm] = []
+    absorbed: dict[frozenset[str], tuple[str, ...]] = {}
     ordinary: list[tuple[bool, Phrase]] = []
     misreadings: list[Misreading] = []
     for added, summand in _summands(phrase_of(text)):
         if (offset := summand.arguments_of("offset")) is not None:
             offsets.append(parse_expression(offset.text))
+        elif (factors := summand.arguments_of("absorb")) is not None:
+            for columns in _absorbed(factors, summand.text):
+                absorbed.setdefault(frozenset(columns), columns)
         elif (inside := summand.inside("(")) and inside.has("|", "||"):
             random += _random_terms(inside, summand.text, misreadings)
         else:
@@ -66,14 +71,24 @@ def parse_terms(text: str, others: tuple[str, ...] = ()) -> TermList:
     taken = {name for term in random for name in term.grouping} | {
         name for o in offsets for name in o.columns
     }
+    taken |= {name for columns in absorbed for name in columns}
     terms, removed = _added_up(ordinary, [name for name in others if name not in taken], text, misreadings)
-    intercept = terms.pop(frozenset(), None) is not None
+    # Absorbed effects span an intercept, so factors are coded as they are beside one.
+    intercept = terms.pop(frozenset(), None) is not None or bool(absorbed)
     ordered = tuple(sorted(terms.values(), key=len))
     if ordered and len(ordered[-1]) > limits.FACTORS_IN_TERM:
         raise LikelyError(
             f"A term multiplies {len(ordered[-1])} factors; the limit is {limits.FACTORS_IN_TERM}."
         )
-    return TermList(intercept, ordered, tuple(offsets), tuple(random), tuple(removed), tuple(misreadings))
+    return TermList(
+        intercept,
+        ordered,
+        tuple(offsets),
+        tuple(random),
+        tuple(removed),
+        tuple(misreadings),
+        tuple(absorbed.values()),
+    )
 
 
 def _summands(side: Phrase) -> Iterator[tuple[bool, Phrase]]:
@@ -130,6 +145,14 @@ def _random_terms(inside: Phrase, written: str, misreadings: list[Misreading]) -
     misreadings += effects.misreadings
     groupings = Expansion(())(right).terms.values()
     return [RandomTerm(effects, _columns(grouping, written), bar == "|", written) for grouping in groupings]
+
+
+def _absorbed(factors: Phrase, written: str) -> list[tuple[str, ...]]:
+    if not factors or factors.has(","):
+        raise LikelyError(
+            f"Write `{brief(written)}` with one factor, as in `absorb(firm) + absorb(region:year)`."
+        )
+    return [_columns(grouping, written) for grouping in Expansion(())(factors).terms.values()]
 
 
 def _columns(grouping: Product, written: str) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -46,6 +46,10 @@ class Stacked(Functional):
 
     def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
         return np.vstack([part.changes(theta, directions) for part in self.parts])
+
+    def level_change(self, theta: np.ndarray) -> Numbers:
+        changes = (part.level_change(theta) for part in self.parts)
+        return np.concatenate([np.broadcast_to(change, size) for change, size in zip(changes, self._sizes)])
 
     def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
         owners = np.searchsorted(self._firsts, targets, "right") - 1
@@ -93,13 +97,18 @@ class Combined(Functional):
     def values(self, theta: np.ndarray) -> np.ndarray:
         return self._at(self._plain, [operand.values(theta) for operand in self.operands])
 
-    def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    def _chained(self, theta: np.ndarray, changes: Iterable[np.ndarray]) -> np.ndarray:
         linked = [operand.link.forward(operand.values(theta[None])[0]) for operand in self.operands]
-        parts = (
-            self._at(slope, linked)[:, None] * operand.changes(theta, directions)
-            for slope, operand in zip(self._slopes, self.operands)
-        )
+        parts = (self._at(slope, linked)[:, None] * own for slope, own in zip(self._slopes, changes))
         return functools.reduce(np.add, parts)
+
+    def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        return self._chained(theta, (operand.changes(theta, directions) for operand in self.operands))
+
+    def level_change(self, theta: np.ndarray) -> Numbers:
+        if self.profiled:
+            return 0.0
+        return self._chained(theta, (np.reshape(o.level_change(theta), (-1, 1)) for o in self.operands))[:, 0]
 
     def __call__(self, theta: np.ndarray, targets: np.ndarray) -> Evaluation:
         linked, gradients, hessians = zip(*(operand(theta, targets) for operand in self.operands))

@@ -21,7 +21,7 @@ from likely.inference.derived import Derived
 from likely.inference.labels import keyed, response_of, subject_of
 from likely.inference.multiplicity import Adjustment
 from likely.inference.population import OF_SUCCESSES, Population, Values
-from likely.inference.quantities import Functional, Selected, link_for
+from likely.inference.quantities import Selected, link_for
 from likely.models.regression_model import RegressionModel
 from likely.regression.parameters import IDENTITY
 from likely.symbolic import Expr
@@ -40,11 +40,11 @@ def means(population: Population, by: Sequence[str], at: Values, over: str) -> D
     if isinstance(model.family, Categorical):
         columns[response_of(model)] = [model.family.levels[level or 0] for _, level in cases]
         link = LINKS["logit"]
-    notes = _how_averaged(population, settings[0], over)
+    notes = _how_averaged(population, settings[0], over) + population.remarks(over)
     if model.family.trials and (trials := _trials(population, settings, over)) is not None:
         link = LINKS["logit"] if trials == 1 else link
         notes += (OF_SUCCESSES,) * (trials != 1)
-    functional: Functional = Combined(lambda mean: mean, [averages], link)
+    functional = Combined(lambda mean: mean, [averages], link)
     (labels, keys), subject = keyed(columns), subject_of(model)
     name = subject[:1].upper() + subject[1:]
     return Derived(result, functional if keys else functional.only(0), name, labels, keys, notes=notes)
@@ -81,7 +81,7 @@ SCALES = tuple(_SCALES)
 
 def pairs(of: Derived, scale: str, adjust: str | None, against: Hashable, by: Sequence[str]) -> Derived:
     """Each later value against each earlier one, within each level of the labels `by`."""
-    if len(of.keys) < 2 or not of.functional.profiled:
+    if len(of.keys) < 2:
         raise LikelyError(
             "Pairs are of two or more values that have keys, as those of `means` and `slopes` do."
         )

@@ -51,6 +51,10 @@ class Functional(Protocol):
         """Target `targets[i]` at `theta[i]`, on the link scale."""
         ...
 
+    def level_change(self, theta: np.ndarray) -> Numbers:
+        """On the link scale, by one standard error of a common level that is no part of theta."""
+        return 0.0
+
     def each_at(self, theta: np.ndarray) -> np.ndarray:
         """Each target at a theta of its own, on the link scale: (batch, targets, size) to (batch,
         targets)."""
@@ -82,6 +86,9 @@ class Selected(Functional):
 
     def changes(self, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
         return self.whole.changes(theta, directions)[self.targets]
+
+    def level_change(self, theta: np.ndarray) -> Numbers:
+        return np.broadcast_to(self.whole.level_change(theta), math.prod(self.whole.shape))[self.targets]
 
     def take(self, targets: np.ndarray) -> Functional:
         return self.whole.take(self.targets[targets])

@@ -112,7 +112,9 @@ def _hazard_power(result: Result, main: LinearPredictor) -> Expr | None:
         for name in p.symbols
     ):
         return None
-    (slope,) = differentiate([ops.log(-family.anywhere("log_sf", symbol("t"), params))], "eta")
+    # Of a trial, it is the outcome 0 that survives.
+    surviving = family.anywhere("log_cdf" if family.response == "binary" else "log_sf", symbol("t"), params)
+    (slope,) = differentiate([ops.log(-surviving)], "eta")
     theta = {theta_input(i): value for i, value in enumerate(result.theta)}
     eta = result.theta[main.entries.start] * ("Intercept" in result.params) + np.array([[-0.5], [0.0], [0.5]])
     eta = eta if np.abs(eta).max() < 20 else eta - eta.mean()

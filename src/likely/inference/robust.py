@@ -81,16 +81,19 @@ class _Scores:
 
     def middle(self, kind: str, clusters: np.ndarray | None) -> tuple[np.ndarray, Degrees]:
         """The variance of the total score, and its degrees of freedom."""
-        weights, counts = self.units.weights, self.units.counts
+        weights, counts, values = self.units.weights, self.units.counts, self.values
+        power = (_ROW_KINDS | _CLUSTER_KINDS)[kind]
+        if power and np.any(absorbed := self._likelihood.absorbed_leverage(self._at[0], clusters)):
+            values = values * np.where(np.less(absorbed, WHOLE), 1 - absorbed, np.inf)[:, None] ** -power
         if clusters is None:
-            scores, count = self.values * (1.0 if self.units.are_counted else weights[:, None]), counts.sum()
+            scores, count = values * (1.0 if self.units.are_counted else weights[:, None]), counts.sum()
             variances = sum(p.parameter is not None and not p.design for p in self.model.predictors[1:])
             left = count - (self.k - variances if self._of_rows is None else 1)
         else:
-            scores = np.column_stack([np.bincount(clusters, weights * column) for column in self.values.T])
+            scores = np.column_stack([np.bincount(clusters, weights * column) for column in values.T])
             counts, count, left = np.ones(len(scores)), len(scores), len(scores) - 1
         degrees: Degrees = Constant(float(left) if left > 0 else math.nan)
-        if power := (_ROW_KINDS | _CLUSTER_KINDS)[kind]:
+        if power:
             assert self.information_roots is not None
             found = leverages(self.information_roots, self.units, self.cov_factor, clusters)
             scores, degrees = found.adjusted(scores, power), found if power == 0.5 else degrees

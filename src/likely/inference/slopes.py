@@ -69,6 +69,7 @@ def slopes(population: Population, columns: Sequence[str] | None, at: Values, by
         shown[response_of(model)] = [model.family.levels[labelled[i][1] or 0] for _, i, _ in found]
     if model.family.trials and np.any(cases[0].setting({}, 1.0).distributions.rows.trials(model) != 1):
         notes.append(OF_SUCCESSES)
+    notes += population.remarks()
     labels, keys = keyed(shown)
     functional = Stacked([part for _, _, part in found])
     return Derived(

@@ -58,15 +58,24 @@ class EffectsByLevel(NamedTuple):
     rows."""
 
     name: str
-    sd_name: str
+    sd_name: str  # empty if they are not random
     grouping: str
     levels: Sequence[Hashable]
     values: np.ndarray
     sd: np.ndarray
 
 
-class GroupEffects(Ability):
-    refusal = "Only a model with a random term, such as `(1 | group)`, has effects."
+def effects_in_words(choice: str, any_known: bool, any_new: bool) -> str:
+    """What stands for the effects in a prediction."""
+    if choice == "zero":
+        return "for the typical group, whose effects are 0"
+    if choice == "average" or not any_known:
+        return "averaged over the groups' effects"
+    return "at each group's own effects" + ", and averaged over those of new groups" * any_new
+
+
+class LevelEffects(Ability):
+    refusal = "Only a model with a term such as `(1 | group)` or `absorb(group)` has effects."
 
     @property
     @abstractmethod
@@ -79,6 +88,10 @@ class GroupEffects(Ability):
     @abstractmethod
     def effects(self, state: State, term: str | None = None) -> EffectsByLevel:
         """`term` is one of the `effect_names`. It can be left out if there is no other."""
+
+
+class GroupEffects(LevelEffects):
+    """They are random."""
 
 
 class Membership(Ability):

@@ -104,6 +104,19 @@ class Regression:
     def own_start(self, predictor: LinearPredictor, sample: Sample) -> float | np.ndarray:
         raise NotImplementedError
 
+    def drops_intercept(self, design: str, parameter: Parameter | None) -> bool:
+        """Whether something else, as an Ordinal's cuts, takes the place of a design's first column."""
+        return parameter is not None and parameter.no_intercept
+
+    def within(self, rows: Any, values: np.ndarray) -> np.ndarray:
+        """What is left of values of the main predictor, (any, rows), once all that is absorbed is taken
+        out."""
+        return values
+
+    def arbitrary_unseen(self, rows: Any, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Values that the inputs of every `unseen_term` could have."""
+        return {name: rng.random((1, rows.length)) for name in sorted(self.nothing_unseen)}
+
     def unseen_term(self, design: str) -> Expr:
         """What is added to a linear predictor, but is no data and no parameter."""
         return ZERO
@@ -237,7 +250,7 @@ class Regression:
 
     def _add_terms(self, name: str, link: Link, design: str, parameter: Parameter | None) -> Expr:
         columns = self.design_spec.names(design)
-        if parameter and parameter.no_intercept:
+        if self.drops_intercept(design, parameter):
             columns = columns[1:]
         short = design == MAIN and len(self.family.main) == 1 and not self.family.shares
         eta = symbol(offset_input(design)) if self.design_spec.has_offset(design) else ZERO

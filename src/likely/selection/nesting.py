@@ -25,6 +25,7 @@ from likely.regression.coordinates import Restrictions
 from likely.regression.distributions import RowDistributions
 from likely.regression.regression import LinearPredictor
 from likely.regression.rows import Rows
+from likely.regression.specification import MAIN
 from likely.regression.symbols import PRECISION, column_input, evaluated, fixed_input, offset_input
 from likely.selection.candidates import Contender
 from likely.selection.imitation import Curve, Span, agree, slack
@@ -114,8 +115,7 @@ class _Probe:
             self.theta[np.arange(2 + more) != 1, predictor.entries] = moved
         distributions = RowDistributions(self.model, self.rows, ())
         self.predictors = distributions.predictors(self.theta)
-        unseen = sorted(self.model.nothing_unseen)
-        self._unseen = {name: self._rng.random((1, self.rows.length)) for name in unseen}
+        self._unseen = self.model.arbitrary_unseen(self.rows, self._rng)
         self.response_scale = distributions.response_scale(
             distributions.inputs() | self.predictors | self._unseen
         )
@@ -240,7 +240,10 @@ class _Search:
                 self.irregular = f"the terms of `{predictor.name}` are not identified in the simple model"
             return
         eta = np.where(np.isinf(eta), np.copysign(FAR_ON_A_LINK, eta), eta)
-        rest = eta - self.probe.added(predictor, self.rows)
+        # Random effects are the same in both models, but other effects are for the complex one to match.
+        offset = self.rows.columns.get(offset_input(predictor.design), 0.0)
+        rest = eta - (self.probe.added(predictor, self.rows) if self.probe.model.ties else offset)
+        rest = self.model.within(self.rows, rest) if predictor.design == MAIN else rest
         if predictor.by_row:
             span = Span(self.rows.matrices[predictor.design or ""], self.is_fixed[entries])
             rest = rest - span.distributions(origin) if origin.any() else rest

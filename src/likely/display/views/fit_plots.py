@@ -14,7 +14,7 @@ from likely.display.views import Panel
 from likely.errors import LikelyError
 from likely.estimation.result import Result
 from likely.families import GEV, Gumbel
-from likely.models.abilities import Forecasts, GroupEffects
+from likely.models.abilities import Forecasts, LevelEffects
 from likely.models.regression_model import RegressionModel
 
 # Each kind of plot, and its caption in a report.
@@ -93,7 +93,7 @@ def _suited(fit: Result, quick: bool) -> list[str]:
         and not model.varies_by_row
     ):
         kinds.insert(1, "return_levels")
-    if isinstance(model, GroupEffects):
+    if isinstance(model, LevelEffects):
         kinds.insert(1, "effects")
     if count and (slopes or not kinds):
         kinds.insert(1 if observed and _is_simple(observed) else 0, "coefficients")
