@@ -139,3 +139,22 @@ def test_a_maximum_that_is_merely_weak_is_not_called_flat():
 def test_a_spike_is_no_maximum():
     ended, shape = searched(lambda x, s: -s - 0.5 * ((x - 1.3) * ops.exp(-s)) ** 2, [0, 0])
     assert ended.outcome[0] == Outcome.SPIKE or not (ended.settled[0] and shape.concave[0])
+
+
+@pytest.mark.parametrize("start", [8, 10, 20])
+def test_gains_that_are_tiny_but_growing_lead_off_a_plateau(start):
+    ended, _ = searched(lambda x: ops.exp(-x * x / 2), [start])
+    assert ended.point[0, 0] == pytest.approx(0, abs=1e-7)
+
+
+def test_a_search_settles_where_noise_hides_what_is_left_to_gain():
+    exact, rng = Formula(rosenbrock, 2), np.random.default_rng(0)
+
+    def noisy(points, members, request=FULL):
+        value, gradient, hessian = exact(points, members)
+        return Evaluation(rng.normal(value, 1e-8), rng.normal(gradient, 1e-4), hessian)
+
+    noisy.kinked = False
+    ended = maximise(noisy, rng.normal(size=(400, 2)), np.zeros(400, int), Space(np.ones(1), np.ones((1, 2))))
+    assert ended.settled.mean() > 0.9  # the rest are called stuck, though as close
+    np.testing.assert_allclose(ended.point, 1, atol=5e-3)

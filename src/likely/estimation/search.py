@@ -70,8 +70,6 @@ class Search:
         wide = problem.likelihood.length > _LONG and problem.parameters.size > _WIDE
         costly = problem.likelihood.has_costly_hessian or (wide and problem.likelihood.evenly_informed)
         ended = self.maximise(_WIDE_PRECISION if costly else PRECISION)
-        if (ended.outcome == Outcome.STUCK).any():
-            self._retry_stuck(ended)
         chosen, shape = self._choose_and_verify(ended)
         origin, spiked = chosen // problem.sets, self.by_set(ended.outcome == Outcome.SPIKE).max(axis=0)
         if len(self.candidates) == 1:
@@ -96,12 +94,6 @@ class Search:
         members = self.members[which]
         ended = maximise(self.objective, points, members, space or self.space.take(which))
         return self._with_spikes_marked(ended, members)
-
-    def _retry_stuck(self, ended: SearchEnd) -> None:
-        """Units taken from the curvature at a poor start may not suit where a search has got to."""
-        best = self.by_set(np.where(ended.settled, ended.value, -np.inf)).max(axis=0)[self.members]
-        if len(stuck := np.flatnonzero((ended.outcome == Outcome.STUCK) & (ended.value > best + _TIE))):
-            ended.put(stuck, self._search_again(stuck, ended.point[stuck]))
 
     def _choose_and_verify(self, ended: SearchEnd) -> tuple[np.ndarray, Curvature]:
         """Examine each set's best search, and while that shows something higher, go on and choose again."""

@@ -20,8 +20,6 @@ from likely.optimize.tolerances import LEAST_SLACK, RISE
 # A level direction is known to so many digits that it moves a determined quantity by less than this share of
 # its error.
 _LEAK = 1e-4
-# An error this many times smaller than at an ordinary start is that of an end of the support.
-_TIGHT = 1e-4
 # A search that is still rising after so many units stops only where the arithmetic overflows.
 _FAR_ON_A_LINK_SCALE, _FAR = 100.0, 1e12
 
@@ -204,7 +202,7 @@ class _Irregular:
 
     def _null_directions(self) -> np.ndarray:
         """The directions of theta in which the objective is level."""
-        level = self.shape.null_directions + self._out_to_limits() + self._become_edges()
+        level = self.shape.null_directions + self._out_to_limits()
         parts = [self.coordinates.carry(level, self.sets)]
         if self.coordinates.null is not None:
             parts.append(self.coordinates.null * self._scales_of_predictors()[:, None, :])
@@ -237,17 +235,6 @@ class _Irregular:
         for name, end in limit.along:
             if name in self.parameters.positions and (other := self.parameters.named(name)).column is None:
                 self.at_limit[sets, other.index] = np.sign(other.link.forward(end))
-
-    def _become_edges(self) -> np.ndarray:
-        """What a limit holds far tighter than an ordinary start did has become an end of the support."""
-        limited = ((self.at_limit != 0) | (self.shape.recession != 0)).any(axis=1, keepdims=True)
-        errors = (
-            np.linalg.norm(self.shape.cov_factor, axis=2) * np.sqrt(self.problem.space.observations)[:, None]
-        )
-        tight = limited & (errors > 0) & (errors < _TIGHT * self.found.scale)
-        if not any(limit.sharp for limit in self.problem.model.limits):
-            tight &= ~(self.problem.space.scale > 0)
-        return np.eye(self.parameters.size) * (tight * self.found.scale)[:, None, :]
 
     def _ends_of_the_support(self) -> np.ndarray:
         edges = np.zeros(self.parameters.size, bool)
