@@ -89,6 +89,12 @@ class Spectrum(Batch):
         resolved = curvature > size * (tol.SINGULAR_IF_DIFFERENCED if differenced else tol.SINGULAR)
         gradient = space.smooth_piece(ended.point, ended.gradient)[0]
         slope = apply(directions.mT, np.where(ended.active, 0.0, gradient * ended.scale))
+        # Where a curve fits to ten digits, the rounding of the point is a fair share of a standard error.
+        grain = tol.EPSILON * np.abs(ended.point / ended.scale) * ~ended.active
+        rounding = np.vecdot(grain**2, np.abs(information.diagonal(0, 1, 2)))[:, None] * rows
+        slope[
+            resolved & (slope**2 < np.minimum(16 * rounding, tol.UNRESOLVED_ROUNDING) * curvature * rows)
+        ] = 0.0
         weak = free & (~resolved | (curvature < tol.WEAK_CURVATURE))
         return cls(directions, curvature * rows, slope, resolved, weak, eigenvalues[:, 0] > tol.SADDLE)
 

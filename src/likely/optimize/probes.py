@@ -18,6 +18,8 @@ from likely.optimize.state import SearchEnd
 _BEHIND = np.array([1 / 8, 2 / 8, 3 / 8, 4 / 8, 5 / 8, 6 / 8, 7 / 8, 1, 1.5, 2, 4])
 _AHEAD = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2])
 _RIDGE_STEPS, _RIDGE_PASSES = 16, 30
+# In standard errors. Further out, the objective need not be quadratic.
+_LONGEST_FIRST_PROBE = 0.1
 
 
 @dataclass
@@ -80,7 +82,9 @@ def curvature_holds(
     """
     ended, holds = around.ended, np.zeros(asked.shape, bool)
     size_of_point = 1 + np.abs(ended.point / ended.scale).max(axis=1, keepdims=True)
-    shortest = np.maximum(30 * np.abs(steps), 1e-6 * size_of_point)
+    shortest = np.maximum(
+        30 * np.abs(steps), np.fmin(1e-6 * size_of_point, _LONGEST_FIRST_PROBE / np.sqrt(curvature))
+    )
     # Short probes drown in rounding and long ones leave a curved ridge, so several are tried.
     for factor in (1.0, 1e2, 1e4):
         open_ = asked & ~holds
