@@ -125,6 +125,15 @@ class Marginal(Engine):
             [np.hstack([own.values for own in found[i : i + count]]) for i in range(0, len(found), count)]
         )
 
+    def unit_scores(self, point: np.ndarray, call: Call) -> np.ndarray:
+        """By quadrature, for a single set: (units, size)."""
+
+        def scores(part: Part) -> np.ndarray:
+            mode = find_mode(self.integrand(part, point, np.zeros(1, int), call), part.anchor, ROUGHLY)
+            return self._refined(part, mode, 1)[0].moments()[0][:, 0].T
+
+        return np.vstack(map_blocks(scores, self.parts[0])) @ self.basis[0]
+
     def error(self, point: np.ndarray, call: Call) -> float:
         """About how far a single set's log-likelihood may be off, for want of nodes."""
         found = self.integrated(point, np.zeros(1, int), call._replace(order=0))[1]

@@ -91,13 +91,21 @@ class MixedObjective:
                 "Crossed groupings leave no rows independent of the others, so there are no robust errors.",
                 "Use `bootstrap`.",
             )
+        units = codes[order.groupings[-1]].codes
+        if marginal.accurate:
+            inner, entry_slopes, _ = self.engine_points(point[None])
+            return Scores(
+                marginal.unit_scores(inner, self.call) @ self.jacobian(entry_slopes)[0] @ directions,
+                1.0,
+                units,
+            )
         slopes = []
         for direction in directions.T:
             inner = self.engine_points(point + _SCORE_STEP * stencil(1)[1:] * direction)[0]
             if self.engine.relative:
                 inner[:, self.first :] *= np.exp(inner[:, self.first - 1, None])
             slopes.append(along_lines(marginal.by_unit(inner, self.call)[None])[0] / _SCORE_STEP)
-        return Scores(np.array(slopes).T, 1.0, codes[order.groupings[-1]].codes)
+        return Scores(np.array(slopes).T, 1.0, units)
 
     def scores(self, point: np.ndarray, directions: np.ndarray, rows: Rows) -> Scores:
         assert isinstance(self.engine, Marginal)

@@ -155,19 +155,24 @@ class Quadrature:
 
     def evaluation(self) -> Evaluation:
         count, size = self.integrand.points.shape
-        value, hessian = self.values.sum(axis=1), np.zeros((count, size, size))
         if not self.order:
-            return Evaluation(value, np.zeros((count, size)), hessian)
-        scores = self._complete_scores()
+            return Evaluation(self.values.sum(axis=1), np.zeros((count, size)), np.zeros((count, size, size)))
+        scores, hessian = self.moments()
+        if self.order == 2:
+            hessian += self._complete_hessian()
+        return Evaluation(self.values.sum(axis=1), scores.sum(axis=2).T, hessian)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean score of each unit, (size, members, units), and with `order` 2 the variance of their sum."""
+        (count, size), scores = self.integrand.points.shape, self._complete_scores()
+        hessian = np.zeros((count, size, size))
         for s, chances in enumerate(self.joint_chances):
             mean = self._mean(s, scores)
             if self.order == 2:
                 flat = np.moveaxis((scores - mean) * np.sqrt(chances), -2, 0).reshape(count, size, -1)
                 hessian += flat @ flat.mT
             scores = self._up(s, mean)
-        if self.order == 2:
-            hessian += self._complete_hessian()
-        return Evaluation(value, scores.sum(axis=-1).reshape(size, count).T, hessian)
+        return scores.reshape(size, count, -1), hessian
 
     def _expected(self, a: int, b: int, *moments: tuple[int, int]) -> np.ndarray | None:
         """By row, the mean of a curvature times these (tier, position) standardised effects."""
