@@ -61,7 +61,8 @@ class ParameterInference:
         return ParameterProfiles(self.result, self.positions, self.method)
 
     def _in_two_ways(self, work: Callable[[ParameterInference], np.ndarray]) -> np.ndarray | None:
-        """With Satterthwaite's method, if there are coefficients: those by t, and the rest by their profiles."""
+        """With Satterthwaite's method, if there are coefficients: those by t, and the rest by their
+        profiles."""
         if (
             self.method != Method.SATTERTHWAITE
             or not (by_t := has_t_statistic(self.result.parameters)[self.positions]).any()

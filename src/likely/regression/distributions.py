@@ -40,7 +40,8 @@ class RowDistributions:
 
     @property
     def input_errors(self) -> Mapping[str, np.ndarray]:
-        """What is uncertain of some `inputs` even if theta is known: a factor, (any, rows), of their covariance."""
+        """What is uncertain of some `inputs` even if theta is known: a factor, (any, rows), of their
+        covariance."""
         return {}
 
     @property

@@ -35,7 +35,8 @@ class EffectsView(View[GroupValues]):
             tables=[Grid(columns, shown)],
             doubts=wording.fit_doubts(effects.result),
             notes=[
-                "Each is the most likely effect on the link scale, and `sd` its uncertainty given the estimates."
+                "Each is the most likely effect on the link scale, and `sd` its uncertainty given the "
+                "estimates."
             ],
         )
 

@@ -1,7 +1,7 @@
 """How far Laplace's method is from the integral, where nothing better is possible.
 
-Each grouping in turn is integrated by quadrature, with the others' effects held at their modes. The difference
-from Laplace's method has a gradient, which says how far the estimates would move.
+Each grouping in turn is integrated by quadrature, with the others' effects held at their modes. The
+difference from Laplace's method has a gradient, which says how far the estimates would move.
 """
 
 from __future__ import annotations
@@ -88,8 +88,10 @@ def of_laplace(names: Sequence[str], shifts: np.ndarray) -> list[Caution]:
             Caution(f"{method}, which moves no estimate by more than about {most:g} standard errors.", False)
         ]
     text = (
-        f"{method}, which is not accurate here: `{names[worst]}` is too {'low' if shifts[worst] > 0 else 'high'} "
-        f"by about {size:.1f} standard errors or more. That happens where groups have few rows, or tell little. "
+        f"{method}, which is not accurate here: `{names[worst]}` is too "
+        f"{'low' if shifts[worst] > 0 else 'high'} "
+        f"by about {size:.1f} standard errors or more. That happens where groups have few rows, or tell "
+        "little. "
         "`bootstrap()` measures the bias, and one grouping or nested ones with few effects are integrated "
         "accurately."
     )
@@ -98,7 +100,8 @@ def of_laplace(names: Sequence[str], shifts: np.ndarray) -> list[Caution]:
 
 def of_quadrature(error: float) -> list[Caution]:
     text = (
-        f"The integral over the effects could not be made accurate: the log-likelihood may be off by {error:.1g}. "
+        "The integral over the effects could not be made accurate: the log-likelihood may be off by "
+        f"{error:.1g}. "
         "That happens where variances are very large, or a row's support moves with the effects."
     )
     return [Caution(text, True)] * (error > _ERROR_THAT_MATTERS)

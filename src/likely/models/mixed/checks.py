@@ -19,7 +19,8 @@ from likely.syntax.tokens import brief
 
 # What some groups can tell apart, all can. So a large table is first judged by about so many rows.
 _SOME_ROWS = 2000
-# Of the covariances that parameters add to the rows, each scaled to length 1: a singular value that is rounding.
+# Of the covariances that parameters add to the rows, each scaled to length 1: a singular value that is
+# rounding.
 _DEPENDENT = 1e-9
 
 
@@ -56,8 +57,8 @@ def _check_integration(model: WithEffects, rows: Rows, codes: list[Compact]) -> 
         return
     if kinks(row_log_likelihood(model, rows.columns)) and (sum(sizes) > 1 or quadrature == 1):
         raise LikelyError(
-            f"The density of {model.family.name} has a kink, which rules out Laplace's method and all but one "
-            "random effect.",
+            f"The density of {model.family.name} has a kink, which rules out Laplace's method and all but "
+            "one random effect.",
             "Keep one effect and leave `quadrature` out, or use a smooth family such as StudentT.",
         )
     if (quadrature or 1) > 1 and (
@@ -96,8 +97,8 @@ def _constant_slope(model: WithEffects, term: Term, rows: Rows, layout: Layout) 
         one_each[groups.codes] = values
         if np.array_equal(groups.spread(one_each), values):
             return LikelyError(
-                f"`{column}` never varies within a level of `{term.grouping}`, so `{brief(term.written)}` cannot "
-                "tell its slope from the intercept.",
+                f"`{column}` never varies within a level of `{term.grouping}`, so `{brief(term.written)}` "
+                "cannot tell its slope from the intercept.",
                 "Keep it among the fixed terms alone. For a variance that differs by a factor f, write "
                 f"`(0 + f || {term.grouping})`.",
             )

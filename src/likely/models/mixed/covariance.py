@@ -109,7 +109,8 @@ class Transformation:
         self._program = numpy_program([*expressions, *slopes.values(), *bends.values()])
 
     def __call__(self, inputs: Mapping[str, object], count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The values (count, expressions), their slopes (count, expressions, names), and what `bent` takes."""
+        """The values (count, expressions), their slopes (count, expressions, names), and what `bent`
+        takes."""
         outputs = self._program(inputs)
         table = np.empty((len(outputs), count))
         for row, output in zip(table, outputs):

@@ -132,7 +132,8 @@ class Forms:
         return -(half + half.mT).swapaxes(0, 1)
 
     def form_bends(self, columns: np.ndarray) -> np.ndarray:
-        """The Hessian of the trace of K' form K, for K of (members, columns, any): (members, entries, entries)."""
+        """The Hessian of the trace of K' form K, for K of (members, columns, any): (members, entries,
+        entries)."""
         left, standard = (
             [(columns.mT @ own.swapaxes(1, 2)).swapaxes(1, 2) for own in vectors]
             for vectors in self._residuals

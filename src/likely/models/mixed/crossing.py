@@ -11,7 +11,8 @@ import numpy as np
 from likely.kernels.sparse import Pattern
 from likely.models.mixed.layout import Blocks, Layout, Vectors
 
-# So many effects, besides those of the largest grouping, make a matrix of 0.5 GB that takes seconds to factor.
+# So many effects, besides those of the largest grouping, make a matrix of 0.5 GB that takes seconds to
+# factor.
 MOST_CROSSED = 8000
 
 

@@ -1,7 +1,7 @@
 """Laplace's method, with the observed curvature: the joint density at the mode, less half a log determinant.
 
-The gradient is exact, from third derivatives by row and one more solve for the mode's own movement (Kristensen
-and others 2016). The Hessian is its differences, in which the mode follows by one Newton step.
+The gradient is exact, from third derivatives by row and one more solve for the mode's own movement
+(Kristensen and others 2016). The Hessian is its differences, in which the mode follows by one Newton step.
 """
 
 from __future__ import annotations

@@ -26,7 +26,8 @@ from likely.regression.rows import Rows
 from likely.regression.standardised import Standardised
 from likely.regression.starts import StartingPoint
 
-# A slope whose mean is this many of its standard deviations from 0 ties the intercept's parameters to its own.
+# A slope whose mean is this many of its standard deviations from 0 ties the intercept's parameters to its
+# own.
 _OFF_CENTRE = 30.0
 # A table this long, of which one evaluation costs this much, saves its last Hessian.
 _LONG, _COSTLY = 20_000, 1e6

@@ -156,8 +156,8 @@ def _only(found: Evaluation, kept: np.ndarray) -> Evaluation:
 class NormalEngine(Engine):
     """Where one number scales every row's sigma, it is `relative`: the factors are in units of that number.
 
-    Where sigma has terms, the cross-products are made anew for each value, and derivatives by its coefficients
-    are differences. The restricted likelihood lacks the constant that the coordinates give it.
+    Where sigma has terms, the cross-products are made anew for each value, and derivatives by its
+    coefficients are differences. The restricted likelihood lacks the constant that the coordinates give it.
     """
 
     def __init__(

@@ -19,11 +19,13 @@ from likely.optimize.tolerances import RISE
 _PASSES, _COARSE, _FINE = 60, 1e-3, 1e-5
 # A zero more standard errors away than this is too unlikely to hold a competing mode.
 _WITHIN_ERRORS = 6.0
-# A search with a zero is given up once it is lower than the best by this, even if it gains thrice its promise.
+# A search with a zero is given up once it is lower than the best by this, even if it gains thrice its
+# promise.
 _HOPELESS = 1.0
 # In units. A search that starts nearer to zero would leave it slowly, as there is no slope there.
 _CLEAR_OF_ZERO = 0.05
-# A standard deviation that would shrink to less than this share is on its way to 0, where true curvatures lead.
+# A standard deviation that would shrink to less than this share is on its way to 0, where true curvatures
+# lead.
 _LEAST_RATIO = 0.03
 
 

@@ -17,7 +17,8 @@ def transposed(matrices: np.ndarray) -> np.ndarray:
 
 
 def outer_sums(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """From (a, members, groups) and (b, members, groups), the products summed over groups: (members, a, b)."""
+    """From (a, members, groups) and (b, members, groups), the products summed over groups: (members, a,
+    b)."""
     return left.swapaxes(0, 1) @ right.transpose(1, 2, 0)
 
 
