@@ -1,13 +1,9 @@
-"""Latent variables and series. The random-intercept job needs `Rscript`, with glmmTMB and lme4."""
+"""Latent variables and series."""
 
-import subprocess
-import tempfile
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 from harness import Entrant, Race, clock, job, loglik, table
-from scipy import special
 
 import likely as lk
 
@@ -33,48 +29,6 @@ def mixture():
         lambda m: m.score(x) * len(x),
     )
     return Race(Entrant(lambda: fit_mixture(x), loglik), {"scikit-learn": peer})
-
-
-def grouped_table(rows, groups):
-    rng = np.random.default_rng(2)
-    df, _, predictor = table(rng, rows, 5)
-    df["g"] = rng.integers(groups, size=rows)
-    df["y"] = (rng.random(rows) < special.expit(predictor + 0.8 * rng.normal(size=groups)[df["g"]])).astype(
-        int
-    )
-    return df
-
-
-GROUPED = "y ~ x0 + x1 + x2 + x3 + x4 + (1 | g)"
-
-
-@job("logistic, 5,000 random intercepts on 100,000 rows", 20, slow=True)
-def random_intercepts():
-    df = grouped_table(100_000, 5000)
-
-    def in_r(package, call):
-        def run():
-            with tempfile.TemporaryDirectory() as folder:
-                df.to_csv(Path(folder) / "rows.csv", index=False)
-                script = (
-                    f"library({package}); d <- read.csv('rows.csv'); d$g <- factor(d$g);"
-                    f"t <- system.time(f <- {call}({GROUPED}, d, family = binomial));"
-                    "cat(t[['elapsed']], unlist(fixef(f))[2:6])"
-                )
-                seconds, *slopes = map(
-                    float, subprocess.check_output(["Rscript", "-e", script], cwd=folder).split()
-                )
-            return seconds, slopes
-
-        return Entrant(run, lambda slopes: np.divide(slopes, errors), self_timed=True, once=True)
-
-    # Both use the Laplace approximation, whose likelihood differs, so compare slopes in standard errors.
-    errors = list(lk.fit(df, GROUPED, "bernoulli").se.values())[1:6]
-    ours = Entrant(
-        lambda: lk.fit(df, GROUPED, "bernoulli"),
-        lambda fit: np.divide(list(fit.params.values())[1:6], errors),
-    )
-    return Race(ours, {"glmmTMB": in_r("glmmTMB", "glmmTMB"), "lme4": in_r("lme4", "glmer")}, 0.2)
 
 
 def inflated_table(rows):
@@ -140,14 +94,6 @@ def growth(make, fit):
 @job("ten times larger: mixture")
 def mixture_growth():
     return growth(lambda factor: mixture_sample(400_000 * factor), fit_mixture)
-
-
-@job("ten times larger: random intercepts, rows and groups")
-def random_growth():
-    return growth(
-        lambda factor: grouped_table(100_000 * factor, 5000 * factor),
-        lambda df: lk.fit(df, GROUPED, "bernoulli"),
-    )
 
 
 @job("ten times larger: zero-inflated")

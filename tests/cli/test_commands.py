@@ -345,21 +345,18 @@ def test_a_mixture_of_vectors_is_fitted_and_reported(values, tmp_path):
     assert values("predict fit.json")["mean[dist]"] == pytest.approx([CARS.dist.mean()])
 
 
-def test_means_and_their_pairs_are_those_of_the_library(run, values):
-    command = (
-        "fit example:warpbreaks 'breaks ~ wool * tension' -f gamma --means tension --pairs --scale ratio"
+def test_a_mixed_model_is_that_of_the_library(values):
+    formula, sleep = "reaction ~ days + (days | subject)", lk.example("sleepstudy")
+    fit = lk.fit(sleep, formula, "gamma", quadrature=1)
+    found = values(
+        f"fit example:sleepstudy '{formula}' -f gamma --quadrature 1 --group-effects --at days=9 --effects zero"
     )
-    found = values(f"{command} --within wool --against L --slopes --ratios --anova --test 'wool[T.B] = 0'")
-    fit = lk.fit(lk.example("warpbreaks"), "breaks ~ wool * tension", "gamma")
-    pairs = fit.means(["tension", "wool"]).pairs("ratio", against="L", by="wool")
-    assert found["pairs"]["pvalue"] == pytest.approx(pairs.pvalue)
-    assert found["slopes"]["value"] == pytest.approx(fit.slopes(by="wool").value)
-    assert found["ratios"]["value"] == pytest.approx(fit.ratios().value)
-    assert found["anova"]["pvalue"] == pytest.approx(dict(fit.anova().pvalue))
-    assert found["test"]["pvalue"] == pytest.approx(fit.pvalues["wool[T.B]"], rel=1e-3)
-    run(f"{command} --at wool=A --table pairs.csv --report pairs.html")
-    assert list(pd.read_csv("pairs.csv").value) == pytest.approx(
-        fit.means("tension", {"wool": "A"}).pairs("ratio").value
+    assert found["params"] == pytest.approx(dict(fit.params))
+    assert found["mean"]["value"] == pytest.approx(fit.mean({"days": 9}, effects="zero").value)
+    assert found["effects"]["days|subject"]["value"]["308"] == pytest.approx(
+        fit.effects("days|subject").value[308]
     )
-    page = Path("pairs.html").read_text()
-    assert page.index("Ratio of mean breaks") < page.index("<h2>Results")
+    found = values(
+        "fit example:sleepstudy reaction -f 'normal(mu=a + b * days)' --start a=250,b=9 --terms 'a=~ (1 | subject)'"
+    )
+    assert found["loglik"] == pytest.approx(lk.fit(sleep, "reaction ~ days + (1 | subject)").loglik)

@@ -202,6 +202,9 @@ def test_the_dot_never_takes_the_response_for_another_letter_case():
         ("faithful", "datasets", "faithful", ["eruptions", "waiting"]),
         ("articles", "pscl", "bioChemists", ["art", "fem", "kid5", "ment"]),
         ("herds", "lme4", "cbpp", ["herd", "period", "incidence", "size"]),
+        ("sleepstudy", "lme4", "sleepstudy", ["Subject", "Days", "Reaction"]),
+        ("oats", "MASS", "oats", ["B", "V", "N", "Y"]),
+        ("grouse", "lme4", "grouseticks", ["LOCATION", "BROOD", "INDEX", "YEAR", "HEIGHT", "TICKS"]),
         ("sp500", "MASS", "SP500", ["dat"]),
     ],
 )

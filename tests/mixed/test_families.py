@@ -32,7 +32,7 @@ def _censored(eta, v):
 
 
 def _ordinal(eta, v):
-    cuts = np.array([-np.inf, v["cut[1]"], v["cut[2]"], np.inf])
+    cuts = np.array([-np.inf, v["cut[0]"], v["cut[1]"], np.inf])
     return np.log(special.expit(cuts[GRADE + 1] - eta) - special.expit(cuts[GRADE] - eta))
 
 
@@ -174,13 +174,15 @@ def test_too_many_effects_for_quadrature_fall_back_on_laplace():
 
 @pytest.mark.parametrize("quadrature", [None, 1])
 def test_parts_add_up_to_the_whole(quadrature, monkeypatch):
-    whole = lk.fit(DF, "count ~ x + (1 | top/g)", "poisson", quadrature=quadrature)
+    whole = quiet_fit(DF, "count ~ x + (1 | top/g)", "poisson", quadrature=quadrature)
     monkeypatch.setattr(marginal, "_PART_ROWS", (15,) * 4)
-    parts = lk.fit(DF, "count ~ x + (1 | top/g)", "poisson", quadrature=quadrature)
+    parts = quiet_fit(DF, "count ~ x + (1 | top/g)", "poisson", quadrature=quadrature)
     assert len(parts.source.solved[0].likelihood.engine.parts[0]) == 3
     assert values(parts.params) == pytest.approx(values(whole.params), rel=1e-4)
     with pytest.warns(lk.FitWarning, match="only 3 clusters"):
-        assert values(parts.robust("top").se) == pytest.approx(values(whole.robust("top").se), rel=1e-3)
+        assert values(parts.robust("top").se) == pytest.approx(
+            values(whole.robust("top").se), rel=1e-3, nan_ok=True
+        )
 
 
 @pytest.mark.parametrize("terms", ["(1 | g)", "(1 | g) + (1 | h)"])

@@ -115,7 +115,8 @@ def test_comparisons_use_ml_and_allow_for_the_edge():
         test = lk.lrt(fits[simple], fits[complex])
         assert test.pvalue == pytest.approx(stats.chi2.sf(test.statistic, dfs).mean())
     assert lk.lrt(lk.fit(DF, "y ~ x"), fits[2], reps=19).method == "bootstrap"
-    assert lk.subsets(DF, "y ~ x + z + (x | g)").best.loglik in map(
+    ranked = lk.subsets(DF, "y ~ x + z + (x | g)")
+    assert ranked.fits[ranked.best].loglik in map(
         pytest.approx, [by_ml.loglik, lk.fit(DF, "y ~ (x | g)").loglik]
     )
 
@@ -173,7 +174,7 @@ def test_priors_keep_a_fit_off_the_boundary_and_give_a_posterior():
     assert fit.status == "converged" and fit.restricted_loglik is None
     at = {"sd(g)": fit.params["sd(g)"]}
     assert fit.loglik == pytest.approx(brute.normal(DF.assign(y=DF.z), fit.params, {"g": LINE})[0])
-    low, high = fit.posterior(1000, rng=0).confint()["sd(g)"]
+    low, high = fit.posterior(1000, rng=0).interval()["sd(g)"]
     assert 0 < low < at["sd(g)"] < high < 1
 
 
@@ -221,7 +222,7 @@ def test_the_summary_counts_the_groups_and_a_report_draws_them(tmp_path):
 def test_an_ordinal_model_averages_its_chances():
     df = DF.assign(grade=np.digitize(DF.y, [1, 3]))
     fit = lk.fit(df, "grade ~ (1 | g)", "ordinal")
-    wanted = special.expit(fit.params["cut[1]"] - fit.params["sd(g)"] * brute.GRID) @ np.exp(
+    wanted = special.expit(fit.params["cut[0]"] - fit.params["sd(g)"] * brute.GRID) @ np.exp(
         brute.LOG_WEIGHTS
     )
     assert fit.predict({"g": [99]}).probabilities[0, 0] == pytest.approx(wanted)

@@ -64,7 +64,7 @@ def test_their_terms_can_be_tested():
     with pytest.raises(lk.LikelyError, match="not nested"):
         lk.lrt(fit_with(K="~ state"), fit_with(Vm="~ state + conc"))
     ranked = lk.subsets(DF, "rate", CURVE, start=START, terms={"Vm": "~ state", "K": "~ state"})
-    assert ranked.best.loglik == pytest.approx(shared.loglik)
+    assert ranked.fits[ranked.best].loglik == pytest.approx(shared.loglik)
 
 
 def test_a_random_rate_is_integrated_out(tmp_path):

@@ -181,9 +181,9 @@ class Fit(Presented, Result):
         return self._of_rows("survival", newdata, effects, "sf", t)
 
     @checked
-    def hazard(self, t: np.ndarray, newdata: object = None) -> Quantity:
+    def hazard(self, t: np.ndarray, newdata: object = None, *, effects: str = "known") -> Quantity:
         """The rate of failure at `t` among those that have lasted so long: density over survival."""
-        return self._of_rows("hazard", newdata, "hazard", t)
+        return self._of_rows("hazard", newdata, effects, "hazard", t)
 
     @checked(formula=DERIVABLE)
     def derive(self, formula: Formula | Sequence[Formula] | Mapping[Hashable, Formula]) -> Quantity:

@@ -33,5 +33,6 @@ def main() -> None:
     """Fit, test and rank statistical models by likelihood.
 
     Data is a CSV, TSV, Excel or Parquet file, - for standard input, or example:NAME, where NAME is
-    articles, cars, channing, faithful, herds, leukemia, portpirie, precip, sp500, swiss or warpbreaks.
+    articles, cars, channing, faithful, grouse, herds, huron, leukemia, oats, portpirie, precip,
+    sleepstudy, sp500, swiss or warpbreaks.
     """

@@ -42,7 +42,7 @@ def restricted_problem(problem: Problem) -> Problem | None:
     if problem.model.specification.reml is False or not has_t_statistics_of_groups(problem):
         return None
     restricted = problem.likelihood.restricted()
-    return restricted and problem.on(restricted)
+    return None if restricted is None else problem.on(restricted)
 
 
 def restricted_maximum(problem: Problem, solutions: Solutions) -> tuple[Problem, Solutions]:
@@ -105,7 +105,8 @@ def _from_subsamples(problem: Problem, near: np.ndarray | None) -> Solutions:
         _try_further_starts(problem, samples, found)
         if samples and not np.all(samples[0].likelihood.resolves(found.point)):
             _try_further_starts(problem, [], found)
-        found.several[:] = len(starts) > 1
+        in_a_trap = problem.likelihood.has_sticky_limits & (found.status == Status.boundary)
+        found.several[:] = in_a_trap | (len(starts) > 1)
         if solutions is None:
             solutions = found
         else:

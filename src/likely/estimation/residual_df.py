@@ -15,7 +15,8 @@ def with_residual_df(problem: Problem, solutions: Solutions) -> Solutions:
     if (dispersion := problem.likelihood.dispersion()) is None:
         if reml:
             raise LikelyError(
-                "REML is for a Normal or LogNormal response with no censoring or priors, and either one `sigma` or a linear mean that has all the random effects.",
+                "REML is for a Normal or LogNormal response with no censoring or priors, and either "
+                "one `sigma` or a linear mean that has all the random effects.",
                 "Leave `reml` out.",
             )
         return solutions

@@ -44,7 +44,7 @@ class Sensitivity(NamedTuple):
         own = np.asarray(likelihood.mean_coordinates)
         others = np.delete(np.arange(factor.shape[1]), own)
         coefficients, variances = (np.zeros((*factor.shape[:2], len(some))) for some in (own, others))
-        variances[:, others] = np.linalg.qr(factor[:, others].mT, mode="r").mT
+        variances[:, others] = np.asarray(np.linalg.qr(factor[:, others].mT, mode="r")).mT
         slopes = np.zeros((len(factor), len(others), len(own), len(own)))
         if len(sets := np.flatnonzero(solutions.usable)) and len(own):
             found = likelihood.information(solutions.point[sets], sets, variances[sets])

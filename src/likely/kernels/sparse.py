@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from likely.kernels.code import LANES, Bits, Code, Integer, Pointer, Vector, fma, lane_sums, where
 from likely.kernels.machine import Function, array_argument, building, can_compile
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # BLAS does this many multiplications of a dense product in the time that one of a sparse product takes.
 _DENSE_ADVANTAGE = 15
@@ -48,7 +52,7 @@ class Pattern:
         function([*self.shape, *map(id, (self._ends, self._columns, ordered, matrix, found))])
         return found
 
-    def _sparse(self, values: np.ndarray) -> np.ndarray:
+    def _sparse(self, values: np.ndarray) -> csr_array:
         from scipy import sparse
 
         return sparse.csr_array((values[self._order], self._columns, self._ends), self.shape)
@@ -63,7 +67,7 @@ class Pattern:
             if (function := _compiled(_gram_row)) is not None:
                 self._run(function, own, matrix)
             else:
-                matrix -= self._sparse(own).T @ self._sparse(own)
+                matrix -= (self._sparse(own).T @ self._sparse(own)).toarray()
         return found
 
     def sampled(self, values: np.ndarray, symmetric: np.ndarray) -> np.ndarray:

@@ -95,6 +95,7 @@ class Likelihood(Objective, Protocol):
     evenly_informed: bool = False
     has_costly_hessian: bool = False  # so that errors to four digits are not worth another
     has_starts_given: bool = False
+    has_sticky_limits: bool = False  # whether a profile that starts in a limit may fail to leave it
     # Where groups share effects, the coordinates whose errors depend on the variances of those.
     mean_coordinates: np.ndarray | None = None
     has_own_search: bool = False  # whether its starts are maxima already, which no warm start betters
@@ -153,7 +154,7 @@ class Likelihood(Objective, Protocol):
         self, points: np.ndarray, members: np.ndarray, directions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """That of the `mean_coordinates`, and its slopes along each column of (batch, size, m) directions."""
-        raise NotImplementedError
+        raise LikelyError("This fit has no effects that groups share.")
 
     def restricted(self) -> Likelihood | None:
         """REML's, in the same coordinates, if the model has one."""
@@ -278,7 +279,7 @@ class Model(Protocol):
         return theta
 
     def limits_reached(self, theta: np.ndarray) -> np.ndarray:
-        """For a batch of theta: 1 or -1 for each entry that is as good as at that end of its range, else 0."""
+        """For a batch of theta: 1 or -1 for each entry that is all but at that end of its range, else 0."""
         return np.zeros(theta.shape)
 
     def on_spike(self, theta: np.ndarray, observations: np.ndarray) -> np.ndarray:

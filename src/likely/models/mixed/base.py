@@ -169,7 +169,7 @@ def _check_fixed(term: Term, name: str, place: tuple[int, int], value: float) ->
             raise LikelyError(f"`{name}` cannot be negative, and `fixed` has {value:g}.")
     elif term.size > 2:
         raise LikelyError(
-            f"The correlations of `{term.written}` must suit each other, so `fixed` cannot set `{name}` alone.",
+            f"The correlations of `{term.written}` depend on each other, so `fixed` cannot set `{name}`.",
             "For correlations of 0, split the term, as in `(x | g) + (0 + z | g)`.",
         )
     elif not -1 < value < 1:

@@ -132,7 +132,7 @@ def _confounded(model: WithEffects, design: str, rows: Rows, layout: Layout) -> 
         products.append(probes / rows.columns.get(PRECISION, 1.0))
     matrix = np.array(products).reshape(len(products), -1)
     matrix /= np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-300)
-    axes, values, _ = np.linalg.svd(np.linalg.qr(matrix.T, mode="r").T)
+    axes, values, _ = np.linalg.svd(np.transpose(np.linalg.qr(matrix.T, mode="r")))
     level = axes[:, np.count_nonzero(values > _DEPENDENT) :]
     if not level.size:
         return None

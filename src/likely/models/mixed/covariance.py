@@ -53,7 +53,7 @@ def parameters_of(term: Term, factor: np.ndarray) -> np.ndarray:
 
 def triangular(factor: np.ndarray) -> np.ndarray:
     """The lower triangular factors of the same covariances, with no negative number on the diagonal."""
-    lower = np.linalg.qr(factor.mT, mode="r").mT
+    lower = np.asarray(np.linalg.qr(factor.mT, mode="r")).mT
     return lower * np.where(lower.diagonal(0, 1, 2) < 0, -1.0, 1.0)[:, None, :]
 
 
@@ -123,7 +123,9 @@ class Transformation:
     def bent(self, bends: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The sum of the expressions' Hessians, each times its weight."""
         total = np.zeros((len(weights), self._shape[1], self._shape[1]))
-        np.add.at(total, (slice(None), *self._bends[1:]), bends * weights[:, self._bends[0]])
+        np.add.at(
+            total, (np.arange(len(total))[:, None], *self._bends[1:]), bends * weights[:, self._bends[0]]
+        )
         return total
 
 

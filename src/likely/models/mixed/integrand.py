@@ -107,7 +107,7 @@ class Integrand:
     def terms(self, kernel: RowKernel, effects: Mapping[str, np.ndarray]) -> Terms:
         """By label, each (members, rows)."""
         return dict(
-            zip(kernel.kept, kernel.kernel(self.inputs | effects, self.shape, self.density.compiled)[0])
+            zip(kernel.kept, kernel.kernel({**self.inputs, **effects}, self.shape, self.density.compiled)[0])
         )
 
     @cached_property

@@ -73,7 +73,7 @@ def _gradient(point: Point, factor: Cholesky) -> tuple[np.ndarray, Terms]:
     density, factors, effects = integrand.density, integrand.factors, range(len(point.effects))
     covariances = layout.row_covariances(factor.covariance())
     inputs = {
-        _covariance_input(pair): covariances.get(pair, np.float64(0.0))
+        _covariance_input(pair): covariances.get(pair, np.zeros(()))
         for pair in itertools.product(effects, effects)
     }
     kernel = _third_order_kernel(density.expression, density.symbols, density.effects, density.weighted)
@@ -86,7 +86,8 @@ def _gradient(point: Point, factor: Cholesky) -> tuple[np.ndarray, Terms]:
         terms[a, -1] + terms[(a,)] + sum(terms[a, k] * moves[k] for k in effects)
         for a in range(len(density.symbols))
     ]
-    outputs = {(): point.value[:, 0]} | {(a,): slopes[a] for a in range(len(density.predictors))}
+    outputs: dict[tuple[int, ...], np.ndarray] = {(a,): slopes[a] for a in range(len(density.predictors))}
+    outputs[()] = point.value[:, 0]
     gradient = chain(density.predictors, integrand.matrices, outputs, integrand.points.shape[1]).gradient
     by_group = layout.from_rows([slopes[a] for a in density.positions])
     by_factor = [
@@ -132,7 +133,7 @@ def _differences(
     found[:] = gradient
     needed, at_once = (
         np.flatnonzero(moves.any(axis=(1, 2))),
-        max(1, _CELLS_AT_ONCE // np.prod(integrand.shape)),
+        max(1, _CELLS_AT_ONCE // int(np.prod(integrand.shape))),
     )
     for first in range(0, len(needed), at_once):
         some = needed[first : first + at_once]

@@ -17,6 +17,9 @@ from likely.regression.centred_design import Matrix
 from likely.regression.rows import Rows
 from likely.regression.symbols import slope_input
 
+# Of a column's size: no more than this is left of one that the columns before it determine.
+_ROUNDING = 1e-12
+
 # A symmetric matrix over all effects. For the tiers s <= t: (effects of s, effects of t, members, cells).
 Blocks = dict[tuple[int, int], np.ndarray]
 # A vector over all effects. For each tier: (its effects, ..., members, groups).
@@ -124,10 +127,14 @@ def with_whitened_slopes(structure: Structure, rows: Rows) -> tuple[Rows, list[n
                 done.append(None)
                 continue
             column = rows.columns[slope_input(name)]
+            whole = np.sqrt(np.vdot(column, column) / column.size)
             for i, earlier in enumerate(done):
                 triangle[i, j] = np.mean(column if earlier is None else column * earlier)
                 column = column - (triangle[i, j] if earlier is None else triangle[i, j] * earlier)
-            triangle[j, j] = np.sqrt(np.vdot(column, column) / column.size) or 1.0
+            left = np.sqrt(np.vdot(column, column) / column.size)
+            if left <= _ROUNDING * whole:
+                column, left = np.zeros_like(column), 1.0
+            triangle[j, j] = left
             columns[_whitened_input(term.grouping, term.first + j)] = column = column / triangle[j, j]
             done.append(column)
         triangles.append(triangle)
@@ -253,14 +260,15 @@ class Layout:
         own = [(s, s, tier.groups) for s, tier in enumerate(self.tiers)]
         return own + [(s, t, cells.of_rows) for (s, t), cells in self.cells.items()]
 
-    def cross_products(self, weights: Mapping[tuple[int, ...], np.ndarray], members: int) -> Blocks:
+    def cross_products(self, weights: Mapping[tuple[int, int], np.ndarray], members: int) -> Blocks:
         """Z' W Z. `weights` are (members, rows), for pairs of predictors in order. Those left out are 0."""
         found = {}
         for s, t, cells in self._pairs():
             first, second = self.tiers[s], self.tiers[t]
             found[s, t] = block = np.zeros((first.size, second.size, members, cells.count))
             for i, j in itertools.product(range(first.size), range(second.size)):
-                pair = tuple(sorted((first.predictors[i], second.predictors[j])))
+                a, b = first.predictors[i], second.predictors[j]
+                pair = (min(a, b), max(a, b))
                 if s == t and j < i:
                     block[i, j] = block[j, i]
                 elif pair in weights:

@@ -58,6 +58,7 @@ class MixedLikelihood(Likelihood):
         self.is_free = restrictions.covered is None and not (
             restrictions.apart[self.first :].any() or model.fixed.keys() & model.own.keys()
         )
+        self.has_starts_given = self.has_sticky_limits = any(term.size > 1 for term in model.structure.terms)
         self.own_basis = self._conditioning()
         self.coordinates = self._coordinates(self.standardised.coordinates)
         self._objective = MixedObjective(model, self.rows, self.triangles, engine, self.own_basis)
@@ -106,6 +107,15 @@ class MixedLikelihood(Likelihood):
 
     def starts(self, objective: Objective, warm: bool = False) -> Sequence[StartingPoint]:
         return self._starter.starts(self._objective.call.restricted)
+
+    def starts_given(self, entries: Sequence[int], values: np.ndarray) -> Sequence[StartingPoint]:
+        """With no correlation in a limit."""
+        return [
+            StartingPoint(
+                np.tile(np.r_[own.points[0, : self.first], own.cold[0, self.first :]], (len(values), 1))
+            )
+            for own in self.starts(self)
+        ]
 
     def nobs(self) -> float:
         return float(self.rows.total(self.rows.observations(self.model))[0])

@@ -99,7 +99,7 @@ def find_mode(integrand: Integrand, anchor: Anchor | None, tolerance: float) -> 
     start = layout.zeros(len(integrand.points)) if anchor is None else anchor.start(integrand.factors)
     now = _feasible(Point(integrand, start))
     sizes = sum(np.bincount(units.codes) * tier.size for units, tier in zip(layout.units, layout.tiers))
-    reach, last = np.full(now.value.shape, _FIRST_REACH), np.inf
+    reach, last = np.full(now.value.shape, _FIRST_REACH), np.full(now.value.shape, np.inf)
     for remaining in reversed(range(_MOST_STEPS)):
         factor = now.factor()
         if (unsound := np.isnan(factor.log_determinant) & np.isfinite(now.value)).any():

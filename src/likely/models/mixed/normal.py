@@ -45,7 +45,7 @@ class Linear:
         self.constant = 0.0 if response is rows.columns["y"] else -rows.total(response)
         if offset_input(design) in rows.columns:
             response = response - rows.columns[offset_input(design)]
-        self.is_free = basis.any(axis=1)
+        self.is_free = np.asarray(basis.any(axis=1))
         self._padding = np.eye(size) * ~self.is_free[:, None]
         gram = self.matrix.gram(None, self.matrix)
         sides = apply(basis.mT, self.matrix.project(response) - apply(gram, origin))
@@ -171,7 +171,7 @@ class NormalEngine(Engine):
         self.has_terms = bool(self._of_sigma) and not self.relative
         origin, basis = self._origin[:, :size], self._basis[:, :size, :size]
         self._shared = is_shared(structure, rows)
-        sets = [slice(None)] if self._shared else list(np.arange(rows.sets)[:, None])
+        sets = [np.arange(rows.sets)] if self._shared else list(np.arange(rows.sets)[:, None])
         self._linear = [
             Linear(model, structure, rows if self._shared else rows.take(s), pick(origin, s), pick(basis, s))
             for s in sets

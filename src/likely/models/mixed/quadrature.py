@@ -163,7 +163,7 @@ class Quadrature:
         return Evaluation(self.values.sum(axis=1), scores.sum(axis=2).T, hessian)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean score of each unit, (size, members, units), and with `order` 2 the variance of their sum."""
+        """Each unit's mean score, (size, members, units), and with `order` 2 the variance of their sum."""
         (count, size), scores = self.integrand.points.shape, self._complete_scores()
         hessian = np.zeros((count, size, size))
         for s, chances in enumerate(self.joint_chances):

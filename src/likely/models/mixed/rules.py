@@ -38,8 +38,8 @@ def rule(count: int, dimensions: int) -> Rule:
     """With `count` nodes along each axis. Where that is too many, it is a sample: good only to show whether
     Laplace's method is far off."""
     if count**dimensions > MOST_NODES:
-        half = np.random.default_rng(0).standard_normal((dimensions, _SAMPLED // 2))
-        half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
+        drawn = np.random.default_rng(0).standard_normal((dimensions, _SAMPLED // 2))
+        half = np.linalg.solve(np.linalg.cholesky(drawn @ drawn.T / drawn.shape[1]), drawn)
         nodes = np.hstack([half, -half])  # with the normal's first three moments
         return Rule(nodes, (nodes**2).sum(axis=0) / 2 - math.log(_SAMPLED))
     nodes, log_weights = _along_one_axis(count)

@@ -45,7 +45,8 @@ def lower_factors(structure: Structure, values: np.ndarray) -> list[np.ndarray]:
     factors = []
     for term, span in structure.spans():
         factors.append(factor := np.zeros((len(values), term.size, term.size)))
-        factor.mT[:, *zip(*term.pairs)] = values[:, span]
+        columns, rows = np.transpose(term.pairs)
+        factor[:, rows, columns] = values[:, span]
     return factors
 
 

@@ -98,7 +98,10 @@ def effects_given(
 ) -> dict[str, np.ndarray]:
     """What the rows see of each set's most likely effects, or of a draw given the rows."""
     mode = _Conditioned(model, rows, theta).mode
-    standard = mode.centre if rng is None else list(map(np.add, mode.centre, mode.factor.draw(rng)))
+    standard = mode.centre
+    if rng is not None:
+        # Its own stream, as simulated data may have drawn their true effects from the same seed.
+        standard = list(map(np.add, standard, mode.factor.draw(np.random.default_rng(rng.integers(2**63)))))
     return mode.point.integrand.effects(standard)
 
 
