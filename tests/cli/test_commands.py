@@ -349,7 +349,8 @@ def test_a_mixed_model_is_that_of_the_library(values):
     formula, sleep = "reaction ~ days + (days | subject)", lk.example("sleepstudy")
     fit = lk.fit(sleep, formula, "gamma", quadrature=1)
     found = values(
-        f"fit example:sleepstudy '{formula}' -f gamma --quadrature 1 --group-effects --at days=9 --effects zero"
+        f"fit example:sleepstudy '{formula}' -f gamma --quadrature 1 --group-effects "
+        "--at days=9 --effects zero"
     )
     assert found["params"] == pytest.approx(dict(fit.params))
     assert found["mean"]["value"] == pytest.approx(fit.mean({"days": 9}, effects="zero").value)
@@ -357,6 +358,7 @@ def test_a_mixed_model_is_that_of_the_library(values):
         fit.effects("days|subject").value[308]
     )
     found = values(
-        "fit example:sleepstudy reaction -f 'normal(mu=a + b * days)' --start a=250,b=9 --terms 'a=~ (1 | subject)'"
+        "fit example:sleepstudy reaction -f 'normal(mu=a + b * days)' --start a=250,b=9 "
+        "--terms 'a=~ (1 | subject)'"
     )
     assert found["loglik"] == pytest.approx(lk.fit(sleep, "reaction ~ days + (1 | subject)").loglik)

@@ -40,8 +40,9 @@ class Engine(Protocol):
     def __call__(self, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation: ...
 
     def information(self, points: np.ndarray, members: np.ndarray, call: Call, of: np.ndarray) -> np.ndarray:
-        """Minus the Hessian, among these coordinates."""
-        return -self(points, members, call).hessian[:, of[:, None], of]
+        """Minus the Hessian, among these coordinates. `points` are (moves, members, size), near the first."""
+        hessian = self(np.concatenate(points), np.tile(members, len(points)), call).hessian
+        return -hessian[:, of[:, None], of].reshape(*points.shape[:2], len(of), len(of))
 
 
 @dataclass(frozen=True)

@@ -148,9 +148,8 @@ class MixedLikelihood(Likelihood):
         moves = np.concatenate([0 * points[None], moves, *[-moves] * (not exact)])
         inner = self._objective.engine_points((points + moves).reshape(-1, points.shape[1]))[0]
         found = self.engine.information(
-            inner, np.tile(members, len(moves)), self._objective.call, self.mean_coordinates
+            inner.reshape(len(moves), len(points), -1), members, self._objective.call, self.mean_coordinates
         )
-        found = found.reshape(len(moves), len(points), *found.shape[1:])
         changes = found[1:] - found[0] if exact else (found[1 : 1 + count] - found[1 + count :]) / 2
         return found[0], changes.swapaxes(0, 1) / steps[:, :, None, None]
 

@@ -22,6 +22,9 @@ _LOG_2PI = math.log(2 * math.pi)
 # The step, in log sigma, of the differences by the coefficients of sigma.
 _STEP = 5e-3
 _CELLS_AT_ONCE = 500_000
+# Each stage of a fit begins where the last one ended, but for the rounding of a change of coordinates. So the
+# search's last factor is kept, up to a cost at which it takes some 100 MB.
+_SAME, _TOO_LARGE_TO_KEEP = 1e-13, 1e8
 
 
 class Linear:
@@ -100,6 +103,9 @@ class Solved:
             self._root = self._linear.inverse_root(self.form, self._members)
         return self._root
 
+    def form_slopes(self) -> np.ndarray:
+        return self.turn.mT[:, None] @ self.forms.form_slopes() @ self.turn[:, None]
+
     def best_mean(self) -> np.ndarray:
         return apply(self.root.mT, apply(self.root, self.form[:, :-1, -1]))
 
@@ -123,7 +129,7 @@ class Solved:
         if not order:
             return Evaluation(value, gradient, hessian)
         determinant = forms.determinant()
-        slopes = self.turn.mT[:, None] @ forms.form_slopes() @ self.turn[:, None]
+        slopes = self.form_slopes()
         moved = apply(slopes, weights[:, None]) * precision[:, None, None]
         of_squares = apply(moved, weights)
         gradient[:, :p] = precision[:, None] * products[:, :p]
@@ -182,6 +188,7 @@ class NormalEngine(Engine):
                 own.products(evaluated(self._sigma, own.rows.inputs(model) | unit), slice(None))
                 for own in self._linear
             ]
+        self._last: tuple[object, Forms | None] = None, None
         layout = self._linear[0].layout
         self.groups = np.array([own.layout.group_counts for own in self._linear])
         self.differenced = self.has_terms or len(layout.tiers) > 1
@@ -205,7 +212,15 @@ class NormalEngine(Engine):
         return found[0] if len(found) == 1 else Evaluation(*map(np.concatenate, zip(*found)))
 
     def _solved(self, index: int, values: np.ndarray, members: np.ndarray, call: Call) -> Solved:
-        forms = Forms(self._products[index][0], values, members, call.entries)
+        key, (last_key, forms) = (index, members.tolist(), list(call.entries)), self._last
+        if (
+            forms is None
+            or key != last_key
+            or not (np.abs(values - forms.values) <= _SAME * np.abs(values)).all()
+        ):
+            forms = Forms(self._products[index][0], values.copy(), members, call.entries)
+            if call.searching and len(members) == 1 and self.cost < _TOO_LARGE_TO_KEEP:
+                self._last = key, forms
         return Solved(self._linear[index], forms, members, call.restricted)
 
     def _plain(self, index: int, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation:
@@ -251,16 +266,17 @@ class NormalEngine(Engine):
         return found[0] if len(found) == 1 else Evaluation(*map(np.concatenate, zip(*found)))
 
     def information(self, points: np.ndarray, members: np.ndarray, call: Call, of: np.ndarray) -> np.ndarray:
-        found = []
+        if self.has_terms:
+            every, layouts = np.concatenate(points), self._by_layout(np.tile(members, len(points)))
+            forms = [self._with_sigma(index, every[some], own, call)[0].form for index, some, own in layouts]
+            return np.stack(np.split(np.concatenate(forms), len(points)))[:, :, :-1, :-1]
+        # The moves are short, so one factor and its slopes serve them all.
+        found, changes = [], points[:, :, self.first :] - points[0, :, self.first :]
         for index, some, own in self._by_layout(members):
-            if self.has_terms:
-                solved = self._with_sigma(index, points[some], own, call)[0]
-            else:
-                solved = self._solved(index, points[some, self.first :], own, call)
-            found.append(solved.form[:, :-1, :-1])
-        return np.concatenate(found) * (
-            np.exp(-2 * points[:, self.mean_size, None, None]) if self.relative else 1.0
-        )
+            solved = self._solved(index, points[0, some, self.first :], own, call)
+            found.append(solved.form + np.einsum("bme,meij->bmij", changes[:, some], solved.form_slopes()))
+        precision = np.exp(-2 * points[:, :, self.mean_size, None, None]) if self.relative else 1.0
+        return np.concatenate(found, axis=1)[:, :, :-1, :-1] * precision
 
     def _given_sigma(self, index: int, points: np.ndarray, members: np.ndarray, call: Call) -> Evaluation:
         """With no derivatives by the coefficients of sigma."""
