@@ -354,9 +354,8 @@ def test_a_mixed_model_is_that_of_the_library(values):
     )
     assert found["params"] == pytest.approx(dict(fit.params))
     assert found["mean"]["value"] == pytest.approx(fit.mean({"days": 9}, effects="zero").value)
-    assert found["effects"]["days|subject"]["value"]["308"] == pytest.approx(
-        fit.effects("days|subject").value[308]
-    )
+    slopes = fit.effects("days|subject").value
+    assert found["effects"]["days|subject"]["effect"] == pytest.approx(list(slopes.values()))
     found = values(
         "fit example:sleepstudy reaction -f 'normal(mu=a + b * days)' --start a=250,b=9 "
         "--terms 'a=~ (1 | subject)'"

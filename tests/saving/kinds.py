@@ -148,7 +148,7 @@ KINDS = {
     "random_names": lambda: fit(
         "rate",
         lk.Normal(mu="top * dose / (half + dose)"),
-        terms={"top": "~ g + (1 | site)"},
+        terms={"top": "~ g + (1 | site)", "half": "~ x"},
         start={"top": 3, "half": 1},
     ),
     "arma": lambda: fit("gappy ~ x", lk.ARMA(1, 1)),

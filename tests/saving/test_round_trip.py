@@ -116,7 +116,7 @@ def test_every_family_is_saved(name, again):
 
 def test_group_effects_and_forecasts_survive(again):
     groups, series = made("random_intercept"), made("garch")
-    assert again(groups).effects().to_dict() == groups.effects().to_dict()
+    assert again(groups).effects() == groups.effects()
     assert again(series).forecast(5).std().tolist() == series.forecast(5).std().tolist()
     assert again(series).value_at_risk(0.99, 3) == series.value_at_risk(0.99, 3)
     mixture, rows = made("mixture"), {"two": [-3.0, 0.0]}
