@@ -35,6 +35,15 @@ def mixture():
     return Race(Entrant(lambda: fit_mixture(x), loglik), {"scikit-learn": peer})
 
 
+@job("three normal components, one of them tiny, as frequencies of 200,000 values")
+def tallied_mixture():
+    rng = np.random.default_rng(5)
+    y = np.r_[rng.normal(0, 1, 120_000), rng.normal(3.5, 1.2, 80_000), rng.normal(1, 0.1, 150)]
+    y, counts = np.unique(y.round(4), return_counts=True)
+    seconds, fit = clock(lambda: lk.fit(y, family=lk.Mixture(*["normal"] * 3), weights=counts))
+    return f"{seconds:.2f} s for {len(y):,} values, {fit.status}"
+
+
 def grouped_table(rows, groups):
     rng = np.random.default_rng(2)
     df, _, predictor = table(rng, rows, 5)

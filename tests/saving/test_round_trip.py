@@ -16,7 +16,7 @@ EXAMPLES = sorted(Path(__file__).parent.glob("format_*/*.json"))
 # pickle finds a function by its name, and these hold a lambda that must be called again.
 HOLD_LAMBDAS = {"maximized_total", "no_maximum"}
 # The error of a forecast needs the series, and so do profile intervals that a summary has not shown.
-NEED_THE_ROWS = {"arma": ["mean"], "hidden_markov": ["mean", "confint"], "gjr": ["mean", "confint"]}
+NEED_THE_ROWS = {"arma": ["mean"], "hidden_markov": ["mean"], "gjr": ["mean", "confint", "pvalues"]}
 
 
 def assert_same(found, expected):
@@ -42,7 +42,11 @@ def refusals(kind):
         return {"mean", "new"}
     if kind == "quasi":
         return {"quantile", "new"}
-    return {"new"} if made(kind).model.family.response != "number" or kind == "garch" else set()
+    return (
+        {"new"}
+        if made(kind).model.family.response != "number" or kind in ("garch", *NEED_THE_ROWS)
+        else set()
+    )
 
 
 @pytest.fixture
