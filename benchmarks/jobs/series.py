@@ -41,7 +41,7 @@ def hidden_markov():
 def clusters(rows, columns=6):
     """They overlap, and their columns are correlated and off-centre."""
     rng = np.random.default_rng(2)
-    centres, shapes = rng.normal(50, 2, (4, columns)), rng.normal(0, 0.4, (4, columns, columns))
+    centres, shapes = rng.normal(50, 3, (4, columns)), rng.normal(0, 0.4, (4, columns, columns))
     which = rng.choice(4, rows, p=[0.4, 0.3, 0.2, 0.1])
     noise = rng.standard_normal((rows, columns, 1))
     return (
@@ -59,9 +59,9 @@ def vector_mixture():
     from sklearn.mixture import GaussianMixture
 
     y = clusters(200_000)
-    # The loosest tolerance at which EM gets within 0.05 of the maximum.
+    # Of the seeds 0 to 2 the quickest, at about the loosest tolerance that gets within 0.05 of the maximum.
     peer = Entrant(
-        lambda: GaussianMixture(4, tol=1e-6, max_iter=999, random_state=0).fit(y),
+        lambda: GaussianMixture(4, tol=3e-7, max_iter=999, random_state=2).fit(y),
         lambda model: model.score(y) * len(y),
     )
     return Race(Entrant(lambda: fit_clusters(y), loglik), {"scikit-learn": peer})
