@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from likely.estimation.result import Result
 from likely.models.abilities import GroupEffects
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, repr=False)
 class GroupValues:
     """Of the effect `name`, for the levels of `grouping` that have rows. It unpacks as (`value`, `sd`)."""
 
-    result: Result
+    result: Result = field(compare=False)
     name: str
     grouping: str
     value: Mapping[Hashable, float]
