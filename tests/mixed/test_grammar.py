@@ -80,6 +80,13 @@ def test_what_cannot_be_fitted_is_refused_by_name(terms, options, words):
         lk.fit(DF, f"y ~ x + {terms}", **options)
 
 
+def test_a_binary_response_must_vary_within_some_group():
+    df = DF.assign(y=DF.g % 2)
+    with pytest.raises(lk.LikelyError, match=r"never varies within a level of `g`, so `sd\(g\)`"):
+        lk.fit(df, "y ~ x + (1 | g)", "bernoulli")
+    assert lk.fit(df, "y ~ x + (1 | g)", "bernoulli", fixed={"sd(g)": 1}).status == "converged"
+
+
 def test_a_slope_needs_more_than_two_times():
     df = {"y": np.sin(np.arange(40) ** 2), "t": [0, 1] * 20, "id": np.arange(40) // 2}
     with pytest.raises(lk.LikelyError, match=r"`\(t \| id\)` from the rows' own errors"):

@@ -33,6 +33,7 @@ def check_rows(model: WithEffects, rows: Rows) -> None:
                 f"`{term.grouping}` has one level, so `{brief(term.written)}` has no variance to estimate.",
                 "Leave the term out.",
             )
+    _check_outcomes_vary(model, rows, codes)
     _check_integration(model, rows, codes)
     if rows.length > 4 * _SOME_ROWS:
         first = max(codes, key=lambda own: own.groups)
@@ -41,6 +42,25 @@ def check_rows(model: WithEffects, rows: Rows) -> None:
             return
     if (fault := _fault(model, rows)) is not None:
         raise fault
+
+
+def _check_outcomes_vary(model: WithEffects, rows: Rows, codes: list[Compact]) -> None:
+    """Where each group has one outcome, the likelihood rises for ever with the variance."""
+    stated, y = model.specification, rows.columns.get("y")
+    if type(model.family) is not Bernoulli or stated.priors or y is None or rows.sets > 1 or np.ptp(y) == 0:
+        return
+    for term in model.structure.terms:
+        own, name = codes[model.structure.groupings.index(term.grouping)], term.names[0]
+        if term.columns[0] != INTERCEPT or name in model.fixed or name in stated.bounds:
+            continue
+        one_each = np.empty(own.groups)
+        one_each[own.codes] = y[0]
+        if own.groups < rows.length and np.array_equal(one_each[own.codes], y[0]):
+            raise LikelyError(
+                f"The response never varies within a level of `{term.grouping}`, so `{name}` has no finite "
+                "estimate.",
+                f"Fit one row for each level, without `{brief(term.written)}`.",
+            )
 
 
 def _check_integration(model: WithEffects, rows: Rows, codes: list[Compact]) -> None:

@@ -193,7 +193,8 @@ class NormalEngine(Engine):
         self.groups = np.array([own.layout.group_counts for own in self._linear])
         self.differenced = self.has_terms or len(layout.tiers) > 1
         effects = [tier.size * tier.groups.count for tier in layout.tiers]
-        self.cost = 20_000 + 20.0 * sum(effects) + (0 if layout.nested else sum(effects[1:]) ** 3 / 100)
+        fixed_part = 20_000 * max(1.0, len(structure.entries) / 6) ** 2
+        self.cost = fixed_part + 20.0 * sum(effects) + (0 if layout.nested else sum(effects[1:]) ** 3 / 100)
         if self.has_terms:
             self.cost = (self.cost + 3 * rows.length) * len(stencil(self.first - size))
 
