@@ -343,3 +343,21 @@ def test_a_mixture_of_vectors_is_fitted_and_reported(values, tmp_path):
     assert found["loglik"] == pytest.approx(lk.fit(CARS, "speed + dist", family).loglik)
     assert "likeliest component" in (tmp_path / "page.html").read_text(encoding="utf-8")
     assert values("predict fit.json")["mean[dist]"] == pytest.approx([CARS.dist.mean()])
+
+
+def test_a_mixed_model_is_that_of_the_library(values):
+    formula, sleep = "reaction ~ days + (days | subject)", lk.example("sleepstudy")
+    fit = lk.fit(sleep, formula, "gamma", quadrature=1)
+    found = values(
+        f"fit example:sleepstudy '{formula}' -f gamma --quadrature 1 --group-effects "
+        "--at days=9 --effects zero"
+    )
+    assert found["params"] == pytest.approx(dict(fit.params))
+    assert found["mean"]["value"] == pytest.approx(fit.mean({"days": 9}, effects="zero").value)
+    slopes = fit.effects("days|subject").value
+    assert found["effects"]["days|subject"]["effect"] == pytest.approx(list(slopes.values()))
+    found = values(
+        "fit example:sleepstudy reaction -f 'normal(mu=a + b * days)' --start a=250,b=9 "
+        "--terms 'a=~ (1 | subject)'"
+    )
+    assert found["loglik"] == pytest.approx(lk.fit(sleep, "reaction ~ days + (1 | subject)").loglik)
