@@ -44,6 +44,14 @@ def test_a_skewed_t_reaches_the_half_t():
     assert fit.loglik == pytest.approx(-optimize.minimize(loss, [1.0, 0.0]).fun, abs=1e-5)
 
 
+def test_the_interval_of_what_a_limit_makes_an_end_of_the_support():
+    y = stats.pareto(2).ppf(EVEN)
+    fit = lk.fit(y, family="generalized_gamma")
+    for end in fit.confint()["mu"]:
+        held = lk.fit(y, family="generalized_gamma", fixed={"mu": end})
+        assert 2 * (fit.loglik - held.loglik) == pytest.approx(stats.chi2.ppf(0.95, 1), 1e-3)
+
+
 def test_a_sharp_limit_is_found_beyond_a_peak():
     """The profile of `q` has a local maximum, and is higher still at its end."""
     for seed in range(12):

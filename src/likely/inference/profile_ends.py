@@ -31,6 +31,8 @@ _SHORT_STEP = 0.02
 _BRANCH_SHARE, _BRANCH_GAP = 0.15, 0.02
 # A profile is level when doubling the distance would use up less than this share of the fall that remains.
 _LEVEL = 2e-4
+# It falls briskly when doubling the distance would lose more than this.
+_BRISK = 0.01
 # A signed root below this is noise.
 _NO_FALL = 0.01
 # So an end that is nearer than this is found in proportion.
@@ -75,6 +77,7 @@ class _Reading:
     soars: np.ndarray  # far above the maximum and still rising, as up a spike
     blind: np.ndarray  # the point tells nothing
     within: np.ndarray
+    settled: np.ndarray  # the search found a maximum, though perhaps on another branch
 
 
 @dataclass(frozen=True)
@@ -209,6 +212,7 @@ def _read(
         soars=(rise > _SOARING) & (descent < 0) & ~blind,
         blind=blind,
         within=np.where(blind, ends.adrift, within),
+        settled=found.outcome <= Outcome.LEVEL,
     )
 
 
@@ -258,7 +262,8 @@ def _verdict(ends: _Ends, new: _Reading) -> np.ndarray:
     never_fell = (new.root < _NO_FALL) & (new.distance > 0.99 * ends.plateau)
     levels_off = new.within & ~new.blind & level & (slowing | never_fell)
     at_the_limit = ends.inside >= ends.furthest * (1 - 1e-12)
-    lost = new.blind & (ends.inside > 30 * ends.scale)
+    # At a sharp limit the scale is tiny, so a profile can be that far out and still fall briskly.
+    lost = new.blind & (ends.inside > 30 * ends.scale) & ~(new.settled & (ends.pace > _BRISK))
     # The arithmetic gives out far along a level profile. Elsewhere, an infeasible step has met a real limit.
     overflowed = new.infeasible & far & ((ends.pace < _LEVEL) | (ends.inside > 30 * ends.scale))
     width = np.where(ends.adrift, _SHORT_STEP / 2 * np.minimum(ends.inside, ends.scale), 1e-11 * ends.inside)
