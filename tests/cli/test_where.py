@@ -54,6 +54,14 @@ def test_missing_values_signs_and_row_numbers(run, values):
     assert "--strip '$'" in run("fit - cost", 2, text).stderr
 
 
+def test_a_word_in_a_row_that_is_left_out_makes_no_column_text(values):
+    text = "x,y\n1,2.5\n2,n.d.\n3,4\n?,5\n4,\n5,7.25\n"
+    found = values("""fit - 'y ~ x' --where '(y != "n.d.") & (x != "?")'""", input=text)
+    assert found["params"] == pytest.approx(
+        dict(lk.fit({"x": [1, 3, 5], "y": [2.5, 4, 7.25]}, "y ~ x").params)
+    )
+
+
 @pytest.mark.parametrize(
     ("condition", "words"),
     [

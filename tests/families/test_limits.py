@@ -52,6 +52,13 @@ def test_the_interval_of_what_a_limit_makes_an_end_of_the_support():
         assert 2 * (fit.loglik - held.loglik) == pytest.approx(stats.chi2.ppf(0.95, 1), 1e-3)
 
 
+def test_a_skewed_t_meets_a_far_mean_with_a_heavy_tail():
+    y = stats.halfnorm.ppf((np.arange(12) + 0.5) / 12)
+    fit = lk.fit(y, family="skew_t")
+    held = lk.fit(y, family="skew_t", fixed={"mu": fit.confint()["mu"][1]})
+    assert 2 * (fit.loglik - held.loglik) == pytest.approx(stats.chi2.ppf(0.95, 1), 1e-3)
+
+
 def test_a_sharp_limit_is_found_beyond_a_peak():
     """The profile of `q` has a local maximum, and is higher still at its end."""
     for seed in range(12):

@@ -35,13 +35,14 @@ def read(source: str, options: dict[str, Any]) -> Any:
     import numpy as np
 
     from likely.formula.conditions import rows_where
+    from likely.tables.files.layout import without_stray_words
 
     meta, missing = click.get_current_context().meta, options.get("missing") or "drop"
     kept = [rows_where(table, condition, missing) for condition in options["where"]]
     if not len(positions := functools.reduce(np.intersect1d, kept)):
         raise lk.LikelyError(f"The conditions of --where hold together in none of the {len(table):,} rows.")
     meta[KEPT] = positions
-    return table.take(positions)
+    return table.take(positions, functools.partial(without_stray_words, decimal=options["decimal"]))
 
 
 def refuse_without_a_file(options: dict[str, Any]) -> None:

@@ -149,6 +149,9 @@ class SkewT(Family):
         if "skew" in known:
             return [matching(nu, sample.typical(known["skew"]))]
         starts = [matching(nu, 0.0)]
+        if "mu" in known and "nu" not in known:
+            # A mean that is held away from the data is met by a heavy tail on that side.
+            starts += [matching(2.2, skew) for skew in (-0.8, 0.8)]
         for limit, end in zip(self.limits, (sample.min, sample.max)):
             if sample.may_end_sharply(-limit.value):
                 starts.append(half_t(limit, end))

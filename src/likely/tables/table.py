@@ -102,12 +102,12 @@ class Table:
         refuse_other_order(name, index_of(values), self.labels)
         return column
 
-    def take(self, positions: np.ndarray) -> Table:
+    def take(self, positions: np.ndarray, convert: Callable[[Column], Column] = lambda same: same) -> Table:
         """These rows, as a table that answers to the same names."""
         return Table(
             self.names,
             len(positions),
-            lambda i: self.column(self.names[i]).take(positions),
+            lambda i: convert(self.column(self.names[i]).take(positions)),
             is_sample=self.is_sample,
             any_case=bool(self._folded),
             row_labels=self.row_labels,

@@ -117,6 +117,18 @@ def interpreted(column: Column, spelling: Spelling) -> Column:
     return as_column(column.name, meanings).take(codes)
 
 
+def without_stray_words(column: Column, decimal: str | None) -> Column:
+    """Some rows of a column, as numbers if only the other rows made it text."""
+    if column.kind != "text" or column.levels is None or all(map(is_number, column.levels)):
+        return column
+    used = np.unique(column.values if column.missing is None else column.values[~column.missing])
+    levels = tuple(column.levels[code] for code in used)
+    if not levels or not all(map(is_number, levels)):
+        return column
+    codes = np.minimum(np.searchsorted(used, column.values), len(used) - 1)
+    return interpreted(column._replace(values=codes, levels=levels), Spelling(decimal, None))
+
+
 def marked_missing(column: Column, na: frozenset[str] | None) -> Column:
     """The column with the user's words and codes as missing values."""
     if not na:
