@@ -48,6 +48,8 @@ def fit(
     missing: str = "drop",
     time: str | None = None,
     series: str | None = None,
+    terms: Mapping[str, str] | None = None,
+    quadrature: int | None = None,
 ) -> Fit:
     """Fit a model by maximum likelihood or, with `priors`, at the posterior's mode.
 
@@ -79,9 +81,25 @@ def fit(
     time, series
         For `ARMA`, `GARCH` and `HiddenMarkov`: the column that puts the rows in order, and the one that
         marks separate series, which share the parameters.
+    terms
+        "~ terms" by free name of an expression. Its `start` is then the intercept's, on the link scale.
+    quadrature
+        The least number of nodes for each random effect; 1 is Laplace's method. By default the integral is
+        accurate where the groupings allow it.
     """
     specification = Specification.checked(
-        as_family(family), link, start, fixed, bounds, priors, weighting, reml, time, series
+        as_family(family),
+        link,
+        start,
+        fixed,
+        bounds,
+        priors,
+        weighting,
+        reml,
+        time,
+        series,
+        terms,
+        quadrature,
     )
     return announced(with_default_errors(fit_data(Fit, data, formula, specification, weights, missing)))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from likely.optimize.objective import pick
 from likely.optimize.sum_bounds import SumBound
-from likely.optimize.tolerances import FIRST_RADIUS, WELL_CONDITIONED
+from likely.optimize.tolerances import FIRST_RADIUS, VALUE_NOISE, WELL_CONDITIONED
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Space:
     there. With `far_rows`, a unit step moves a few rows by orders of magnitude more than the rest.
     `sums` are bounds on several coordinates together, at which the objective offers a barrier too.
     With a `smallest_scale`, a curvature that is weak shows by its size, so `least_pivot` may be lowered.
+    Values may stray by `value_noise` from what the gradient implies.
     """
 
     observations: np.ndarray
@@ -37,6 +38,7 @@ class Space:
     first_radius: float = FIRST_RADIUS
     sums: tuple[SumBound, ...] = ()
     least_pivot: float = WELL_CONDITIONED
+    value_noise: float = VALUE_NOISE
 
     def take(self, members: np.ndarray) -> Space:
         taken = {name: pick(v, members) if isinstance(v, np.ndarray) else v for name, v in vars(self).items()}

@@ -27,6 +27,8 @@ def regression_to(model: Regression) -> JsonObject:
         "priors": priors_to(stated.priors),
         "reml": stated.reml,
         **stated.timing,
+        **({"terms": dict(stated.name_terms)} if stated.name_terms else {}),
+        **({"quadrature": stated.quadrature} if stated.quadrature else {}),
         "data": _ungrouped(model.design_spec).to_json(),
     }
 
@@ -44,6 +46,8 @@ def regression_from(saved: JsonObject) -> tuple[Specification, DesignSpec]:
         saved["reml"],
         time=saved.get("time"),
         series=saved.get("series"),
+        terms=saved.get("terms"),
+        quadrature=saved.get("quadrature"),
     )
     return specification, design_spec
 

@@ -18,6 +18,7 @@ from likely.errors import LikelyError
 from likely.inference.derived import Derived
 from likely.inference.methods import Method
 from likely.inference.profile_grids import ProfileGrid
+from likely.inference.quantities import OfRows
 from likely.inference.references import Confidence
 from likely.tables.wording import counted
 
@@ -163,6 +164,7 @@ class QuantityView(_ValuesView):
             quantity.count < np.size(quantity.value)
         )
         steps = 'A quantile of counts moves in steps: `confint(method="bootstrap")` gives its interval.'
+        remark = quantity.functional.distributions.remark if isinstance(quantity.functional, OfRows) else ""
         return Document(
             f"{_TITLES.get(quantity.name, quantity.name)}, from the {wording.model_title(quantity.result)}",
             doubts=wording.fit_doubts(quantity.result),
@@ -171,7 +173,12 @@ class QuantityView(_ValuesView):
             ]
             if adjustment
             else [],
-            notes=[*quantity.notes, *[steps] * (not quantity.functional.smooth), *undetermined],
+            notes=[
+                *[f"Values are {remark}."] * bool(remark),
+                *quantity.notes,
+                *[steps] * (not quantity.functional.smooth),
+                *undetermined,
+            ],
         )
 
 

@@ -1,7 +1,7 @@
 """Where to search a mixture of normal vectors from.
 
 Many seeded trials take a few EM steps, and the best take more (Biernacki, Celeux and Govaert 2003). The best
-is then rearranged, by moving one component into another or onto the worst-fitted rows, while that gains.
+is then rearranged, by moving one component into another or onto a few rows, while that gains.
 """
 
 from __future__ import annotations
@@ -20,14 +20,17 @@ from likely.regression.specification import MAIN
 
 # Seeded trials for each component, and the fewest in all. Between those, trials times components times rows.
 _TRIALS_EACH, _FEWEST_TRIALS, _TRIAL_CELLS = 40, 12, 300_000
-# The steps of each heat, after which a third of the trials go on.
-_HEATS, _GO_ON = (8, 16, 40), 3
-# Rearranging goes on for so many rounds, while it gains this much.
-_ROUNDS, _GAIN = 6, 0.1
-# So many maxima are handed on, if they are within reach of the best and differ from each other in value.
-_KEPT, _OUT_OF_REACH, _SAME_VALUE = 4, 5.0, 0.02
-# A split moves its halves so many widths apart; a component on the worst-fitted rows starts so narrow.
-_SPLIT, _NARROW = 0.7, 0.5
+# The steps of each heat, after which a third of the trials go on. Components that overlap part slowly, so
+# the heats are longer among close rivals.
+_HEATS, _LONG_HEATS, _GO_ON = (8, 16, 40), (20, 24, 40), 3
+# Rearranging goes on for so many rounds at most. It ends with the first that gains less than this, if the
+# best maximum has a clear lead. Close rivals are the mark of many more, and it then waits for several.
+_ROUNDS, _GAIN, _CLEAR_LEAD, _PATIENCE = 12, 0.1, 15.0, 4
+# One maximum for so many trials, and at least so many, are handed on: some may yet prove to be spikes. They
+# are within reach of the best, and differ from each other in value.
+_TRIALS_TO_ONE_KEPT, _FEWEST_KEPT, _OUT_OF_REACH, _SAME_VALUE = 6, 4, 8.0, 0.02
+# A split moves its halves so many widths apart; a component about one row starts so narrow.
+_SPLIT, _NARROW = 0.7, 0.4
 
 
 def _drawn(weights: np.ndarray, uniform: np.ndarray) -> np.ndarray:
@@ -61,23 +64,26 @@ def _seeded(cloud: Cloud, trials: int, rng: np.random.Generator) -> Mixtures:
 
 
 def _rearranged(cloud: Cloud, best: Mixtures, trials: int, rng: np.random.Generator) -> Mixtures:
-    """With a spare component as one half of another, along its longest axis or at random, or on far rows."""
+    """With a spare component as one half of another, along its longest axis or any, or about one row."""
     sets, count, size = np.arange(len(cloud.y)), cloud.count, cloud.y.shape[1]
-    shares, slopes, cov = (part[:, 0] for part in best)
+    shares, cov = best.shares[:, 0], best.cov[:, 0]
     variances, axes = np.linalg.eigh(np.nan_to_num(cov))
     roots, joint = axes * np.sqrt(np.abs(variances))[..., None, :], cloud.log_joint(best)[:, 0]
     worst = np.where(cloud.weights > 0, joint.max(axis=1), np.inf).argmin(axis=1)
-    beyond = cloud.y[sets, :, worst][:, None] - (cloud.x[sets, None, None, :, worst] @ slopes)[:, :, 0]
+    anywhere = _drawn(cloud.weights[:, None], rng.random(trials))
     # The smaller components are the first to be spared, and the larger to be split.
     by_size = np.argsort(shares, axis=1)
     pairs = [(i, j) for i in range(count) for j in reversed(range(count)) if i != j]
-    moves = [(0, 0), (1, 1), *itertools.islice(itertools.cycle(pairs), trials - 2)]
+    alone = [(i, i) for i in range(count)]
+    moves = itertools.islice(itertools.chain(alone[:2], itertools.cycle(pairs + 2 * alone)), trials)
     found = best.take(np.zeros((len(sets), trials), int))
     for trial, (i, j) in enumerate(moves):
         spare, parent = (sets, trial, by_size[:, i]), (sets, trial, by_size[:, j])
         if i == j:
-            found.slopes[(*spare, 0)] += beyond[sets, by_size[:, i]]
-            found.cov[spare] = _NARROW**2 * cov.mean(axis=1)
+            row = worst if trial < 2 else anywhere[:, trial]
+            fitted = (cloud.x[sets, None, :, row] @ found.slopes[spare])[:, 0]
+            found.slopes[(*spare, 0)] += cloud.y[sets, :, row] - fitted
+            found.cov[spare], found.shares[spare] = _NARROW**2 * cov.mean(axis=1), _NARROW**2 / count
             continue
         direction = np.eye(size)[-1] if trial < len(pairs) + 2 else rng.standard_normal(size)
         step = roots[sets, by_size[:, j]] @ (_SPLIT * direction / np.linalg.norm(direction))
@@ -101,10 +107,12 @@ def _best(trials: Mixtures, values: np.ndarray, count: int) -> tuple[Mixtures, n
     )
 
 
-def _winners(cloud: Cloud, trials: Mixtures) -> tuple[Mixtures, np.ndarray]:
-    for steps in _HEATS:
+def _winners(
+    cloud: Cloud, trials: Mixtures, kept: int, heats: tuple[int, ...] = _HEATS
+) -> tuple[Mixtures, np.ndarray]:
+    for steps in heats:
         trials, values = cloud.stepped(trials, steps)
-        trials, values = _best(trials, values, max(values.shape[1] // _GO_ON, _KEPT))
+        trials, values = _best(trials, values, max(values.shape[1] // _GO_ON, kept))
     return trials, values
 
 
@@ -112,16 +120,23 @@ def _maxima(cloud: Cloud, warm: bool) -> tuple[Mixtures, np.ndarray]:
     """Where a set has fewer than are kept, its best stands for the rest. If it has none, a seed does."""
     rng, affordable = np.random.default_rng(0), _TRIAL_CELLS // (cloud.count * cloud.y.shape[2])
     trials = _FEWEST_TRIALS if warm else max(min(affordable, _TRIALS_EACH * cloud.count), _FEWEST_TRIALS)
-    found, values = _winners(cloud, seeded := _seeded(cloud, trials, rng))
+    kept = max(trials // _TRIALS_TO_ONE_KEPT, _FEWEST_KEPT)
+    found, values = _winners(cloud, seeded := _seeded(cloud, trials, rng), kept)
+    idle = np.zeros(len(values), int)
     for _ in range(0 if warm else _ROUNDS):
-        best = Mixtures(*(part[:, :1] for part in found))
-        more, others = _winners(cloud, _rearranged(cloud, best, max(trials // 2, _FEWEST_TRIALS), rng))
-        gained = (others[:, 0] > values[:, 0] + _GAIN).any()
-        found, values = _best(Mixtures.joined([found, more]), np.c_[values, others], _KEPT)
-        if not gained:
+        # After a round without gain, the next best takes its turn, beside new seeds.
+        turn = np.where(values[np.arange(len(idle)), idle % 2] > -np.inf, idle % 2, 0)
+        tried = [_rearranged(cloud, found.take(turn[:, None]), max(trials // 2, _FEWEST_TRIALS), rng)]
+        tried += [_seeded(cloud, trials // 2, rng)] if idle.any() else []
+        more, others = _winners(
+            cloud, Mixtures.joined(tried), _FEWEST_KEPT, _LONG_HEATS if idle.any() else _HEATS
+        )
+        idle = np.where(others[:, 0] > values[:, 0] + _GAIN, 0, idle + 1)
+        found, values = _best(Mixtures.joined([found, more]), np.c_[values, others], kept)
+        if (idle >= np.where(values[:, 0] - values[:, 1] > _CLEAR_LEAD, 1, _PATIENCE)).all():
             break
-    worthy = values[:, :_KEPT] > values[:, :1] - _OUT_OF_REACH
-    chosen = np.where(worthy, 1 + np.arange(_KEPT), worthy[:, :1])
+    worthy = values[:, :kept] > values[:, :1] - _OUT_OF_REACH
+    chosen = np.where(worthy, 1 + np.arange(kept), worthy[:, :1])
     return Mixtures.joined([seeded.take(np.zeros((len(values), 1), int)), found]).take(chosen), worthy
 
 

@@ -31,7 +31,7 @@ class QuasiModel(IndependentRows):
 
     def rows_of(self, frame: Frame) -> Rows:
         rows, stated = super().rows_of(frame), self.specification
-        if self.design_spec.plan.random is not None or self.dispersion(rows) is None or stated.reml:
+        if self.design_spec.plan.random or self.dispersion(rows) is None or stated.reml:
             raise LikelyError(
                 f"{self.name} has one free `dispersion`, and takes no censoring, priors, random effects or "
                 "REML.",
