@@ -73,3 +73,11 @@ def test_a_term_that_recodes_another_parameters_design():
     table = lk.subsets(data, "real ~ x", lk.Normal(sigma="~ 0 + g + h"))
     logliks = dict(zip(table.names, table.columns["loglik"]))
     assert logliks["x + sigma.h"] == pytest.approx(lk.fit(data, "real ~ x", lk.Normal(sigma="~ h")).loglik)
+
+
+def test_the_terms_of_a_name_in_an_expression_are_searched():
+    family, start = lk.Normal(mu="u + v * z**2"), {"u": 0, "v": 0}
+    table = lk.subsets(DATA, "real", family, start=start, terms={"u": "~ x + g"})
+    for name, terms in (("u.x", "x"), ("u.g", "g"), ("1", "1")):
+        linear = lk.fit(DATA, f"real ~ {terms} + I(z**2)")
+        assert table.scores[name] == pytest.approx(linear.aicc) == table.fits[name].aicc

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import signal, stats
+from scipy import signal, special, stats
 from support import regression_table
 
 import likely as lk
@@ -91,6 +91,40 @@ def test_a_random_intercept_is_scored_on_new_groups_and_so_is_its_rival():
     assert found.loglik["plain"] == pytest.approx(looped(data, "real ~ x", "normal", data.cluster).sum())
     with pytest.raises(lk.LikelyError, match="`cluster` and `g` cross"):
         lk.cross_validate(fits, by="g")
+
+
+@pytest.mark.parametrize("spread", [0.0, 1.0])
+@pytest.mark.parametrize("term", ["(x | a)", "(1 | a/b)"])
+def test_slopes_and_nested_groups_have_their_marginal_likelihood(term, spread):
+    rng = np.random.default_rng(0)
+    a = np.repeat(np.arange(9), [1, 1, 2, 8, 8, 8, 12, 12, 20])
+    data = pd.DataFrame({"a": a, "b": rng.integers(2, size=72), "x": rng.normal(5, 1, 72)})
+    data["y"] = rng.normal(size=72) + spread * (
+        rng.normal(size=9)[a] * data.x + rng.normal(size=18)[2 * a + data.b]
+    )
+    formula, expected = f"y ~ x + {term}", 0.0
+    for _, test in data.groupby("a"):
+        p = lk.fit(data.drop(test.index), formula, reml=False).params
+        x, b = test.x.to_numpy()[:, None], test.b.to_numpy()[:, None]
+        if "/" in term:
+            cov = p["sd(a:b)"] ** 2 * (b == b.T)
+        else:
+            both = np.nan_to_num(p["cor(Intercept,x|a)"]) * p["sd(a)"] * p["sd(x|a)"]
+            cov = both * (x + x.T) + p["sd(x|a)"] ** 2 * x * x.T
+        cov = cov + p["sd(a)"] ** 2 + p["sigma"] ** 2 * np.eye(len(test))
+        expected += stats.multivariate_normal(p["Intercept"] + p["x"] * test.x, cov).logpdf(test.y)
+    assert lk.cross_validate({"m": lk.fit(data, formula)}).loglik["m"] == pytest.approx(expected, 1e-5)
+
+
+def test_counts_in_new_groups_are_integrated_over_their_effect():
+    data = DATA.assign(count=DATA["count"] * (1 + DATA.cluster % 3), w=1 + DATA.index % 2)
+    formula, (nodes, weights), expected = "count ~ z + (1 | cluster)", special.roots_hermitenorm(300), 0.0
+    for _, test in data.groupby("cluster"):
+        a, b, sd = lk.fit(data.drop(test.index), formula, "poisson", weights="w").params.values()
+        logs = stats.poisson.logpmf(test["count"], np.exp(a + b * test.z.to_numpy() + sd * nodes[:, None]))
+        expected += special.logsumexp(logs @ test.w.to_numpy(), b=weights / weights.sum())
+    found = lk.cross_validate({"m": lk.fit(data, formula, "poisson", weights="w")})
+    assert found.loglik["m"] == pytest.approx(expected, 1e-4)
 
 
 @pytest.mark.parametrize(

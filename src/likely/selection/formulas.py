@@ -180,11 +180,12 @@ class FittedRows:
             for name, values in specification.family.params.items()
             if isinstance(values, np.ndarray) and values.ndim and self.kept is not None
         }
+        name_terms = dict(specification.name_terms)
         for design, side in terms.sides(chosen).items():
             if design == MAIN:
                 formula = f"{parse_formula(formula or '').response} ~ {side}"
             else:
-                given[design] = f"~ {side}"
+                (name_terms if design in name_terms else given)[design] = f"~ {side}"
         owners = terms.entries()
         dropped = {
             name
@@ -195,6 +196,7 @@ class FittedRows:
         specification = replace(
             specification,
             family=specification.family.given(**given),
+            name_terms=name_terms,
             start={name: value for name, value in specification.start.items() if name not in dropped},
             bounds={name: ends for name, ends in specification.bounds.items() if name not in dropped},
         )
