@@ -118,6 +118,7 @@ KINDS = {
     "dirichlet": lambda: fit("s1 + s2 + s3 ~ x", "dirichlet"),
     "multivariate": lambda: lk.fit(table()[["x", "y"]].to_numpy(), family=lk.MultivariateNormal(mu=[0, 1])),
     "robust": lambda: fit("count ~ x", "poisson").robust("site"),
+    "absorbed": lambda: fit("count ~ x + absorb(g) + absorb(day)", "poisson"),
     "two_way": lambda: fit("y ~ x").robust(["site", "g"], "CR0"),
     "reml": lambda: fit("life ~ x", "log_normal", reml=True),
     "precision": lambda: fit("life ~ x", "gamma", weights="dose", weighting="precision"),

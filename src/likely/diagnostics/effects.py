@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from likely.estimation.result import Result
-from likely.models.abilities import GroupEffects
+from likely.models.abilities import LevelEffects
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,11 +26,11 @@ class GroupValues:
 
 
 def effects_of(result: Result, term: str | None) -> GroupValues:
-    found = result.require(GroupEffects, "effects").effects(result.state, term)
+    found = result.require(LevelEffects, "effects").effects(result.state, term)
     present = np.flatnonzero(~np.isnan(found.values))
     levels = [found.levels[i] for i in present.tolist()]
     # The fit holds a variance of 0 as one too small to tell from it.
-    varies = {**result.fixed, **result.params}[found.sd_name] > 0
+    varies = not found.sd_name or {**result.fixed, **result.params}[found.sd_name] > 0
     value, sd = (
         dict(zip(levels, (own[present] * varies + 0.0).tolist())) for own in (found.values, found.sd)
     )

@@ -14,7 +14,7 @@ from likely.estimation.result import Result
 from likely.families import FAMILIES, Family, Ordinal
 from likely.formula.plan import make_plan
 from likely.inference.references import Confidence
-from likely.models.abilities import GroupEffects
+from likely.models.abilities import GroupEffects, LevelEffects
 from likely.models.regression_model import RegressionModel
 from likely.regression.specification import MAIN
 from likely.symbolic.tracing import Traced
@@ -119,10 +119,12 @@ def model_facts(model: RegressionModel, weighted: bool = False) -> list[tuple[st
         links = [f"log odds against {model.family.levels[0]}"] * bool(links)  # type: ignore[attr-defined]
     elif isinstance(model.family, Ordinal):
         links = [f"{model.family.link} P(Y <= j) = cut[j] - terms"]
-    groups = model.group_counts if isinstance(model, GroupEffects) else {}
+    groups = model.group_counts if isinstance(model, LevelEffects) else {}
     facts = {
         "Links" if len(links) > 1 else "Link": some(links),
-        "Groups": some([f"{count:,} of {name}" for name, count in groups.items()]),
+        "Groups" if isinstance(model, GroupEffects) else "Absorbed": some(
+            [f"{count:,} of {name}" for name, count in groups.items()]
+        ),
         "Terms": some([f"{name} {terms.strip()}" for name, terms in specification.name_terms.items()], "; "),
         "Time": specification.time or "",
         "Series": specification.series or "",

@@ -44,12 +44,16 @@ class Plan(NamedTuple):
 
     @property
     def random_groupings(self) -> dict[str, tuple[str, ...]]:
-        """The columns of each grouping of a random term, by its name."""
-        return {":".join(term.grouping): term.grouping for _, term in self.random}
+        """The columns of each grouping of a random or an absorbed term, by its name."""
+        return {":".join(columns): columns for columns in _groupings(self.random, self.term_lists)}
 
     @property
     def random_columns(self) -> tuple[str, ...]:
-        return _once(name for _, term in self.random for name in term.grouping)
+        return _once(name for columns in self.random_groupings.values() for name in columns)
+
+    @property
+    def absorbs(self) -> bool:
+        return any(term_list.absorbed for term_list in self.term_lists.values())
 
 
 @lru_cache(maxsize=256)
@@ -85,8 +89,22 @@ def make_plan(request: DesignRequest) -> Plan:
         [*(name for term_list in term_lists.values() for name in term_list.columns), *request.columns]
     )
     response = [] if outcome.form == "interval" else outcome.columns
-    complete = _once([*response, *needs, *(name for _, term in random for name in term.grouping), *extras])
+    complete = _once(
+        [
+            *response,
+            *needs,
+            *(name for columns in _groupings(random, term_lists) for name in columns),
+            *extras,
+        ]
+    )
     return Plan(outcome, term_lists, random, needs, complete, _once([*outcome.columns, *complete]))
+
+
+def _groupings(
+    random: Iterable[tuple[str, RandomTerm]], term_lists: Mapping[str, TermList]
+) -> list[tuple[str, ...]]:
+    absorbed = [columns for term_list in term_lists.values() for columns in term_list.absorbed]
+    return [term.grouping for _, term in random] + absorbed
 
 
 def _once(names: Iterable[str]) -> tuple[str, ...]:

@@ -53,7 +53,9 @@ class Setting:
     @functools.cached_property
     def moving(self) -> list[int]:
         """The positions of the predictors that the mean depends on."""
-        inputs = mean_inputs(self.distributions.model)
+        model, inputs = self.distributions.model, mean_inputs(self.distributions.model)
+        if self.distributions.averages:
+            inputs |= {name for tie in model.own.values() for name in tie.symbols}
         return [i for i, predictor in enumerate(self._predictors) if predictor.symbol in inputs]
 
     @functools.cached_property
@@ -75,7 +77,24 @@ class Setting:
         if not distributions.conditional:
             return dict(self.shifts)
         own, plain = distributions.predictors(theta), RowDistributions.predictors(distributions, theta)
-        return {name: own[name] - plain[name] + self.shifts.get(name, 0.0) for name in plain}
+        return dict(self.shifts) | {
+            name: own[name] - plain[name] + self.shifts.get(name, 0.0) for name in plain
+        }
+
+    @property
+    def level_change(self) -> float:
+        """Its change if the effects' common level, which theta may not hold, rises by one standard error."""
+        distributions, theta = self.distributions, self.result.theta[None]
+        known = distributions.inputs() | distributions.predictors(theta)
+        known |= {name: known[name] + shift for name, shift in self.shifts.items()}
+        change, shares = 0.0, np.abs(self.weights) / np.abs(self.weights).sum()
+        for name, step in distributions.shared_errors(shares).items():
+            above, below = (
+                distributions.given(known | {name: known[name] + side * step}).mean() for side in (1, -1)
+            )
+            slopes = np.ravel(above - below) / (2 * step) * self.weights
+            change += np.copysign(distributions.shared_errors(slopes)[name], slopes.sum()) if step else 0.0
+        return change
 
     def pooled(self) -> Setting:
         """One row, whose predictors and offsets are the averages of these rows'."""
@@ -147,7 +166,7 @@ Sum = Sequence[Callable[[], Setting]]
 class Averages(Functional):
     """Each target is a sum of settings, whose weights may be negative."""
 
-    link, smooth, profiled, own_error = IDENTITY, True, True, 0.0
+    link, smooth, own_error = IDENTITY, True, 0.0
 
     def __init__(self, result: Result, targets: Sequence[Sum]) -> None:
         self._theta, self._targets, self.shape = result.theta, targets, (len(targets),)
@@ -155,6 +174,17 @@ class Averages(Functional):
         self._room, self._last = _KEPT_CELLS, (np.zeros(0), np.zeros(0))
         with np.errstate(all="ignore"):
             self._at_estimate = self._all(result.theta[None], 1)
+            first = self._setting(targets[0][0])
+            self.profiled = not first.distributions.shared_errors(first.weights)
+
+    @functools.cached_property
+    def _level_changes(self) -> np.ndarray:
+        return np.array(
+            [sum(self._setting(make).level_change for make in target) for target in self._targets]
+        )
+
+    def level_change(self, theta: np.ndarray) -> Numbers:
+        return 0.0 if self.profiled else self._level_changes
 
     def _setting(self, make: Callable[[], Setting]) -> Setting:
         if (setting := self._kept.get(make)) is None:

@@ -87,7 +87,8 @@ class Derived:
         level = result.null_directions[:, result.null_directions.any(axis=0)]
         changes = functional.changes(result.theta, np.c_[result.cov_factor, level])
         spread, unsettled = np.split(changes, [len(result.theta)], axis=1)
-        errors = np.hypot(np.linalg.norm(spread, axis=1), functional.own_error)
+        besides = np.hypot(functional.own_error, functional.level_change(result.theta))
+        errors = np.hypot(np.linalg.norm(spread, axis=1), besides)
         return np.where(undetermined(spread, unsettled), np.nan, errors)
 
     @cached_property
@@ -183,6 +184,8 @@ class Derived:
     @property
     def _method_with_groups(self) -> Method:
         """In a linear normal model."""
+        if self._exponentials is not None:
+            return Method.SATTERTHWAITE
         if self._parameter is not None:
             return (
                 Method.T if has_t_statistic(self.result.parameters)[self._parameter] else Method.SATTERTHWAITE

@@ -24,6 +24,7 @@ from likely.regression.rows import Rows
 from likely.regression.specification import Options
 from likely.regression.starts import StartingPoint
 from likely.strict_json import JsonObject
+from likely.types import Numbers
 
 
 class Data(Protocol):
@@ -97,6 +98,7 @@ class Likelihood(Objective, Protocol):
     has_starts_given: bool = False
     # Where groups share effects, the coordinates whose errors depend on the variances of those.
     mean_coordinates: np.ndarray | None = None
+    absorbed: np.ndarray | int = 0  # how many more parameters each set identifies, which are maximised out
     has_own_search: bool = False  # whether its starts are maxima already, which no warm start betters
 
     def starts(self, objective: Objective, warm: bool = False) -> Sequence[StartingPoint]:
@@ -144,6 +146,10 @@ class Likelihood(Objective, Protocol):
     def information_roots(self, point: np.ndarray, directions: np.ndarray) -> np.ndarray | None:
         """(units, r, m), whose squares are the information of each unit, if leverage is defined."""
         return None
+
+    def absorbed_leverage(self, point: np.ndarray, clusters: np.ndarray | None) -> Numbers:
+        """Each row's, through those `absorbed` parameters that do not each belong to one cluster."""
+        return 0.0
 
     def cautions(self, point: np.ndarray, factor: np.ndarray) -> Sequence[Caution]:
         """For a single set, at its maximum. `factor` is that of the covariance there."""
@@ -276,6 +282,11 @@ class Model(Protocol):
     def canonical(self, theta: np.ndarray) -> np.ndarray:
         """Of the values of theta that are the same model, the one to report. Often `theta` itself."""
         return theta
+
+    def limits_reached(self, theta: np.ndarray) -> np.ndarray:
+        """For a batch of theta: 1 or -1 for each entry that is as good as at that end of its range, else
+        0."""
+        return np.zeros(theta.shape)
 
     def on_spike(self, theta: np.ndarray, observations: np.ndarray) -> np.ndarray:
         """Which of a batch of theta are on the flank of a spike of the likelihood."""

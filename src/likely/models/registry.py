@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from likely.families import Family
 from likely.formula.design_spec import DesignSpec
 from likely.formula.plan import Plan
+from likely.models.absorbed.model import AbsorbedModel
 from likely.models.arma.model import ArmaModel
 from likely.models.function.model import FunctionModel
 from likely.models.garch.model import GarchModel
@@ -25,6 +26,7 @@ from likely.strict_json import JsonObject
 
 # A model is of the first kind that accepts it.
 KINDS: list[type[RegressionModel]] = [
+    AbsorbedModel,
     QuasiModel,
     MixedModel,
     ArmaModel,

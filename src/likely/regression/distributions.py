@@ -44,6 +44,10 @@ class RowDistributions:
         covariance."""
         return {}
 
+    def shared_errors(self, weights: np.ndarray) -> Mapping[str, float]:
+        """Likewise of a weighted sum of those inputs, where theta has no part in their common level."""
+        return {}
+
     @property
     def remark(self) -> str:
         """What stands for anything unseen, in words."""

@@ -62,8 +62,8 @@ class Rows:
         for predictor in model.predictors:
             if predictor.by_row and predictor.design and predictor.design not in matrices:
                 design = frame.designs[predictor.design]
-                intercept = design.intercept and not (
-                    predictor.parameter and predictor.parameter.no_intercept
+                intercept = design.intercept and not model.drops_intercept(
+                    predictor.design, predictor.parameter
                 )
                 matrices[predictor.design] = Matrix.of(design, frame.n_rows, intercept)
         copies = {

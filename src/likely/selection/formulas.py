@@ -90,6 +90,7 @@ class Terms:
         parts += [":".join(map(_written, term_list.terms[i])) for i in sorted(chosen)]
         parts = parts or ["1"]
         parts += [f"offset({_written(offset).strip('{}')})" for offset in term_list.offsets]
+        parts += [f"absorb({':'.join(map(quote, columns))})" for columns in term_list.absorbed]
         return " + ".join(parts + list(dict.fromkeys(term.written for term in term_list.random)))
 
     def sides(self, chosen: Collection[int]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from likely.estimation.result import ByName, Result
 from likely.families.parts import REAL
 from likely.inference.references import Simulated
 from likely.inference.rounding import Rounding
-from likely.models.abilities import GroupEffects
+from likely.models.abilities import GroupEffects, LevelEffects
 from likely.models.independent_rows import IndependentRows
 from likely.regression.distributions import RowDistributions
 from likely.regression.rows import CENSORED, Rows
@@ -124,7 +124,7 @@ def goodness_of_fit(
     model = fitted.model
     if "y" not in fitted.rows.columns:
         raise LikelyError("Vectors have no order, so they have no test of fit.")
-    if not isinstance(model, IndependentRows | GroupEffects):
+    if not isinstance(model, IndependentRows | LevelEffects):
         raise LikelyError("These tests need independent rows. Look at `fit.residuals()` instead.")
     if result.nobs < result.k + 2:
         raise LikelyError(

@@ -167,12 +167,17 @@ def _checked_nesting(simple: Fitted, complex: Fitted, nested: bool | str, labels
         nesting = Nesting(checked=False)
     if nested == "edge" and not nesting.edges:
         nesting = replace(nesting, edges=("one parameter",))
-    if complex.k <= simple.k and not nesting.irregular:
+    # A parameter whose information happens to vanish, as the skew of symmetric data, was still free.
+    if complex.k <= simple.k and not nesting.irregular and not _is_flat_by_chance(complex):
         raise LikelyError(
             f"`{second}` has no more identified parameters than `{first}` ({complex.k} and {simple.k}), so "
             "one is not a smaller model nested in the other, and there is nothing to test."
         )
     return nesting
+
+
+def _is_flat_by_chance(fit: Fitted) -> bool:
+    return isinstance(fit, Result) and fit.status == "unidentified" and not fit.aliasing.size
 
 
 def _is_nested(simple: Fitted, complex: Fitted) -> bool:

@@ -17,7 +17,7 @@ from likely.estimation.groups import Grouped
 from likely.estimation.result import Result
 from likely.inference.intervals import wald_ends
 from likely.inference.references import Confidence
-from likely.models.abilities import GroupEffects
+from likely.models.abilities import LevelEffects
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -120,7 +120,7 @@ def by_group(groups: Grouped, names: list[str], ax: Axes, *, name: str | None = 
 
 
 def effects(fit: Result, ax: Axes, *, term: str | None = None) -> None:
-    model = fit.require(GroupEffects, "plot of effects")
+    model = fit.require(LevelEffects, "plot of effects")
     found = model.effects(fit.state, term or model.effect_names[0])
     ends = np.array([found.values, *wald_ends(found.values, found.sd, Confidence(0.95))])
     what = "effect" if found.name == found.grouping else f"effect {found.name}"

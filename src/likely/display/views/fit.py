@@ -19,7 +19,7 @@ from likely.estimation.solutions import ParameterStatus
 from likely.inference.intervals import near_a_bound
 from likely.inference.methods import Method
 from likely.inference.references import Confidence
-from likely.models.abilities import GroupEffects
+from likely.models.abilities import LevelEffects
 from likely.models.regression_model import RegressionModel
 
 _REMARKS = {
@@ -226,7 +226,7 @@ class FitView(View[Result]):
             "interval_method": found.method.value,
             "robust_kind": fit.robustness and fit.robustness.kind,
             **({} if fit.restricted_loglik is None else self.named("restricted_loglik")),
-            **({"groups": dict(model.group_counts)} if isinstance(model, GroupEffects) else {}),
+            **({"groups": dict(model.group_counts)} if isinstance(model, LevelEffects) else {}),
             **self.named("loglik logpost k nobs aic aicc bic n_missing sandwich"),
             "notes": [*fit.notes, *found.notes, *found.warnings],
             "cov": fit.cov,

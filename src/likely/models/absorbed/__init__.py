@@ -1,0 +1,1 @@
+"""Fixed effects of large factors, which are maximised out of the likelihood."""
