@@ -144,6 +144,15 @@ def test_a_curve_runs_through_its_own_groups_points(table):
     assert sorted(found.bands[""].y) == sorted(own.z) and len(found.bands[""].others[0]) == 140
 
 
+def test_absorbed_levels_are_drawn_as_a_factors_are(table):
+    absorbed, plain = (lk.fit(table, f"z ~ x + {term}") for term in ("absorb(site)", "C(site)"))
+    ours, theirs = (regression_of(fit, None, None, 0.95) for fit in (absorbed, plain))
+    assert ours.held == theirs.held
+    np.testing.assert_allclose(ours.bands[""].centre, theirs.bands[""].centre)
+    np.testing.assert_array_equal(ours.bands[""].y, theirs.bands[""].y)
+    assert drawn(absorbed, "probability").get_title() == "Normal paper"
+
+
 @pytest.mark.parametrize("formula", ["life", "life ~ x + z + g", "life ~ x", "surv(t, seen)"])
 def test_the_default_plot_takes_by(table, formula):
     legend = drawn(lk.fit(table, formula, "weibull"), by="g").get_legend()

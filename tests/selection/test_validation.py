@@ -208,6 +208,7 @@ def test_what_cannot_be_split_is_refused_in_words(tmp_path):
     fit.save(tmp_path / "fit.json")
     for fits, how, words in [
         ([lk.fit(DATA, "real", lk.GARCH(1, 0))], {}, "do not split into independent parts"),
+        ([lk.fit(DATA, "real ~ x + absorb(g)")], {}, "do not split into independent parts"),
         ([lk.maximize(lambda a: -a * a, {"a": 1.0})], {}, "`maximize`"),
         ([lk.load(tmp_path / "fit.json")], {}, "holds no rows"),
         ([lk.fit(DATA, "count ~ x", "quasi_poisson")], {}, "no likelihood"),

@@ -99,6 +99,12 @@ class Observed:
             raise LikelyError('Each row of a series has its own distribution. Plot "volatility" or "qq".')
         return self.fitted(self.sample(_AVERAGED if self.model.varies_by_row else 1, among))
 
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The columns of a row to predict for: absorbed effects are known only at their own levels."""
+        plan = self.model.design_spec.plan
+        return tuple(dict.fromkeys((*plan.needs, *plan.random_columns))) if plan.absorbs else plan.needs
+
     @cached_property
     def _table(self) -> Table:
         """The caller's table, checked against the fit's own copy: it may have been edited since."""
@@ -107,11 +113,7 @@ class Observed:
             raise LikelyError(
                 "This fit no longer has its table, so its columns cannot be drawn. Fit it again."
             )
-        some, names, theta = (
-            evenly_spaced(self.rows.length, 500),
-            self.model.design_spec.needs,
-            self.result.theta[None],
-        )
+        some, names, theta = evenly_spaced(self.rows.length, 500), self.needs, self.result.theta[None]
         at = some if source.kept is None else source.kept[some]
         try:
             now = self.result.distributions(table_of([table.column(name).take(at) for name in names]), "plot")
@@ -129,8 +131,8 @@ class Observed:
 
     def column(self, name: str) -> Column:
         """One of the columns that the model reads, in the fitted rows."""
-        if name not in self.model.design_spec.needs:
-            raise unknown("column, in this model,", name, self.model.design_spec.needs)
+        if name not in self.needs:
+            raise unknown("column, in this model,", name, self.needs)
         column, kept = self._table.column(name), self.result.require_source("plot").kept
         return column if kept is None else column.take(kept)
 

@@ -114,7 +114,7 @@ class _Layout:
     def __init__(self, observed: Observed, x: str, by: str | None) -> None:
         self.observed, self.x, self.strata = observed, x, observed.strata(by)
         samples = [observed.sample(_SOME, among) for among in self.strata.values()]
-        self.columns = {name: observed.column(name) for name in observed.model.design_spec.needs}
+        self.columns = {name: observed.column(name) for name in observed.needs}
         self.moving, self.of_the_group, self.held = list[str](), list[str](), list[str]()
         along, trials = self.columns[x], _trials_column(observed)
         for name, column in self.columns.items():
@@ -126,7 +126,8 @@ class _Layout:
                 self.moving.append(name)
             else:
                 self.held.append(name)
-        self.grouped = [name for name in self.held if name in observed.groups]
+        groups = {*observed.groups, *observed.model.design_spec.plan.random_columns}
+        self.grouped = [name for name in self.held if name in groups]
 
     @cached_property
     def typical(self) -> dict[str, Column]:
