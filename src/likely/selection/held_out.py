@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ from likely.estimation.undetermined import long_probe
 from likely.models.independent_rows import IndependentRows
 from likely.models.regression_model import RegressionModel
 from likely.optimize import VALUE, Request
-from likely.regression.coordinates import Restrictions
 from likely.regression.row_sum import RowSum, centred_coefficients
 from likely.regression.rows import Rows
 from likely.selection.folds import Folds
@@ -148,30 +147,14 @@ class _HeldGroups(_Held):
 
     def _by_group(self, theta: np.ndarray, groups: np.ndarray, rows: Rows) -> np.ndarray:
         order, sizes, folds = np.argsort(groups, kind="stable"), np.bincount(groups), self.folds
-        firsts, values = sizes.cumsum() - sizes, np.empty(len(sizes))
+        firsts, values, points = sizes.cumsum() - sizes, np.empty(len(sizes)), self.centred(theta)
         for size in np.unique(sizes):
             alike, step = np.flatnonzero(sizes == size), chunk_size(size, theta.shape[1])
             for some in np.split(alike, range(step, len(alike), step)):
                 entries = order[firsts[some, None] + np.arange(size)]
-                sets = _with_own_levels(rows.gather(folds.row[entries], centre=False))
-                values[some] = _loglik_at(self.model, sets, theta[folds.fold[entries[:, 0]]])
+                objective = self.model.row_objective(rows.gather(folds.row[entries], centre=False))
+                values[some] = objective(points[folds.fold[entries[:, 0]]], np.arange(len(some)), VALUE).value
         return values
-
-
-def _with_own_levels(rows: Rows) -> Rows:
-    """With each set's levels counted from its first. Sets that then agree share their codes, for speed."""
-    counted = {name: codes - codes.min(axis=1, keepdims=True) for name, codes in rows.groupings.items()}
-    return replace(rows, groupings={name: c[:1] if (c == c[0]).all() else c for name, c in counted.items()})
-
-
-def _loglik_at(model: RegressionModel, rows: Rows, theta: np.ndarray) -> np.ndarray:
-    """Of each set at its own theta. Coefficients are held: on so few rows they would pass for aliased."""
-    is_fixed, sets = np.zeros(theta.shape, bool), np.arange(len(theta))
-    for predictor in model.predictors:
-        is_fixed[:, predictor.entries] = predictor.by_row
-    free = Restrictions.of(model.parameters, {}, {})
-    likelihood = model.bind(rows, replace(free, origin=theta * is_fixed, is_fixed=is_fixed))
-    return likelihood(likelihood.coordinates.locate(theta, sets), sets, VALUE).value
 
 
 def _padded(sets: np.ndarray, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
