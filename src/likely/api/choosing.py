@@ -120,6 +120,10 @@ def lrt(
         "calibrated" where a chi-square distribution holds, and else "bootstrap".
     nested
         True states a nesting that cannot be checked, and "edge" one with a parameter at an edge of its range.
+    alpha
+        The level at which the result says to reject.
+    reps, rng, executor
+        For the bootstrap: its data sets, their seed, and workers as in `fit_groups`.
     """
     return Test.like(ratio.lrt(simple, complex, Calibration(method, alpha, reps, rng, executor), nested))
 
@@ -136,7 +140,7 @@ def choose(
     rng: Seed = 0,
     executor: Executor | None = None,
 ) -> Choice:
-    """Test each fit against the next, from the simplest up, until one is not rejected.
+    """Test each of `fits` against the next, from the simplest up, until one is not rejected at `alpha`.
 
     With a `tree` of `Fork`s, each test's outcome decides the next. The other options are those of `lrt`.
     """
@@ -156,9 +160,12 @@ def compare(
     *,
     c_hat: float | None = None,
 ) -> Comparison:
-    """Rank fits of the same data, nested or not, by "aicc", "aic", "bic" or "qaicc".
+    """Rank fits of the same data, nested or not, by a `criterion`: "aicc", "aic", "bic" or "qaicc".
 
-    `nobs` is by default the smallest among the fits. QAICc's `c_hat` is by default the largest model's.
+    `fits` is a list, or a mapping from their names. `nobs` is by default the smallest among them. QAICc's
+    `c_hat` is by default the largest model's.
+
+        lk.compare({"line": line, "curve": curve}).weights
     """
     return Comparison.like(comparison.compare(named_fits(fits), criterion, nobs, c_hat))
 
@@ -182,6 +189,8 @@ def cross_validate(
     by
         A column's name, or one label for each row. Rows of one group are held out together, as are those
         that share a random effect.
+    rng, executor
+        The seed of the folds, and workers as in `fit_groups`.
     """
     named = named_fits([fits] if isinstance(fits, Fit) else fits)
     return CrossValidation.like(validation.cross_validate(named, folds, by, rng, executor))
@@ -208,6 +217,10 @@ def subsets(
     Every model has the terms in `keep`, and at most `max_terms` in all. It is named "a + b", or "1".
     The terms of other parameters are searched too, and named as their coefficients are: "zero.a".
     `options` are the `link`, `weighting`, `start`, `fixed`, `bounds`, `time` and `series` of `fit`.
+
+    `criterion`, `nobs` and `c_hat` are as in `compare`, and `executor` as in `fit_groups`.
+
+        lk.subsets(papers, "articles ~ gender + children + mentor", "negative_binomial").average()
     """
     specification = Specification.checked(as_family(family), **options)
     found = all_subsets.subsets(
@@ -239,9 +252,12 @@ def rank(
     weighting: str | None = None,
     missing: str = "drop",
 ) -> Comparison:
-    """Fit `families`, or else all that suit the response, and compare them.
+    """Fit `families`, or else all that suit the response, and compare them by a `criterion` of `compare`.
 
-    `left_out` says why any family is missing, and `gof` whether the winner fits.
+    The other arguments are those of `fit`. The result's `left_out` says why any family is missing, and `gof`
+    whether the winner fits.
+
+        lk.rank(lk.example("portpirie"), "sea_level").best
     """
     chosen = None if families is None else {name: as_family(f) for name, f in _by_name(families).items()}
     if chosen == {}:
@@ -270,6 +286,8 @@ def power(
 
     Each model is a fit, a family, or a formula for the truth's family and table. `truth` is a distribution
     or a fit, by default the complex one. A fit's design is repeated or thinned to `n` rows.
+
+    Each rate is of `reps` samples. The other options are those of `lrt`.
     """
     return Power.like(
         rates.power(simple, complex, truth, n, Calibration(method, alpha, reps, rng, executor), nested)
@@ -287,7 +305,11 @@ def selection_rates(
     rng: Seed = None,
     executor: Executor | None = None,
 ) -> SelectionRates:
-    """How often each criterion picks each model on data from `truth`. The models are as in `power`."""
+    """How often each `criterion` picks each of the `models`, in `reps` samples of size `n` from `truth`.
+
+    The models and the truth are as in `power`.
+    `rng` is a seed or a generator, and `executor` is as in `fit_groups`.
+    """
     criteria = [criterion] if isinstance(criterion, str) else criterion
     return SelectionRates.like(
         rates.selection_rates(truth, _by_name(models), n, reps, criteria, rng, executor)

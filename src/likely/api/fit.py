@@ -108,7 +108,10 @@ class Fit(Presented, Result):
 
     @checked
     def loglik_at(self, values: Mapping[str, float] | None = None, /, **named: float) -> float:
-        """The log-likelihood with these parameters set, and the others at their best for that."""
+        """The log-likelihood with these parameters set, and the others at their best for that.
+
+        Name them as keywords, or in the mapping `values`.
+        """
         return profiles.loglik_at(self, {**(values or {}), **named})[0]
 
     @checked
@@ -143,8 +146,10 @@ class Fit(Presented, Result):
     def prediction_interval(
         self, newdata: object = None, level: float = 0.95, *, effects: str = "known"
     ) -> tuple[Numbers, Numbers]:
-        """(low, high) for a new response in each row. Unlike `predict`, it allows for the estimates'
-        error."""
+        """(low, high) for a new response in each row, which holds it with chance `level`.
+
+        Unlike `predict`, it allows for the estimates' error. `newdata` and `effects` are as there.
+        """
         return prediction_interval(self, self.distributions(newdata, "predictions", effects=effects), level)
 
     def _of_rows(
@@ -167,22 +172,33 @@ class Fit(Presented, Result):
         """The expected response of each row. New rows need only the columns that it depends on.
 
         Without the column of a binomial's trials, it is the chance of success.
+
+        `newdata` and `effects` are as in `predict`.
         """
         return self._of_rows("mean", newdata, effects, "mean")
 
     @checked
     def quantile(self, q: np.ndarray, newdata: object = None, *, effects: str = "known") -> Quantity:
-        """The value with a share `q` of responses below it: 0.99 of annual maxima is the 100-year level."""
+        """The value with a share `q` of responses below it: 0.99 of annual maxima is the 100-year level.
+
+        `newdata` and `effects` are as in `predict`.
+        """
         return self._of_rows("quantile", newdata, effects, "ppf", q)
 
     @checked
     def survival(self, t: np.ndarray, newdata: object = None, *, effects: str = "known") -> Quantity:
-        """The chance that the response exceeds `t`."""
+        """The chance that the response exceeds `t`.
+
+        `newdata` and `effects` are as in `predict`.
+        """
         return self._of_rows("survival", newdata, effects, "sf", t)
 
     @checked
     def hazard(self, t: np.ndarray, newdata: object = None, *, effects: str = "known") -> Quantity:
-        """The rate of failure at `t` among those that have lasted so long: density over survival."""
+        """The rate of failure at `t` among those that have lasted so long: density over survival.
+
+        `newdata` and `effects` are as in `predict`.
+        """
         return self._of_rows("hazard", newdata, effects, "hazard", t)
 
     @checked(formula=DERIVABLE)
@@ -244,7 +260,7 @@ class Fit(Presented, Result):
     def ratios(self, kind: str | None = None) -> Quantity:
         """The exponential of each coefficient but the intercept: an odds, rate or time ratio.
 
-        With "hazard", the hazard ratios of a model whose hazards are proportional.
+        With `kind="hazard"`, the hazard ratios of a model whose hazards are proportional.
         """
         return Quantity.like(ratios(self, kind))
 
@@ -294,6 +310,7 @@ class Fit(Presented, Result):
         """Refit to `reps` new data sets, made by `method`: "parametric", "rows" or "clusters".
 
         The default is "clusters" with a `cluster`, "rows" for censored or robust fits, and else "parametric".
+        `rng` is a seed or a generator, and `executor` is as in `fit_groups`.
         """
         from likely.api.bootstrap import Bootstrap
         from likely.resampling.bootstrap import bootstrap
@@ -354,14 +371,20 @@ class Fit(Presented, Result):
     def value_at_risk(
         self, level: float = 0.99, steps: int | None = None, newdata: object = None, *, rng: Seed = 0
     ) -> float:
-        """For a series, the loss over the next `steps` values that is exceeded with chance 1 - `level`."""
+        """For a series, the loss over the next `steps` values that is exceeded with chance 1 - `level`.
+
+        `newdata` and `rng` are as in `forecast`.
+        """
         return self._forecast(steps, newdata).value_at_risk(level, np.random.default_rng(rng))
 
     @checked
     def expected_shortfall(
         self, level: float = 0.99, steps: int | None = None, newdata: object = None, *, rng: Seed = 0
     ) -> float:
-        """For a series, the mean loss over the next `steps` values in the worst 1 - `level` of cases."""
+        """For a series, the mean loss over the next `steps` values in the worst 1 - `level` of cases.
+
+        `newdata` and `rng` are as in `forecast`.
+        """
         return self._forecast(steps, newdata).expected_shortfall(level, np.random.default_rng(rng))
 
     @checked
@@ -370,7 +393,8 @@ class Fit(Presented, Result):
     ) -> TermTests:
         """Test each term that is no margin of another, by refitting without it.
 
-        `method` is as in `lrt`, or "wald". The tests of a robust fit are Wald's, on its own covariance.
+        The options are those of `lrt`, and `method` may also be "wald". The tests of a robust fit are Wald's,
+        on its own covariance.
         """
         from likely.api.tests import of_terms
 
@@ -380,7 +404,7 @@ class Fit(Presented, Result):
     def anova(
         self, *, method: str | None = None, reps: int = 999, rng: Seed = 0, executor: Executor | None = None
     ) -> TermTests:
-        """Test each term after all that do not contain it (type II). `method` is as in `drop1`.
+        """Test each term after all that do not contain it (type II). The options are those of `drop1`.
 
         With t or F theory the statistic is F, on the whole model's error, and `df` is its numerator's.
         """
@@ -412,6 +436,7 @@ class Fit(Presented, Result):
         """Anderson-Darling, Kolmogorov-Smirnov and chi-square tests, of at most `max_rows` rows.
 
         Their p-values come from refitting `reps` simulations.
+        `rng` is a seed or a generator, and `executor` is as in `fit_groups`.
         """
         from likely.api.tests import gof
 
@@ -429,7 +454,7 @@ class Fit(Presented, Result):
 
     @checked
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit as JSON, with no rows of data and no code. `lk.load` reads it."""
+        """Write the fit to `path` as JSON, with no rows of data and no code. `lk.load` reads it."""
         from likely.saving import to_text
 
         write_atomically(path, to_text(self))

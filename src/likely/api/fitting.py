@@ -118,9 +118,11 @@ def fit_groups(
 ) -> GroupFits:
     """Fit the model to each group of the column or columns `by`, as one batch.
 
-    `options` are those of `fit`, such as `link`, `weighting`, `priors`, `fixed` and `time`. Levels,
-    and transforms such as `scale`, are those of the whole table. `executor` is a Dask client or a
-    `concurrent.futures` executor.
+    The other arguments and `options` are those of `fit`, such as `link`, `weighting`, `priors`, `fixed` and
+    `time`. Levels, and transforms such as `scale`, are those of the whole table. `executor` is a Dask client
+    or a `concurrent.futures` executor.
+
+        lk.fit_groups(lives, "hours", "weibull", by="batch").to_frame()
     """
     from likely.estimation.groups import fit_each
 
@@ -146,9 +148,24 @@ def maximize(
 ) -> Fit:
     """Maximise any Python function of named parameters, which are numbers or arrays.
 
-    `loglik(**params)` returns the log-likelihood, or one term for each observation. It is never called
-    outside `bounds`. `grad(**params)` may give its derivatives, by name or in order. AICc and BIC need
-    `nobs`, unless the terms show it.
+    Parameters
+    ----------
+    loglik
+        `loglik(**params)` returns the log-likelihood, or one term for each observation.
+    start
+        A value for each parameter, by name.
+    bounds
+        (low, high) by name. The function is never called outside them.
+    grad
+        `grad(**params)` may give its derivatives, by name or in order.
+    nobs
+        AICc and BIC need it, unless the terms show it.
+    priors, fixed
+        As in `fit`.
+
+    Examples
+    --------
+        lk.maximize(lambda p: 63 * np.log(p) + 37 * np.log(1 - p), {"p": 0.5}, bounds={"p": (0, 1)})
     """
     options = Options(fixed=numbers_by_name("fixed", fixed), bounds=bounds_by_name(bounds), priors=priors)
     model, function = function_model(loglik, grad, start, options, nobs)

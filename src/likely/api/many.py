@@ -73,6 +73,10 @@ def study(
     model is fitted unless `family`, `formula` or the `options` of `fit` (`priors`, `fixed`, `link`, `start`,
     `bounds`) change it. Coverage is of the default intervals at `level`, or with `method` of "profile" or
     "wald" ones.
+
+    `rng` is a seed or a generator, and `executor` is as in `fit_groups`.
+
+        lk.study(lk.Weibull(scale=1, shape=2), n=[10, 100], rng=0).coverage
     """
     scenario = scenario_for(Truth.of(truth), family, formula, **options)
     return Study.like(studies.study(scenario, n, reps, level, method or "calibrated", rng, executor))

@@ -13,7 +13,7 @@ from likely.saving import from_text
 
 @checked
 def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `fit.save` wrote. Nothing in the file is run.
+    """Read a fit that `fit.save` wrote to `path`. Nothing in the file is run.
 
     The fit summarises, predicts and compares as it did. What needs the rows again says so.
     """

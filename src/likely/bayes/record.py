@@ -55,11 +55,13 @@ class PosteriorRecord:
 
     @cached_property
     def mean(self) -> Mapping[str, float]:
+        """Each parameter's posterior mean."""
         means = self.weights @ self.values if self.exact is None else self.exact.marginals.mean()
         return self.result.by_name(np.ravel(means).tolist(), self.result.fixed)
 
     @cached_property
     def sd(self) -> Mapping[str, float]:
+        """Each parameter's posterior standard deviation."""
         if self.exact is None:
             spread = np.sqrt(self.weights @ (self.values - list(self.mean.values())) ** 2)
         else:
@@ -68,6 +70,7 @@ class PosteriorRecord:
 
     @cached_property
     def median(self) -> Mapping[str, float]:
+        """Each parameter's posterior median."""
         return self.result.by_name(self._quantiles([0.5])[0].tolist(), self.result.fixed)
 
     def interval(self, level: float = 0.95) -> Mapping[str, tuple[float, float]]:

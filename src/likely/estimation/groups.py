@@ -87,6 +87,7 @@ class Grouped:
 
     @property
     def statuses(self) -> np.ndarray:
+        """The status of each group's fit."""
         return STATUS_NAMES[self.solutions.status]
 
     @property
@@ -101,6 +102,7 @@ class Grouped:
 
     @property
     def k(self) -> int:
+        """The identified parameters of all groups together."""
         return int(self.solutions.k.sum())
 
     def result_at(self, position: int) -> Result:

@@ -282,14 +282,17 @@ class Result:
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion, 2 k - 2 loglik."""
         return float(information_criterion("aic", self.loglik, self.k, self.nobs))
 
     @property
     def aicc(self) -> float:
+        """AIC plus 2 k (k + 1) / (nobs - k - 1), and infinite when `nobs` <= `k` + 1."""
         return float(information_criterion("aicc", self.loglik, self.k, self.nobs))
 
     @property
     def bic(self) -> float:
+        """Schwarz's criterion, k log(nobs) - 2 loglik."""
         return float(information_criterion("bic", self.loglik, self.k, self.nobs))
 
     @property

@@ -109,6 +109,7 @@ class Distribution:
 
     @checked
     def logcdf(self, y: ArrayLike) -> np.ndarray:
+        """The log of the chance of `y` or less, which keeps its digits in the lower tail."""
         return self._log("log_cdf", np.asarray(y))
 
     @checked
@@ -118,6 +119,7 @@ class Distribution:
 
     @checked
     def logsf(self, y: ArrayLike) -> np.ndarray:
+        """The log of the chance of more than `y`, which keeps its digits in the upper tail."""
         return self._log("log_sf", np.asarray(y))
 
     @checked
@@ -148,6 +150,7 @@ class Distribution:
 
     @checked
     def median(self) -> np.ndarray:
+        """The value with half the responses below it."""
         return self.ppf(0.5)
 
     @checked
@@ -168,18 +171,21 @@ class Distribution:
 
     @checked
     def mean(self) -> np.ndarray:
+        """The expected value."""
         params, shape = self._fixed()
         with np.errstate(all="ignore"):
             return _filled(self.expectation(**params), shape)
 
     @checked
     def var(self) -> np.ndarray:
+        """The variance."""
         params, shape = self._fixed()
         with np.errstate(all="ignore"):
             return _filled(self.variance(**params), shape)
 
     @checked
     def std(self) -> np.ndarray:
+        """The standard deviation."""
         return np.sqrt(self.var())
 
     @checked

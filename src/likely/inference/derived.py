@@ -100,6 +100,7 @@ class Derived:
 
     @property
     def value(self) -> Any:
+        """The estimate: one number, or one for each row or key."""
         return self.shaped(self._values)
 
     @cached_property

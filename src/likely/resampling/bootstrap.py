@@ -104,6 +104,7 @@ class Resampled:
 
     @property
     def reps(self) -> int:
+        """The number of replicates."""
         return len(self.refits.status)
 
     @property
@@ -129,12 +130,14 @@ class Resampled:
 
     @property
     def bias(self) -> Mapping[str, float]:
+        """The mean of the finite replicates, less the estimate."""
         return self.result.by_name(
             (finite_mean(self._estimates) - self.result.estimates[self.result.free]).tolist()
         )
 
     @property
     def se(self) -> Mapping[str, float]:
+        """The standard deviation of the finite replicates."""
         return self.result.by_name(finite_sd(self._estimates).tolist())
 
     @property

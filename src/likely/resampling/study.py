@@ -97,26 +97,32 @@ class Studied:
 
     @property
     def n(self) -> int | np.ndarray:
+        """The sample size, or the sizes."""
         return np.array(self.sizes) if self.several else self.sizes[0]
 
     @property
     def targets(self) -> Mapping[str, float]:
+        """The true values, or for a wrong model those that its estimates tend to."""
         return ByName(dict(zip(self.names, self.target_values.tolist())))
 
     @property
     def bias(self) -> Mapping[str, Numbers]:
+        """The mean of the estimates, less the target."""
         return self._by_name(self.table["bias"])
 
     @property
     def sd(self) -> Mapping[str, Numbers]:
+        """The standard deviation of the estimates."""
         return self._by_name(self.table["sd"])
 
     @property
     def rmse(self) -> Mapping[str, Numbers]:
+        """The root of the estimates' mean squared distance from the target."""
         return self._by_name(self.table["rmse"])
 
     @property
     def coverage(self) -> Mapping[str, Numbers]:
+        """The share of the intervals that hold the target."""
         return self._by_name(self.table["coverage"])
 
     @property
@@ -126,6 +132,7 @@ class Studied:
 
     @property
     def infinite(self) -> Mapping[str, Numbers]:
+        """How many of the estimates ran to infinity."""
         return self._by_name(np.array([np.isinf(draws).sum(axis=0) for draws in self.draws]))
 
     @property

@@ -107,18 +107,22 @@ class Averaged:
 
     @property
     def params(self) -> Mapping[str, float]:
+        """Each estimate, averaged by the models' weights. A term that a model lacks counts as 0."""
         return self._by_name(self.columns["estimate"].tolist())
 
     @property
     def se(self) -> Mapping[str, float]:
+        """Standard errors that allow for the models' disagreement."""
         return self._by_name(self.columns["se"].tolist())
 
     @property
     def conditional(self) -> Mapping[str, float]:
+        """Each estimate, averaged over only the models that have the parameter."""
         return self._by_name(self.columns["conditional"].tolist())
 
     @property
     def conditional_se(self) -> Mapping[str, float]:
+        """The standard errors of `conditional`."""
         return self._by_name(self.columns["conditional_se"].tolist())
 
     def confint(self, level: float = 0.95, *, conditional: bool = False) -> Mapping[str, tuple[float, float]]:

@@ -60,6 +60,7 @@ class Compared:
 
     @property
     def best(self) -> str:
+        """The name of the model with the lowest criterion."""
         return self.names[0]
 
     @cached_property
@@ -69,10 +70,12 @@ class Compared:
 
     @cached_property
     def delta(self) -> Mapping[str, float]:
+        """Each model's criterion, less the best one's."""
         return self._by_name("delta")
 
     @cached_property
     def weights(self) -> Mapping[str, float]:
+        """Akaike weights: proportional to exp(-delta / 2), with a sum of 1."""
         return self._by_name("weight")
 
     @cached_property

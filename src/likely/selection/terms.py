@@ -55,14 +55,17 @@ class Dropped:
 
     @property
     def statistic(self) -> Mapping[str, float]:
+        """The statistic of each term: the likelihood ratio, Wald's, or F."""
         return self._by_term("statistic")
 
     @property
     def df(self) -> Mapping[str, int]:
+        """The number of coefficients that each term's test is of."""
         return self._by_term("df")
 
     @property
     def pvalue(self) -> Mapping[str, float]:
+        """The p-value of each term."""
         return self._by_term("pvalue")
 
 

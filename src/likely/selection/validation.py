@@ -42,6 +42,7 @@ class Validated:
 
     @property
     def best(self) -> str:
+        """The name of the model that predicts the held-out rows best."""
         return self.names[0]
 
     @cached_property
