@@ -64,3 +64,10 @@ def posterior():
         {"NumPyro NUTS": Entrant(nuts, lambda draws: draws.mean(axis=0), once=True)},
         tolerance=0.015,
     )
+
+
+@job("`posterior` of a logistic fit, 100,000 x 6 (at most 0.3 s)")
+def long_posterior():
+    df, _, formula = logistic(100_000, 6)
+    fit = lk.fit(df, formula, "bernoulli")
+    return f"{timed(Entrant(lambda: fit.posterior(rng=0)))[1]:.2f} s"
