@@ -379,3 +379,15 @@ def test_the_effective_size_is_honest():
     assert ess == pytest.approx(chain.size / 9, rel=0.15) and r_hat < 1.01
     ess, r_hat = diagnose(chain + 3 * (np.arange(40) < 10)[:, None])
     assert ess < 300 and r_hat > 1.2
+
+
+@pytest.mark.parametrize(("rare", "expands"), [(20_000, True), (12, False)])
+def test_a_long_table_is_expanded_only_where_that_changes_nothing(rare, expands, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, level = rng.normal(size=40_000), np.arange(40_000) < rare
+    fit = lk.fit({"x": x, "g": level, "y": rng.poisson(np.exp(0.3 * x))}, "y ~ x + g", "poisson")
+    quick = fit.posterior(1000, rng=0)
+    monkeypatch.setattr("likely.bayes.expansion._LEAST_ROWS", np.inf)
+    exact = fit.posterior(1000, rng=0)
+    assert np.array_equal(quick.weights, exact.weights) != expands
+    assert_allclose(quick.weights, exact.weights, rtol=0.01, atol=1e-12)

@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from likely.bayes.expansion import expanded
 from likely.estimation.jacobian import Jacobian
 from likely.estimation.problem import Problem
 from likely.estimation.solutions import Solutions
 from likely.families import Dirichlet
 from likely.models.abilities import labels_of
-from likely.optimize import FULL, VALUE, Evaluation, Objective, Request, Space
+from likely.optimize import FULL, VALUE, Evaluation, Request, Space
 from likely.regression.symbols import theta_entries
 
 # A bound so many units away is never met, and measuring from it would cost digits.
@@ -30,12 +31,12 @@ class Density:
     def __init__(self, problem: Problem, solutions: Solutions, evaluations: int) -> None:
         self.problem = problem = problem.on(problem.likelihood.for_many_passes(evaluations))
         self.kinked = problem.likelihood.kinked
-        self._terms: list[Objective] = [problem.likelihood]
+        self.free = np.flatnonzero(~problem.coordinates.is_fixed[0])
+        self._terms = [expanded(problem.likelihood, solutions, self.free)]
         if problem.prior is not None:
             self._terms.append(problem.prior.objective(problem.model, problem.likelihood))
         self._jacobian = Jacobian(problem.parameters, problem.coordinates)
         self._mode = solutions.point[0]
-        self.free = np.flatnonzero(~problem.coordinates.is_fixed[0])
         lower, upper = (end[0].copy() for end in problem.space.box())
         for predictor in problem.model.predictors:
             index = predictor.entries.start
