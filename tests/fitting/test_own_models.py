@@ -42,7 +42,7 @@ def test_a_density_fits_like_the_built_in_family(own, traced):
 def test_a_density_alone_gives_censoring_quantiles_and_draws(unit):
     df = DF.assign(time=DF.time * unit)
     fit, expected = (lk.fit(df, "surv(time, event)", family) for family in (Traced, "weibull"))
-    assert values(fit.confint()) == pytest.approx(values(expected.confint(method="profile")), rel=1e-6)
+    assert values(fit.confint()) == pytest.approx(values(expected.confint()), rel=1e-6)
     assert fit.quantile(0.1).confint() == pytest.approx(expected.quantile(0.1).confint(), rel=1e-6)
     assert fit.mean().value == pytest.approx(expected.mean().value, rel=1e-6)
     assert stats.kstest(fit.simulate(rng=0), fit.predict().cdf).pvalue > 0.01

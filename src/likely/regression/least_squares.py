@@ -41,7 +41,9 @@ def refined_starts(problem: Standardised) -> list[dict[str, Any]]:
 
     def refine(member: int, scaled: bool) -> np.ndarray:
         one, point = np.array([member]), written[member].copy()
-        own = {name: pick(values, one) if values.ndim else values for name, values in inputs.items()}
+        own = {
+            name: pick(np.asarray(values), one) if values.ndim else values for name, values in inputs.items()
+        }
         matrices = {key: matrix.block(one, slice(None)) for key, matrix in rows.matrices.items()}
         is_free = ~pick(coordinates.is_fixed, one)[0, entries]
         free, (low, high) = (
@@ -85,5 +87,5 @@ def refined_starts(problem: Standardised) -> list[dict[str, Any]]:
         return point
 
     sets, names = np.arange(rows.sets), {p.index: p.name for p in model.parameters.reported}
-    refined = (np.array([refine(member, scaled) for member in sets]) for scaled in (False, True))
+    refined = (np.array([refine(member, scaled) for member in sets.tolist()]) for scaled in (False, True))
     return [{names[i]: coordinates.theta(points, sets)[:, [i]] for i in entries} for points in refined]

@@ -272,7 +272,7 @@ class _Search:
             if predictor.name in used and predictor.parameter is None:
                 self._place(predictor, self.probe.value_of(predictor.name))
         for name in used & large.constants.keys():
-            if not agree(large.constants[name], self.probe.value_of(name)):
+            if not agree(large.constants[name], np.asarray(self.probe.value_of(name))):
                 raise NotNested(f"the complex model holds `{name}` at another value")
         return True
 

@@ -54,7 +54,8 @@ class StateSpace:
     @cached_property
     def _powers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """T, its square, the square of that and so on, each for the members in which it has not vanished."""
-        members, power, powers = np.arange(len(self.transition)), self.transition[:, None], []
+        members, power = np.arange(len(self.transition)), self.transition[:, None]
+        powers: list[tuple[np.ndarray, np.ndarray]] = []
         while len(members) and len(powers) < _DOUBLINGS:
             powers.append((members, power))
             power = power @ power

@@ -144,12 +144,12 @@ class Forms:
             moves[s][:, a] = self.factors[s][:, j, None] * left[s][i]
             moves[s][i, a] += standard[s][j]
         projected = self._projected(self.layout.multiplied(self.factor.products, moves))[0]
-        bends: np.ndarray = np.sum(
-            [np.einsum("dakmg,dbkmg->mab", a, b) for a, b in zip(moves, projected)], axis=0
-        )
+        bends = np.sum([np.einsum("dakmg,dbkmg->mab", a, b) for a, b in zip(moves, projected)], axis=0)
         squares = [np.einsum("ikmg,jkmg->mij", own, own) for own in left]
-        for s, (among, i, j) in enumerate(self._by_tier):
-            bends[:, among[:, None], among] -= squares[s][:, i[:, None], i] * (j[:, None] == j)
+        for s, (among, rows, across) in enumerate(self._by_tier):
+            bends[:, among[:, None], among] -= squares[s][:, rows[:, None], rows] * (
+                across[:, None] == across
+            )
         return 2 * bends
 
     @cached_property
