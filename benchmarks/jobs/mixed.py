@@ -98,7 +98,7 @@ def race(df, formula, family, nodes=1, quadrature=None, **others):
     return Race(ours(df, formula, family, quadrature=quadrature), peers)
 
 
-@job("normal, `(x | g)`, 500,000 rows in 20,000 groups", 2, slow=True)
+@job("normal, random slopes, 500,000 rows in 20,000 groups", 2, slow=True)
 def normal_slopes():
     return race(sloped_table(500_000, 20_000, "normal"), SLOPED, "normal")
 
@@ -113,7 +113,7 @@ def normal_crossed():
     return race(df, formula, "normal", GPBoost=in_gpboost(df, ["service"], groups, "normal"))
 
 
-@job("Poisson, `(x | g)`, 100,000 rows in 4,000 groups, Laplace's method", 2, slow=True)
+@job("Poisson, random slopes, 100,000 rows in 4,000 groups, Laplace's method", 2, slow=True)
 def poisson_slopes():
     return race(sloped_table(100_000, 4000, "poisson"), SLOPED, "poisson", quadrature=1)
 
@@ -162,11 +162,11 @@ def largest(family, formula):
     return f"{seconds:.1f} s, {fit.status}, peak {peak_megabytes():,.0f} MB"
 
 
-@job("normal, `(x | g)`, 10,000,000 rows in 1,000,000 groups", slow=True)
+@job("normal, random slopes, 10,000,000 rows in 1,000,000 groups", slow=True)
 def largest_normal():
     return largest("normal", SLOPED)
 
 
-@job("Poisson, `(1 | g)`, 10,000,000 rows in 1,000,000 groups", slow=True)
+@job("Poisson, random intercepts, 10,000,000 rows in 1,000,000 groups", slow=True)
 def largest_poisson():
     return largest("poisson", "y ~ x + (1 | g)")
