@@ -265,3 +265,21 @@ def test_several_derived_quantities_have_keys():
     assert list(fit.derive(["x", "x**2"]).to_frame().value) == pytest.approx(
         [fit.params["x"], fit.params["x"] ** 2]
     )
+
+
+@pytest.mark.parametrize("effects", ["", " + (1 | site)"])
+def test_named_ordered_levels_have_a_chance_each(effects):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": rng.choice(["a", "b"], 200), "site": np.arange(200) % 10})
+    score = rng.logistic(size=200) + (table.g == "b") + rng.normal(size=10)[table.site]
+    table["y"] = pd.cut(score, [-99, 0, 1, 99], labels=["low", "middle", "high"])
+    fit = lk.fit(table, "y ~ g" + effects, "ordinal")
+    chances = [fit.predict(table.assign(g=g)).probabilities.mean(axis=0) for g in "ab"]
+    assert fit.means("g")["b", "high"].value == pytest.approx(chances[1][2])
+    assert np.ravel(fit.slopes().value) == pytest.approx(chances[1] - chances[0])
+
+
+def test_a_generalized_gamma_has_time_ratios():
+    fit = lk.fit(lk.example("leukemia"), "surv(weeks, relapsed) ~ treatment", "generalized_gamma")
+    control, treated = fit.quantile(0.5, {"treatment": ["control", "6-MP"]}).value
+    assert fit.ratios()["treatment[T.control]"].value == pytest.approx(control / treated)

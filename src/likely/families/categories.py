@@ -125,13 +125,16 @@ class Levels(Family):
         shape = shape_of_draws(size, self.probabilities.shape[:-1])
         return self.ppf(np.random.default_rng(rng).random(shape))
 
+    @property
+    def is_numbered(self) -> bool:
+        return np.array(self.levels).dtype.kind in "biuf"
+
     def _numbers(self) -> np.ndarray:
-        levels = np.array(self.levels)
-        if levels.dtype.kind not in "biuf":
+        if not self.is_numbered:
             raise LikelyError(
                 "These levels are not numbers, so they have no mean. See `predict().probabilities`."
             )
-        return levels.astype(float)
+        return np.array(self.levels, float)
 
     @checked
     def mean(self) -> np.ndarray:

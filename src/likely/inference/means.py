@@ -12,7 +12,6 @@ from dataclasses import replace
 import numpy as np
 
 from likely.errors import LikelyError, listed, unknown
-from likely.families import Categorical
 from likely.families.links import LINKS
 from likely.inference.arithmetic import position_of
 from likely.inference.averages import Averages
@@ -20,7 +19,7 @@ from likely.inference.composites import Combined
 from likely.inference.derived import Derived
 from likely.inference.labels import keyed, response_of, subject_of
 from likely.inference.multiplicity import Adjustment
-from likely.inference.population import OF_SUCCESSES, Population, Values
+from likely.inference.population import OF_SUCCESSES, Population, Values, has_chances
 from likely.inference.quantities import Selected, link_for
 from likely.models.regression_model import RegressionModel
 from likely.regression.parameters import IDENTITY
@@ -37,7 +36,7 @@ def means(population: Population, by: Sequence[str], at: Values, over: str) -> D
     averages = Averages(result, [[functools.partial(make, values, level)] for values, level in cases])
     columns = {name: [values[name] for values, _ in cases] for name in names}
     link = link_for(model.family.support)
-    if isinstance(model.family, Categorical):
+    if has_chances(model.family):
         columns[response_of(model)] = [model.family.levels[level or 0] for _, level in cases]
         link = LINKS["logit"]
     notes = _how_averaged(population, settings[0], over) + population.remarks(over)
@@ -91,7 +90,7 @@ def pairs(of: Derived, scale: str, adjust: str | None, against: Hashable, by: Se
             'For a binomial response, set its trials to 1 in `at`. Otherwise use scale="ratio".',
         )
     model = of.result.model
-    if isinstance(model, RegressionModel) and isinstance(model.family, Categorical):
+    if isinstance(model, RegressionModel) and has_chances(model.family):
         by = list(dict.fromkeys([*by, *([name] if (name := response_of(model)) in of.labels else [])]))
     for name in by:
         if name not in of.labels:

@@ -6,14 +6,14 @@ import itertools
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from likely.errors import LikelyError, listed, unknown
 from likely.estimation.result import Result
 from likely.estimation.source import Source
-from likely.families import Categorical
+from likely.families import Categorical, Family, Ordinal
 from likely.inference.averages import Setting
 from likely.models.abilities import Forecasts, GroupEffects, LevelEffects, effects_in_words
 from likely.regression.distributions import RowDistributions
@@ -39,19 +39,18 @@ class Population:
     def __init__(self, result: Result, newdata: Table | None, purpose: str, effects: str = "known") -> None:
         self.effects = effects
         self.result, self.model, self.purpose = result, result.require_model(purpose), purpose
-        self._newdata, self.columns = newdata, mean_columns(self.model)
         if self.model.family.response == "vector":
             raise LikelyError(
                 f"A vector response has no {purpose}.", "Fit each of its columns, or use `derive`."
             )
         if isinstance(self.model, Forecasts):
             raise LikelyError(f"A series has no {purpose} by row.", "Use `forecast`, or `derive`.")
+        self._newdata, self.columns = newdata, mean_columns(self.model)
 
     @property
     def levels_of_response(self) -> Sequence[int | None]:
-        """A category has a chance for each level, in place of a mean."""
         family = self.model.family
-        return range(len(family.levels)) if isinstance(family, Categorical) else [None]
+        return range(len(family.levels)) if has_chances(family) else [None]
 
     def remarks(self, over: str = "rows") -> tuple[str, ...]:
         """On what stands for any random effects."""
@@ -160,6 +159,8 @@ class Population:
 
     def grid(self, values: Values, level: int | None) -> Setting:
         """The other factors weighted equally and the other numbers at their means, on the link scale."""
+        if isinstance(self.model, LevelEffects) and not isinstance(self.model, GroupEffects):
+            raise LikelyError("A grid has no place for absorbed effects.", 'Use over="rows".')
         free = [name for name in self._varying if name not in values]
         factors = {name: levels for name in free if (levels := self.levels(name)) is not None}
         if (cells := math.prod(map(len, factors.values()))) > _MOST_CELLS:
@@ -210,6 +211,11 @@ class Population:
                 f"Choose some, as in at={{{name!r}: [1, 2, 3]}}, or use `slopes`.",
             )
         return list(values)
+
+
+def has_chances(family: Family) -> TypeGuard[Categorical | Ordinal]:
+    """Categories, and ordered levels that are no numbers, have a chance for each in place of a mean."""
+    return isinstance(family, Categorical) or (isinstance(family, Ordinal) and not family.is_numbered)
 
 
 def _is_several(given: object) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from likely.errors import LikelyError, listed
 from likely.estimation.result import Result
-from likely.families import LogNormal, Ordinal, Shifted, Truncated
+from likely.families import Ordinal, Shifted, Truncated
 from likely.families.links import LINKS
 from likely.families.quasi import Quasi
 from likely.inference.composites import Combined, Exponentials, Stacked
@@ -42,10 +42,8 @@ def _kind(result: Result, predictor: LinearPredictor) -> str:
         return "odds ratio" * (family.link == "logit")
     if predictor.link.name == "logit" or predictor.name.startswith("log odds of "):
         return "odds ratio"
-    if not (
-        predictor.link.name == "log"
-        or (isinstance(own, LogNormal) and is_main and predictor.link is IDENTITY)
-    ):
+    of_logarithm = is_main and own.parameters[0].role == "log_location" and predictor.link is IDENTITY
+    if predictor.link.name != "log" and not of_logarithm:
         return ""
     if not is_main:
         return f"ratio of {predictor.name}"

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from likely.errors import LikelyError, listed
-from likely.families import Categorical
 from likely.formula.expression import called, column_named
 from likely.formula.frame import Frame
 from likely.formula.frames import grouping
@@ -19,7 +18,7 @@ from likely.inference.averages import Averages, Setting, Sum
 from likely.inference.composites import Combined, Stacked
 from likely.inference.derived import Derived
 from likely.inference.labels import keyed, response_of, subject_of
-from likely.inference.population import OF_SUCCESSES, Population, Values
+from likely.inference.population import OF_SUCCESSES, Population, Values, has_chances
 from likely.inference.quantities import Functional, OfParameters
 from likely.regression.mean_columns import factor_key, mean_columns, mean_inputs, mean_operands
 from likely.regression.symbols import theta_input
@@ -65,7 +64,7 @@ def slopes(population: Population, columns: Sequence[str] | None, at: Values, by
     shown |= {
         f"at {name}" if name in shown else name: [labelled[i][0][name] for _, i, _ in found] for name in names
     }
-    if isinstance(model.family, Categorical):
+    if has_chances(model.family):
         shown[response_of(model)] = [model.family.levels[labelled[i][1] or 0] for _, i, _ in found]
     if model.family.trials and np.any(cases[0].setting({}, 1.0).distributions.rows.trials(model) != 1):
         notes.append(OF_SUCCESSES)
