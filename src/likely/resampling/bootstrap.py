@@ -308,6 +308,8 @@ def _sampler(result: Result, method: str, cluster: Labels | None, independent: b
         raise unknown("bootstrap method", method, ("parametric", "rows", "clusters"))
     if (method == "clusters") != (cluster is not None):
         raise LikelyError('`cluster` and method="clusters" go together.')
+    if not independent and result.model.why_no_likelihood:
+        raise LikelyError("This fit can neither be simulated nor have its rows resampled.", "Use `robust`.")
     if method == "parametric":
         return Parametric.of(result)
     if not independent:
