@@ -8,13 +8,10 @@ from likely.kernels.code import LANES, Bits, Code, Integer, Pointer, Vector
 from likely.kernels.machine import Function, array_argument, with_contiguous_rows
 from likely.kernels.runs import Job, Passed, Rule
 from likely.kernels.steps import Schedule
-from likely.kernels.threads import map_blocks
 from likely.symbolic import Expr
 
 # Steps are summed in chunks, so that rounding grows slowly with the length of a series.
 _CHUNK = 512
-# From so many steps, each vector of lanes is worth a core of its own.
-_SHARED_STEPS = 20_000
 
 
 class RecursionLoop:
@@ -25,13 +22,6 @@ class RecursionLoop:
         self._function = Function(_Writer(rule, single).text())
 
     def __call__(self, job: Job) -> Passed:
-        lanes = job.start.shape[2]
-        if lanes <= LANES or job.steps < _SHARED_STEPS or self.rule.kept:
-            return self._run(job)
-        parts = map_blocks(self._run, [job.of_lanes(slice(i, i + LANES)) for i in range(0, lanes, LANES)])
-        return Passed(*(np.concatenate(each, axis=-1) for each in zip(*parts)))
-
-    def _run(self, job: Job) -> Passed:
         rule, members, lanes = self.rule, len(job.constants), job.start.shape[2]
         width, count = -(-lanes // LANES) * LANES, len(job.runs.member)
         origins = np.arange(count) if job.start_by_run else job.runs.member

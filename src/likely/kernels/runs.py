@@ -58,10 +58,3 @@ class Job(NamedTuple):
     picked: Sequence[Picked]
     steps: int
     ends: bool
-
-    def of_lanes(self, lanes: slice) -> Job:
-        return self._replace(
-            start=self.start[..., lanes],
-            constants=self.constants[..., lanes] if self.constants.shape[2] > 1 else self.constants,
-            picked=[Picked(values, choice[lanes]) for values, choice in self.picked],
-        )

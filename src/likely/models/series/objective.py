@@ -21,8 +21,6 @@ from likely.symbolic import Expr
 
 # Members times steps times parameters, in one block of work: few enough to stay in cache.
 _BLOCK_CELLS = 400_000
-# From so many members times steps, a second core saves more than it costs to start.
-_SHARED_STEPS = 16_000
 
 
 @dataclass(frozen=True)
@@ -126,9 +124,6 @@ class SeriesObjective(ABC):
     def __call__(self, points: np.ndarray, members: np.ndarray, request: Request = FULL) -> Evaluation:
         width = max(1, points.shape[1] if request.order else 2)
         size = max(1, _BLOCK_CELLS // ((self.timeline.steps + width**2) * width))
-        if len(points) * self.timeline.steps >= _SHARED_STEPS:
-            # An even number of blocks of one size keeps two cores busy to the end.
-            size = -(-len(points) // (2 * -(-len(points) // (2 * size))))
 
         def block(first: int) -> Evaluation:
             return self.evaluate(
