@@ -47,11 +47,13 @@ def test_text_means_what_the_python_does_and_the_repr_reads_back(text):
         np.testing.assert_equal(dict(parsed.params), dict(expected.params))
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", sorted({*FAMILIES, "arma", "hidden_markov"}))
 def test_every_familys_repr_reads_back(name):
-    make = FAMILIES[name]
+    make = {**FAMILIES, "arma": lk.ARMA, "hidden_markov": lk.HiddenMarkov}[name]
     if name == "mixture":
         family = make("gamma", "weibull", weight=[0.25, 0.75])
+    elif name == "hidden_markov":
+        family = make("gamma", "weibull", transition=[[0.75, 0.25], [None, None]])
     elif "inner" in inspect.signature(make).parameters:
         family = make(
             "gamma" if name == "shifted" else "poisson", **{"lower": 1} if name == "truncated" else {}
