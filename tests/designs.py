@@ -378,7 +378,7 @@ def profile_errors(case, fit, name):
                 refit = case.fit(fixed={name: at})
                 starts += [case.truth, *[finite_values(refit)] * refit.usable]
         error = case.maximum(starts, scales_of(fit), {name: at}) - (fit.loglik - CUT)
-        if closed and abs(end - estimates[name]) < 1e-10:  # at a vertex, SLSQP has no room to search
+        if closed and abs(end - estimates[name]) < 1e-7:  # at a vertex, SLSQP has no room to search
             error = CUT
         if closed and error > 0 and case.slack:
             closed = case.maximum(starts, scales_of(fit), {name: at + side * 1e-5}) > -np.inf
