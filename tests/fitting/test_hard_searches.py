@@ -31,3 +31,11 @@ def test_a_curve_that_fits_to_its_last_digits_converges(start, digits):
 @pytest.mark.filterwarnings("ignore::likely.FitWarning")
 def test_short_steps_up_a_spike_are_not_taken_for_a_level():
     assert designs.case("censored Weibull, shape ~ g", 60, 10).fit().status == "unbounded"
+
+
+@pytest.mark.filterwarnings("ignore::likely.FitWarning")
+def test_a_rare_level_keeps_its_finite_maximum_beside_one_at_infinity():
+    drawn = designs.case("negative binomial, size ~ g", 200_000, 7)
+    fit = drawn.fit()
+    assert np.isinf(fit.params["size.g[T.d]"]) and np.isfinite(fit.params["size.g[T.c]"])
+    assert fit.loglik > drawn.fit(fixed={"size.g[T.c]": 30}).loglik + 0.3

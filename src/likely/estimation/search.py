@@ -10,7 +10,7 @@ import numpy as np
 from likely.estimation.problem import Problem
 from likely.families.parts import FAR_ON_A_LINK
 from likely.optimize import Curvature, Outcome, SearchEnd, Space, examine, maximise, pick
-from likely.optimize.tolerances import FALL, MAX_PASSES, PRECISION
+from likely.optimize.tolerances import FALL, MAX_PASSES, PRECISION, RISE
 from likely.regression.starts import StartingPoint
 
 # Values closer than this are the same maximum, and the earlier start keeps it.
@@ -100,11 +100,13 @@ class Search:
         chosen = self._choose(ended)
         shape = self._examine(ended, chosen)
         pending = self.sets
-        for _ in range(_RESTARTS):
+        for turn in range(_RESTARTS):
             if not (shape.higher.any() or shape.recession.any()):
                 break
             which, seen = chosen[pending], shape.take(pending)
             moved = self._go_higher(ended, which, seen) | self._go_to_bounds(ended, which, seen)
+            if turn == 0:
+                moved |= self._cross_plateaus_again(ended, which, seen, ~moved)
             if not len(pending := pending[moved]):
                 break
             chosen[pending] = self._choose(ended)[pending]
@@ -154,6 +156,22 @@ class Search:
             again = which[meets]
             ended.put(again, self._search_again(again, (point + reach * shape.recession)[meets]))
         return meets
+
+    def _cross_plateaus_again(
+        self, ended: SearchEnd, which: np.ndarray, shape: Curvature, asked: np.ndarray
+    ) -> np.ndarray:
+        """Where several things run to infinity, one of them may have overshot a maximum, and the others hide
+        that from a probe. Come the same way again, in steps that are short for a single row."""
+        model, improved = self.problem.model, np.zeros(len(which), bool)
+        several = asked & shape.recession.any(axis=1) & (shape.null_directions.any(axis=1).sum(axis=1) > 1)
+        if not several.any() or len(model.predictors) == 1:
+            return improved
+        again = which[several]
+        space = replace(self.space.take(again), first_radius=float(self.space.observations.max()) ** -0.5)
+        found = self._search_again(again, ended.point[again] - shape.recession[several], space)
+        improved[several] = higher = found.settled & (found.value > ended.value[again] + RISE)
+        ended.put(again[higher], found.take(higher))
+        return improved
 
     def _make_canonical(self, ended: SearchEnd, which: np.ndarray) -> None:
         """Move to the twin of each maximum that is reported, such as the same angle within one turn."""

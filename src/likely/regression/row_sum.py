@@ -55,6 +55,20 @@ def predictor_inputs(
     return inputs
 
 
+def of_members(
+    inputs: Mapping[str, np.ndarray],
+    matrices: Mapping[str, Matrix],
+    sets: np.ndarray | slice,
+    rows: slice = slice(None),
+) -> tuple[dict[str, np.ndarray], dict[str, Matrix]]:
+    """The inputs and designs of some rows of some sets."""
+    own = {
+        name: pick(values if values.shape[1] == 1 else values[:, rows], sets) if values.ndim else values
+        for name, values in inputs.items()
+    }
+    return own, {key: matrix.block(sets, rows) for key, matrix in matrices.items()}
+
+
 def summed_over_rows(
     predictors: Sequence[LinearPredictor], matrices: Mapping[str, Matrix], values: np.ndarray, compiled: bool
 ) -> np.ndarray:
@@ -222,16 +236,12 @@ class RowSum:
 
     def _view(
         self, points: np.ndarray, members: np.ndarray, rows: slice
-    ) -> tuple[dict[str, object], dict[str, Matrix]]:
+    ) -> tuple[dict[str, np.ndarray], dict[str, Matrix]]:
         # A run of consecutive members is a view, where a list of them would be a copy.
         sets: np.ndarray | slice = members
         if self.rows.sets > 1 and (np.diff(members) == 1).all():
             sets = slice(members[0], members[-1] + 1)
-        inputs = {
-            name: pick(values if values.shape[1] == 1 else values[:, rows], sets) if values.ndim else values
-            for name, values in self._inputs.items()
-        }
-        matrices = {key: matrix.block(sets, rows) for key, matrix in self.rows.matrices.items()}
+        inputs, matrices = of_members(self._inputs, self.rows.matrices, sets, rows)
         return inputs | predictor_inputs(self.model.predictors, matrices, points, self.compiled), matrices
 
     def _block(

@@ -12,11 +12,10 @@ from scipy import special
 from likely.models.mixed.cholesky import scaled
 from likely.models.mixed.layout import Layout, Vectors
 from likely.models.mixed.structure import Entry, Structure, effect_input
-from likely.optimize import pick
 from likely.regression.centred_design import Matrix
 from likely.regression.density import RowKernel, kinks, rounded, row_kernel, row_log_likelihood
 from likely.regression.regression import Regression
-from likely.regression.row_sum import predictor_inputs
+from likely.regression.row_sum import of_members, predictor_inputs
 from likely.regression.rows import Rows
 from likely.symbolic import substitute, walk
 from likely.symbolic.numeric import Differenced
@@ -66,10 +65,7 @@ def row_inputs(
     density: Density, rows: Rows, points: np.ndarray, members: np.ndarray
 ) -> tuple[dict[str, np.ndarray], dict[str, Matrix]]:
     """All that the density reads but the effects, at a batch of centred coefficients, and the designs."""
-    matrices = {key: matrix.block(members, slice(None)) for key, matrix in rows.matrices.items()}
-    inputs = {
-        name: pick(own, members) if own.ndim else own for name, own in rows.inputs(density.model).items()
-    }
+    inputs, matrices = of_members(rows.inputs(density.model), rows.matrices, members)
     return inputs | predictor_inputs(density.predictors, matrices, points, density.compiled), matrices
 
 

@@ -13,7 +13,7 @@ from likely.models.mixed.structure import Structure
 from likely.optimize import Evaluation, apply, pick
 from likely.regression.centred_design import Matrix
 from likely.regression.regression import Regression
-from likely.regression.row_sum import predictor_inputs
+from likely.regression.row_sum import of_members, predictor_inputs
 from likely.regression.rows import Rows
 from likely.regression.symbols import evaluated, offset_input
 from likely.symbolic.numeric import along_lines, from_stencil, stencil
@@ -293,10 +293,7 @@ class NormalEngine(Engine):
         linear, count = self._linear[index], len(points)
         sets = members if self._shared else np.full(count, index)
         centred = pick(self._origin, sets) + apply(pick(self._basis, sets), points[:, : self.first])
-        matrices = {key: matrix.block(members, slice(None)) for key, matrix in linear.rows.matrices.items()}
-        inputs = {
-            name: pick(v, members) if v.ndim else v for name, v in linear.rows.inputs(self.model).items()
-        }
+        inputs, matrices = of_members(linear.rows.inputs(self.model), linear.rows.matrices, members)
         sigma = evaluated(self._sigma, inputs | predictor_inputs(self._of_sigma, matrices, centred))
         products, constant = linear.products(
             np.where(sigma > 0, sigma, np.nan) + np.zeros((count, 1)), members

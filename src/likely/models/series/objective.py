@@ -10,11 +10,11 @@ import numpy as np
 
 from likely.kernels import Kernel, map_blocks, worth_compiling
 from likely.models.series.timeline import FIRST, Timeline
-from likely.optimize import FULL, Evaluation, Request, pick
+from likely.optimize import FULL, Evaluation, Request
 from likely.regression.centred_design import Matrix
 from likely.regression.density import row_kernel
 from likely.regression.regression import LinearPredictor, Regression
-from likely.regression.row_sum import centred_coefficients, chain, predictor_inputs
+from likely.regression.row_sum import centred_coefficients, chain, of_members, predictor_inputs
 from likely.regression.rows import Rows
 from likely.regression.symbols import Inputs
 from likely.symbolic import Expr
@@ -110,10 +110,7 @@ class SeriesObjective(ABC):
     def evaluate(self, batch: Batch, request: Request) -> Evaluation: ...
 
     def batch(self, points: np.ndarray, members: np.ndarray) -> Batch:
-        inputs = {
-            name: pick(values, members) if values.ndim else values for name, values in self.inputs.items()
-        }
-        matrices = {key: matrix.block(members, slice(None)) for key, matrix in self.rows.matrices.items()}
+        inputs, matrices = of_members(self.inputs, self.rows.matrices, members)
         inputs |= predictor_inputs(self.model.predictors, matrices, points)
         return Batch(self.model, points, members, inputs, matrices, self.rows.length, self.compiled)
 
