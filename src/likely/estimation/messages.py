@@ -71,10 +71,9 @@ def explain(status: Status, model: Model, estimates: np.ndarray, parameter_statu
         )
     if on_edge:
         sentences.append(
-            f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in "
-            "some row, "
-            f"so there is no standard error for {listed(on_edge)}. Profile intervals still hold, and a link "
-            "that keeps every row in range would avoid the edge."
+            f"At the maximum, {listed(p.name for p in model.guarded)} reaches the end of its range in some "
+            f"row, so there is no standard error for {listed(on_edge)}. Profile intervals still hold, and a "
+            "link that keeps every row in range would avoid the edge."
         )
     if zeroed := [p.name for p, _ in concerned(ParameterStatus.ZEROED)]:
         sentences.append(
@@ -138,8 +137,8 @@ def _on_a_bound(parameter: Reported, value: float) -> str:
 def _unbounded(model: Model, last: list[tuple[Reported, float]]) -> str:
     scalars = [(p, value) for p, value in last if p.column is None] or last
     return (
-        "The likelihood has no regular maximum and runs to infinity, "
-        f"last seen at {_values(scalars, '=')}. {model.why_unbounded}"
+        f"The likelihood has no regular maximum and runs to infinity, last seen at {_values(scalars, '=')}. "
+        f"{model.why_unbounded}"
     )
 
 

@@ -123,8 +123,8 @@ def warn_if_adrift(names: Sequence[str]) -> None:
     if names:
         warn(
             f"The profile of {listed(names)} breaks off before it has fallen far enough, as where the "
-            "likelihood has "
-            "a spike, so the interval is only a guide. Bounds or a prior on what collapses would settle it."
+            "likelihood has a spike, so the interval is only a guide. Bounds or a prior on what collapses "
+            "would settle it."
         )
 
 

@@ -50,10 +50,9 @@ class RegressionModel(Regression, Model, Ability):
         "`derive` for functions of its parameters, or write it as an `@lk.family`."
     )
     why_unbounded = (
-        "The density can pile up on some of the values without limit, as it does with ties, an exact "
-        "fit, too few "
-        "rows, or an end of the support that meets a value. Fix or bound the parameter that collapses, give "
-        "rounded values as `interval(lo, hi)`, or choose a simpler family."
+        "The density can pile up on some of the values without limit, as it does with ties, an exact fit, "
+        "too few rows, or an end of the support that meets a value. Fix or bound the parameter that "
+        "collapses, give rounded values as `interval(lo, hi)`, or choose a simpler family."
     )
 
     @classmethod

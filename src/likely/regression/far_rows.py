@@ -103,8 +103,8 @@ def _refuse_too_far(distances: np.ndarray, names: Sequence[str]) -> None:
     if distances.max() > _TOO_FAR:
         raise LikelyError(
             f"`{names[int(distances.argmax())]}` has a value {distances.max():.0e} times the spread of the "
-            "rest; the "
-            f"limit is {_TOO_FAR:.0e}. Is it a code for a missing value? If it is real, take logarithms."
+            f"rest; the limit is {_TOO_FAR:.0e}. Is it a code for a missing value? If it is real, take "
+            "logarithms."
         )
 
 

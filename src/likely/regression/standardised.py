@@ -116,9 +116,8 @@ def _within_edges(model: Regression, rows: Rows, restrictions: Restrictions) -> 
         if rows.sets == 1 and (lower > upper).any():
             raise LikelyError(
                 f"`{predictor.name}` is the {predictor.parameter.edge} end of the support, so it cannot "
-                "pass the value "
-                f"{limit.item():g} in the data; its bounds or its prior leave it no room, and the data no "
-                "support."
+                f"pass the value {limit.item():g} in the data; its bounds or its prior leave it no room, "
+                "and the data no support."
             )
     if lower is restrictions.lower and upper is restrictions.upper:
         return restrictions

@@ -51,8 +51,8 @@ class PosteriorView(View[PosteriorRecord]):
     def full_document(self, **options: Any) -> Document:
         level = options.get("level", 0.95)
         sentences = [
-            f"With probability {percent(level)}, `{name}` lies between "
-            f"{measured(low, 2 * (high - low), 2)} and {measured(high, 2 * (high - low), 2)}."
+            f"With probability {percent(level)}, `{name}` lies between {measured(low, 2 * (high - low), 2)} "
+            f"and {measured(high, 2 * (high - low), 2)}."
             for name, (low, high) in list(self.record.interval(level).items())[:5]
         ]
         conclusion = " ".join([*sentences, "That rests on the model and the priors."])

@@ -136,9 +136,8 @@ class AbsorbedLikelihood(RowLikelihood):
         unbiased = self.dispersion() is not None or model.name in _UNBIASED_BY_EFFECTS
         if not unbiased and (each := self.nobs() / one.rank) < _FEW_ROWS:
             notes.append(
-                f"With {each:.1f} observations to an absorbed effect, the other estimates of a "
-                f"{model.name} model "
-                "are biased, however many levels there are. A random intercept avoids that."
+                f"With {each:.1f} observations to an absorbed effect, the other estimates of a {model.name} "
+                "model are biased, however many levels there are. A random intercept avoids that."
             )
         return [Caution(note, False) for note in notes]
 

@@ -89,11 +89,9 @@ def of_laplace(names: Sequence[str], shifts: np.ndarray) -> list[Caution]:
         ]
     text = (
         f"{method}, which is not accurate here: `{names[worst]}` is too "
-        f"{'low' if shifts[worst] > 0 else 'high'} "
-        f"by about {size:.1f} standard errors or more. That happens where groups have few rows, or tell "
-        "little. "
-        "`bootstrap()` measures the bias, and one grouping or nested ones with few effects are integrated "
-        "accurately."
+        f"{'low' if shifts[worst] > 0 else 'high'} by about {size:.1f} standard errors or more. That "
+        "happens where groups have few rows, or tell little. `bootstrap()` measures the bias, and one "
+        "grouping or nested ones with few effects are integrated accurately."
     )
     return [Caution(text, True)]
 
@@ -101,7 +99,7 @@ def of_laplace(names: Sequence[str], shifts: np.ndarray) -> list[Caution]:
 def of_quadrature(error: float) -> list[Caution]:
     text = (
         "The integral over the effects could not be made accurate: the log-likelihood may be off by "
-        f"{error:.1g}. "
-        "That happens where variances are very large, or a row's support moves with the effects."
+        f"{error:.1g}. That happens where variances are very large, or a row's support moves with the "
+        "effects."
     )
     return [Caution(text, True)] * (error > _ERROR_THAT_MATTERS)

@@ -87,9 +87,8 @@ class MixedModel(WithEffects, GroupEffects, IndependentGroups):
             return ""
         return (
             f"The fit is singular: {joined(sentences)}. The likelihood is at its maximum there, and the "
-            "other "
-            "estimates hold. The intervals show how much variance the data allow; to do without it, fit "
-            "fewer effects or use `||`."
+            "other estimates hold. The intervals show how much variance the data allow; to do without it, "
+            "fit fewer effects or use `||`."
         )
 
     def rows_of(self, frame: Frame) -> Rows:

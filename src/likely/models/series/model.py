@@ -78,8 +78,8 @@ class SeriesModel(RegressionModel, Forecasts, IndependentGroups):
             )
         if longest <= self.longest_lag:
             raise LikelyError(
-                f"Each series is too short for {self.name}, which looks "
-                f"{counted(self.longest_lag, 'step')} back: the longest has {counted(longest, 'row')}.",
+                f"Each series is too short for {self.name}, which looks {counted(self.longest_lag, 'step')} "
+                f"back: the longest has {counted(longest, 'row')}.",
                 remedy,
             )
         if not rows.censored and not np.ptp(y := rows.columns["y"]):
