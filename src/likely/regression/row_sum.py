@@ -236,13 +236,14 @@ class RowSum:
 
     def _view(
         self, points: np.ndarray, members: np.ndarray, rows: slice
-    ) -> tuple[dict[str, np.ndarray], dict[str, Matrix]]:
+    ) -> tuple[dict[str, object], dict[str, Matrix]]:
         # A run of consecutive members is a view, where a list of them would be a copy.
         sets: np.ndarray | slice = members
         if self.rows.sets > 1 and (np.diff(members) == 1).all():
             sets = slice(members[0], members[-1] + 1)
         inputs, matrices = of_members(self._inputs, self.rows.matrices, sets, rows)
-        return inputs | predictor_inputs(self.model.predictors, matrices, points, self.compiled), matrices
+        predictors = predictor_inputs(self.model.predictors, matrices, points, self.compiled)
+        return {**inputs, **predictors}, matrices
 
     def _block(
         self, kernel: RowKernel, points: np.ndarray, members: np.ndarray, rows: slice, request: Request
