@@ -1,5 +1,7 @@
 """Thousands of fits at once, beside a loop."""
 
+import functools
+
 import numpy as np
 from harness import Entrant, Race, clock, job, peak_megabytes, table
 from scipy import special
@@ -46,5 +48,6 @@ def bootstrap():
 
 @job("a study of 1,000,000 replicates, Weibull, n = 50")
 def study():
-    seconds, _ = clock(lambda: lk.study(lk.Weibull(scale=2, shape=1.5), n=50, reps=1_000_000, rng=0))
-    return f"{seconds:.1f} s with profile coverage, peak {peak_megabytes():,.0f} MB"
+    study = functools.partial(lk.study, lk.Weibull(scale=2, shape=1.5), n=50, reps=1_000_000, rng=0)
+    plain, default = (clock(functools.partial(study, method=method))[0] for method in ("profile", None))
+    return f"{plain:.1f} s with profile coverage, {default:.1f} s with corrected, peak {peak_megabytes():,.0f} MB"

@@ -101,7 +101,7 @@ def traffic():
 
     client, df = on_a_cluster(400, 100)
     problem, solutions = lk.fit(df, FORMULA, "bernoulli").source.solved
-    whole, coordinates = problem.stored, problem.coordinates
+    whole, coordinates = problem.likelihood, problem.coordinates
     seconds, answer = min(
         (clock(lambda: whole(solutions.point, np.zeros(1, int))) for _ in range(3)), key=lambda c: c[0]
     )
