@@ -50,4 +50,4 @@ def bootstrap():
 def study():
     study = functools.partial(lk.study, lk.Weibull(scale=2, shape=1.5), n=50, reps=1_000_000, rng=0)
     plain, default = (clock(functools.partial(study, method=method))[0] for method in ("profile", None))
-    return f"{plain:.1f} s with profile coverage, {default:.1f} s with corrected, peak {peak_megabytes():,.0f} MB"
+    return f"{plain:.1f} s with plain profiles, {default:.1f} s by default, peak {peak_megabytes():,.0f} MB"
