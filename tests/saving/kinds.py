@@ -194,3 +194,11 @@ def answers(fitted):
         except lk.LikelyError:
             found[name] = "refused"
     return found
+
+
+# The error of a forecast needs the series, and so do profile intervals that a summary has not shown.
+NEED_THE_ROWS = {"arma": ["mean"], "hidden_markov": ["mean"], "gjr": ["mean", "confint", "pvalues"]}
+
+
+def lost_in_saving(kind):
+    return dict.fromkeys(NEED_THE_ROWS.get(kind, ()), "refused")

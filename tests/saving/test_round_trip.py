@@ -15,8 +15,6 @@ FORMAT_1 = Path(__file__).parent / "format_1"
 EXAMPLES = sorted(Path(__file__).parent.glob("format_*/*.json"))
 # pickle finds a function by its name, and these hold a lambda that must be called again.
 HOLD_LAMBDAS = {"maximized_total", "no_maximum"}
-# The error of a forecast needs the series, and so do profile intervals that a summary has not shown.
-NEED_THE_ROWS = {"arma": ["mean"], "hidden_markov": ["mean"], "gjr": ["mean", "confint", "pvalues"]}
 
 
 def assert_same(found, expected):
@@ -64,7 +62,7 @@ def test_a_loaded_fit_answers_and_reads_exactly_as_the_live_one(kind, again, tmp
     assert isinstance(loaded, lk.Fit)
     assert loaded.is_loaded
     found = answers(loaded)
-    lost = dict.fromkeys(NEED_THE_ROWS.get(kind, ()), "refused")
+    lost = lost_in_saving(kind)
     assert json_values(found) == json_values(answers(live) | lost)
     assert {question for question in found if found[question] == "refused"} == refusals(kind) | set(lost)
     assert str(loaded) == str(live)

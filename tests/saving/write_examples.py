@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from kinds import KINDS, answers, made
+from kinds import KINDS, answers, lost_in_saving, made
 
 from likely.display import json_values
 from likely.saving.document import FORMAT
@@ -15,4 +15,5 @@ if __name__ == "__main__":
     for kind in KINDS:
         if not (path := FOLDER / f"{kind}.json").exists():
             made(kind).save(path)
-            (FOLDER / "answers" / path.name).write_text(json.dumps(json_values(answers(made(kind)))) + "\n")
+            kept = json_values(answers(made(kind)) | lost_in_saving(kind))
+            (FOLDER / "answers" / path.name).write_text(json.dumps(kept) + "\n")
