@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from saving.kinds import KINDS, NEW, answers, fit, made, table
+from saving.kinds import KINDS, NEED_THE_ROWS, NEW, answers, fit, lost_in_saving, made, table
 from scipy import stats
 
 import likely as lk
