@@ -7,9 +7,6 @@ from likely.families.categories import Categorical, Ordinal
 from likely.families.com_poisson import COMPoisson
 from likely.families.combinators import Shifted, Truncated
 from likely.families.counts import (
-    Bernoulli,
-    BetaBinomial,
-    Binomial,
     Geometric,
     NegativeBinomial,
     NegativeBinomial1,
@@ -26,6 +23,7 @@ from likely.families.real_line import Cauchy, Laplace, Logistic, Normal, Student
 from likely.families.skew_normal import SkewNormal
 from likely.families.skew_t import SkewT
 from likely.families.text import as_family
+from likely.families.trials import Bernoulli, BetaBinomial, Binomial
 from likely.families.tweedie import Tweedie
 from likely.families.vectors import Dirichlet, MultivariateNormal
 from likely.families.zeros import Hurdle, ZeroInflated
