@@ -20,6 +20,7 @@ from likely.regression.row_sum import RowSum, Scores
 from likely.regression.rows import Rows
 from likely.regression.specification import MAIN
 from likely.regression.standardised import Standardised
+from likely.tables.within_groups import one_for_each_group
 from likely.tables.wording import counted
 from likely.types import Numbers
 
@@ -117,7 +118,7 @@ class AbsorbedLikelihood(RowLikelihood):
         # A row of frequency 2 is two rows, each with half its leverage.
         repeated = self.rows.weights is not None and self.model.specification.weighting != "sampling"
         for codes, own in zip(one.factors.codes, one.leverages(centred)):
-            if clusters is None or not _is_nested(codes, clusters):
+            if clusters is None or one_for_each_group(codes, clusters) is None:
                 kept *= 1 - (own / self.rows.columns["weight"][0] if repeated and clusters is None else own)
         return 1 - kept
 
@@ -140,9 +141,3 @@ class AbsorbedLikelihood(RowLikelihood):
                 "model are biased, however many levels there are. A random intercept avoids that."
             )
         return [Caution(note, False) for note in notes]
-
-
-def _is_nested(codes: np.ndarray, clusters: np.ndarray) -> bool:
-    own = np.zeros(codes.max() + 1, clusters.dtype)
-    own[codes] = clusters
-    return bool((own[codes] == clusters).all())

@@ -16,6 +16,7 @@ from likely.regression.density import kinks, row_log_likelihood
 from likely.regression.rows import Rows
 from likely.regression.symbols import PRECISION, slope_input
 from likely.syntax.tokens import brief
+from likely.tables.within_groups import one_for_each_group
 
 # What some groups can tell apart, all can. So a large table is first judged by about so many rows.
 _SOME_ROWS = 2000
@@ -53,9 +54,7 @@ def _check_outcomes_vary(model: WithEffects, rows: Rows, codes: list[Compact]) -
         own, name = codes[model.structure.groupings.index(term.grouping)], term.names[0]
         if term.columns[0] != INTERCEPT or name in model.fixed or name in stated.bounds:
             continue
-        one_each = np.empty(own.groups)
-        one_each[own.codes] = y[0]
-        if own.groups < rows.length and np.array_equal(one_each[own.codes], y[0]):
+        if own.groups < rows.length and one_for_each_group(own.codes, y[0]) is not None:
             raise LikelyError(
                 f"The response never varies within a level of `{term.grouping}`, so `{name}` has no finite "
                 "estimate.",
@@ -113,9 +112,7 @@ def _constant_slope(model: WithEffects, term: Term, rows: Rows, layout: Layout) 
         return None
     groups = layout.tiers[layout.tier_of[structure.groupings.index(term.grouping)]].groups
     for column in (column for column in term.columns if column != INTERCEPT):
-        values, one_each = rows.columns[slope_input(column)][0], np.empty(groups.count)
-        one_each[groups.codes] = values
-        if np.array_equal(groups.spread(one_each), values):
+        if one_for_each_group(groups.codes, rows.columns[slope_input(column)][0]) is not None:
             return LikelyError(
                 f"`{column}` never varies within a level of `{term.grouping}`, so `{brief(term.written)}` "
                 "cannot tell its slope from the intercept.",

@@ -16,6 +16,7 @@ from likely.models.mixed.structure import Entry, Structure
 from likely.regression.centred_design import Matrix
 from likely.regression.rows import Rows
 from likely.regression.symbols import slope_input
+from likely.tables.within_groups import one_for_each_group
 
 # Of a column's size: no more than this is left of one that the columns before it determine.
 _ROUNDING = 1e-12
@@ -87,9 +88,7 @@ class Compact(NamedTuple):
 
     def parents_in(self, other: Compact) -> np.ndarray | None:
         """The other's group that holds each of these, if there always is one."""
-        parents = np.empty(self.groups, np.intp)
-        parents[self.codes] = other.codes
-        return parents if (parents[self.codes] == other.codes).all() else None
+        return one_for_each_group(self.codes, other.codes)
 
 
 class Order(NamedTuple):
